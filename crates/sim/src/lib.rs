@@ -1,0 +1,1 @@
+//! A seeded packet-level simulator of TCP senders, queues and parallel links.

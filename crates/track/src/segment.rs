@@ -1,0 +1,53 @@
+//! The tracker's output: one row for each transmission of a wire segment.
+
+bitflags::bitflags! {
+    /// A segment with neither `LOST` nor `DELIVERED` has an unknown fate. The bits are stored.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Marks: u8 {
+        const DELIVERED = 0x01;
+        const LOST = 0x02;
+        /// Its data had been sent before.
+        const RESENT = 0x04;
+        /// It arrived, and so did an earlier transmission of its data.
+        const SPURIOUS = 0x08;
+        /// A first transmission that arrived after a later one (RFC 4737).
+        const REORDERED = 0x10;
+        /// It carried an ECN congestion mark, or its ACK began to echo one.
+        const CE_MARKED = 0x20;
+        /// It carried PSH: the sender had reached the end of a write.
+        const PUSHED = 0x40;
+        /// It was captured in one offloaded frame with the segment before it.
+        const COALESCED = 0x80;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Rule {
+    #[default]
+    Undecided = 0,
+}
+
+/// A flow's segments are emitted in the order in which they passed the capture point.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Segment {
+    /// When it passed the capture point, or would have, had it not been lost before it.
+    pub time_ns: i64,
+    /// `None` for a segment that was inferred and never seen.
+    pub frame: Option<std::num::NonZeroU64>,
+    /// Its place in the stream: bytes for TCP, datagrams otherwise.
+    pub offset: i64,
+    pub length_bytes: u16,
+    pub ip_id: Option<u16>,
+    pub tsval: Option<u32>,
+    pub marks: Marks,
+    pub rule: Rule,
+    /// Only on the segment that triggered an ACK, and only where that is unambiguous.
+    pub rtt_ns: Option<i64>,
+    /// One-way delay plus an unknown constant and the drift between the two clocks.
+    pub forward_delay_ns: Option<i64>,
+    /// Sent and neither acknowledged nor SACKed, this segment included.
+    pub in_flight_bytes: Option<u32>,
+    /// Room left in the receiver's window after this segment.
+    pub window_free_bytes: Option<u32>,
+}

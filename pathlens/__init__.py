@@ -1,0 +1,1 @@
+"""Delay, loss, shared bottlenecks, loss models and predictions from packet captures."""

@@ -1,0 +1,1 @@
+"""Which flows share a bottleneck."""

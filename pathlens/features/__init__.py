@@ -1,0 +1,1 @@
+"""Per-flow series and summaries, causes of loss and limits."""

@@ -1,0 +1,1 @@
+"""Loss models: fitting, selection and export."""

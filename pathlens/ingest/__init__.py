@@ -1,0 +1,1 @@
+"""Captures and tcptrace output in, rows out."""

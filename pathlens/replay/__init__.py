@@ -1,0 +1,1 @@
+"""Path calibration, simulated scenarios and predictions."""

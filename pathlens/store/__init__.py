@@ -1,0 +1,1 @@
+"""The DuckDB schema, its version and typed queries."""

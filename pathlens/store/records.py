@@ -1,0 +1,58 @@
+"""Stored rows as typed values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Protocol = Literal["tcp", "rtp", "iperf3", "quic"]
+Vantage = Literal["sender", "receiver", "middle", "both"]
+Limit = Literal[
+    "application", "receive-window", "congestion", "systemic-loss", "policer", "slow-start"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """One direction of a connection or stream that carries data. Unknown is None, never 0."""
+
+    id: int
+    protocol: Protocol
+    src: str
+    src_port: int
+    dst: str
+    dst_port: int
+    vantage: Vantage | None
+    #: Subflows of one MPTCP connection have the same token.
+    mptcp_token: int | None
+    dscp: int | None
+    #: Seconds from the first packet of the input.
+    start_s: float
+    duration_s: float
+    data_bytes: int
+    data_segments: int | None
+    lost_segments: int | None
+    retransmitted_segments: int | None
+    spurious_retransmissions: int | None
+    reordered_segments: int | None
+    #: Losses less than a round trip apart form one episode.
+    loss_episodes: int | None
+    ce_marked_segments: int | None
+    rtt_min_ms: float | None
+    rtt_mean_ms: float | None
+    #: The whole path's round trip without queueing, wherever the capture was taken.
+    base_rtt_ms: float | None
+    queue_delay_ms: float | None
+    #: What the queueing delay rests on; `rtt` includes queues on the ACK path.
+    delay_source: Literal["timestamps", "rtt", "both-ends"] | None
+    #: The step of the clock behind the queueing delay.
+    delay_resolution_ms: float | None
+    goodput_mbps: float | None
+    #: The payload of a full wire segment.
+    mss_bytes: int | None
+    sack: bool | None
+    handshake_seen: bool | None
+    max_window_bytes: int | None
+    limit: Limit | None
+    #: The share of the flow's time under each limit.
+    limit_shares: dict[Limit, float]
+    #: The share of its losses that neither a full queue nor a policer caused.
+    systemic_share: float | None
