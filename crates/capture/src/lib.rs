@@ -1,5 +1,19 @@
 //! Capture file formats and header decoding. Nothing here knows about flows.
+//!
+//! A [`Reader`] turns a file into [`Frame`]s, a [`Filter`] may select among them, and a [`Decoder`]
+//! turns each into a [`Packet`] or names the reason it was skipped.
 
+mod decode;
+mod error;
+mod file;
+mod filter;
+mod frame;
+pub mod limits;
 mod packet;
 
+pub use decode::{Decoder, Skip};
+pub use error::Error;
+pub use file::Reader;
+pub use filter::Filter;
+pub use frame::{Frame, link_type};
 pub use packet::{Address, Ecn, Endpoint, Mptcp, Packet, Tcp, TcpFlags, Transport, Udp};

@@ -1,0 +1,29 @@
+//! Bounds on what an input can make us allocate or repeat. `docs/inputs.md` lists them for users.
+
+/// Captured bytes of one pcap or snoop record: twice the largest BIG TCP packet.
+pub const MAX_RECORD_BYTES: usize = 1 << 20;
+
+/// One pcapng block. libpcap has the same limit.
+pub const MAX_BLOCK_BYTES: usize = 16 << 20;
+
+/// Interfaces in one pcapng section. The original packet block numbered them in 16 bits.
+pub const MAX_INTERFACES: usize = 1 << 16;
+
+/// A decompressor's window: four times that of `xz -9`, twice that of `zstd --ultra -22`.
+pub const MAX_WINDOW_BYTES: u64 = 256 << 20;
+
+/// Compression within compression, as when a web server gzips a `.zst` file.
+pub const MAX_COMPRESSION_LAYERS: usize = 2;
+
+/// Headers in front of the transport header. VXLAN inside ERSPAN, with VLANs, takes about 15.
+pub const MAX_HEADERS: usize = 64;
+
+/// Fragmented datagrams that wait for their other parts. The oldest gives way.
+pub const MAX_PENDING_DATAGRAMS: usize = 4096;
+
+/// Separate runs of bytes in one such datagram. 64 kB over Ethernet is 45 fragments.
+pub const MAX_FRAGMENT_RUNS: usize = 64;
+
+/// Timestamps are clamped to between 1970 and this, the end of pcap's range in 2106, so that
+/// the sum or difference of any two fits in an `i64`.
+pub const MAX_TIME_NS: i64 = (1 << 32) * 1_000_000_000;
