@@ -24,9 +24,18 @@ pub struct Ip {
     pub ecn: Ecn,
     pub dscp: u8,
     pub ttl: u8,
+    /// By how much the IP length exceeds the frame's. The IP length is the one believed, because
+    /// mirror ports and trace editors cut frames and record the cut length as that on the wire.
+    pub excess_bytes: usize,
 }
 
 impl Ip {
+    #[inline]
+    fn apply_length(&mut self, bytes: usize, rest: &mut Cursor) {
+        self.excess_bytes = bytes.saturating_sub(rest.wire_bytes);
+        rest.set_length(bytes);
+    }
+
     #[inline]
     fn set_traffic_class(&mut self, class: u8) {
         self.dscp = class >> 2;
@@ -60,7 +69,7 @@ fn v4(rest: &mut Cursor, ip: &mut Ip, fragment: &mut Option<Fragment>) -> Step {
     if header_bytes < V4_BYTES || total_bytes < header_bytes {
         return Err(Skip::Malformed("IPv4"));
     }
-    rest.set_length(total_bytes);
+    ip.apply_length(total_bytes, rest);
     rest.skip(header_bytes, "IPv4")?;
 
     let (id, place, protocol) = (be16(header, 4), be16(header, 6), header[9]);
@@ -79,7 +88,7 @@ fn v4(rest: &mut Cursor, ip: &mut Ip, fragment: &mut Option<Fragment>) -> Step {
 #[inline]
 fn v6(rest: &mut Cursor, ip: &mut Ip) -> Step {
     let header = rest.take::<V6_BYTES>("IPv6")?;
-    rest.set_length(length_or_rest(be16(header, 4), rest));
+    ip.apply_length(length_or_rest(be16(header, 4), rest), rest);
     (ip.src, ip.dst) = (Address(field(header, 8)), Address(field(header, 24)));
     (ip.id, ip.ttl) = (None, header[7]);
     ip.set_traffic_class((be16(header, 0) >> 4) as u8);

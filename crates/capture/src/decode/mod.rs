@@ -79,7 +79,7 @@ impl Decoder {
                 IP | IPV4 | IPV6 => ip::header(&mut rest, &mut walk.ip, &mut fragment)?,
                 IPV6_FRAGMENT => ip::v6_fragment(&mut rest, &mut fragment)?,
                 TCP => {
-                    let (ports, tcp, payload_bytes) = tcp::segment(rest)?;
+                    let (ports, tcp, payload_bytes) = tcp::segment(rest, &walk.ip)?;
                     return Ok(walk.packet(ports, payload_bytes, Transport::Tcp(tcp)));
                 }
                 UDP => {

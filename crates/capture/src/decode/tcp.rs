@@ -1,7 +1,7 @@
 //! The TCP header (RFC 9293) and the options that bear on loss and delay.
 
 use super::cursor::{Cursor, be16, be32, field};
-use super::{Ports, Skip};
+use super::{Ip, Ports, Skip};
 use crate::{Mptcp, Tcp, TcpFlags};
 
 const FIXED_BYTES: usize = 20;
@@ -19,7 +19,7 @@ const MPTCP: u8 = 30;
 
 /// The ports, the header, and the length of the payload on the wire.
 #[inline]
-pub fn segment(rest: Cursor) -> Result<(Ports, Tcp, usize), Skip> {
+pub fn segment(rest: Cursor, ip: &Ip) -> Result<(Ports, Tcp, usize), Skip> {
     let header = rest.peek::<NEEDED_BYTES>("TCP")?;
     let header_bytes = usize::from(header[12] >> 4) * 4;
     if header_bytes < FIXED_BYTES || header_bytes > rest.wire_bytes {
@@ -43,7 +43,9 @@ pub fn segment(rest: Cursor) -> Result<(Ports, Tcp, usize), Skip> {
         }
         _ => read_options(options, &mut tcp),
     }
-    Ok((Ports::of(header), tcp, rest.wire_bytes - header_bytes))
+    // Tools that strip a SYN's options may leave its IP length. That is no Fast Open payload.
+    let phantom_bytes = if tcp.flags.contains(TcpFlags::SYN) { ip.excess_bytes } else { 0 };
+    Ok((Ports::of(header), tcp, (rest.wire_bytes - header_bytes).saturating_sub(phantom_bytes)))
 }
 
 /// Keeps whatever precedes a cut or an impossible length.
