@@ -1,0 +1,110 @@
+//! Congestion controls. To add one, write its module and give it a row in [`CONTROLLERS`].
+
+mod bbr;
+mod cubic;
+mod pert;
+mod reno;
+mod window;
+
+use std::collections::BTreeMap;
+
+pub use window::Window;
+
+use crate::packet::Seq;
+use crate::random::Random;
+use crate::scenario::Flow;
+use crate::tcp::{Phase, RateSample};
+use crate::time::Nanos;
+use crate::validate::{InvalidScenario, require};
+
+type Built = Result<Box<dyn Controller>, InvalidScenario>;
+type Constructor = fn(&mut Setup) -> Built;
+
+const CONTROLLERS: &[(&str, Constructor)] = &[
+    ("reno", reno::build),
+    ("cubic", cubic::build),
+    ("bbr", bbr::build),
+    ("pert", pert::build_red),
+    ("pert-pi", pert::build_pi),
+];
+
+/// The hooks of Linux's `tcp_congestion_ops`. Windows count segments.
+pub trait Controller {
+    /// Sees every ACK, and may change the window (`pkts_acked`, `cong_avoid`, `cong_control`).
+    fn on_ack(&mut self, window: &mut Window, ack: &Ack);
+
+    /// A loss, a mark or a timeout has begun a reduction; returns its target (`ssthresh`).
+    fn on_congestion(&mut self, window: &Window) -> f64;
+
+    /// The handshake has finished, and took `rtt` (`init`).
+    fn on_connected(&mut self, _now: Nanos, _rtt: Nanos, _window: &Window) {}
+
+    /// A timeout has set the window to one segment (`set_state`).
+    fn on_timeout(&mut self, _window: &mut Window) {}
+
+    /// Whether the sender steers the window during a reduction, or leaves that to `on_ack`.
+    fn uses_prr(&self) -> bool {
+        true
+    }
+
+    /// Segments per second, if it paces itself.
+    fn pacing_rate(&self) -> Option<f64> {
+        None
+    }
+}
+
+/// One ACK, after the sender has processed it.
+pub struct Ack {
+    pub now: Nanos,
+    pub phase: Phase,
+    /// The segments that count towards growth: none during a reduction or with room to spare.
+    pub growth: u32,
+    /// Segments newly acknowledged or SACKed.
+    pub delivered: u32,
+    /// Segments newly deemed lost.
+    pub lost: u32,
+    pub total_delivered: u32,
+    pub in_flight: u32,
+    pub prior_in_flight: u32,
+    /// SND.UNA and SND.NXT.
+    pub unacked: Seq,
+    pub next: Seq,
+    /// The round trip of the newest segment that it covers, unless that was resent.
+    pub rtt: Option<Nanos>,
+    /// It is a plain ACK of a lone segment, so `rtt` may include the delayed-ACK timer.
+    pub may_be_delayed: bool,
+    pub smoothed_rtt: Nanos,
+    pub rate: Option<RateSample>,
+}
+
+/// What a controller is built from.
+pub struct Setup<'a> {
+    pub flow: &'a Flow,
+    pub random: Random,
+    unread: BTreeMap<String, f64>,
+}
+
+impl Setup<'_> {
+    /// One of the flow's `cc_options`, all of which are positive numbers.
+    pub fn option(&mut self, name: &str, default: f64) -> Result<f64, InvalidScenario> {
+        let value = self.unread.remove(name).unwrap_or(default);
+        require(value > 0.0, &format!("{name} must be above 0")).map(|()| value)
+    }
+}
+
+pub fn names() -> Vec<&'static str> {
+    CONTROLLERS.iter().map(|(name, _)| *name).collect()
+}
+
+pub fn build(flow: &Flow, random: Random) -> Built {
+    let Some((name, construct)) = CONTROLLERS.iter().find(|(name, _)| *name == flow.cc) else {
+        let known = names().join(", ");
+        return Err(InvalidScenario(format!("no congestion control {:?}; use {known}", flow.cc)));
+    };
+    let mut setup = Setup { flow, random, unread: flow.cc_options.clone() };
+    let controller = construct(&mut setup)?;
+    match setup.unread.keys().next() {
+        Some(option) => Err(InvalidScenario(format!("{name} has no option {option:?}"))),
+        None => Ok(controller),
+    }
+}

@@ -1,0 +1,131 @@
+//! PERT (Bhandarkar et al., SIGCOMM 2007): Reno that emulates an AQM from its own RTT samples.
+//!
+//! `pert` emulates gentle RED; options `min_threshold_ms`, `max_threshold_ms`, `max_probability`.
+//! `pert-pi` emulates a PI controller; options `target_ms`, and Theorem 2's `gain` and `zero_per_s`.
+//! Both take `decrease`, the share of the window given up in an early response.
+
+use super::reno::Reno;
+use super::{Ack, Built, Controller, Setup, Window};
+use crate::packet::Seq;
+use crate::random::Random;
+use crate::tcp::Phase;
+use crate::time::{self, Nanos};
+use crate::validate::require;
+
+/// The weight of history in the smoothed RTT.
+const ALPHA: f64 = 0.99;
+
+/// Turns the queueing delay at each sample into the probability of a response to an ACK.
+trait Emulation {
+    fn probability(&mut self, queue_s: f64, window: &Window, ack: &Ack) -> f64;
+}
+
+struct Pert<E> {
+    emulation: E,
+    decrease: f64,
+    random: Random,
+    /// The smoothed and the lowest RTT.
+    rtt_s: Option<(f64, f64)>,
+    probability: f64,
+    /// It responds once in a round trip: not again until this has been acknowledged.
+    quiet_until: Seq,
+}
+
+fn build(setup: &mut Setup, emulation: impl Emulation + 'static) -> Built {
+    let decrease = setup.option("decrease", 0.35)?;
+    require(decrease < 1.0, "decrease must be under 1")?;
+    let random = setup.random.fork();
+    Ok(Box::new(Pert {
+        emulation,
+        decrease,
+        random,
+        rtt_s: None,
+        probability: 0.0,
+        quiet_until: 0,
+    }))
+}
+
+impl<E: Emulation> Controller for Pert<E> {
+    fn on_ack(&mut self, window: &mut Window, ack: &Ack) {
+        // The delayed-ACK timer would read as a queue, and pin the window at two or three segments.
+        if let Some(rtt) = ack.rtt.filter(|_| !ack.may_be_delayed) {
+            let sample_s = time::to_s(rtt);
+            let (smoothed_s, min_s) = self.rtt_s.get_or_insert((sample_s, sample_s));
+            *smoothed_s = ALPHA * *smoothed_s + (1.0 - ALPHA) * sample_s;
+            *min_s = min_s.min(sample_s);
+            self.probability = self.emulation.probability(*smoothed_s - *min_s, window, ack);
+        }
+        let may_respond =
+            ack.growth > 0 && ack.phase == Phase::Open && ack.unacked > self.quiet_until;
+        if may_respond && self.random.chance(self.probability) {
+            window.set_ssthresh(window.cwnd * (1.0 - self.decrease));
+            window.cwnd = window.ssthresh;
+            self.quiet_until = ack.next;
+        } else {
+            { Reno::STANDARD }.on_ack(window, ack);
+        }
+    }
+
+    fn on_congestion(&mut self, window: &Window) -> f64 {
+        window.cwnd / 2.0
+    }
+}
+
+struct Red {
+    low_s: f64,
+    high_s: f64,
+    max_probability: f64,
+}
+
+pub fn build_red(setup: &mut Setup) -> Built {
+    let low_s = setup.option("min_threshold_ms", 5.0)? / 1e3;
+    let high_s = setup.option("max_threshold_ms", 10.0)? / 1e3;
+    let max_probability = setup.option("max_probability", 0.05)?;
+    require(low_s < high_s, "min_threshold_ms must be under max_threshold_ms")?;
+    build(setup, Red { low_s, high_s, max_probability })
+}
+
+impl Emulation for Red {
+    fn probability(&mut self, queue_s: f64, _window: &Window, _ack: &Ack) -> f64 {
+        if queue_s < self.high_s {
+            self.max_probability * (queue_s - self.low_s) / (self.high_s - self.low_s)
+        } else {
+            self.max_probability + (1.0 - self.max_probability) * (queue_s / self.high_s - 1.0)
+        }
+    }
+}
+
+/// The controller K(1 + s/m)/s, discretised by the bilinear transform.
+struct Pi {
+    target_s: f64,
+    /// K and m. Where one is not given it comes from Theorem 2, with the flow's own rate as C/N.
+    gain: Option<f64>,
+    zero_per_s: Option<f64>,
+    probability: f64,
+    last: Option<(Nanos, f64)>,
+}
+
+pub fn build_pi(setup: &mut Setup) -> Built {
+    let target_s = setup.option("target_ms", 3.0)? / 1e3;
+    let mut optional =
+        |name| setup.option(name, f64::INFINITY).map(|value| value.is_finite().then_some(value));
+    let (gain, zero_per_s) = (optional("gain")?, optional("zero_per_s")?);
+    build(setup, Pi { target_s, gain, zero_per_s, probability: 0.0, last: None })
+}
+
+impl Emulation for Pi {
+    fn probability(&mut self, queue_s: f64, window: &Window, ack: &Ack) -> f64 {
+        // With W = RC/N, Theorem 2 reads m = 2/(RW) and K = m·√(1 + R²m²)·4/(RW²).
+        let (rtt_s, cwnd) = (time::to_s(ack.smoothed_rtt), window.cwnd);
+        let zero = self.zero_per_s.unwrap_or(2.0 / (rtt_s * cwnd));
+        let gain = (self.gain)
+            .unwrap_or_else(|| zero * (rtt_s * zero).hypot(1.0) * 4.0 / (rtt_s * cwnd * cwnd));
+        let error_s = queue_s - self.target_s;
+        if let Some((then, last_error_s)) = self.last.replace((ack.now, error_s)) {
+            let integral = time::to_s(ack.now - then) * (error_s + last_error_s) / 2.0;
+            let change = gain * ((error_s - last_error_s) / zero + integral);
+            self.probability = (self.probability + change).clamp(0.0, 1.0);
+        }
+        self.probability
+    }
+}

@@ -1,0 +1,87 @@
+//! The buffer of one traffic class.
+
+use std::collections::VecDeque;
+
+use super::aqm::{Codel, Red};
+use crate::packet::Packet;
+use crate::random::Random;
+use crate::scenario::{self, Aqm};
+use crate::time::Nanos;
+
+enum Discipline {
+    DropTail,
+    Red(Red),
+    Codel(Codel),
+}
+
+pub struct Queue {
+    waiting: VecDeque<(Nanos, Packet)>,
+    limit_packets: usize,
+    discipline: Discipline,
+    marks: bool,
+    pub weight: f64,
+    /// The virtual time at which its next packet starts (start-time fair queueing).
+    pub virtual_start: f64,
+}
+
+/// A packet that has left a queue.
+pub struct Departure {
+    pub packet: Packet,
+    pub wait: Nanos,
+    pub dropped: bool,
+}
+
+impl Queue {
+    pub fn new(link: &scenario::Link, weight: f64, random: Random) -> Self {
+        let discipline = match link.aqm {
+            Aqm::DropTail => Discipline::DropTail,
+            Aqm::Red => Discipline::Red(Red::new(link.buffer_packets, random)),
+            Aqm::Codel => Discipline::Codel(Codel::default()),
+        };
+        Self {
+            waiting: VecDeque::new(),
+            limit_packets: link.buffer_packets,
+            discipline,
+            marks: link.ecn,
+            weight,
+            virtual_start: 0.0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// Returns whether the packet was let in.
+    pub fn push(&mut self, now: Nanos, mut packet: Packet) -> bool {
+        let signalled = match &mut self.discipline {
+            Discipline::Red(red) => red.signals(self.waiting.len()),
+            _ => false,
+        };
+        let refused =
+            self.waiting.len() >= self.limit_packets || (signalled && !self.mark(&mut packet));
+        let admitted = !refused || packet.is_handshake();
+        if admitted {
+            self.waiting.push_back((now, packet));
+        }
+        admitted
+    }
+
+    pub fn pop(&mut self, now: Nanos) -> Option<Departure> {
+        let (arrived_at, mut packet) = self.waiting.pop_front()?;
+        let wait = now - arrived_at;
+        let signalled = match &mut self.discipline {
+            Discipline::Codel(codel) => codel.signals(now, wait, self.waiting.len()),
+            _ => false,
+        };
+        let dropped = signalled && !self.mark(&mut packet) && !packet.is_handshake();
+        Some(Departure { packet, wait, dropped })
+    }
+
+    /// Sets CE if both the queue and the packet allow it.
+    fn mark(&self, packet: &mut Packet) -> bool {
+        let allowed = self.marks && packet.ecn_capable;
+        packet.ce_marked |= allowed;
+        allowed
+    }
+}

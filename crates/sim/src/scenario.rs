@@ -1,0 +1,230 @@
+//! What to simulate. `pathlens/replay/scenario.py` mirrors these types field for field.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub duration_s: f64,
+    pub links: Vec<Link>,
+    pub flows: Vec<Flow>,
+    #[serde(default)]
+    pub sources: Vec<Source>,
+    #[serde(default)]
+    pub seed: u64,
+    /// Counting starts here; it is part of `duration_s`.
+    #[serde(default)]
+    pub warmup_s: f64,
+    /// The step of each captured flow's timeline.
+    pub sample_s: Option<f64>,
+}
+
+/// One direction of a link. A packet meets its loss model, policer, queue and delay in that order.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Link {
+    /// The rate in IP bytes. Without one the link has no queue.
+    pub rate_mbps: Option<f64>,
+    pub delay_ms: f64,
+    /// How many packets of each class can wait behind the one being sent.
+    pub buffer_packets: usize,
+    pub aqm: Aqm,
+    /// Whether the AQM marks ECN-capable packets instead of dropping them.
+    pub ecn: bool,
+    /// One queue for each weight, served by weighted fair queueing.
+    pub class_weights: Vec<f64>,
+    pub loss: Option<LossChain>,
+    pub policer: Option<Policer>,
+    pub jitter: Option<Jitter>,
+    pub reordering: Option<Reordering>,
+}
+
+impl Default for Link {
+    fn default() -> Self {
+        Self {
+            rate_mbps: None,
+            delay_ms: 0.0,
+            buffer_packets: 1000,
+            aqm: Aqm::DropTail,
+            ecn: false,
+            class_weights: vec![1.0],
+            loss: None,
+            policer: None,
+            jitter: None,
+            reordering: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Aqm {
+    DropTail,
+    Red,
+    Codel,
+}
+
+/// A Markov chain whose state sets the probability that a packet is dropped.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LossChain {
+    pub clock: ChainClock,
+    /// From row to column: rates per second (the diagonal is ignored), or probabilities per packet.
+    pub transitions: Vec<Vec<f64>>,
+    pub drop_probabilities: Vec<f64>,
+    /// The probability of starting in each state.
+    pub initial: Vec<f64>,
+    /// Where given, a timed state lasts a normal time with this deviation, not an exponential one.
+    #[serde(default)]
+    pub dwell_sd_s: Vec<Option<f64>>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum ChainClock {
+    Time,
+    Packet,
+}
+
+/// A token bucket that drops what exceeds it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policer {
+    pub rate_mbps: f64,
+    pub burst_bytes: f64,
+}
+
+/// Extra delay that keeps packets in order.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Jitter {
+    pub mean_ms: f64,
+    /// Exponential, like the retries of a radio link, instead of uniform.
+    pub long_tailed: bool,
+    /// How long one draw holds; 0 draws for each packet.
+    pub hold_ms: f64,
+}
+
+/// Holds single packets back, so that later ones pass them.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reordering {
+    pub probability: f64,
+    pub delay_ms: f64,
+}
+
+/// One TCP connection, which sends in one direction.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Flow {
+    /// The links that its data crosses, by index.
+    pub forward: Vec<usize>,
+    /// The links that its ACKs cross.
+    pub reverse: Vec<usize>,
+    pub cc: String,
+    pub cc_options: BTreeMap<String, f64>,
+    pub stack: Stack,
+    pub mss_bytes: u32,
+    pub start_s: f64,
+    /// When the application stops writing.
+    pub stop_s: Option<f64>,
+    /// How much the application writes, rounded up to whole segments.
+    pub size_bytes: Option<u64>,
+    /// How fast the application writes.
+    pub app_mbps: Option<f64>,
+    /// The receive window.
+    pub window_bytes: Option<u64>,
+    pub traffic_class: u8,
+    /// Whether it appears in captures and has a timeline.
+    pub captured: bool,
+    /// Captured flows with the same number end at the same address.
+    pub receiver_host: u8,
+}
+
+impl Default for Flow {
+    fn default() -> Self {
+        Self {
+            forward: Vec::new(),
+            reverse: Vec::new(),
+            cc: "cubic".into(),
+            cc_options: BTreeMap::new(),
+            stack: Stack::default(),
+            mss_bytes: 1448,
+            start_s: 0.0,
+            stop_s: None,
+            size_bytes: None,
+            app_mbps: None,
+            window_bytes: None,
+            traffic_class: 0,
+            captured: true,
+            receiver_host: 0,
+        }
+    }
+}
+
+/// The habits of a connection's two ends, apart from congestion control. The default is Linux.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stack {
+    pub recovery: Recovery,
+    /// The window is kept in bytes, as in BSD and ns-3, so a reduction keeps part of a segment.
+    pub byte_window: bool,
+    /// Segments leave in offloaded bursts of about a millisecond, the last with PSH.
+    pub offload: bool,
+    /// Paces a congestion control that does not pace itself, as the `fq` qdisc does.
+    pub pacing: bool,
+    pub ecn: bool,
+    /// The receiver acknowledges once this many segments are waiting.
+    pub ack_every: u32,
+    pub delayed_ack_ms: f64,
+    /// The receiver acknowledges at once at the start, after a pause, and on PSH.
+    pub quick_acks: bool,
+    pub initial_window: u32,
+    /// The floor of the variance term of the retransmission timeout.
+    pub min_rto_ms: f64,
+}
+
+impl Default for Stack {
+    fn default() -> Self {
+        Self {
+            recovery: Recovery::Rack,
+            byte_window: false,
+            offload: true,
+            pacing: false,
+            ecn: false,
+            ack_every: 2,
+            delayed_ack_ms: 40.0,
+            quick_acks: true,
+            initial_window: 10,
+            min_rto_ms: 200.0,
+        }
+    }
+}
+
+/// How the sender finds losses.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum Recovery {
+    /// By time, with tail-loss probes and undo (RFC 8985).
+    Rack,
+    /// By three SACKed segments above a hole (RFC 6675); a lost retransmission costs a timeout.
+    Sack,
+}
+
+/// Cross traffic that ignores loss: datagrams at a steady rate, switched on and off.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub forward: Vec<usize>,
+    /// The rate while it is on.
+    pub rate_mbps: f64,
+    pub mean_on_s: f64,
+    /// 0 keeps it on.
+    pub mean_off_s: f64,
+    /// Periods are Pareto with this shape, or else exponential.
+    pub pareto_shape: Option<f64>,
+    pub packet_bytes: u32,
+    pub traffic_class: u8,
+}

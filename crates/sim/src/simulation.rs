@@ -1,0 +1,192 @@
+//! The event loop, which carries packets between senders, links and receivers.
+
+use crate::agenda::{Agenda, MAX_TIMERS};
+use crate::network::Link;
+use crate::outcome::{FlowOutcome, LinkOutcome, Outcome, Sample};
+use crate::packet::{Cause, Kind, Packet};
+use crate::random::Random;
+use crate::record::Observer;
+use crate::scenario::Scenario;
+use crate::source::OnOff;
+use crate::tcp::Connection;
+use crate::time::{self, NEVER, Nanos};
+use crate::validate::InvalidScenario;
+
+pub const MAX_LINKS: usize = MAX_TIMERS / 2 - 2;
+pub const MAX_FLOWS: usize = MAX_TIMERS / 2;
+
+/// What a timer of the agenda stands for. Timers are numbered in this order.
+#[derive(Clone, Copy)]
+enum Timer {
+    WarmupEnd,
+    Sample,
+    Link(usize),
+    Connection(usize),
+    Source(usize),
+}
+
+pub struct Simulation<'a, O> {
+    scenario: &'a Scenario,
+    observer: &'a mut O,
+    now: Nanos,
+    agenda: Agenda,
+    timers: Vec<Timer>,
+    links: Vec<Link<'a>>,
+    connections: Vec<Connection>,
+    sources: Vec<OnOff<'a>>,
+}
+
+impl<'a, O: Observer> Simulation<'a, O> {
+    pub fn new(scenario: &'a Scenario, observer: &'a mut O) -> Result<Self, InvalidScenario> {
+        scenario.validate()?;
+        let mut random = Random::new(scenario.seed);
+        let [mut for_links, mut for_flows, mut for_sources] = [(); 3].map(|()| random.fork());
+        let links: Vec<_> =
+            scenario.links.iter().map(|link| Link::new(link, for_links.fork())).collect();
+        let connections = (scenario.flows.iter().enumerate())
+            .map(|(index, flow)| Connection::new(index, flow, for_flows.fork()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let sources: Vec<_> =
+            scenario.sources.iter().map(|source| OnOff::new(source, for_sources.fork())).collect();
+        let timers: Vec<_> = [Timer::WarmupEnd, Timer::Sample]
+            .into_iter()
+            .chain((0..links.len()).map(Timer::Link))
+            .chain((0..connections.len()).map(Timer::Connection))
+            .chain((0..sources.len()).map(Timer::Source))
+            .collect();
+        let agenda = Agenda::new(timers.len());
+        Ok(Self { scenario, observer, now: 0, agenda, timers, links, connections, sources })
+    }
+
+    pub fn run(mut self) -> Outcome {
+        self.set(Timer::WarmupEnd, time::from_s(self.scenario.warmup_s));
+        for index in 0..self.connections.len() {
+            self.set(Timer::Connection(index), self.connections[index].deadline());
+        }
+        for index in 0..self.sources.len() {
+            self.set(Timer::Source(index), self.sources[index].next_at);
+        }
+        let end = time::from_s(self.scenario.duration_s);
+        while let (deadline, timer) = self.agenda.earliest()
+            && deadline <= end
+        {
+            self.now = deadline.max(self.now);
+            self.fire(self.timers[timer]);
+        }
+        Outcome {
+            flows: self.connections.into_iter().map(|connection| connection.outcome).collect(),
+            links: self.links.into_iter().map(|link| link.outcome).collect(),
+        }
+    }
+
+    fn set(&mut self, timer: Timer, deadline: Nanos) {
+        let number = match timer {
+            Timer::WarmupEnd => 0,
+            Timer::Sample => 1,
+            Timer::Link(index) => 2 + index,
+            Timer::Connection(index) => 2 + self.links.len() + index,
+            Timer::Source(index) => 2 + self.links.len() + self.connections.len() + index,
+        };
+        self.agenda.set(number, deadline);
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        match timer {
+            Timer::WarmupEnd => self.end_warmup(),
+            Timer::Sample => self.sample(),
+            Timer::Link(index) => {
+                let arrived = self.links[index].deliver(self.now);
+                self.serve(index);
+                if let Some(packet) = arrived {
+                    self.forward(packet);
+                }
+            }
+            Timer::Connection(index) => {
+                let reply = self.connections[index].on_timer(self.now);
+                self.flush(index, reply);
+            }
+            Timer::Source(index) => {
+                let packet = self.sources[index].emit(index);
+                self.set(timer, self.sources[index].next_at);
+                self.forward(packet);
+            }
+        }
+    }
+
+    /// Hands a packet to the next link of its route, or at the end of it to its host.
+    fn forward(&mut self, mut packet: Packet) {
+        let Some(&link) = self.route(&packet).get(usize::from(packet.hop)) else {
+            return self.arrive(&packet);
+        };
+        packet.hop += 1;
+        match self.links[link].accept(self.now, packet) {
+            Ok(()) => self.serve(link),
+            Err(cause) => self.lose(&packet, cause),
+        }
+    }
+
+    fn route(&self, packet: &Packet) -> &'a [usize] {
+        let index = packet.flow as usize;
+        match packet.kind {
+            Kind::Syn | Kind::Data => &self.scenario.flows[index].forward,
+            Kind::SynAck | Kind::Ack => &self.scenario.flows[index].reverse,
+            Kind::Datagram => &self.scenario.sources[index].forward,
+        }
+    }
+
+    fn serve(&mut self, link: usize) {
+        while let Some(dropped) = self.links[link].serve(self.now) {
+            self.lose(&dropped, Cause::Congestion);
+        }
+        self.set(Timer::Link(link), self.links[link].deadline());
+    }
+
+    fn arrive(&mut self, packet: &Packet) {
+        if packet.kind != Kind::Datagram {
+            let index = packet.flow as usize;
+            self.observer.arrived(self.now, packet);
+            let reply = self.connections[index].on_packet(self.now, packet);
+            self.flush(index, reply);
+        }
+    }
+
+    fn lose(&mut self, packet: &Packet, cause: Cause) {
+        if packet.kind == Kind::Data {
+            self.observer.lost(packet, cause);
+            self.connections[packet.flow as usize].count_loss(packet, cause);
+        }
+    }
+
+    /// Sends the receiver's reply, if any, and whatever the sender may send now.
+    fn flush(&mut self, index: usize, mut reply: Option<Packet>) {
+        while let Some(packet) = reply.take().or_else(|| self.connections[index].poll(self.now)) {
+            self.observer.sent(self.now, &packet);
+            self.forward(packet);
+        }
+        self.set(Timer::Connection(index), self.connections[index].deadline());
+    }
+
+    fn end_warmup(&mut self) {
+        for connection in &mut self.connections {
+            let finished_s = connection.outcome.finished_s;
+            connection.outcome = FlowOutcome { finished_s, ..FlowOutcome::default() };
+        }
+        self.links.iter_mut().for_each(|link| link.outcome = LinkOutcome::default());
+        self.set(Timer::WarmupEnd, NEVER);
+        if let Some(step_s) = self.scenario.sample_s {
+            self.set(Timer::Sample, self.now + time::from_s(step_s));
+        }
+    }
+
+    fn sample(&mut self) {
+        let flows = self.connections.iter_mut().zip(&self.scenario.flows);
+        for (connection, _) in flows.filter(|(_, flow)| flow.captured) {
+            let cwnd_segments = connection.cwnd_segments();
+            let FlowOutcome { delivered_bytes, arrived_segments, queued_ms, .. } =
+                connection.outcome;
+            let sample = Sample { delivered_bytes, arrived_segments, queued_ms, cwnd_segments };
+            connection.outcome.timeline.push(sample);
+        }
+        self.set(Timer::Sample, self.now + self.scenario.sample_s.map_or(NEVER, time::from_s));
+    }
+}

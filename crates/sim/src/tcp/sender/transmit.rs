@@ -1,0 +1,134 @@
+//! What the sender sends next: lost segments first, then new ones.
+
+use super::{Handshake, Probe, Sender};
+use crate::packet::{HEADER_BYTES, Kind, Packet, Seq};
+use crate::tcp::pacer::{burst_segments, window_rate};
+use crate::tcp::recovery::Phase;
+use crate::tcp::scoreboard::State;
+use crate::time::{NEVER, Nanos};
+
+impl Sender {
+    /// The next packet that may leave now. Call it until it returns `None`.
+    pub fn poll(&mut self, now: Nanos) -> Option<Packet> {
+        self.wake_at = NEVER;
+        match self.handshake {
+            Handshake::NotStarted => {
+                self.handshake = Handshake::SynSent;
+                let size_bytes = HEADER_BYTES;
+                Some(Packet { kind: Kind::Syn, size_bytes, sent_at: now, ..self.template })
+            }
+            Handshake::SynSent => None,
+            Handshake::Done => self.choose(now).map(|seq| self.transmit(now, seq)),
+        }
+    }
+
+    fn choose(&mut self, now: Nanos) -> Option<Seq> {
+        if self.burst_left > 0 {
+            return Some(self.board.next());
+        }
+        if self.probe == Probe::Due {
+            return self.choose_probe(now);
+        }
+        let room = (self.window.cwnd as u32).saturating_sub(self.board.in_flight());
+        if room == 0 {
+            self.full_until = self.board.next();
+            return None;
+        }
+        if self.pacer.release_at > now {
+            self.wake_at = self.pacer.release_at;
+            // A paced sender seldom fills its window, so being held by the pacer counts.
+            self.full_until = self.board.next();
+            return None;
+        }
+        if let Some(seq) = self.board.first_lost() {
+            self.pacer.on_burst(now, 1, self.pacing_rate());
+            return Some(seq);
+        }
+        self.start_burst(now, room)
+    }
+
+    fn start_burst(&mut self, now: Nanos, room: u32) -> Option<Seq> {
+        let backlog = self.application.backlog(now, self.board.next());
+        if backlog == 0 {
+            self.delivery.on_starved(self.board.in_flight());
+            self.wake_at = self.application.next_write_at();
+            return None;
+        }
+        let ready = backlog.min(self.receive_window - self.board.outstanding());
+        let paced = self.pacing_rate();
+        let mut segments = ready.min(1);
+        if self.stack.offload && ready > 0 {
+            let rate = paced.unwrap_or_else(|| window_rate(&self.window, self.rtt.smoothed));
+            let full = burst_segments(rate, self.mss_bytes).min(ready);
+            let may_wait = !self.is_recovering() && self.board.in_flight() > 0;
+            if may_wait && self.pacer.should_defer(now, room, full, self.window.cwnd) {
+                self.full_until = self.board.next();
+                return None;
+            }
+            segments = full.min(room);
+        }
+        (segments > 0).then(|| {
+            self.pacer.on_burst(now, segments, paced);
+            (self.burst_left, self.burst_pushes) = (segments, segments > 1 || segments == backlog);
+            self.board.next()
+        })
+    }
+
+    /// New data if there is any, or else the last segment again.
+    fn choose_probe(&mut self, now: Nanos) -> Option<Seq> {
+        let next = self.board.next();
+        let has_new = self.application.backlog(now, next) > 0
+            && self.board.outstanding() < self.receive_window;
+        let seq = if has_new { next } else { next - 1 };
+        self.probe = Probe::Sent { until: seq + 1, resent: !has_new };
+        let is_in_flight = self.board.get(seq).is_some_and(|last| last.state == State::InFlight);
+        (has_new || is_in_flight).then_some(seq)
+    }
+
+    fn pacing_rate(&self) -> Option<f64> {
+        (self.controller.pacing_rate())
+            .or_else(|| self.stack.pacing.then(|| window_rate(&self.window, self.rtt.smoothed)))
+    }
+
+    fn transmit(&mut self, now: Nanos, seq: Seq) -> Packet {
+        let resent = seq < self.board.next();
+        let stamp = self.delivery.stamp(now, self.board.outstanding() == 0);
+        self.board.on_sent(seq, now, stamp);
+        if self.phase != Phase::Open {
+            self.reduction.on_sent();
+        }
+        // Linux also restarts the timeout when it resends the first outstanding segment.
+        if self.timeout_at == NEVER || (seq == self.board.unacked && self.has_rack()) {
+            self.timeout_at = now + self.rtt.timeout();
+        }
+        if resent {
+            self.detector.on_resent(now, seq);
+            if let Some(undo) = &mut self.undo {
+                undo.on_resent(now);
+            }
+        } else {
+            self.note_peak();
+            self.arm_probe(now);
+        }
+        let push = self.burst_left == 1 && self.burst_pushes;
+        self.burst_left = self.burst_left.saturating_sub(1);
+        self.template.ip_id = self.template.ip_id.wrapping_add(1);
+        Packet {
+            seq,
+            resent,
+            push,
+            sent_at: now,
+            // RFC 3168 section 6.1.5 keeps both ECT and CWR off retransmissions.
+            ecn_capable: self.stack.ecn && !resent,
+            ecn_signal: !resent && std::mem::take(&mut self.template.ecn_signal),
+            ..self.template
+        }
+    }
+
+    fn note_peak(&mut self) {
+        let outstanding = self.board.outstanding();
+        if outstanding > self.peak_outstanding || self.board.unacked >= self.peak_until {
+            (self.peak_outstanding, self.peak_until) = (outstanding, self.board.next());
+        }
+    }
+}
