@@ -1,0 +1,90 @@
+"""`python -m testbed`: draw scenarios, run them, and score pathlens on the captures."""
+
+import secrets
+import sys
+from pathlib import Path
+
+import click
+
+from testbed import scenario
+from testbed.campaign import run_case, run_cases
+from testbed.draws import SETS, draw_cases
+from testbed.draws.parts import Case
+from testbed.lab.runs import check_machine
+from testbed.programs import LabError
+from testbed.scoring import SCORERS
+from testbed.scoring.cases import recorded_in
+from testbed.tables import update_page
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+sets_option = click.option(
+    "--set",
+    "sets",
+    type=click.Choice(list(SETS)),
+    multiple=True,
+    default=list(SETS),
+    help="Only this set; may be repeated.",
+)
+
+
+@click.group()
+def main() -> None:
+    """Real Linux TCP through an emulated network, with an answer key for every capture."""
+
+
+@main.command()
+@click.argument("scenario_file", type=FILE)
+@folder_argument
+def run(scenario_file: Path, folder: Path) -> None:
+    """Run one scenario, and write its captures and truth.json into FOLDER."""
+    case = Case(scenario.load(scenario_file))
+    check_machine()
+    run_case(case, folder)
+
+
+@main.command()
+@folder_argument
+@sets_option
+@click.option("--seed", type=int, help="Repeat or resume a draw.  [default: a fresh one]")
+@click.option("--rounds", type=click.IntRange(1), default=3, help="Cases of each family.")
+@click.option("--jobs", type=click.IntRange(1), default=6, help="Scenarios run side by side.")
+@click.option("--score/--no-score", "scoring", default=True, help="Score the cases afterwards.")
+@click.pass_context
+def draw(
+    context: click.Context,
+    folder: Path,
+    sets: tuple[str, ...],
+    seed: int | None,
+    rounds: int,
+    jobs: int,
+    scoring: bool,
+) -> None:
+    """Draw fresh scenarios, run them into FOLDER, and score them."""
+    check_machine()
+    if seed is None:
+        seed = secrets.randbelow(10**6)
+        print(f"drawing with --seed {seed}", file=sys.stderr)
+    run_cases(draw_cases(sets, rounds, seed), folder, jobs)
+    if scoring:
+        context.invoke(score, folder=folder, sets=sets)
+
+
+@main.command()
+@folder_argument
+@sets_option
+@click.option("--update", "page", type=FILE, help="Also replace the tables in this page.")
+def score(folder: Path, sets: tuple[str, ...], page: Path | None) -> None:
+    """Score pathlens, tshark and tcptrace on the cases in FOLDER, as Markdown tables."""
+    found = {name: cases for name in sets if (cases := recorded_in(folder / name))}
+    if not found:
+        raise LabError(f"{folder} holds no cases; make some with `python -m testbed draw`")
+    for name, cases in found.items():
+        tables = SCORERS[name](cases)
+        print(f"## {name}\n\n{tables}\n", flush=True)
+        if page:
+            update_page(page, name, tables)
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m testbed", show_default=True)

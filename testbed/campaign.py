@@ -1,0 +1,68 @@
+"""Run drawn cases side by side, each into a folder with its captures and `truth.json`."""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from statistics import fmean
+
+from testbed.draws.parts import Case
+from testbed.lab.answers import Json
+from testbed.lab.runs import OverloadError, run
+from testbed.programs import LabError
+from testbed.scenario import Scenario
+
+ANSWER_KEY = "truth.json"
+RUNS_PER_CHANGE = 3
+
+
+def run_case(case: Case, folder: Path) -> None:
+    """The answer key is written last, so a folder that has one is complete."""
+    truth = run(case.scenario, folder) | dict(case.labels)
+    if case.changes:
+        truth["outcomes"] = [_outcome(*change) for change in case.changes.items()]
+    folder.mkdir(parents=True, exist_ok=True)
+    unfinished = folder / f"{ANSWER_KEY}.part"
+    unfinished.write_text(json.dumps(truth))
+    unfinished.replace(folder / ANSWER_KEY)
+
+
+def run_cases(cases: dict[Path, Case], root: Path, jobs: int) -> None:
+    """Run those that `root` does not hold yet."""
+    wanted = {name: case for name, case in cases.items() if not _is_done(case, root / name)}
+    overloaded = 0
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        names = {pool.submit(run_case, case, root / name): name for name, case in wanted.items()}
+        for count, future in enumerate(as_completed(names), start=1):
+            try:
+                future.result()
+                print(f"{count}/{len(names)} {names[future]}", file=sys.stderr)
+            except OverloadError as overload:
+                overloaded += 1
+                print(f"{count}/{len(names)} {names[future]}: {overload}", file=sys.stderr)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if overloaded:
+        raise LabError(f"{overloaded} cases overloaded this machine; run again with fewer --jobs")
+
+
+def _is_done(case: Case, folder: Path) -> bool:
+    if not (folder / ANSWER_KEY).exists():
+        return False
+    if json.loads((folder / ANSWER_KEY).read_text())["scenario"] != case.scenario:
+        raise LabError(f"{folder} holds another draw; give its --seed, or use a new folder")
+    return True
+
+
+def _outcome(options: str, scenario: Scenario) -> Json:
+    """The mean result of a change, over all captured flows and several runs."""
+    first_seed = scenario.get("seed", 0)
+    runs = [run({**scenario, "seed": first_seed + n})["flows"] for n in range(RUNS_PER_CHANGE)]
+    flows = [flow for answers in runs for flow in answers.values()]
+    delays_ms = [flow["queue_delay_ms"] for flow in flows]
+    return {
+        "args": options.split(),
+        "goodput_mbps": round(sum(flow["goodput_mbps"] for flow in flows) / RUNS_PER_CHANGE, 4),
+        "queue_delay_ms": round(fmean(delays_ms, [flow["data_segments"] for flow in flows]), 3),
+    }

@@ -1,0 +1,28 @@
+"""Random scenarios in four sets. A family is one kind of scenario; a round draws each once."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from testbed.draws import causes, flows, sharing, whatif
+from testbed.draws.parts import Case, Dice
+
+SETS = {
+    "flows": flows.FAMILIES,
+    "sharing": sharing.FAMILIES,
+    "causes": causes.FAMILIES,
+    "whatif": whatif.FAMILIES,
+}
+
+
+def draw_cases(sets: Iterable[str], rounds: int, seed: int) -> dict[Path, Case]:
+    """Cases by their folder. Each has its own dice, so adding a family changes no other."""
+    cases = {}
+    for number in range(rounds):
+        for set_name in sets:
+            for family_name, family in SETS[set_name].items():
+                folder = Path(set_name, f"{family_name}-{number:02}")
+                dice = Dice(f"{seed}/{folder}")
+                cases[folder] = case = family(dice)
+                for scenario in case.scenario, *case.changes.values():
+                    scenario["seed"] = dice.getrandbits(31)
+    return cases

@@ -1,0 +1,1 @@
+"""Runs one scenario in three network namespaces: sender, router (the emulator), receiver."""

@@ -1,0 +1,104 @@
+"""Python's side of linkemu: build it, write its configuration, read its log."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from testbed.programs import output_of
+from testbed.scenario import FIRST_CROSS_PORT, Aqm, Flow, Link, Route, Scenario, link_name
+
+SOURCES = Path(__file__).with_name("linkemu")
+C_FLAGS = ("-O1", "-Wall", "-Wextra", "-D_GNU_SOURCE")
+DEFAULT_BUFFER_PACKETS = 1000
+
+
+class Packet(NamedTuple):
+    sent_s: float
+    ended_s: float
+    sequence: int  # the TCP sequence number, or the RTP timestamp
+    payload_bytes: int
+    waited_s: float
+    fate: str  # delivered, congestion, systemic or policer
+
+
+class LinkTotals(NamedTuple):
+    sent_packets: float
+    dropped_packets: float
+    waited_s: float
+    utilisation: float  # between its first and last transmission
+
+
+@dataclass(frozen=True)
+class Log:
+    packets: dict[int, list[Packet]]  # by server port
+    links: list[LinkTotals]  # in the scenario's order
+    late_event_share: float
+
+
+def build(program: Path) -> None:
+    output_of("gcc", *C_FLAGS, "-o", program, *sorted(SOURCES.glob("*.c")), "-lm")
+
+
+def configuration(scenario: Scenario) -> str:
+    links = [_link_words(link) for link in scenario["links"].values()]
+    names = list(scenario["links"])
+    routes = [words for flow in scenario["flows"] for words in _route_words(flow, names)]
+    lines: list[list[float]] = [[len(links)], *links, [len(routes)], *routes]
+    return "".join(" ".join(map(str, words)) + "\n" for words in lines)
+
+
+def _link_words(link: Link) -> list[float]:
+    """In the order and units of `read_link` in link.c."""
+    return [
+        get_args(Aqm).index(link.get("aqm", "droptail")),
+        link.get("buffer_packets", DEFAULT_BUFFER_PACKETS),
+        link.get("class1_share", 0.5),
+        link.get("mbps", 0) * 1e6,
+        link.get("delay_ms", 0) / 1e3,
+        link.get("jitter_ms", 0) / 1e3,
+        link.get("hold_probability", 0),
+        link.get("hold_ms", 0) / 1e3,
+        link.get("loss", 0),
+        link.get("burst_loss", 0),
+        link.get("gap_s", 0),
+        link.get("gap_sd_s", 0),
+        link.get("burst_s", 0),
+        link.get("police_mbps", 0) * 1e6,
+        link.get("police_bytes", 0),
+    ]
+
+
+def _route_words(flow: Flow, names: list[str]) -> Iterator[list[float]]:
+    """In the order of `read_routes` in routes.c."""
+
+    def words(paths: list[Route], reverse: bool = False, from_s: float = 0) -> list[float]:
+        logged = not reverse and flow["port"] < FIRST_CROSS_PORT
+        line = [flow["port"], int(reverse), int(logged), from_s, len(paths)]
+        for path in paths:
+            line.append(len(path))
+            for hop in path:
+                line += [names.index(link_name(hop)), int(hop.endswith(":1"))]
+        return line
+
+    yield words([flow["reverse"]], reverse=True)
+    yield words(flow.get("spray", [flow["forward"]]))
+    if reroute := flow.get("reroute"):
+        yield words([reroute["forward"]], from_s=reroute["at_s"])
+
+
+def parse_log(text: str) -> Log:
+    packets: dict[int, list[Packet]] = defaultdict(list)
+    links, late_event_share = [], 1.0
+    for line in text.splitlines():
+        match line.split():
+            case ["packet", port, sent, ended, sequence, size, waited, fate]:
+                packets[int(port)].append(
+                    Packet(float(sent), float(ended), int(sequence), int(size), float(waited), fate)
+                )
+            case ["link", *totals]:
+                links.append(LinkTotals(*map(float, totals)))
+            case ["late", share]:
+                late_event_share = float(share)
+    return Log(dict(packets), links, late_event_share)

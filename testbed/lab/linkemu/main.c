@@ -1,0 +1,129 @@
+/* usage: linkemu TUN CONFIG LOG SEED
+ * emulator.py writes CONFIG and reads LOG. Prints one line when ready; SIGTERM ends it. */
+#include <fcntl.h>
+#include <linux/if.h>
+#include <linux/if_tun.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "linkemu.h"
+
+static const double LATE_S = 0.002, LONGEST_SLEEP_S = 0.1;
+
+static Link links[MAX_LINKS];
+static int link_count, tun;
+static long handled_events, late_events;
+static FILE *log_file;
+static volatile sig_atomic_t stopping;
+
+static void stop(int signal_number) { stopping = signal_number; }
+
+static void fail(const char *what) {
+  perror(what);
+  exit(EXIT_FAILURE);
+}
+
+/* The clock that tcpdump stamps packets with. */
+static double clock_s(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_REALTIME, &time);
+  return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
+static bool read_network(FILE *config) {
+  if (fscanf(config, "%d", &link_count) != 1 || link_count > MAX_LINKS) return false;
+  for (Link *link = links; link < links + link_count; link++)
+    if (!read_link(config, link)) return false;
+  return read_routes(config, links, link_count);
+}
+
+static int open_tun(const char *name) {
+  struct ifreq request = {.ifr_flags = IFF_TUN | IFF_NO_PI};
+  strncpy(request.ifr_name, name, IFNAMSIZ - 1);
+  int device = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
+  if (device < 0 || ioctl(device, TUNSETIFF, &request) < 0) fail("/dev/net/tun");
+  return device;
+}
+
+void finish(Packet *packet, const char *fate, double now_s) {
+  if (packet->logged)
+    fprintf(log_file, "packet %d %.6f %.6f %u %d %.6f %s\n", packet->server_port, packet->sent_s,
+            now_s, packet->sequence, packet->payload_bytes, packet->waited_s, fate);
+  free(packet);
+}
+
+static void advance(Packet *packet, double now_s) {
+  if (packet->hops_done < packet->path->length) {
+    enter_link(packet->path->hops[packet->hops_done], packet, now_s);
+    return;
+  }
+  if (write(tun, packet->data, packet->bytes) < 0) fail("writing to the TUN device");
+  finish(packet, "delivered", now_s);
+}
+
+/* Events run at their scheduled time, so lateness shows only where a packet leaves. */
+static void run_due_events(double now_s) {
+  while (next_event_s() <= now_s) {
+    Event event = take_event();
+    handled_events++;
+    late_events += now_s - event.at_s > LATE_S;
+    if (event.packet) advance(event.packet, event.at_s);
+    else transmit_next(event.link, event.at_s);
+  }
+}
+
+static void await_packet(void) {
+  double sleep_s = fmin(LONGEST_SLEEP_S, fmax(0, next_event_s() - clock_s()));
+  struct pollfd input = {.fd = tun, .events = POLLIN};
+  if (ppoll(&input, 1, &(struct timespec){.tv_nsec = sleep_s * 1e9}, NULL) <= 0) return;
+  Packet *packet = calloc(1, sizeof *packet);
+  if (!packet) fail("allocating a packet");
+  packet->bytes = read(tun, packet->data, MTU);
+  packet->sent_s = clock_s();
+  if (packet->bytes > 0 && route(packet))
+    schedule((Event){.at_s = packet->sent_s, .packet = packet});
+  else
+    free(packet);
+}
+
+static void log_totals(void) {
+  for (Link *link = links; link < links + link_count; link++) {
+    double active_s = link->last_done_s - link->first_sent_s;
+    fprintf(log_file, "link %ld %ld %.6f %.3f\n", link->sent_packets, link->dropped_packets,
+            link->waited_s, link->sent_packets ? link->busy_s / active_s : 0);
+  }
+  fprintf(log_file, "late %.6f\n", late_events / fmax(1, handled_events));
+}
+
+int main(int argc, char **argv) {
+  if (argc != 5) {
+    fputs("usage: linkemu TUN CONFIG LOG SEED\n", stderr);
+    return EXIT_FAILURE;
+  }
+  FILE *config = fopen(argv[2], "r");
+  if (!config) fail(argv[2]);
+  if (!read_network(config)) {
+    fputs("linkemu: more than 64 links, 256 routes, 4 paths or 8 hops, or a bad value\n", stderr);
+    return EXIT_FAILURE;
+  }
+  fclose(config);
+  log_file = fopen(argv[3], "w");
+  if (!log_file) fail(argv[3]);
+  tun = open_tun(argv[1]);
+  srand48(atol(argv[4]));
+  signal(SIGTERM, stop);
+  fputs("linkemu: listening\n", stderr);
+
+  while (!stopping) {
+    run_due_events(clock_s());
+    await_packet();
+  }
+  log_totals();
+  return fclose(log_file) ? EXIT_FAILURE : EXIT_SUCCESS;
+}

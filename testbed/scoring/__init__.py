@@ -1,0 +1,14 @@
+"""Compare what pathlens and other tools say of each case with its answer key."""
+
+from collections.abc import Callable
+
+from testbed.scoring import causes, flows, sharing, whatif
+from testbed.scoring.cases import Recorded
+
+# Each takes the cases of its set and returns Markdown.
+SCORERS: dict[str, Callable[[list[Recorded]], str]] = {
+    "flows": flows.score,
+    "sharing": sharing.score,
+    "causes": causes.score,
+    "whatif": whatif.score,
+}

@@ -1,0 +1,72 @@
+"""Recorded cases, pathlens's answers to them, and the arithmetic that all sets share."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import TypeVar
+
+from testbed.campaign import ANSWER_KEY
+from testbed.lab.answers import Json
+from testbed.programs import PATHLENS, LabError, output_of
+
+Row = TypeVar("Row")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    folder: Path
+    truth: Json
+
+    @property
+    def family(self) -> str:
+        return self.folder.name.rpartition("-")[0]
+
+    def capture(self, point: str = "*") -> Path:
+        return next(self.folder.glob(f"{point}.pcap.zst"))
+
+
+def recorded_in(folder: Path) -> list[Recorded]:
+    keys = sorted(folder.glob(f"*/{ANSWER_KEY}"))
+    return [Recorded(key.parent, json.loads(key.read_text())) for key in keys]
+
+
+def rows_of(cases: list[Recorded], judge: Callable[[Recorded], list[Row]]) -> list[Row]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return [row for rows in pool.map(judge, cases) for row in rows]
+
+
+def ask(*arguments: object) -> Json:
+    """pathlens's answer. A failure is reported, and scored as no answer."""
+    try:
+        answer: Json = json.loads(output_of(PATHLENS, *arguments, "--json"))
+    except LabError as failure:
+        print(failure, file=sys.stderr)
+        return {}
+    return answer
+
+
+def flow_to(port: int, answer: Json) -> Json:
+    flows = [flow for flow in answer.get("flows", []) if flow["dst_port"] == port]
+    return max(flows, key=lambda flow: flow["data_bytes"], default={})
+
+
+def relative_error(said: float | None, true: float, floor: float = 0) -> float:
+    """At most 1, which no answer also gets. `floor` keeps a tiny true value from dominating."""
+    return 1.0 if said is None else min(1.0, abs(said - true) / max(true, floor))
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of those that apply."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def grouped(rows: list[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
+    """Rows by `key` in alphabetical order, then all of them together."""
+    names = sorted(set(map(key, rows)))
+    return {name: [row for row in rows if key(row) == name] for name in names} | {"**all**": rows}

@@ -1,0 +1,58 @@
+"""Predictions for a change, against runs that really made it."""
+
+from statistics import median
+from typing import NamedTuple
+
+from testbed.lab.answers import Json
+from testbed.scoring.cases import Recorded, ask, grouped, mean, relative_error, rows_of
+from testbed.tables import percent, table
+
+QUEUE_FLOOR_MS = 10
+HEADER = [
+    "family and change",
+    "predictions",
+    "goodput error",
+    "queueing error",
+    "90% range covers",
+    "median range width",
+]
+
+
+class Prediction(NamedTuple):
+    name: str
+    goodput_error: float
+    queue_error: float
+    covered: bool
+    width: float  # as a share of the true goodput
+
+
+def _compare(case: Recorded, outcome: Json) -> Prediction:
+    said = ask("whatif", case.capture(), *outcome["args"]).get("prediction") or {}
+    goodput_mbps = outcome["goodput_mbps"]
+    low_mbps, high_mbps = said.get("goodput_range_mbps") or (0, 0)
+    return Prediction(
+        f"{case.family}, `{outcome['args'][0]}`",
+        relative_error(said.get("goodput_mbps"), goodput_mbps),
+        relative_error(said.get("queue_delay_ms"), outcome["queue_delay_ms"], QUEUE_FLOOR_MS),
+        low_mbps <= goodput_mbps <= high_mbps,
+        (high_mbps - low_mbps) / goodput_mbps,
+    )
+
+
+def judge(case: Recorded) -> list[Prediction]:
+    return [_compare(case, outcome) for outcome in case.truth["outcomes"]]
+
+
+def score(cases: list[Recorded]) -> str:
+    rows = [
+        [
+            name,
+            len(among),
+            percent(mean(p.goodput_error for p in among)),
+            percent(mean(p.queue_error for p in among)),
+            percent(mean(p.covered for p in among)),
+            percent(median(p.width for p in among)),
+        ]
+        for name, among in grouped(rows_of(cases, judge), lambda p: p.name).items()
+    ]
+    return table(HEADER, rows)
