@@ -96,7 +96,7 @@ class Stack:
 
     #: `rack` finds losses by time, with probes and undo; `sack` by three segments above a hole.
     recovery: Literal["rack", "sack"] = "rack"
-    #: The window is kept in bytes, so a reduction keeps part of a segment.
+    #: The window is kept in bytes, as in ns-3, and grows by all that a cumulative ACK covers.
     byte_window: bool = False
     #: Segments leave in offloaded bursts of about a millisecond, the last with PSH.
     offload: bool = True
@@ -140,6 +140,8 @@ class Connection:
     #: The receive window.
     window_bytes: int | None = None
     traffic_class: int = 0
+    #: In a scaled-down replay, how many real segments each one stands for.
+    scale: float = 1.0
     #: Whether it appears in captures and has a timeline. Flow `i` goes to port 5001 + `i`.
     captured: bool = True
     #: Captured flows with the same number end at the same address.

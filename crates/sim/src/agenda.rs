@@ -34,6 +34,10 @@ impl Agenda {
         self.tree[1] = key;
     }
 
+    pub fn deadline(&self, timer: usize) -> Nanos {
+        self.tree[self.tree.len() / 2 + timer] >> TIMER_BITS
+    }
+
     /// The earliest deadline and its timer, which stays set until it is moved.
     pub fn earliest(&self) -> (Nanos, usize) {
         let key = self.tree[1];

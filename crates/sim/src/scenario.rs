@@ -137,6 +137,9 @@ pub struct Flow {
     /// The receive window.
     pub window_bytes: Option<u64>,
     pub traffic_class: u8,
+    /// In a scaled-down replay, how many real segments each one stands for. Windows then grow at
+    /// the real pace in time, and in proportion to the path.
+    pub scale: f64,
     /// Whether it appears in captures and has a timeline.
     pub captured: bool,
     /// Captured flows with the same number end at the same address.
@@ -158,6 +161,7 @@ impl Default for Flow {
             app_mbps: None,
             window_bytes: None,
             traffic_class: 0,
+            scale: 1.0,
             captured: true,
             receiver_host: 0,
         }
@@ -169,7 +173,8 @@ impl Default for Flow {
 #[serde(default, deny_unknown_fields)]
 pub struct Stack {
     pub recovery: Recovery,
-    /// The window is kept in bytes, as in BSD and ns-3, so a reduction keeps part of a segment.
+    /// The window is kept in bytes, as in ns-3: a reduction keeps part of a segment, and growth
+    /// counts all that the cumulative ACK covers, even the ACK that ends a recovery.
     pub byte_window: bool,
     /// Segments leave in offloaded bursts of about a millisecond, the last with PSH.
     pub offload: bool,

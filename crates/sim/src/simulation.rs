@@ -80,14 +80,17 @@ impl<'a, O: Observer> Simulation<'a, O> {
     }
 
     fn set(&mut self, timer: Timer, deadline: Nanos) {
-        let number = match timer {
+        self.agenda.set(self.number(timer), deadline);
+    }
+
+    fn number(&self, timer: Timer) -> usize {
+        match timer {
             Timer::WarmupEnd => 0,
             Timer::Sample => 1,
             Timer::Link(index) => 2 + index,
             Timer::Connection(index) => 2 + self.links.len() + index,
             Timer::Source(index) => 2 + self.links.len() + self.connections.len() + index,
-        };
-        self.agenda.set(number, deadline);
+        }
     }
 
     fn fire(&mut self, timer: Timer) {
@@ -102,6 +105,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
                 }
             }
             Timer::Connection(index) => {
+                self.set(timer, NEVER);
                 let reply = self.connections[index].on_timer(self.now);
                 self.flush(index, reply);
             }
@@ -163,7 +167,11 @@ impl<'a, O: Observer> Simulation<'a, O> {
             self.observer.sent(self.now, &packet);
             self.forward(packet);
         }
-        self.set(Timer::Connection(index), self.connections[index].deadline());
+        // Nearly every packet puts a timeout off. Waking early now and then costs less.
+        let (timer, deadline) = (Timer::Connection(index), self.connections[index].deadline());
+        if deadline < self.agenda.deadline(self.number(timer)) {
+            self.set(timer, deadline);
+        }
     }
 
     fn end_warmup(&mut self) {

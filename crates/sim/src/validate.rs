@@ -92,6 +92,7 @@ impl Scenario {
             "the window must hold a segment",
         )?;
         require(flow.app_mbps.is_none_or(is_rate), "the application's rate is out of range")?;
+        require(flow.scale >= 1.0, "the scale must be at least 1")?;
         require(flow.start_s >= 0.0, "it cannot start before the run")?;
         let stack = flow.stack;
         require(

@@ -37,24 +37,30 @@ pub fn build(setup: &mut Setup) -> Built {
     Ok(Box::new(Cubic { hystart, ..Cubic::default() }))
 }
 
+/// `trunc`, without the library call that it costs on baseline x86-64.
+fn whole(value: f64) -> f64 {
+    value as i64 as f64
+}
+
 impl Cubic {
-    fn acks_per_increase(&mut self, cwnd: f64, acknowledged: f64, now: Nanos) -> f64 {
+    fn acks_per_increase(&mut self, window: &Window, acknowledged: f64, now: Nanos) -> f64 {
+        let (cwnd, c) = (window.cwnd, C / window.scale);
         let epoch = self.epoch.get_or_insert_with(|| Epoch {
             start: now,
             plateau: self.last_max.max(cwnd),
-            plateau_s: ((self.last_max - cwnd).max(0.0) / C).cbrt(),
+            plateau_s: ((self.last_max - cwnd).max(0.0) / c).cbrt(),
             friendly: cwnd,
         });
         let ahead_s = time::to_s(now - epoch.start + self.min_rtt.unwrap_or(0)) - epoch.plateau_s;
         // Linux works in whole segments, which flattens the curve around the plateau.
-        let target = epoch.plateau + (C * ahead_s.powi(3)).trunc();
-        epoch.friendly += acknowledged / (FRIENDLY_WINDOWS * cwnd);
-        let gap = target.max(epoch.friendly.floor()) - cwnd;
-        let mut acks = if gap > 0.0 { cwnd / gap } else { PLATEAU_WINDOWS * cwnd };
+        let target = epoch.plateau + whole(c * ahead_s.powi(3));
+        epoch.friendly += acknowledged / (FRIENDLY_WINDOWS * cwnd * window.scale);
+        let gap = target.max(whole(epoch.friendly)) - cwnd;
+        let mut acks = if gap > 0.0 { cwnd / gap } else { PLATEAU_WINDOWS * cwnd * window.scale };
         if self.last_max == 0.0 {
             acks = acks.min(SLOWEST_GROWTH_BEFORE_LOSS);
         }
-        acks.floor().max(FASTEST_GROWTH)
+        whole(acks).max(FASTEST_GROWTH)
     }
 }
 
@@ -69,7 +75,7 @@ impl Controller for Cubic {
         }
         let left = window.slow_start(ack.growth);
         if left > 0.0 {
-            let per_increase = self.acks_per_increase(window.cwnd, left, ack.now);
+            let per_increase = self.acks_per_increase(window, left, ack.now);
             window.increase(left, per_increase);
         }
     }

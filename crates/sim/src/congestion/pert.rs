@@ -22,6 +22,8 @@ trait Emulation {
 
 struct Pert<E> {
     emulation: E,
+    /// The weight of history at each sample, which in a scaled replay stands for several.
+    alpha: f64,
     decrease: f64,
     random: Random,
     /// The smoothed and the lowest RTT.
@@ -37,6 +39,7 @@ fn build(setup: &mut Setup, emulation: impl Emulation + 'static) -> Built {
     let random = setup.random.fork();
     Ok(Box::new(Pert {
         emulation,
+        alpha: ALPHA.powf(setup.flow.scale),
         decrease,
         random,
         rtt_s: None,
@@ -51,13 +54,13 @@ impl<E: Emulation> Controller for Pert<E> {
         if let Some(rtt) = ack.rtt.filter(|_| !ack.may_be_delayed) {
             let sample_s = time::to_s(rtt);
             let (smoothed_s, min_s) = self.rtt_s.get_or_insert((sample_s, sample_s));
-            *smoothed_s = ALPHA * *smoothed_s + (1.0 - ALPHA) * sample_s;
+            *smoothed_s = self.alpha * *smoothed_s + (1.0 - self.alpha) * sample_s;
             *min_s = min_s.min(sample_s);
             self.probability = self.emulation.probability(*smoothed_s - *min_s, window, ack);
         }
         let may_respond =
             ack.growth > 0 && ack.phase == Phase::Open && ack.unacked > self.quiet_until;
-        if may_respond && self.random.chance(self.probability) {
+        if may_respond && self.random.chance(self.probability * window.scale) {
             window.set_ssthresh(window.cwnd * (1.0 - self.decrease));
             window.cwnd = window.ssthresh;
             self.quiet_until = ack.next;
@@ -116,7 +119,7 @@ pub fn build_pi(setup: &mut Setup) -> Built {
 impl Emulation for Pi {
     fn probability(&mut self, queue_s: f64, window: &Window, ack: &Ack) -> f64 {
         // With W = RC/N, Theorem 2 reads m = 2/(RW) and K = m·√(1 + R²m²)·4/(RW²).
-        let (rtt_s, cwnd) = (time::to_s(ack.smoothed_rtt), window.cwnd);
+        let (rtt_s, cwnd) = (time::to_s(ack.smoothed_rtt), window.cwnd * window.scale);
         let zero = self.zero_per_s.unwrap_or(2.0 / (rtt_s * cwnd));
         let gain = (self.gain)
             .unwrap_or_else(|| zero * (rtt_s * zero).hypot(1.0) * 4.0 / (rtt_s * cwnd * cwnd));

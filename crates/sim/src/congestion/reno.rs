@@ -20,7 +20,8 @@ impl Controller for Reno {
     fn on_ack(&mut self, window: &mut Window, ack: &Ack) {
         let left = window.slow_start(ack.growth);
         if left > 0.0 {
-            window.increase(left, (window.cwnd as u32).max(1) as f64 * self.divisor);
+            let whole_cwnd = f64::from(window.cwnd as u32);
+            window.increase(left, whole_cwnd * self.divisor * window.scale);
         }
     }
 

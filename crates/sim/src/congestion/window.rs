@@ -1,6 +1,6 @@
 //! The congestion window, and the ways of moving it that controllers share.
 
-use crate::scenario::Stack;
+use crate::scenario::Flow;
 
 /// RFC 5681 section 3.1, equation 4.
 const MIN_SSTHRESH: f64 = 2.0;
@@ -12,15 +12,18 @@ pub struct Window {
     /// Segments acknowledged towards the next increase (Linux's `snd_cwnd_cnt`).
     credit: f64,
     keeps_fractions: bool,
+    /// How many real segments each one stands for.
+    pub scale: f64,
 }
 
 impl Window {
-    pub fn new(stack: Stack) -> Self {
+    pub fn new(flow: &Flow) -> Self {
         Self {
-            cwnd: stack.initial_window.into(),
+            cwnd: (f64::from(flow.stack.initial_window) / flow.scale).ceil(),
             ssthresh: f64::INFINITY,
             credit: 0.0,
-            keeps_fractions: stack.byte_window,
+            keeps_fractions: flow.stack.byte_window,
+            scale: flow.scale,
         }
     }
 

@@ -91,7 +91,7 @@ impl<'a> Link<'a> {
 
     fn transmit(&mut self, now: Nanos, packet: Packet) {
         let serialisation =
-            self.ns_per_byte.map_or(0, |ns| (ns * f64::from(packet.size_bytes) + 0.5) as Nanos);
+            self.ns_per_byte.map_or(0, |ns| time::from_ns(ns * f64::from(packet.size_bytes)));
         self.busy_until = now + serialisation;
         self.outcome.sent_packets += 1;
         self.outcome.sent_bytes += u64::from(packet.size_bytes);

@@ -54,7 +54,6 @@ impl Sender {
         let growth = match (self.stack.byte_window, news.advanced) {
             (_, 0) => 0,
             _ if is_reducing || !was_full => 0,
-            (true, _) if reduction_ended => 0,
             (true, advanced) => advanced,
             (false, _) => news.delivered,
         };

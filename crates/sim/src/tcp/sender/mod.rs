@@ -85,7 +85,7 @@ impl Sender {
             handshake: Handshake::NotStarted,
             application: Application::new(flow),
             controller,
-            window: Window::new(flow.stack),
+            window: Window::new(flow),
             board: Scoreboard::default(),
             detector: LossDetector::new(flow.stack.recovery),
             rtt: RttEstimator::new(time::from_ms(flow.stack.min_rto_ms)),
