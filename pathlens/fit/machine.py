@@ -2,25 +2,35 @@
 
 from bisect import bisect
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
+from pathlens.errors import UsageError
 from pathlens.features.series import Flags, Floats, Integers
 from pathlens.fit.schedule import Schedule
 
 Dwell = Literal["packets", "exponential", "fixed"]
 
-_VISITS_PER_BATCH = 1024
+#: Visits are drawn in batches that double in size.
+_FIRST_BATCH = 64
+#: About ten seconds and a gigabyte.
+_MOST_VISITS = 20_000_000
 
 
 def stationary(flows: Floats) -> Floats:
     """The long-run share of each state, from the rates or probabilities off the diagonal."""
-    generator = flows - np.diag(np.diag(flows))
-    generator -= np.diag(generator.sum(axis=1))
-    balance = generator.T / (np.abs(generator).max() or 1.0)
+    balance = flows.T.copy()
+    np.fill_diagonal(balance, 0.0)
+    np.fill_diagonal(balance, -balance.sum(axis=0))
+    balance /= np.abs(balance).max() or 1.0
     balance[-1] = 1.0
-    shares = np.linalg.lstsq(balance, np.eye(len(flows))[-1], rcond=None)[0].clip(0.0)
+    total = np.eye(len(flows))[-1]
+    try:
+        shares = np.linalg.solve(balance, total).clip(0.0)
+    except np.linalg.LinAlgError:
+        shares = total[::-1]  # Some states never meet: stay where the chain starts.
     return np.asarray(shares / shares.sum())
 
 
@@ -65,7 +75,12 @@ class Machine:
         """Transitions from i to j for each second, or packet, spent in i."""
         return self.jumps / self.mean_sojourns[:, None]
 
-    @property
+    def steps(self, step: float = 1.0) -> Floats:
+        """The transition probabilities over one packet, or over a very short time."""
+        leaving = (step / self.mean_sojourns).clip(max=1.0)
+        return np.asarray(self.jumps * leaving[:, None] + np.diag(1 - leaving))
+
+    @cached_property
     def shares(self) -> Floats:
         """The long-run share of each state; also the distribution to start from."""
         return stationary(self.flows)
@@ -74,13 +89,18 @@ class Machine:
     def loss_rate(self) -> float:
         return float(self.shares @ self.loss_probabilities)
 
+    @property
+    def in_burst(self) -> Flags:
+        """The states that lose more than the average."""
+        return self.loss_probabilities > self.loss_rate
+
     def bursts(self, in_burst: Flags | None = None) -> Bursts | None:
-        """Lump the states that lose more than the average into one, and the rest into another."""
+        """Lump the burst states into one and the rest into another; None if loss is even."""
         shares, losses = self.shares, self.loss_probabilities
-        bad = losses > shares @ losses if in_burst is None else in_burst
+        bad = self.in_burst if in_burst is None else in_burst
         starts = float(shares[~bad] @ self.flows[np.ix_(~bad, bad)].sum(axis=1))
         bad_share, quiet_share = float(shares[bad].sum()), float(shares[~bad].sum())
-        if min(starts, bad_share) <= 0:
+        if min(starts, bad_share, quiet_share) <= 0:
             return None
         return Bursts(
             length=bad_share / starts,
@@ -88,6 +108,10 @@ class Machine:
             loss_probability=float(shares[bad] @ losses[bad]) / bad_share,
             quiet_loss_probability=float(shares[~bad] @ losses[~bad]) / quiet_share,
         )
+
+    def expected_visits(self, schedule: Schedule) -> float:
+        span = schedule.packets if self.dwell == "packets" else schedule.duration_s
+        return span * float((self.shares / self.mean_sojourns).sum())
 
     def visits(self, span: float, rng: np.random.Generator) -> tuple[Integers, Floats]:
         """A run that covers `span` seconds or packets: each state visited, and when it ends."""
@@ -98,7 +122,7 @@ class Machine:
         states, ends = [], []
         while now <= span:
             batch = []
-            for draw in rng.random(_VISITS_PER_BATCH).tolist():
+            for draw in rng.random(_FIRST_BATCH << len(states)).tolist():
                 batch.append(state)
                 state = bisect(thresholds[state], draw)
             states.append(np.array(batch))
@@ -116,10 +140,13 @@ class Machine:
         if self.dwell == "exponential":
             return draws * means
         with np.errstate(divide="ignore"):
-            return np.floor(draws / np.abs(np.log1p(-(1 / means).clip(max=1.0)))) + 1
+            hazards = np.abs(np.log1p(-(1 / means).clip(max=1.0)))
+            return np.asarray(np.floor(draws / hazards) + 1)
 
     def draw(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
         """The numbers of the packets lost in one run, at a cost that follows the losses."""
+        if self.expected_visits(schedule) > _MOST_VISITS:
+            raise UsageError("the model changes state too often for so long a run; shorten the run")
         if self.dwell == "packets":
             states, ends = self.visits(schedule.packets, rng)
             sent = ends.astype(np.int64)

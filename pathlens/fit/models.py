@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pathlens.errors import UsageError
-from pathlens.features.series import Flags, Integers
+from pathlens.features.series import Flags, Floats, Integers
 from pathlens.fit.machine import Dwell, Machine
 from pathlens.fit.schedule import Schedule
 
@@ -39,9 +39,7 @@ class LossModel(ABC):
         >>> Bernoulli(0.25).sample(np.arange(100_000) / 1000).mean().round(2)
         np.float64(0.25)
         """
-        times = np.asarray(send_times_s, dtype=float)
-        if times.ndim != 1 or not np.isfinite(times).all() or (np.diff(times) < 0).any():
-            raise UsageError("send times must be a list of finite seconds in rising order")
+        times = send_times(send_times_s)
         lost = np.zeros(len(times), dtype=bool)
         if len(times):
             lost[self.draw(Schedule.exact(times), np.random.default_rng(seed))] = True
@@ -255,6 +253,13 @@ MODELS: dict[str, type[LossModel]] = {
     model.kind: model
     for model in (Mmpp, Hacker, Bernoulli, Poisson, Gilbert, GilbertElliott, FourState, Pareto)
 }
+
+
+def send_times(seconds: ArrayLike) -> Floats:
+    times = np.asarray(seconds, dtype=float)
+    if times.ndim != 1 or not np.isfinite(times).all() or (times[1:] < times[:-1]).any():
+        raise UsageError("send times must be a list of finite seconds in rising order")
+    return times
 
 
 def _machine(dwell: Dwell, flows: ArrayLike, loss_probabilities: ArrayLike) -> Machine:

@@ -1,0 +1,123 @@
+"""The outcome of a contest between models: the choice, its intervals, and how well it fits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pathlens.features.series import Floats
+from pathlens.fit import goodness, selection
+from pathlens.fit.models import Bernoulli, LossModel, Mmpp, Poisson
+from pathlens.fit.options import FitOptions
+from pathlens.fit.results import RANGE_QUANTILES, Candidate, Estimate, LossFit
+from pathlens.fit.selection import Entrant
+from pathlens.fit.trace import Trace
+
+_GAP_GRID_POINTS = 60
+_FINEST_GAP_S = 1e-6
+
+
+def describe(
+    fit: LossFit,
+    entrants: list[Entrant],
+    trace: Trace,
+    options: FitOptions,
+    rng: np.random.Generator,
+) -> LossFit:
+    best = selection.choose([entrant for entrant in entrants if entrant.recurs])
+    chosen = _best_of_kind(entrants, options.model) if options.model else best
+    plausible = chosen.family.plausible(chosen.model, trace, options.effort.draws, rng)
+    fit = replace(
+        fit,
+        process="independent" if isinstance(best.model, Bernoulli | Poisson) else "bursty",
+        kind=chosen.model.kind,
+        title=chosen.title,
+        model=chosen.model,
+        parameters=_parameters(chosen.model, plausible),
+        plausible_models=tuple(plausible),
+        goodness=goodness.assess(chosen.family, chosen.model, trace, rng, options.effort.bootstrap),
+    )
+    mmpp = _best_of_kind(entrants, Mmpp.kind)
+    if fit.process == "bursty" and mmpp.recurs:
+        if mmpp is not chosen:
+            plausible = mmpp.family.plausible(mmpp.model, trace, options.effort.draws, rng)
+        fit = _with_bursts(fit, mmpp.model, plausible)
+    return _with_candidates(fit, entrants, trace, rng)
+
+
+def _best_of_kind(entrants: list[Entrant], kind: str) -> Entrant:
+    of_kind = [entrant for entrant in entrants if entrant.model.kind == kind]
+    return selection.choose([entrant for entrant in of_kind if entrant.recurs] or of_kind)
+
+
+def _estimate(value: float, draws: Sequence[float] | Floats) -> Estimate:
+    low, high = np.quantile(draws, RANGE_QUANTILES).tolist()
+    # An estimate at the edge of what is possible lies outside the draws, which are all inside.
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def _parameters(model: LossModel, plausible: list[LossModel]) -> dict[str, Estimate]:
+    estimates = {}
+    for name, values in vars(model).items():
+        draws = np.array([getattr(each, name) for each in plausible])
+        for place, value in np.ndenumerate(values):
+            if value:  # An exact zero belongs to the model's shape.
+                label = name + "".join(f"[{index}]" for index in place)
+                estimates[label] = _estimate(float(value), draws[:, *place])
+    return estimates
+
+
+def _with_bursts(fit: LossFit, mmpp: Mmpp, plausible: list[Mmpp]) -> LossFit:
+    machine = mmpp.process()
+    bursts = machine.bursts()
+    draws = [each for model in plausible if (each := model.process().bursts(machine.in_burst))]
+    if bursts is None or not draws:
+        return fit
+    return replace(
+        fit,
+        burst_interval_s=_estimate(bursts.interval, [each.interval for each in draws]),
+        burst_length_s=_estimate(bursts.length, [each.length for each in draws]),
+        burst_loss_probability=_estimate(
+            bursts.loss_probability, [each.loss_probability for each in draws]
+        ),
+    )
+
+
+def _with_candidates(
+    fit: LossFit, entrants: list[Entrant], trace: Trace, rng: np.random.Generator
+) -> LossFit:
+    assert fit.hacker
+    gaps_s = fit.hacker.gaps_s
+    shortest_s = gaps_s[gaps_s > _FINEST_GAP_S].min(initial=fit.duration_s)
+    grid_s = np.geomspace(shortest_s, 2 * gaps_s.max(initial=shortest_s), _GAP_GRID_POINTS)
+
+    def simulated(model: LossModel) -> Floats | None:
+        if goodness.simulation_work(model, trace) > goodness.WORK_BUDGET:
+            return None
+        lost = model.draw(trace.schedule, rng)
+        return _survival(np.diff(trace.schedule.time_of(lost)), grid_s)
+
+    candidates = [
+        Candidate(
+            kind=each.model.kind,
+            title=each.title,
+            model=each.model,
+            chosen=each.model is fit.model,
+            free_parameters=each.family.free_parameters,
+            log_likelihood=each.log_likelihood,
+            bic=each.bic,
+            held_out_log_likelihood=each.held_out_log_likelihood,
+            gap_survival=simulated(each.model),
+        )
+        for each in sorted(entrants, key=lambda entrant: entrant.bic)
+    ]
+    if model := fit.hacker.model:
+        candidates.append(Candidate(model.kind, model.title, model, False, simulated(model)))
+    observed = _survival(gaps_s, grid_s)
+    return replace(fit, candidates=tuple(candidates), gap_grid_s=grid_s, gap_survival=observed)
+
+
+def _survival(gaps_s: Floats, grid_s: Floats) -> Floats | None:
+    if not len(gaps_s):
+        return None
+    return 1 - np.searchsorted(np.sort(gaps_s), grid_s, side="right") / len(gaps_s)

@@ -1,0 +1,83 @@
+"""From send times and loss flags to a chosen model, or to the reason why there is none."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pathlens.errors import UsageError
+from pathlens.features.series import Flags, Floats
+from pathlens.fit import evidence, hacker, selection, stationarity
+from pathlens.fit.describe import describe
+from pathlens.fit.models import send_times
+from pathlens.fit.options import FitOptions
+from pathlens.fit.results import LossFit, Withheld
+from pathlens.fit.trace import Trace
+
+#: Stands in where the round trip is unknown; it only groups losses into episodes.
+DEFAULT_ROUND_TRIP_S = 0.1
+_MOST_INCIDENTS = 3
+
+
+def fit_losses(
+    send_times_s: ArrayLike,
+    lost: ArrayLike,
+    options: FitOptions | None = None,
+    round_trip_s: float = DEFAULT_ROUND_TRIP_S,
+) -> LossFit:
+    """Fit and compare the loss models, given when each packet was sent and whether it was lost.
+
+    >>> from pathlens.fit import Mmpp
+    >>> times = np.arange(200_000) / 1000
+    >>> fit = fit_losses(times, Mmpp.two_state(2.0, 0.1, 0.3).sample(times))
+    >>> fit.process, round(fit.burst_length_s.value, 1)
+    ('bursty', 0.1)
+    """
+    options = options or FitOptions()
+    times, flags = send_times(send_times_s), np.asarray(lost, dtype=bool)
+    if flags.shape != times.shape:
+        raise UsageError("give one loss flag for each send time")
+    if not round_trip_s > 0:
+        raise UsageError(f"the round trip must be above 0 s, not {round_trip_s}")
+    if not len(times):
+        return evidence.NO_PACKETS
+    losses, most = np.flatnonzero(flags), options.effort.most_losses
+    if len(losses) <= most:
+        return _fit(times, flags, round_trip_s, options)
+    end = losses[most]
+    return _fit(times[:end], flags[:end], round_trip_s, options).warn(
+        f"Fitted to the first {most:,} of {len(losses):,} losses, up to {times[end]:.1f} s; "
+        "choose another stretch with --from."
+    )
+
+
+def _fit(
+    times: Floats, lost: Flags, round_trip_s: float, options: FitOptions, incidents: int = 0
+) -> LossFit:
+    trace = Trace.from_packets(times, lost)
+    fit = evidence.measure(trace, round_trip_s)
+    if fit.withheld:
+        return fit
+    rng = np.random.default_rng(options.seed)
+    analysis = hacker.analyse(trace, round_trip_s, rng, options.split_s, options.hacker_states)
+    fit = replace(fit, hacker=analysis)
+    entrants = selection.contest(trace, options.states, options.effort.most_states)
+    stretch = None if options.model else stationarity.lone_stretch(entrants, trace)
+    if stretch is None:
+        fit = describe(fit, entrants, trace, options, rng)
+        return stationarity.check(fit, entrants, times[lost])
+
+    where = f"between {times[stretch.start]:.2f} and {times[stretch.stop - 1]:.2f} s"
+    if incidents < _MOST_INCIDENTS and stationarity.is_brief(stretch, trace):
+        rest = np.delete(times, stretch), np.delete(lost, stretch)
+        if (without := _fit(*rest, round_trip_s, options, incidents + 1)).model:
+            return replace(without, stationary=False).warn(
+                f"Not stationary: {lost[stretch].sum():,} losses {where} are unlike the rest, "
+                "and were left out."
+            )
+    reason = "the loss rate changes too seldom for the changes to be modelled"
+    # At most a few changes were seen, and as many as the advised episodes are needed.
+    withheld = Withheld(reason, fit.duration_s * evidence.ADVISED_EPISODES / _MOST_INCIDENTS)
+    return replace(fit, withheld=withheld, stationary=False).warn(
+        f"Not stationary: loss is much heavier {where}. Fit one stretch with --from and --until."
+    )

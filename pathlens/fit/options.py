@@ -1,0 +1,71 @@
+"""The choices that a user has in a fit."""
+
+import math
+from dataclasses import dataclass
+
+from pathlens.errors import UsageError
+from pathlens.fit import hacker
+from pathlens.fit.chains import MAX_STATES
+from pathlens.fit.models import MODELS, Hacker
+
+#: Hacker's model is always fitted beside the chosen one, but has no likelihood to be chosen by.
+CHOOSABLE = tuple(kind for kind in MODELS if kind != Hacker.kind)
+
+
+@dataclass(frozen=True)
+class Effort:
+    most_paths: int
+    most_flows_per_path: int
+    most_losses: int
+    most_states: int
+    #: Models drawn for the intervals.
+    draws: int
+    bootstrap: bool
+
+
+THOROUGH = Effort(
+    most_paths=5,
+    most_flows_per_path=128,
+    most_losses=20_000,
+    most_states=4,
+    draws=400,
+    bootstrap=True,
+)
+QUICK = Effort(
+    most_paths=2,
+    most_flows_per_path=32,
+    most_losses=2_000,
+    most_states=2,
+    draws=100,
+    bootstrap=False,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    #: Take this kind of model, whatever the comparison says.
+    model: str | None = None
+    #: The MMPP's states; by default BIC decides.
+    states: int | None = None
+    #: For Hacker's analysis: the gap that separates bursts, by default found from the data.
+    split_s: float | None = None
+    hacker_states: int = hacker.DEFAULT_STATES
+    #: Look at fewer losses, try no larger MMPPs, and skip the bootstrap.
+    quick: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.model is not None and self.model not in CHOOSABLE:
+            raise UsageError(f"the model must be one of {', '.join(CHOOSABLE)}")
+        if self.states is not None and not 2 <= self.states <= MAX_STATES:
+            raise UsageError(f"an MMPP has 2 to {MAX_STATES} states, not {self.states}")
+        if self.split_s is not None and not 0 < self.split_s < math.inf:
+            raise UsageError(f"the split between bursts must be above 0 s, not {self.split_s}")
+        if self.hacker_states < 2:
+            raise UsageError(f"Hacker's model has at least 2 states, not {self.hacker_states}")
+        if self.seed < 0:
+            raise UsageError(f"the seed must be 0 or more, not {self.seed}")
+
+    @property
+    def effort(self) -> Effort:
+        return QUICK if self.quick else THOROUGH

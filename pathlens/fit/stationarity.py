@@ -1,0 +1,76 @@
+"""Does one loss process hold from start to end?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pathlens.features.series import Floats
+from pathlens.fit import classical
+from pathlens.fit.models import Bernoulli, Mmpp, Pareto, Poisson
+from pathlens.fit.results import LossFit
+from pathlens.fit.selection import DECISIVE_BIC, Entrant
+from pathlens.fit.trace import Trace
+
+#: For each of the two tests for a change of level.
+_SIGNIFICANCE = 0.005
+#: A lone stretch up to this share of the trace is an incident, such as an outage.
+_BRIEF_SHARE = 0.1
+
+
+def lone_stretch(entrants: list[Entrant], trace: Trace) -> slice | None:
+    """The packets of the heaviest stretch, if loss is only bursty by way of a few such."""
+    mmpps = [entrant for entrant in entrants if isinstance(entrant.model, Mmpp)]
+    steady = [each for each in entrants if isinstance(each.model, Bernoulli | Poisson)]
+    simplest = mmpps[0]
+    if simplest.recurs or simplest.bic > min(each.bic for each in steady) - DECISIVE_BIC:
+        return None
+    if any(each.recurs and each.bic < simplest.bic - DECISIVE_BIC for each in entrants):
+        return None
+    quiet, *_, heavy = np.clip(simplest.model.loss_probabilities, None, 1 - 1e-9)
+    # The stretch over which the heavy state explains the most that the quiet one does not.
+    per_loss, per_delivery = np.log(heavy / quiet), np.log((1 - heavy) / (1 - quiet))
+    through = (per_loss + per_delivery * trace.gaps_packets[:-1]).cumsum()
+    last = int((through - np.minimum.accumulate(through)).argmax())
+    first = int(through[: last + 1].argmin())
+    return slice(trace.lost[first], trace.lost[last] + 1)
+
+
+def is_brief(stretch: slice, trace: Trace) -> bool:
+    start_s, end_s = trace.schedule.time_of([stretch.start, stretch.stop - 1])
+    return bool(end_s - start_s < _BRIEF_SHARE * trace.observed_s)
+
+
+def check(fit: LossFit, entrants: list[Entrant], loss_times_s: Floats) -> LossFit:
+    """The fit with `stationary` settled, and a warning if it is not."""
+    chosen_bic = next(each.bic for each in fit.candidates if each.chosen)
+    assert chosen_bic is not None
+    shift_s = _shift_s(fit, loss_times_s)
+    if shift_s is not None:
+        return replace(fit, stationary=False).warn(
+            f"Not stationary: the losses change near {shift_s:.1f} s, and the model is an average. "
+            "Fit each side with --until and --from."
+        )
+    episodic = (each for each in entrants if not each.recurs and not isinstance(each.model, Pareto))
+    if any(each.bic < chosen_bic - DECISIVE_BIC for each in episodic):
+        return replace(fit, stationary=False).warn(
+            "Not stationary: a few stretches are unlike the rest, and the model is an average."
+        )
+    return replace(fit, stationary=True)
+
+
+def _shift_s(fit: LossFit, loss_times_s: Floats) -> float | None:
+    """When the model's residuals change level, or the gaps between bursts do."""
+    assert fit.goodness and fit.hacker
+    series = [(fit.goodness.residuals, loss_times_s)]
+    if fit.process == "bursty":
+        gaps_s = np.diff(loss_times_s)
+        between = gaps_s > fit.hacker.split_s
+        series.append((gaps_s[between], loss_times_s[1:][between]))
+    for values, times_s in series:
+        if len(values) > 1:
+            index, p_value = classical.level_shift(values)
+            # One unusual burst holds many residuals, and at either end it looks like a shift.
+            sides_s = times_s[index] - times_s[0], times_s[-1] - times_s[index]
+            if p_value < _SIGNIFICANCE and min(sides_s) > _BRIEF_SHARE * fit.duration_s:
+                return float(times_s[index])
+    return None
