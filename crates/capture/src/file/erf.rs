@@ -70,8 +70,8 @@ impl Erf {
             }
             let header = Header::parse(&ahead[at..]);
             let plausible = match header.kind {
-                // The type of padding is the digit 0, but text has no zero bytes.
-                PADDING => header.loss_counter == 0,
+                _ if ahead[at..].iter().all(is_text) => false,
+                PADDING => true,
                 1..=LAST_TYPE => {
                     let gap_ns = header.time_ns - *first_ns.get_or_insert(header.time_ns);
                     gap_ns.abs() < MAX_PROBED_GAP_NS
@@ -100,6 +100,10 @@ impl Erf {
             }
         }
     }
+}
+
+fn is_text(byte: &u8) -> bool {
+    byte.is_ascii_graphic() || byte.is_ascii_whitespace()
 }
 
 /// The frame inside an ERF record, so that decoders and filters see an ordinary link type.

@@ -89,7 +89,7 @@ impl Reader {
     #[cold]
     fn stopped(&mut self, stop: Stop) -> Result<(), Error> {
         // What looks like a broken record may be the header of a file that was appended.
-        if matches!(stop, Stop::Corrupt(_))
+        if matches!(stop, Stop::Cut | Stop::Corrupt(_))
             && let Ok(Some(format)) = Format::by_magic(&mut self.input)
         {
             self.dropped_before = self.dropped();

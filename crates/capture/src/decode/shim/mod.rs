@@ -1,7 +1,7 @@
 //! Headers between the link and IP, by their EtherType.
 
 mod macsec;
-mod mpls;
+pub mod mpls;
 mod nsh;
 mod trill;
 

@@ -1,7 +1,7 @@
 //! GRE (RFC 1701, RFC 2784, RFC 2890), and PPTP's version of it (RFC 2637).
 
-use super::erspan;
-use crate::decode::{Cursor, IP, Next, Skip, Step, WIFI, link::fixed};
+use super::{NOT_THIS, erspan};
+use crate::decode::{Cursor, IP, Next, Skip, Step, WIFI, be16, link::fixed};
 
 const NAME: &str = "GRE";
 
@@ -36,6 +36,12 @@ pub fn decode(rest: &mut Cursor) -> Step {
         0x8300 | 0x8310 | 0x8320 | 0x8330 | 0x8340 | 0x8350 | 0x8360 | 0x8370 => Ok(WIFI),
         _ => Ok(Next::EtherType(protocol)),
     }
+}
+
+/// RFC 8086.
+pub fn over_udp(rest: &mut Cursor) -> Step {
+    let is_gre = be16(rest.peek::<2>(NAME)?, 0) & !(CHECKSUM | KEY | SEQUENCE) == 0;
+    if is_gre { decode(rest) } else { NOT_THIS }
 }
 
 /// Version 2 adds a redirect header, and nothing says which version is in use.

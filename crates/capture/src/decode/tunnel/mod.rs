@@ -12,6 +12,7 @@ mod tzsp;
 pub mod vxlan;
 
 use super::link::fixed;
+use super::shim::mpls;
 use super::{Cursor, ETHERNET, IP, MPLS, Next, Ports, Skip, Step};
 
 /// What a UDP tunnel's decoder returns for a payload that is not its protocol.
@@ -35,8 +36,8 @@ pub fn over_udp(ports: Ports, rest: &mut Cursor) -> Option<Next> {
         (_, 4789 | 8472) => vxlan::decode,
         (_, 4790) => vxlan::generic,
         (_, 6081) => geneve::decode,
-        (_, 4754) => gre::decode,
-        (_, 6635) => |_: &mut Cursor| Ok(MPLS),
+        (_, 4754) => gre::over_udp,
+        (_, 6635) => mpls::decode,
         (_, 37008) => tzsp::decode,
         (2152, _) | (_, 2152) => gtp::decode,
         (1701, _) | (_, 1701) => l2tp::decode,

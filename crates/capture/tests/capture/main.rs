@@ -1,0 +1,10 @@
+//! The crate as its users see it, in one test binary.
+
+mod build;
+mod damage;
+mod filter;
+mod formats;
+mod headers;
+mod links;
+mod properties;
+mod tunnels;
