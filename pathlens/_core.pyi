@@ -1,3 +1,9 @@
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, final
+
+from numpy.typing import NDArray
+
 from os import PathLike
 from typing import Any
 
@@ -5,6 +11,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 VERSION: str
+TRACKER_VERSION: int
+RULES: list[tuple[int, str, str]]
+
+class _Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+class CaptureError(Exception): ...
+
+@final
+class Tracking:
+    def __new__(
+        cls, sources: Sequence[Path | _Readable], filter: str | None, keep_segments: bool
+    ) -> Tracking: ...
+    @property
+    def bytes_read(self) -> int: ...
+    def poll(self) -> tuple[str, dict[str, Any]] | None: ...
+
+@final
+class Summarising:
+    def __new__(cls, flows: Sequence[Mapping[str, Any]]) -> Summarising: ...
+    def add(self, columns: Mapping[str, NDArray[Any]]) -> None: ...
+    def finish(self) -> dict[str, NDArray[Any]]: ...
+
+def check_capture(path: Path) -> None: ...
+def check_filter(expression: str) -> None: ...
+def survey(path: Path) -> dict[str, Any]: ...
+def join(
+    protocol: str, sent: Mapping[str, NDArray[Any]], received: Mapping[str, NDArray[Any]]
+) -> tuple[dict[str, NDArray[Any]], int | None, float] | None: ...
 
 CONGESTION_CONTROLS: list[str]
 

@@ -1,1 +1,5 @@
-"""The command line."""
+"""The command line. Commands import the library only when they run, so that `--help` is quick."""
+
+from pathlens.cli.app import main
+
+__all__ = ["main"]

@@ -1,15 +1,30 @@
 """A flow's segments as NumPy arrays."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pathlens.store.records import Flow
+from pathlens.store import Columns, Flow
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+#: The bits of the stored `marks` column.
+MARKS = {
+    "delivered": 0x01,
+    "lost": 0x02,
+    "resent": 0x04,
+    "spurious": 0x08,
+    "reordered": 0x10,
+    "ce_marked": 0x20,
+    "pushed": 0x40,
+    "coalesced": 0x80,
+}
+#: What `split_by_flow` needs of `segment_rows`.
+SERIES_COLUMNS = "* EXCLUDE (ip_id, tsval, rule_id)"
 
 
 @dataclass(frozen=True)
@@ -39,3 +54,37 @@ class FlowSeries:
     queue_delay_ms: Floats
     in_flight_bytes: Floats
     window_free_bytes: Floats
+
+
+def split_by_flow(
+    rows: Columns, flows: Sequence[Flow], origin_ns: int, delay_floors_ns: Mapping[int, int | None]
+) -> list[FlowSeries]:
+    order = np.lexsort((rows["time_ns"], rows["flow_id"]))
+    flow_ids = rows["flow_id"][order]
+    starts = np.searchsorted(flow_ids, [flow.id for flow in flows], side="left")
+    ends = np.searchsorted(flow_ids, [flow.id for flow in flows], side="right")
+
+    def floats(name: str) -> Floats:
+        column: Floats = np.ma.filled(rows[name].astype(np.float64), np.nan)
+        return column[order]
+
+    marks = rows["marks"][order]
+    columns = {
+        "time_s": (rows["time_ns"][order] - origin_ns) / 1e9,
+        "frame": np.ma.filled(rows["frame"], 0)[order],
+        "offset": rows["stream_offset"][order],
+        "length_bytes": rows["length_bytes"][order].astype(np.int64),
+        "rtt_ms": floats("rtt_ns") / 1e6,
+        "in_flight_bytes": floats("in_flight_bytes"),
+        "window_free_bytes": floats("window_free_bytes"),
+        **{name: marks & bit > 0 for name, bit in MARKS.items()},
+    }
+    forward_delay_ns = floats("forward_delay_ns")
+    return [
+        FlowSeries(
+            flow=flow,
+            queue_delay_ms=(forward_delay_ns[start:end] - (delay_floors_ns[flow.id] or 0)) / 1e6,
+            **{name: column[start:end] for name, column in columns.items()},
+        )
+        for flow, start, end in zip(flows, starts, ends, strict=True)
+    ]

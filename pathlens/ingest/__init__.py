@@ -1,1 +1,7 @@
 """Captures and tcptrace output in, rows out."""
+
+from pathlens.ingest.inputs import Input
+from pathlens.ingest.run import Progress, ingest, open_store
+from pathlens.ingest.sets import Ingested
+
+__all__ = ["Ingested", "Input", "Progress", "ingest", "open_store"]

@@ -1,6 +1,6 @@
 """Stored rows as typed values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Protocol = Literal["tcp", "rtp", "iperf3", "quic"]
@@ -45,14 +45,57 @@ class Flow:
     delay_source: Literal["timestamps", "rtt", "both-ends"] | None
     #: The step of the clock behind the queueing delay.
     delay_resolution_ms: float | None
+    #: With both ends: how far the receiver's clock is ahead, if the path is symmetric.
+    clock_offset_ms: float | None
+    clock_skew_ppm: float | None
     goodput_mbps: float | None
     #: The payload of a full wire segment.
     mss_bytes: int | None
     sack: bool | None
     handshake_seen: bool | None
+    acks_seen: bool | None
     max_window_bytes: int | None
     limit: Limit | None
     #: The share of the flow's time under each limit.
     limit_shares: dict[Limit, float]
     #: The share of its losses that neither a full queue nor a policer caused.
     systemic_share: float | None
+
+
+@dataclass(frozen=True)
+class CaptureFile:
+    path: str
+    fingerprint: str | None = None
+    frames: int | None = None
+    #: Packets that the file itself says were dropped while capturing.
+    dropped_packets: int | None = None
+    #: Why reading stopped before the end.
+    damage: str | None = None
+
+
+@dataclass(frozen=True)
+class CaptureSet:
+    """The files of one capture point, in time order, and what was counted in them."""
+
+    kind: Literal["capture", "tcptrace"]
+    tracker_version: int
+    digest: str
+    files: tuple[CaptureFile, ...]
+    filter: str | None = None
+    first_ns: int | None = None
+    last_ns: int | None = None
+    frames: int | None = None
+    filtered_frames: int | None = None
+    tcp_packets: int | None = None
+    tcp_connections: int | None = None
+    tcp_payload_bytes: int | None = None
+    udp_packets: int | None = None
+    duplicate_packets: int | None = None
+    misordered_packets: int | None = None
+    offloaded_frames: int | None = None
+    cut_option_packets: int | None = None
+    missed_segments: int | None = None
+    hurried_segments: int | None = None
+    evicted_connections: int | None = None
+    #: Packets that reached no flow, by reason.
+    skipped: dict[str, int] = field(default_factory=dict)

@@ -1,13 +1,22 @@
 //! The native core as the Python module `pathlens._core`. Data crosses in batches, without the GIL.
 
+mod columns;
+mod flow_rows;
+mod ingest;
 mod likelihood;
+mod pipeline;
+mod segment_rows;
 mod sim;
+mod stored;
+mod survey;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    ingest::register(module)?;
+    stored::register(module)?;
     sim::register(module)?;
     likelihood::register(module)?;
     Ok(())

@@ -1,5 +1,9 @@
 //! The tracker's output: one row for each transmission of a wire segment.
 
+use std::num::NonZeroU64;
+
+use crate::Rule;
+
 bitflags::bitflags! {
     /// A segment with neither `LOST` nor `DELIVERED` has an unknown fate. The bits are stored.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,20 +25,13 @@ bitflags::bitflags! {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Rule {
-    #[default]
-    Undecided = 0,
-}
-
 /// A flow's segments are emitted in the order in which they passed the capture point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Segment {
     /// When it passed the capture point, or would have, had it not been lost before it.
     pub time_ns: i64,
     /// `None` for a segment that was inferred and never seen.
-    pub frame: Option<std::num::NonZeroU64>,
+    pub frame: Option<NonZeroU64>,
     /// Its place in the stream: bytes for TCP, datagrams otherwise.
     pub offset: i64,
     pub length_bytes: u16,
@@ -42,12 +39,27 @@ pub struct Segment {
     pub tsval: Option<u32>,
     pub marks: Marks,
     pub rule: Rule,
-    /// Only on the segment that triggered an ACK, and only where that is unambiguous.
+    /// The whole round trip. Only on a segment that triggered an ACK (or, at the receiver, first
+    /// echoed one), and only where that is unambiguous.
     pub rtt_ns: Option<i64>,
-    /// One-way delay plus an unknown constant and the drift between the two clocks.
+    /// Forward delay, free of clock drift, plus a constant: the ACK path's lowest delay where
+    /// there are ACKs. Its excess over the flow's minimum is queueing delay.
     pub forward_delay_ns: Option<i64>,
     /// Sent and neither acknowledged nor SACKed, this segment included.
     pub in_flight_bytes: Option<u32>,
     /// Room left in the receiver's window after this segment.
     pub window_free_bytes: Option<u32>,
+}
+
+impl Segment {
+    /// The stream offset just past a TCP segment.
+    #[inline]
+    pub fn end(&self) -> i64 {
+        self.offset + i64::from(self.length_bytes)
+    }
+
+    #[inline]
+    pub fn is(&self, marks: Marks) -> bool {
+        self.marks.contains(marks)
+    }
 }

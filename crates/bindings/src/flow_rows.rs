@@ -1,0 +1,127 @@
+//! Flows and their summaries as the columns of the store's `flow_rows` table.
+
+use std::net::IpAddr;
+
+use pathlens_capture::{Address, Endpoint};
+use pathlens_summary::{Summary, Totals};
+use pathlens_track::{DelaySource, Flow, FlowId, Protocol, Vantage};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::columns::Table;
+
+pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bound<'py, PyDict>> {
+    let table = Table::new(py, summaries);
+    table.number("id", |it| Some(it.flow.id))?;
+    table.text("protocol", |it| it.flow.protocol.name())?;
+    table.text("src", |it| it.flow.src.address.to_string())?;
+    table.number("src_port", |it| Some(it.flow.src.port))?;
+    table.text("dst", |it| it.flow.dst.address.to_string())?;
+    table.number("dst_port", |it| Some(it.flow.dst.port))?;
+    table.text("vantage", |it| it.flow.vantage.map(Vantage::name))?;
+    table.number("first_seq", |it| Some(it.flow.first_seq))?;
+    table.number("mptcp_token", |it| it.flow.mptcp_token)?;
+    table.number("dscp", |it| Some(it.flow.dscp))?;
+    table.number("mss_bytes", |it| Some(it.flow.mss_bytes))?;
+    table.number("sack", |it| it.flow.sack)?;
+    table.number("handshake_seen", |it| {
+        (it.flow.protocol == Protocol::Tcp).then_some(it.flow.handshake_seen)
+    })?;
+    table.number("acks_seen", |it| {
+        (it.flow.protocol == Protocol::Tcp).then_some(it.flow.acks_seen)
+    })?;
+    table.number("handshake_rtt_ns", |it| it.flow.handshake_rtt_ns)?;
+    table.number("max_window_bytes", |it| it.flow.max_window_bytes)?;
+    table.text("delay_source", |it| {
+        it.totals.delay_floor_ns.and(it.flow.delay_source).map(DelaySource::name)
+    })?;
+    table.number("delay_resolution_ns", |it| {
+        it.totals.delay_floor_ns.and(it.flow.delay_resolution_ns)
+    })?;
+
+    let count = |name, is_known: fn(&Flow) -> bool, value: fn(&Totals) -> u64| {
+        table.number(name, |it| is_known(&it.flow).then(|| value(&it.totals) as i64))
+    };
+    table.number("start_ns", |it| Some(it.totals.start_ns))?;
+    table.number("end_ns", |it| Some(it.totals.end_ns))?;
+    table.number("data_bytes", |it| Some(it.totals.data_bytes(it.flow.protocol) as i64))?;
+    count("data_segments", |_| true, |totals| totals.segments)?;
+    count("lost_segments", Flow::shows_loss, |totals| totals.lost)?;
+    count("loss_episodes", Flow::shows_loss, |totals| totals.loss_episodes)?;
+    count("reordered_segments", Flow::shows_arrivals, |totals| totals.reordered)?;
+    count(
+        "retransmitted_segments",
+        |flow| flow.protocol != Protocol::Quic,
+        |totals| totals.resent,
+    )?;
+    count(
+        "spurious_retransmissions",
+        |flow| flow.acks_seen || flow.is_at_receiver(),
+        |totals| totals.spurious,
+    )?;
+    count("ce_marked_segments", Flow::shows_arrivals, |totals| totals.ce_marked)?;
+    table.number("rtt_min_ns", |it| it.totals.rtt_min_ns.or(it.flow.handshake_rtt_ns))?;
+    table.number("rtt_mean_ns", |it| it.totals.rtt_mean_ns())?;
+    table.number("delay_floor_ns", |it| it.totals.delay_floor_ns)?;
+    table.number("queue_delay_ns", |it| it.totals.queue_delay_ns())?;
+    Ok(table.columns)
+}
+
+/// A row of `flow_rows`, given as a dict.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct StoredFlow {
+    id: FlowId,
+    protocol: String,
+    src: String,
+    src_port: u16,
+    dst: String,
+    dst_port: u16,
+    vantage: Option<String>,
+    first_seq: Option<u32>,
+    mptcp_token: Option<u32>,
+    dscp: Option<u8>,
+    mss_bytes: Option<u16>,
+    sack: Option<bool>,
+    handshake_seen: Option<bool>,
+    acks_seen: Option<bool>,
+    handshake_rtt_ns: Option<i64>,
+    max_window_bytes: Option<u32>,
+    delay_source: Option<String>,
+    delay_resolution_ns: Option<i64>,
+    pub delay_floor_ns: Option<i64>,
+}
+
+impl StoredFlow {
+    pub fn flow(&self) -> Flow {
+        Flow {
+            id: self.id,
+            protocol: Protocol::from_name(&self.protocol).unwrap_or(Protocol::Tcp),
+            src: Endpoint { address: address(&self.src), port: self.src_port },
+            dst: Endpoint { address: address(&self.dst), port: self.dst_port },
+            vantage: self.vantage.as_deref().and_then(Vantage::from_name),
+            first_seq: self.first_seq.unwrap_or(0),
+            mptcp_token: self.mptcp_token,
+            dscp: self.dscp.unwrap_or(0),
+            mss_bytes: self.mss_bytes.unwrap_or(0),
+            sack: self.sack,
+            handshake_seen: self.handshake_seen == Some(true),
+            acks_seen: self.acks_seen == Some(true),
+            handshake_rtt_ns: self.handshake_rtt_ns,
+            max_window_bytes: self.max_window_bytes,
+            delay_source: self.delay_source.as_deref().and_then(DelaySource::from_name),
+            delay_resolution_ns: self.delay_resolution_ns,
+        }
+    }
+}
+
+/// tcptrace output may name a host instead. The name then only has to tell hosts apart.
+fn address(host: &str) -> Address {
+    match host.parse() {
+        Ok(IpAddr::V4(address)) => Address::v4(address.octets()),
+        Ok(IpAddr::V6(address)) => Address(address.octets()),
+        Err(_) => Address(
+            crate::survey::digest(host).to_be_bytes().repeat(2).try_into().unwrap_or_default(),
+        ),
+    }
+}

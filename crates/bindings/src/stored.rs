@@ -1,0 +1,80 @@
+//! Work on rows that are already stored: summarising part of a flow, and joining its two ends.
+
+use foldhash::HashMap;
+use pathlens_summary::Summariser;
+use pathlens_track::{Flow, FlowId, Protocol, Sink};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::flow_rows::{StoredFlow, flow_columns};
+use crate::segment_rows::{SegmentColumns, read_segments};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Summarising>()?;
+    module.add_function(wrap_pyfunction!(join, module)?)
+}
+
+/// Summarises flows from batches of their `segment_rows`, in stored order.
+#[pyclass]
+struct Summarising {
+    flows: HashMap<FlowId, Flow>,
+    summariser: Summariser,
+}
+
+#[pymethods]
+impl Summarising {
+    #[new]
+    fn new(flows: Vec<StoredFlow>) -> Self {
+        let mut summariser = Summariser::default();
+        let flows = flows.iter().map(|stored| {
+            let flow = stored.flow();
+            summariser.set_delay_floor(flow.id, stored.delay_floor_ns);
+            (flow.id, flow)
+        });
+        Self { flows: flows.collect(), summariser }
+    }
+
+    fn add(&mut self, py: Python<'_>, columns: &Bound<'_, PyDict>) -> PyResult<()> {
+        let (ids, rows) = read_segments(columns)?;
+        py.detach(|| {
+            let mut rest = &rows[..];
+            for run in ids.chunk_by(|a, b| a == b) {
+                let (own, others) = rest.split_at(run.len());
+                if let Some(flow) = self.flows.get(&run[0]) {
+                    self.summariser.segments(flow, own);
+                }
+                rest = others;
+            }
+        });
+        Ok(())
+    }
+
+    /// The columns of `flow_rows` for the flows that had rows.
+    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let mut summariser = std::mem::take(&mut self.summariser);
+        let mut flows: Vec<Flow> = self.flows.drain().map(|(_, flow)| flow).collect();
+        flows.sort_by_key(|flow| flow.id);
+        flows.into_iter().for_each(|flow| summariser.finish(flow));
+        flow_columns(py, &summariser.close())
+    }
+}
+
+type Joined<'py> = (Bound<'py, PyDict>, Option<i64>, f64);
+
+/// The joined `segment_rows` as flow 0, the clock offset in nanoseconds, and the skew in ppm.
+#[pyfunction]
+fn join<'py>(
+    protocol: &str,
+    sent: &Bound<'py, PyDict>,
+    received: &Bound<'py, PyDict>,
+) -> PyResult<Option<Joined<'py>>> {
+    let py = sent.py();
+    let protocol = Protocol::from_name(protocol).unwrap_or(Protocol::Tcp);
+    let ((_, sent), (_, received)) = (read_segments(sent)?, read_segments(received)?);
+    let Some(joined) = py.detach(|| pathlens_track::join(protocol, &sent, &received)) else {
+        return Ok(None);
+    };
+    let mut columns = SegmentColumns::default();
+    columns.extend(0, &joined.rows);
+    Ok(Some((columns.into_dict(py)?, joined.clock_offset_ns, joined.clock_skew_ppm)))
+}

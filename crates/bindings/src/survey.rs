@@ -1,0 +1,55 @@
+//! A quick pass over one file, to learn whether another continues it.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::FixedState;
+use pathlens_capture::{Decoder, Error, Reader, Transport};
+
+/// How many packets at each end of a file are compared with other files'.
+const SAMPLE_PACKETS: usize = 256;
+
+#[derive(Debug, Default, pyo3::IntoPyObject)]
+pub struct Survey {
+    first_ns: Option<i64>,
+    last_ns: Option<i64>,
+    /// Digests of the conversations at the start and at the end.
+    opening_conversations: Vec<u64>,
+    closing_conversations: Vec<u64>,
+    /// Digests of the first data segments, which another capture point would see too.
+    opening_segments: Vec<u64>,
+}
+
+pub fn digest(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+pub fn survey(mut reader: Reader) -> Result<Survey, Error> {
+    let (mut survey, mut decoder) = (Survey::default(), Decoder::default());
+    let mut closing = VecDeque::with_capacity(SAMPLE_PACKETS);
+    while let Some(frame) = reader.next_frame()? {
+        survey.first_ns.get_or_insert(frame.time_ns);
+        survey.last_ns = Some(frame.time_ns);
+        let Ok(packet) = decoder.decode(&frame, 0) else { continue };
+        let conversation = digest(packet.src) ^ digest(packet.dst);
+        if closing.len() == SAMPLE_PACKETS {
+            closing.pop_front();
+        } else {
+            survey.opening_conversations.push(conversation);
+        }
+        closing.push_back(conversation);
+        if let Transport::Tcp(tcp) = packet.transport
+            && packet.payload_bytes > 0
+            && survey.opening_segments.len() < SAMPLE_PACKETS
+        {
+            survey.opening_segments.push(digest((
+                conversation,
+                tcp.seq,
+                tcp.timestamps,
+                packet.ip_id,
+            )));
+        }
+    }
+    survey.closing_conversations = closing.into();
+    Ok(survey)
+}

@@ -1,0 +1,111 @@
+//! Counts, extremes and means.
+
+use pathlens_track::{Flow, MILLISECOND, Marks, Protocol, Segment, Vantage};
+
+/// The length of a loss episode where no round trip is known: a typical wide-area one.
+const DEFAULT_EPISODE_NS: i64 = 100 * MILLISECOND;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Mean {
+    sum: i128,
+    count: u64,
+}
+
+impl Mean {
+    #[inline]
+    fn add(&mut self, value: i64) {
+        self.sum += i128::from(value);
+        self.count += 1;
+    }
+
+    fn value(&self) -> Option<i64> {
+        (self.count > 0).then(|| (self.sum / i128::from(self.count)) as i64)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub start_ns: i64,
+    /// The last segment, or its ACK if that came back to the capture point.
+    pub end_ns: i64,
+    pub segments: u64,
+    pub lost: u64,
+    pub resent: u64,
+    pub spurious: u64,
+    pub reordered: u64,
+    pub ce_marked: u64,
+    /// Losses less than a round trip apart form one episode.
+    pub loss_episodes: u64,
+    pub rtt_min_ns: Option<i64>,
+    /// The lowest forward delay.
+    pub delay_floor_ns: Option<i64>,
+    rtt: Mean,
+    forward_delay: Mean,
+    latest_rtt_ns: Option<i64>,
+    latest_loss_ns: Option<i64>,
+    payload_bytes: u64,
+    /// The stretch of the stream that first transmissions cover.
+    extent: Option<(i64, i64)>,
+}
+
+impl Totals {
+    #[inline]
+    pub fn add(&mut self, flow: &Flow, row: &Segment) {
+        if self.segments == 0 {
+            (self.start_ns, self.end_ns) = (row.time_ns, row.time_ns);
+        }
+        self.segments += 1;
+        self.payload_bytes += u64::from(row.length_bytes);
+        self.start_ns = self.start_ns.min(row.time_ns);
+        self.end_ns = self.end_ns.max(row.time_ns);
+        self.resent += u64::from(row.is(Marks::RESENT));
+        self.spurious += u64::from(row.is(Marks::SPURIOUS));
+        self.reordered += u64::from(row.is(Marks::REORDERED));
+        self.ce_marked += u64::from(row.is(Marks::CE_MARKED));
+        // A resend can carry new data after the old, unless it is only inferred.
+        match &mut self.extent {
+            Some((_, end)) if row.is(Marks::RESENT) => {
+                *end = row.frame.map_or(*end, |_| row.end().max(*end))
+            }
+            Some((start, end)) => (*start, *end) = (row.offset.min(*start), row.end().max(*end)),
+            None if row.is(Marks::RESENT) => {}
+            None => self.extent = Some((row.offset, row.end())),
+        }
+        if let Some(rtt_ns) = row.rtt_ns {
+            self.rtt.add(rtt_ns);
+            self.rtt_min_ns = Some(self.rtt_min_ns.map_or(rtt_ns, |least| least.min(rtt_ns)));
+            self.latest_rtt_ns = Some(rtt_ns);
+            if matches!(flow.vantage, Some(Vantage::Sender | Vantage::Both)) {
+                self.end_ns = self.end_ns.max(row.time_ns + rtt_ns);
+            }
+        }
+        if let Some(delay_ns) = row.forward_delay_ns {
+            self.forward_delay.add(delay_ns);
+            self.delay_floor_ns =
+                Some(self.delay_floor_ns.map_or(delay_ns, |least| least.min(delay_ns)));
+        }
+        if row.is(Marks::LOST) {
+            let rtt_ns = self.latest_rtt_ns.or(flow.handshake_rtt_ns).unwrap_or(DEFAULT_EPISODE_NS);
+            self.lost += 1;
+            self.loss_episodes +=
+                u64::from(self.latest_loss_ns.is_none_or(|last_ns| row.time_ns - last_ns > rtt_ns));
+            self.latest_loss_ns = Some(row.time_ns);
+        }
+    }
+
+    /// Distinct bytes for TCP; for datagrams, the payload sent.
+    pub fn data_bytes(&self, protocol: Protocol) -> u64 {
+        match protocol {
+            Protocol::Tcp => self.extent.map_or(0, |(start, end)| (end - start) as u64),
+            _ => self.payload_bytes,
+        }
+    }
+
+    pub fn rtt_mean_ns(&self) -> Option<i64> {
+        self.rtt.value()
+    }
+
+    pub fn queue_delay_ns(&self) -> Option<i64> {
+        Some(self.forward_delay.value()? - self.delay_floor_ns?)
+    }
+}

@@ -1,0 +1,60 @@
+//! Packets that were captured twice: by a mirror port, on two interfaces, or in merged files.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+use pathlens_capture::{Packet, Tcp};
+
+use crate::MILLISECOND;
+
+/// Copies trail each other by a switch's queue, which holds few packets of one flow.
+const REMEMBERED: usize = 16;
+/// A stack never reuses an IP id this soon for the same segment; the shortest RTO is twice as long.
+pub const WINDOW_WITH_IP_ID_NS: i64 = 100 * MILLISECOND;
+/// Without an id a resend can look the same, but it needs a round trip. This is the cap when
+/// half of that is longer, or unknown.
+const WINDOW_WITHOUT_IP_ID_NS: i64 = MILLISECOND;
+
+/// The latest packets of one direction.
+#[derive(Clone, Debug, Default)]
+pub struct RecentPackets {
+    digests: [u64; REMEMBERED],
+    times_ns: [i64; REMEMBERED],
+    next: usize,
+}
+
+impl RecentPackets {
+    #[inline]
+    pub fn is_copy(&mut self, packet: &Packet, tcp: &Tcp, rtt_ns: Option<i64>) -> bool {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let (tsval, tsecr) = tcp.timestamps.unwrap_or_default();
+        let ip_id = packet.ip_id.unwrap_or(0);
+        let (sack_left, sack_right) = tcp.sacks().first().copied().unwrap_or_default();
+        let digest = FixedState::default().hash_one((
+            pair(tcp.seq, tcp.ack),
+            pair(tsval, tsecr),
+            pair(sack_left, sack_right),
+            pair(
+                u32::from(ip_id) << 16 | u32::from(tcp.window),
+                packet.payload_bytes << 8 | u32::from(tcp.flags.bits()),
+            ),
+        ));
+        if self.digests.contains(&digest) {
+            let window_ns = match (ip_id, rtt_ns) {
+                (0, Some(rtt_ns)) => WINDOW_WITHOUT_IP_ID_NS.min(rtt_ns / 2),
+                (0, None) => WINDOW_WITHOUT_IP_ID_NS,
+                _ => WINDOW_WITH_IP_ID_NS,
+            };
+            let mut recent = self.digests.iter().zip(self.times_ns);
+            if recent
+                .any(|(&seen, at_ns)| seen == digest && (packet.time_ns - at_ns).abs() <= window_ns)
+            {
+                return true;
+            }
+        }
+        self.digests[self.next] = digest;
+        self.times_ns[self.next] = packet.time_ns;
+        self.next = (self.next + 1) % REMEMBERED;
+        false
+    }
+}

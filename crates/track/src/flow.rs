@@ -1,0 +1,110 @@
+//! What is known about a flow as a whole, and where the tracker's output goes.
+
+use pathlens_capture::Endpoint;
+
+use crate::Segment;
+
+/// Flows are numbered from 0 in the order in which they first carry data.
+pub type FlowId = u32;
+
+macro_rules! named {
+    ($(#[$doc:meta])* $kind:ident { $($variant:ident $name:literal)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $kind { $($variant,)* }
+
+        impl $kind {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+named! { Protocol { Tcp "tcp" Rtp "rtp" Iperf3 "iperf3" Quic "quic" } }
+named! {
+    /// Where on the flow's path the capture was taken.
+    Vantage { Sender "sender" Receiver "receiver" Middle "middle" Both "both" }
+}
+named! {
+    /// What forward delays rest on. `Rtt` cannot leave out queues on the ACK path.
+    DelaySource { Timestamps "timestamps" Rtt "rtt" BothEnds "both-ends" }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flow {
+    pub id: FlowId,
+    pub protocol: Protocol,
+    pub src: Endpoint,
+    pub dst: Endpoint,
+    pub vantage: Option<Vantage>,
+    /// The sequence number of offset 0.
+    pub first_seq: u32,
+    /// The same for every subflow of one MPTCP connection.
+    pub mptcp_token: Option<u32>,
+    pub dscp: u8,
+    /// The payload of the largest wire segment.
+    pub mss_bytes: u16,
+    pub sack: Option<bool>,
+    pub handshake_seen: bool,
+    pub acks_seen: bool,
+    pub handshake_rtt_ns: Option<i64>,
+    /// The largest window that the receiver offered, where its scale is known.
+    pub max_window_bytes: Option<u32>,
+    pub delay_source: Option<DelaySource>,
+    pub delay_resolution_ns: Option<i64>,
+}
+
+impl Flow {
+    /// A flow of which only the identity is known.
+    pub fn new(id: FlowId, protocol: Protocol, src: Endpoint, dst: Endpoint) -> Self {
+        Self {
+            id,
+            protocol,
+            src,
+            dst,
+            vantage: None,
+            first_seq: 0,
+            mptcp_token: None,
+            dscp: 0,
+            mss_bytes: 0,
+            sack: None,
+            handshake_seen: false,
+            acks_seen: false,
+            handshake_rtt_ns: None,
+            max_window_bytes: None,
+            delay_source: None,
+            delay_resolution_ns: None,
+        }
+    }
+
+    pub fn is_at_receiver(&self) -> bool {
+        matches!(self.vantage, Some(Vantage::Receiver | Vantage::Both))
+    }
+
+    /// Whether the capture can show that a segment was lost. TCP's resends show it anywhere.
+    pub fn shows_loss(&self) -> bool {
+        self.protocol == Protocol::Tcp || self.is_at_receiver()
+    }
+
+    /// Whether the capture can show in what order and state segments arrived.
+    pub fn shows_arrivals(&self) -> bool {
+        self.acks_seen || (self.shows_loss() && self.vantage != Some(Vantage::Sender))
+    }
+}
+
+pub trait Sink {
+    /// The next rows of a flow, with what is known of the flow so far.
+    fn segments(&mut self, flow: &Flow, rows: &[Segment]);
+    /// The flow has no more rows.
+    fn finish(&mut self, flow: Flow);
+}
+
+/// Whether a packet has crossed no router: stacks start the TTL at one of these values.
+pub(crate) fn is_initial_ttl(ttl: u8) -> bool {
+    matches!(ttl, 64 | 128 | 255)
+}

@@ -1,0 +1,329 @@
+//! Round trips, forward delay, and where on the path the capture was taken.
+//!
+//! The capture point cuts the round trip in two. The downstream part runs from data to its ACK,
+//! the upstream part from an ACK to the data that echoes its timestamp. Within each, the far
+//! host's TSval separates the forward leg from the ACK's leg. The ACK's leg is replaced by its
+//! lowest value, which removes queues on the ACK path and drift between the clocks together.
+
+use std::collections::VecDeque;
+
+use pathlens_capture::Packet;
+
+use super::acks::DELAYED_ACK_NS;
+use super::ledger::Row;
+use super::stream::Handshake;
+use crate::clock::{DELAY_SWING_NS, Floor, Line, Scale, Ticker, is_after};
+use crate::flow::is_initial_ttl;
+use crate::{DelaySource, Flow, MICROSECOND, MILLISECOND, Segment, Vantage};
+
+/// TSval rates, likeliest first. Slower clocks cannot resolve queues.
+const TSVAL_RATES_HZ: [f64; 8] = [1e3, 1e6, 100.0, 250.0, 1024.0, 300.0, 200.0, 128.0];
+/// The capture is at one end if the rest of the path takes this many times longer.
+const END_RATIO: i64 = 9;
+/// With only the downstream round trip known, one shorter than this is a host's own turnaround.
+const TURNAROUND_NS: i64 = MILLISECOND;
+/// ACKs remembered until they are echoed: 4 s of a millisecond clock.
+const MAX_UNECHOED_ACKS: usize = 4096;
+/// If fewer than one sample in this many met a queue on the ACK path, TSval's step hardly matters.
+const CLEAN_ACK_PATH_SAMPLES: u64 = 20;
+
+/// What an ACK tells the sender.
+#[derive(Clone, Copy, Debug)]
+pub struct AckView {
+    pub delivered_bytes: i64,
+    pub window_end: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct PassedAck {
+    tsval: u32,
+    time_ns: i64,
+    view: Option<AckView>,
+}
+
+/// A far host's clock, and the lowest delay of the ACK's leg as measured against it.
+#[derive(Debug, Default)]
+struct Leg {
+    ticker: Ticker,
+    scale: Option<Scale>,
+    floor: Floor,
+}
+
+impl Leg {
+    /// Takes in `(capture time, TSval)` pairs from the two ends of the ACK's leg. `sign` is 1 if
+    /// the leg ends at the capture point, and -1 if it starts there.
+    fn calibrate(
+        &mut self,
+        pairs: impl Iterator<Item = (i64, u32)>,
+        sign: i64,
+        swing_ns: i64,
+    ) -> Option<Calibrated> {
+        let scale = self.ticker.scale(&TSVAL_RATES_HZ, swing_ns);
+        if self.scale != scale {
+            (self.scale, self.floor) = (scale, Floor::default());
+        }
+        let scale = scale?;
+        for (time_ns, tsval) in pairs {
+            self.floor.add(time_ns, sign * (time_ns - scale.time_ns(self.ticker.ticks(tsval))));
+        }
+        Some(Calibrated { ticker: self.ticker, scale, floor: self.floor.line(scale.tick_ns)? })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Calibrated {
+    ticker: Ticker,
+    scale: Scale,
+    floor: Line,
+}
+
+impl Calibrated {
+    /// How long after the far host stamped `tsval` it is at `time_ns`, but for the clocks' offset.
+    #[inline]
+    fn since(&self, tsval: u32, time_ns: i64) -> i64 {
+        time_ns - self.scale.time_ns(self.ticker.ticks(tsval))
+    }
+
+    /// The time that an ACK spent in queues. Less than a tick cannot be told from none.
+    #[inline]
+    fn ack_queueing_ns(&self, tsval: u32, time_ns: i64) -> i64 {
+        let (excess_ns, tick_ns) =
+            (self.since(tsval, time_ns) - self.floor.at(time_ns), self.scale.tick_ns as i64);
+        if excess_ns > tick_ns + tick_ns / 4 { excess_ns - tick_ns / 2 } else { 0 }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct DelayMeter {
+    data_ttl: u8,
+    ack_ttl: Option<u8>,
+    downstream_min_ns: Option<i64>,
+    upstream_min_ns: Option<i64>,
+    /// The latest downstream round trip that did not wait for the delayed-ACK timer.
+    downstream_ns: Option<i64>,
+    upstream_ns: Option<i64>,
+    unechoed: VecDeque<PassedAck>,
+    echoed: Option<PassedAck>,
+    senders_clock: Leg,
+    receivers_clock: Leg,
+    samples: u64,
+    samples_with_ack_queueing: u64,
+}
+
+impl DelayMeter {
+    pub fn new(data_ttl: u8) -> Self {
+        Self { data_ttl, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn on_ack(
+        &mut self,
+        packet: &Packet,
+        timestamps: Option<(u32, u32)>,
+        view: Option<AckView>,
+    ) {
+        self.ack_ttl = Some(packet.ttl);
+        let Some((tsval, _)) = timestamps else { return };
+        self.receivers_clock.ticker.read(packet.time_ns, tsval);
+        let latest = self.unechoed.back().or(self.echoed.as_ref());
+        if latest.is_none_or(|latest| is_after(tsval, latest.tsval))
+            && self.unechoed.len() < MAX_UNECHOED_ACKS
+        {
+            self.unechoed.push_back(PassedAck { tsval, time_ns: packet.time_ns, view });
+        }
+    }
+
+    /// Returns the age in microseconds of the ACK that this data is the first to echo.
+    #[inline]
+    pub fn on_data(&mut self, time_ns: i64, timestamps: Option<(u32, u32)>) -> Option<u32> {
+        let (tsval, tsecr) = timestamps?;
+        self.senders_clock.ticker.read(time_ns, tsval);
+        let mut age_ns = None;
+        while let Some(ack) = self.unechoed.pop_front_if(|ack| !is_after(ack.tsval, tsecr)) {
+            age_ns =
+                (ack.tsval == tsecr && ack.time_ns <= time_ns).then_some(time_ns - ack.time_ns);
+            self.echoed = Some(ack);
+        }
+        self.upstream_ns = Some(age_ns?);
+        self.upstream_min_ns = lowest(self.upstream_min_ns, age_ns);
+        u32::try_from(age_ns? / MICROSECOND).ok()
+    }
+
+    /// Takes a downstream round trip. Returns whether it can be trusted to hold no ACK delay.
+    #[inline]
+    pub fn on_sample(&mut self, rtt_ns: i64, answered_at_once: bool) -> bool {
+        self.downstream_min_ns = lowest(self.downstream_min_ns, Some(rtt_ns));
+        let trusted = answered_at_once
+            || self.downstream_ns.is_none_or(|last_ns| rtt_ns < last_ns + DELAYED_ACK_NS);
+        if trusted {
+            self.downstream_ns = Some(rtt_ns);
+        }
+        trusted
+    }
+
+    #[inline]
+    pub fn downstream_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
+        lowest(self.downstream_min_ns, handshake.downstream_rtt_ns)
+    }
+
+    #[inline]
+    fn upstream_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
+        lowest(self.upstream_min_ns, handshake.upstream_rtt_ns)
+    }
+
+    pub fn base_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
+        let downstream_ns = self.downstream_rtt_ns(handshake)?;
+        let at_sender = || (downstream_ns >= TURNAROUND_NS).then_some(0);
+        Some(downstream_ns + self.upstream_rtt_ns(handshake).or_else(at_sender)?)
+    }
+
+    pub fn recent_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
+        self.base_rtt_ns(handshake).max(Some(self.downstream_ns? + self.upstream_ns.unwrap_or(0)))
+    }
+
+    #[inline]
+    pub fn vantage(&self, handshake: &Handshake) -> Option<Vantage> {
+        let by_ttl = || match (is_initial_ttl(self.data_ttl), self.ack_ttl.map(is_initial_ttl)) {
+            (true, None | Some(false)) => Some(Vantage::Sender),
+            (false, Some(true)) => Some(Vantage::Receiver),
+            _ => None,
+        };
+        match (self.downstream_rtt_ns(handshake), self.upstream_rtt_ns(handshake)) {
+            (Some(down), Some(up)) if down >= END_RATIO.saturating_mul(up) => Some(Vantage::Sender),
+            (Some(down), Some(up)) if up >= END_RATIO.saturating_mul(down) => {
+                Some(Vantage::Receiver)
+            }
+            (Some(down), Some(up)) if down + up < TURNAROUND_NS => {
+                by_ttl().or(Some(if down >= up { Vantage::Sender } else { Vantage::Receiver }))
+            }
+            (Some(_), Some(_)) => Some(Vantage::Middle),
+            (Some(down), None) if down >= TURNAROUND_NS => by_ttl().or(Some(Vantage::Sender)),
+            _ => by_ttl(),
+        }
+    }
+
+    /// What the sender knew when it sent the latest data: away from it, the ACK that it echoes.
+    #[inline]
+    pub fn senders_view(&self, handshake: &Handshake, latest: Option<AckView>) -> Option<AckView> {
+        match self.vantage(handshake) {
+            Some(Vantage::Sender) => latest,
+            _ => self.echoed?.view,
+        }
+    }
+
+    pub fn shrink(&mut self) {
+        self.unechoed.shrink_to_fit();
+    }
+
+    /// Calibrates the clocks on all the rows at hand, and records what the delays rest on.
+    pub fn read<'a>(
+        &mut self,
+        rows: impl Iterator<Item = &'a Row> + Clone,
+        flow: &mut Flow,
+        handshake: &Handshake,
+    ) -> DelayReader {
+        let swing_ns = DELAY_SWING_NS.max(self.recent_rtt_ns(handshake).unwrap_or(0));
+        let uses_downstream = flow.acks_seen && flow.vantage != Some(Vantage::Receiver);
+        let uses_upstream = flow.vantage != Some(Vantage::Sender);
+        let acks = rows
+            .clone()
+            .filter_map(|row| Some((row.segment.time_ns + row.segment.rtt_ns?, row.ack_tsval?)));
+        let echoes = rows
+            .clone()
+            .filter_map(|row| Some((row.segment.time_ns - echo_age_ns(row)?, row.segment.tsval?)));
+        let downstream = if uses_downstream {
+            self.receivers_clock.calibrate(acks.clone(), 1, swing_ns)
+        } else {
+            None
+        };
+        let upstream = match (uses_upstream, flow.acks_seen) {
+            (false, _) => None,
+            (true, true) => self.senders_clock.calibrate(echoes, -1, swing_ns),
+            // With no ACKs to measure drift on, the data's own floor serves, upside down.
+            (true, false) => {
+                let arrivals =
+                    rows.filter_map(|row| Some((row.segment.time_ns, row.segment.tsval?)));
+                self.senders_clock
+                    .calibrate(arrivals, 1, swing_ns)
+                    .map(|leg| Calibrated { floor: leg.floor.negated(), ..leg })
+            }
+        };
+        if let Some(leg) = &downstream {
+            for (time_ns, tsval) in acks {
+                self.samples += 1;
+                self.samples_with_ack_queueing +=
+                    u64::from(leg.ack_queueing_ns(tsval, time_ns) > 0);
+            }
+        }
+        let is_coarse = self.samples_with_ack_queueing * CLEAN_ACK_PATH_SAMPLES > self.samples;
+        (flow.delay_source, flow.delay_resolution_ns) = match (upstream, downstream) {
+            (Some(leg), _) => (Some(DelaySource::Timestamps), Some(leg.scale.tick_ns as i64)),
+            (_, Some(leg)) if is_coarse => {
+                (Some(DelaySource::Timestamps), Some(leg.scale.tick_ns as i64))
+            }
+            (_, Some(_)) => (Some(DelaySource::Timestamps), Some(MICROSECOND)),
+            _ if uses_downstream => (Some(DelaySource::Rtt), Some(MICROSECOND)),
+            _ => (None, None),
+        };
+        DelayReader {
+            uses_downstream,
+            downstream,
+            upstream,
+            downstream_min_ns: self.downstream_rtt_ns(handshake).unwrap_or(0),
+            upstream_min_ns: if uses_upstream {
+                self.upstream_rtt_ns(handshake).unwrap_or(0)
+            } else {
+                0
+            },
+        }
+    }
+}
+
+/// Turns a row's raw readings into its round trip and forward delay.
+pub struct DelayReader {
+    uses_downstream: bool,
+    downstream: Option<Calibrated>,
+    upstream: Option<Calibrated>,
+    downstream_min_ns: i64,
+    upstream_min_ns: i64,
+}
+
+impl DelayReader {
+    #[inline]
+    pub fn segment(&self, row: &Row) -> Segment {
+        let Segment { time_ns, tsval, rtt_ns, .. } = row.segment;
+        let upstream_ns = self
+            .upstream
+            .zip(tsval)
+            .map(|(leg, tsval)| leg.since(tsval, time_ns) + leg.floor.at(time_ns));
+        let (rtt_ns, forward_delay_ns) = if self.uses_downstream {
+            let upstream_ns = upstream_ns.unwrap_or(0).max(self.upstream_min_ns);
+            let forward_ns = rtt_ns.filter(|_| !row.ack_may_be_delayed).map(|rtt_ns| {
+                let ack = self.downstream.zip(row.ack_tsval);
+                let ack_queueing_ns =
+                    ack.map_or(0, |(leg, tsval)| leg.ack_queueing_ns(tsval, time_ns + rtt_ns));
+                (rtt_ns - ack_queueing_ns).max(self.downstream_min_ns)
+            });
+            (rtt_ns.map(|ns| ns + upstream_ns), forward_ns.map(|ns| ns + upstream_ns))
+        } else {
+            // An echo that took twice the path's delay waited for the application to write.
+            let is_prompt =
+                |age_ns: &i64| *age_ns <= 2 * upstream_ns.unwrap_or(0).max(self.upstream_min_ns);
+            (echo_age_ns(row).filter(is_prompt), upstream_ns)
+        };
+        Segment { rtt_ns, forward_delay_ns, ..row.segment }
+    }
+}
+
+#[inline]
+fn echo_age_ns(row: &Row) -> Option<i64> {
+    row.echo_age_us.map(|age_us| i64::from(age_us) * MICROSECOND)
+}
+
+#[inline]
+fn lowest(a: Option<i64>, b: Option<i64>) -> Option<i64> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        _ => a.or(b),
+    }
+}

@@ -1,0 +1,214 @@
+//! A stream's undecided evidence, kept two ways: by time (rows) and by offset (spans).
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::{Rule, Segment};
+
+/// Splitting a span moves its neighbours. Deeper than this into a ledger, it is left whole.
+const MAX_SPANS_MOVED: usize = 1 << 14;
+
+pub type RowId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Seen,
+    /// Stands in for a first transmission that a hole implies.
+    Expected,
+    /// Never seen, but known to have been sent: its data came again, or its IP id is missing.
+    Missing,
+    /// A stand-in for a packet that turned up after all. It is not written out.
+    Withdrawn,
+}
+
+/// One transmission.
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    pub segment: Segment,
+    pub standing: Standing,
+    /// The TSval of the ACK that gave `segment.rtt_ns`.
+    pub ack_tsval: Option<u32>,
+    /// That ACK may have waited for the delayed-ACK timer.
+    pub ack_may_be_delayed: bool,
+    /// How long ago the ACK that this segment is the first to echo passed, in microseconds.
+    pub echo_age_us: Option<u32>,
+}
+
+/// What a packet says about when it was sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp {
+    pub time_ns: i64,
+    pub tsval: Option<u32>,
+    pub ip_id: Option<u16>,
+}
+
+/// A stretch of the stream whose bytes all have the same history; usually one segment.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub start: i64,
+    pub end: i64,
+    /// Its first transmission. A hole too wide to count out has none.
+    pub first: Option<RowId>,
+    pub acked_ns: Option<i64>,
+    /// Absent for a span that was sent once, seen, and acknowledged in turn.
+    pub trouble: Option<Box<Trouble>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Trouble {
+    /// If the span began as a hole, the packet beyond it that revealed the hole.
+    pub revealed_by: Option<Stamp>,
+    pub resends: Vec<RowId>,
+    pub dsacks: usize,
+    /// Later data was acknowledged first.
+    pub overtaken: bool,
+    /// The TSecr of the ACK that this span's arrival triggered.
+    pub echoed_tsval: Option<u32>,
+    /// Without SACK: the receiver already held it when an earlier hole was filled.
+    pub held_already: bool,
+    /// The stand-in for a resend that never came, though later holes got theirs.
+    pub skipped_resend: Option<RowId>,
+}
+
+impl Span {
+    pub fn trouble(&mut self) -> &mut Trouble {
+        self.trouble.get_or_insert_default()
+    }
+
+    #[inline]
+    pub fn resends(&self) -> &[RowId] {
+        self.trouble.as_ref().map_or(&[], |trouble| &trouble.resends)
+    }
+}
+
+/// Rows in time order. A row keeps its id while those before it are written out.
+#[derive(Debug, Default)]
+pub struct Rows {
+    rows: VecDeque<Row>,
+    first_id: RowId,
+}
+
+impl Rows {
+    #[inline]
+    pub fn push(&mut self, segment: Segment, standing: Standing) -> RowId {
+        self.rows.push_back(Row {
+            segment,
+            standing,
+            ack_tsval: None,
+            ack_may_be_delayed: false,
+            echo_age_us: None,
+        });
+        self.next_id() - 1
+    }
+
+    /// Adds a transmission that was never seen.
+    pub fn infer(
+        &mut self,
+        time_ns: i64,
+        offset: i64,
+        length_bytes: u16,
+        standing: Standing,
+        rule: Rule,
+    ) -> RowId {
+        self.push(Segment { time_ns, offset, length_bytes, rule, ..Segment::default() }, standing)
+    }
+
+    #[inline]
+    pub fn next_id(&self) -> RowId {
+        self.first_id + self.rows.len() as RowId
+    }
+
+    #[inline]
+    pub fn get(&self, id: RowId) -> Option<&Row> {
+        self.rows.get(id.checked_sub(self.first_id)? as usize)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: RowId) -> Option<&mut Row> {
+        self.rows.get_mut(id.checked_sub(self.first_id)? as usize)
+    }
+
+    pub fn standing(&self, id: Option<RowId>) -> Option<Standing> {
+        Some(self.get(id?)?.standing)
+    }
+
+    pub fn withdraw(&mut self, id: RowId) {
+        if let Some(row) = self.get_mut(id) {
+            row.standing = Standing::Withdrawn;
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Row> + Clone {
+        self.rows.iter()
+    }
+
+    pub fn discard(&mut self, count: usize) {
+        self.rows.drain(..count);
+        self.first_id += count as RowId;
+    }
+
+    pub fn shrink(&mut self) {
+        self.rows.shrink_to_fit();
+    }
+}
+
+/// Spans in stream order, without gaps.
+#[derive(Debug, Default)]
+pub struct Spans {
+    pub list: VecDeque<Span>,
+    /// How many of them the cumulative ACK has passed.
+    pub passed: usize,
+}
+
+impl Spans {
+    #[inline]
+    pub fn push(&mut self, bytes: Range<i64>, first: Option<RowId>, revealed_by: Option<Stamp>) {
+        let trouble = revealed_by.map(|_| Box::new(Trouble { revealed_by, ..Trouble::default() }));
+        self.list.push_back(Span {
+            start: bytes.start,
+            end: bytes.end,
+            first,
+            acked_ns: None,
+            trouble,
+        });
+    }
+
+    /// The indices of the spans that hold any of these bytes.
+    pub fn overlapping(&self, bytes: &Range<i64>) -> Range<usize> {
+        let first = self.list.partition_point(|span| span.end <= bytes.start);
+        first..first + self.list.range(first..).take_while(|span| span.start < bytes.end).count()
+    }
+
+    /// The indices of the spans that make up these bytes, split to fit where a resend or a late
+    /// packet has other edges than were assumed.
+    pub fn isolate(&mut self, bytes: &Range<i64>) -> Range<usize> {
+        self.split_at(bytes.start);
+        self.split_at(bytes.end);
+        self.overlapping(bytes)
+    }
+
+    fn split_at(&mut self, offset: i64) {
+        let index = self.list.partition_point(|span| span.end <= offset);
+        let moved = index.min(self.list.len() - index);
+        if let Some(span) =
+            self.list.get_mut(index).filter(|span| span.start < offset && moved <= MAX_SPANS_MOVED)
+        {
+            let upper = Span { start: offset, ..span.clone() };
+            span.end = offset;
+            self.list.insert(index + 1, upper);
+            self.passed += usize::from(index < self.passed);
+        }
+    }
+
+    #[inline]
+    pub fn pop_if(&mut self, is_ripe: impl FnOnce(&Span) -> bool) -> Option<Span> {
+        let span = self.list.pop_front_if(|span| is_ripe(span))?;
+        self.passed = self.passed.saturating_sub(1);
+        Some(span)
+    }
+}

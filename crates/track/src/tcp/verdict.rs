@@ -1,0 +1,153 @@
+//! Decides the fate of each transmission of a span, once all the evidence is in.
+
+use super::ledger::{Row, RowId, Rows, Span, Standing, Trouble};
+use crate::clock::is_after;
+use crate::{Marks, Rule};
+
+/// An ACK sooner than this share of the shortest round trip was not caused by a given copy.
+const SOONEST_ACK_SHARE: f64 = 0.9;
+
+pub struct Judge {
+    pub at_receiver: bool,
+    pub acks_seen: bool,
+    pub downstream_rtt_ns: i64,
+}
+
+impl Judge {
+    #[inline]
+    pub fn decide(&self, span: &Span, rows: &mut Rows) {
+        match &span.trouble {
+            Some(trouble) => self.decide_troubled(span, trouble, rows),
+            None => {
+                if let Some(row) = span.first.and_then(|id| rows.get_mut(id)) {
+                    self.decide_sole_copy(row, span.acked_ns.is_some());
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn decide_sole_copy(&self, row: &mut Row, acked: bool) {
+        if acked {
+            deliver(row, Rule::Acknowledged, false);
+        } else if self.at_receiver {
+            deliver(row, Rule::Arrived, false);
+        }
+    }
+
+    fn decide_troubled(&self, span: &Span, trouble: &Trouble, rows: &mut Rows) {
+        let mut copies: Vec<RowId> = Vec::with_capacity(1 + trouble.resends.len());
+        if let Some((id, first)) = span.first.and_then(|id| Some((id, rows.get_mut(id)?))) {
+            match first.standing {
+                Standing::Seen => copies.push(id),
+                Standing::Missing => first.segment.marks |= Marks::LOST,
+                Standing::Expected => self.decide_unseen(first, span),
+                Standing::Withdrawn => {}
+            }
+        }
+        copies.extend(&trouble.resends);
+        let mut arrived_before = false;
+        for (id, arrival) in copies.iter().zip(self.arrivals(span, trouble, &copies, rows)) {
+            let Some(row) = rows.get_mut(*id) else { continue };
+            match arrival {
+                Arrival::Unknown => {}
+                Arrival::No => {
+                    row.segment.marks.remove(Marks::DELIVERED | Marks::SPURIOUS);
+                    row.segment.marks |= Marks::LOST;
+                    row.segment.rule = Rule::Replaced;
+                }
+                Arrival::Yes(rule) => {
+                    let is_original = !row
+                        .segment
+                        .marks
+                        .intersects(Marks::RESENT | Marks::REORDERED | Marks::LOST);
+                    if trouble.overtaken && is_original && !self.at_receiver {
+                        row.segment.marks |= Marks::REORDERED;
+                        row.segment.rule = Rule::SackOrder;
+                    }
+                    deliver(row, rule, arrived_before);
+                    arrived_before = true;
+                }
+            }
+        }
+    }
+
+    /// A hole that nothing filled.
+    fn decide_unseen(&self, stand_in: &mut Row, span: &Span) {
+        let segment = &mut stand_in.segment;
+        (segment.marks, segment.rule) = match span.acked_ns {
+            Some(_) => (Marks::DELIVERED, Rule::CaptureDrop),
+            None if self.at_receiver && self.acks_seen => (Marks::LOST, Rule::NeverFilled),
+            None => (Marks::empty(), Rule::NeverFilled),
+        };
+    }
+
+    /// Which of the copies that passed the capture point reached the receiver.
+    fn arrivals(
+        &self,
+        span: &Span,
+        trouble: &Trouble,
+        copies: &[RowId],
+        rows: &Rows,
+    ) -> Vec<Arrival> {
+        if self.at_receiver || copies.is_empty() {
+            return vec![Arrival::Yes(Rule::Arrived); copies.len()];
+        }
+        let mut arrivals = vec![Arrival::No; copies.len()];
+        let Some(acked_ns) = span.acked_ns else {
+            arrivals[copies.len() - 1] = Arrival::Unknown;
+            return arrivals;
+        };
+        // Working back from the last copy, set aside those that cannot have caused the ACK.
+        let soonest_ns = (self.downstream_rtt_ns as f64 * SOONEST_ACK_SHARE) as i64;
+        let mut cause = copies.len() - 1;
+        let mut dsacks = trouble.dsacks;
+        while cause > 0
+            && let Some(copy) = rows.get(copies[cause]).map(|row| &row.segment)
+        {
+            let rule = if acked_ns - copy.time_ns < soonest_ns {
+                Rule::AckedTooSoon
+            } else if copy
+                .tsval
+                .zip(trouble.echoed_tsval)
+                .is_some_and(|(sent, echoed)| is_after(sent, echoed))
+            {
+                Rule::Eifel
+            } else if trouble.held_already && cause == copies.len() - 1 {
+                Rule::AckJump
+            } else {
+                break;
+            };
+            arrivals[cause] = Arrival::Yes(if dsacks > 0 { Rule::Dsack } else { rule });
+            dsacks = dsacks.saturating_sub(1);
+            cause -= 1;
+        }
+        // Each DSACK left over means that one more of the earlier copies arrived.
+        let earliest = cause.saturating_sub(dsacks);
+        arrivals[earliest] = Arrival::Yes(Rule::Acknowledged);
+        arrivals[earliest + 1..=cause].fill(Arrival::Yes(Rule::Dsack));
+        arrivals
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Arrival {
+    Yes(Rule),
+    No,
+    Unknown,
+}
+
+/// A packet that holds several spans is lost if any says so, and needless only if all do.
+#[inline]
+fn deliver(row: &mut Row, rule: Rule, needless: bool) {
+    let segment = &mut row.segment;
+    if segment.is(Marks::LOST) {
+        return;
+    }
+    let needless = needless && (segment.is(Marks::SPURIOUS) || !segment.is(Marks::DELIVERED));
+    segment.marks.set(Marks::SPURIOUS, needless);
+    segment.marks |= Marks::DELIVERED;
+    if needless || segment.rule == Rule::Undecided {
+        segment.rule = rule;
+    }
+}

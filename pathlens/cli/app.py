@@ -1,0 +1,81 @@
+"""The `pathlens` command: its subcommands, and how failures reach the user."""
+
+import importlib
+import os
+import re
+import signal
+import sys
+import warnings
+from typing import NoReturn
+
+import click
+
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
+
+#: Each is a module of this package with a Click command named `command`, in the order of `--help`.
+COMMANDS = (
+    "ingest",
+    "flows",
+)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"pathlens.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="pathlens")
+def cli() -> None:
+    """Find out from a packet capture what held a transfer back, and what would help.
+
+    \b
+    Start with:
+      pathlens analyze transfer.pcap
+
+    INPUT is a capture, tcptrace output, a folder of them, a store, or - for standard input.
+    """
+
+
+def main() -> None:
+    # Analyses work on small arrays, where BLAS threads only cost start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    warnings.simplefilter("always", PathlensWarning)
+    warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    try:
+        status = cli.main(prog_name="pathlens", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except PathlensError as error:
+        _say("error", error)
+        status = 2 if isinstance(error, UsageError) else 1
+    except (click.Abort, KeyboardInterrupt):
+        _die_of(signal.SIGINT)
+    except BrokenPipeError:
+        _die_of(signal.SIGPIPE)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _say("error", f"{place}{error.strerror}. Check the path, its permissions and free space.")
+        status = 1
+    sys.exit(status)
+
+
+def _say(kind: str, message: object) -> None:
+    line = _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(message))
+    click.echo(f"pathlens: {kind}: {line}", err=True)
+
+
+def _die_of(number: signal.Signals) -> NoReturn:
+    """Ends as the signal would have, quietly, so that a shell's loop stops too."""
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    raise SystemExit(128 + number)

@@ -1,0 +1,109 @@
+"""The arguments and options that commands share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pathlens.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from pathlens.features import Traffic
+
+Command = Callable[..., None]
+
+inputs_argument = click.argument(
+    "inputs",
+    metavar="INPUT...",
+    nargs=-1,
+    required=True,
+    type=click.Path(allow_dash=True, readable=False),
+)
+filter_option = click.option(
+    "--filter", metavar="EXPRESSION", help="Read only the packets that match, as in tcpdump."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+_SELECTION_OPTIONS = (
+    click.option(
+        "--from",
+        "from_s",
+        type=float,
+        metavar="SECONDS",
+        help="Start this long after the first packet.",
+    ),
+    click.option(
+        "--until",
+        "until_s",
+        type=float,
+        metavar="SECONDS",
+        help="Stop this long after the first packet.",
+    ),
+    click.option(
+        "--flow",
+        "flows",
+        multiple=True,
+        metavar="SELECTOR",
+        help="Only this flow id, HOST, :PORT or HOST:PORT. May be repeated.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The input and the part of it that the user asked about."""
+
+    inputs: tuple[str, ...]
+    from_s: float | None
+    until_s: float | None
+    flows: tuple[str, ...]
+    filter: str | None
+
+    @contextmanager
+    def open(self, *, totals_only: bool = False) -> Iterator[Traffic]:
+        from pathlens.features import open_traffic
+
+        with progress_bar("Reading") as progress:
+            traffic = open_traffic(
+                self.inputs,
+                from_s=self.from_s,
+                until_s=self.until_s,
+                flows=self.flows,
+                filter=self.filter,
+                totals_only=totals_only,
+                progress=progress,
+            )
+        with traffic, traffic.store.explaining_failures():
+            yield traffic
+
+
+def request_options(command: Command) -> Command:
+    """Adds INPUT, --from, --until, --flow and --filter, and passes them on as a `Request`."""
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        request = Request(**{name: values.pop(name) for name in Request.__dataclass_fields__})
+        command(request, **values)
+
+    decorated: Command = wrapper
+    for option in reversed((inputs_argument, *_SELECTION_OPTIONS, filter_option)):
+        decorated = option(decorated)
+    return decorated
+
+
+def answer(result: object, render: Callable[[], RenderableType], *, as_json: bool) -> None:
+    """Prints a result as JSON, or else what `render` makes of it."""
+    if as_json:
+        from pathlens.reports.json import document
+
+        click.echo(document(result))
+    else:
+        from pathlens.reports.terminal.console import show
+
+        show(render())

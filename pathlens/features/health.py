@@ -1,0 +1,180 @@
+"""What is wrong with the capture, as opposed to the network, and what that does to the answers."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pathlens import _core
+from pathlens.features.traffic import Traffic
+from pathlens.store import CaptureSet, Flow
+
+#: The headers of TCP with full options over IPv6 and one tunnel fit in this snap length.
+GOOD_CAPTURE = "tcpdump -i IFACE -s 160 -B 65536 -w FILE.pcap"
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    count: int
+    #: What was seen, as a phrase.
+    what: str
+    #: What it does to the answers.
+    effect: str
+    advice: str | None = None
+    #: False where pathlens has fully made up for it.
+    limits_answers: bool = True
+
+
+@dataclass(frozen=True)
+class Capture:
+    """All the input, whatever time and flows are selected. None: the input does not say."""
+
+    files: list[str]
+    start_ns: int | None
+    duration_s: float | None
+    frames: int | None
+    filtered_frames: int | None
+    tcp_packets: int | None
+    tcp_connections: int | None
+    tcp_payload_bytes: int | None
+    udp_packets: int | None
+    #: Packets that reached no flow, by reason.
+    skipped: dict[str, int]
+    health: list[Finding]
+
+
+def describe_capture(traffic: Traffic) -> Capture:
+    sets = traffic.capture_sets
+    ends_ns = [each.last_ns for each in sets if each.last_ns is not None]
+    skipped = sum((Counter(each.skipped) for each in sets), Counter[str]())
+    findings = [*_file_findings(sets), *_packet_findings(sets), *_flow_findings(traffic.flows)]
+    return Capture(
+        files=[file.path for each in sets for file in each.files],
+        start_ns=traffic.origin_ns if ends_ns else None,
+        duration_s=(max(ends_ns) - traffic.origin_ns) / 1e9 if ends_ns else None,
+        frames=_total(sets, "frames"),
+        filtered_frames=_total(sets, "filtered_frames"),
+        tcp_packets=_total(sets, "tcp_packets"),
+        tcp_connections=_total(sets, "tcp_connections"),
+        tcp_payload_bytes=_total(sets, "tcp_payload_bytes"),
+        udp_packets=_total(sets, "udp_packets"),
+        skipped=dict(skipped.most_common()),
+        health=[finding for finding in findings if finding.count],
+    )
+
+
+def _total(sets: Sequence[CaptureSet], counter: str) -> int | None:
+    known: list[int] = [count for each in sets if (count := getattr(each, counter)) is not None]
+    return sum(known) if known else None
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _file_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
+    files = [file for each in sets for file in each.files]
+    count = sum(file.damage is not None for file in files)
+    yield Finding(
+        "cut-file",
+        count,
+        f"{_counted(count, 'file')} cut off or damaged",
+        "Packets after the damage are missing, so the last segments have no known fate.",
+        "Stop tcpdump with Ctrl-C before copying its file.",
+    )
+    count = sum(file.dropped_packets or 0 for file in files)
+    yield Finding(
+        "recorded-drops",
+        count,
+        f"{_counted(count, 'packet')} dropped by the capturing program",
+        "They are not counted as loss, but resends among them go unseen.",
+        f"Capture headers only, with a larger buffer: {GOOD_CAPTURE}",
+    )
+    count = sum(each.tracker_version < _core.TRACKER_VERSION for each in sets)
+    yield Finding(
+        "older-tracker",
+        count,
+        f"{_counted(count, 'capture set')} ingested by an older release",
+        "Their fates were decided by rules that have since been improved.",
+        "Ingest the captures into this store again.",
+    )
+
+
+def _packet_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
+    count = _total(sets, "missed_segments") or 0
+    yield Finding(
+        "capture-drops",
+        count,
+        f"{_counted(count, 'segment')} acknowledged but not captured",
+        "They count as delivered. If resends were missed too, loss is undercounted.",
+        f"Capture headers only, with a larger buffer: {GOOD_CAPTURE}",
+    )
+    count = _total(sets, "cut_option_packets") or 0
+    yield Finding(
+        "short-snap-length",
+        count,
+        f"TCP options cut off in {_counted(count, 'packet')}",
+        "Without their SACK blocks and timestamps, delay samples are fewer and fates less sure.",
+        f"Keep more of each frame: {GOOD_CAPTURE}",
+    )
+    count = _total(sets, "duplicate_packets") or 0
+    yield Finding(
+        "duplicates",
+        count,
+        f"{_counted(count, 'duplicate packet')} removed",
+        "None: each packet counts once, and no copy is taken for a resend.",
+        "Mirror one direction of each port, and capture on one interface rather than `any`.",
+        limits_answers=False,
+    )
+    count = _total(sets, "misordered_packets") or 0
+    yield Finding(
+        "misordered-timestamps",
+        count,
+        f"{_counted(count, 'packet')} out of time order",
+        "They were sorted by time. A step of the clock over 100 ms distorts the delays across it.",
+        limits_answers=False,
+    )
+    count = _total(sets, "offloaded_frames") or 0
+    yield Finding(
+        "offload",
+        count,
+        f"{_counted(count, 'offloaded frame')} split",
+        "Counts are in wire segments. The segments of one frame share its timestamp.",
+        "For exact timing: ethtool -K IFACE tso off gso off gro off",
+        limits_answers=False,
+    )
+    count = (_total(sets, "hurried_segments") or 0) + (_total(sets, "evicted_connections") or 0)
+    yield Finding(
+        "over-limits",
+        count,
+        "more live flows or unacknowledged segments than the tracker holds",
+        "The oldest were written out early, so some flows are split and some fates unknown.",
+        "Select the traffic of interest with --filter.",
+    )
+
+
+def _flow_findings(flows: Sequence[Flow]) -> Iterator[Finding]:
+    count = sum(flow.handshake_seen is False for flow in flows)
+    yield Finding(
+        "no-handshake",
+        count,
+        f"no handshake for {_counted(count, 'flow')}",
+        "The window scale is unknown, so a receive-window limit cannot be seen; the MSS is inferred.",
+        "Start the capture before the transfer.",
+    )
+    count = sum(flow.acks_seen is False for flow in flows)
+    yield Finding(
+        "one-way",
+        count,
+        f"no ACKs for {_counted(count, 'flow')}",
+        "There are no round trips, and every resend is taken to repair a loss.",
+        "Capture both directions: filter with `host ADDRESS`, not `src` or `dst`.",
+    )
+    count = sum(flow.protocol == "tcp" and flow.delay_source == "rtt" for flow in flows)
+    yield Finding(
+        "rtt-only",
+        count,
+        f"no usable TCP timestamps in {_counted(count, 'flow')}",
+        "Their queueing delay comes from round trips, so it includes queues on the ACK path.",
+        "Turn timestamps on at both hosts (Linux: sysctl net.ipv4.tcp_timestamps=1).",
+    )

@@ -1,0 +1,63 @@
+"""Which part of the input a question is about."""
+
+import ipaddress
+import math
+import re
+from dataclasses import dataclass
+
+from pathlens.errors import UsageError
+from pathlens.store import Flow
+
+#: Times are kept within what 64-bit nanoseconds can add to a capture's: about 30 years.
+MAX_SECONDS = 1e9
+_ENDPOINT = re.compile(r"(?:\[(?P<bracketed>.+)\]|(?P<host>[^:]*)):(?P<port>\d{1,5})")
+
+
+@dataclass(frozen=True)
+class Selection:
+    #: Seconds from the first packet. Segments are selected by their own time, `until_s` excluded.
+    from_s: float | None = None
+    until_s: float | None = None
+    #: Each is a flow id, a host, `:PORT` or `HOST:PORT`. A flow may match any; none selects all.
+    flows: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(bound is not None and math.isnan(bound) for bound in (self.from_s, self.until_s)):
+            raise UsageError("--from and --until take seconds from the first packet.")
+        if self.until_s is not None and self.until_s <= (self.from_s or 0):
+            raise UsageError(f"--until must be later than {self.from_s or 0:g} s.")
+
+    @property
+    def has_window(self) -> bool:
+        return self.from_s is not None or self.until_s is not None
+
+    def time_condition(self, origin_ns: int) -> str:
+        """The window as SQL on a `time_ns` column."""
+        bounds = [
+            f"time_ns {operator} {origin_ns + round(1e9 * min(max(bound_s, -1), MAX_SECONDS))}"
+            for operator, bound_s in ((">=", self.from_s), ("<", self.until_s))
+            if bound_s is not None
+        ]
+        return " AND ".join(bounds) or "true"
+
+    def includes(self, flow: Flow) -> bool:
+        return not self.flows or any(_matches(selector, flow) for selector in self.flows)
+
+
+def _matches(selector: str, flow: Flow) -> bool:
+    if selector.isdecimal():
+        return flow.id == int(selector)
+    host, port = selector, None
+    if endpoint := _ENDPOINT.fullmatch(selector):
+        host, port = endpoint["bracketed"] or endpoint["host"], int(endpoint["port"])
+    return any(
+        (not host or _canonical(host) == address) and port in (None, own_port)
+        for address, own_port in ((flow.src, flow.src_port), (flow.dst, flow.dst_port))
+    )
+
+
+def _canonical(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address(host.strip("[]")))
+    except ValueError:
+        return host

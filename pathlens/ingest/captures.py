@@ -1,0 +1,93 @@
+"""Packet captures, through the native tracker."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from pathlens import _core
+from pathlens.errors import PathlensError, PathlensWarning
+from pathlens.ingest.source import ReadOptions, fingerprint, printable
+from pathlens.store import CaptureFile, CaptureSet, SetWriter
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class CaptureFiles:
+    """The files of one capture point, in time order."""
+
+    paths: Sequence[Path]
+
+    @property
+    def name(self) -> str:
+        more = f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else ""
+        return printable(self.paths[0]) + more
+
+    def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
+        names = [(printable(path.absolute()), fingerprint(path)) for path in self.paths]
+        return _track(self.paths, names, writer, options)
+
+
+@dataclass(frozen=True)
+class CaptureStream:
+    """A capture that can be read only once, such as standard input."""
+
+    name: str
+    stream: Readable
+    paths: Sequence[Path] = ()
+
+    def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
+        return _track([self.stream], [(self.name, None)], writer, options)
+
+
+def _track(
+    sources: Sequence[Path | Readable],
+    names: Sequence[tuple[str, str | None]],
+    writer: SetWriter,
+    options: ReadOptions,
+) -> CaptureSet:
+    tracking = _core.Tracking(sources, options.filter, options.keep_segments)
+    bytes_read = 0
+    while True:
+        try:
+            batch = tracking.poll()
+        except _core.CaptureError as error:
+            cause, index, _ = error.args
+            raise PathlensError(f"{names[index][0]}: {cause}") from None
+        options.advance(-bytes_read + (bytes_read := tracking.bytes_read))
+        match batch:
+            case ("segment_rows", columns):
+                writer.add_segments(columns)
+            case ("flow_rows", columns):
+                writer.add_flows(columns)
+            case (_, counts):
+                return _describe(counts, names, options)
+
+
+def _describe(
+    counts: dict[str, Any], names: Sequence[tuple[str, str | None]], options: ReadOptions
+) -> CaptureSet:
+    files = tuple(
+        CaptureFile(*name, frames=frames, dropped_packets=dropped, damage=damage)
+        for name, (frames, damage, dropped) in zip(names, counts.pop("files"), strict=True)
+    )
+    for file in files:
+        if file.damage:
+            message = f"{file.path}: {file.damage}. The {file.frames:,} frames before it were read."
+            warnings.warn(message, PathlensWarning, stacklevel=1)
+    skipped: Counter[str] = Counter()
+    for reason, packets in counts.pop("skipped"):
+        skipped[reason] += packets
+    return CaptureSet(
+        kind="capture",
+        tracker_version=_core.TRACKER_VERSION,
+        filter=options.filter,
+        files=files,
+        skipped=dict(skipped),
+        **counts,
+    )

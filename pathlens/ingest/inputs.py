@@ -1,0 +1,120 @@
+"""Tells inputs apart by their contents, and sorts them into capture sets."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pathlens import _core
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.ingest.captures import CaptureFiles, CaptureStream
+from pathlens.ingest.rotation import Survey, chain, survey
+from pathlens.ingest.source import Source, fingerprint
+from pathlens.ingest.stores import stored_sets
+from pathlens.store import is_duckdb_file
+
+#: A path, `-` for standard input, or a source that is ready to read.
+Input = str | os.PathLike[str] | Source
+Surveyor = Callable[[Sequence[Path]], Iterable[Survey]]
+
+
+@dataclass
+class Inputs:
+    captures: list[Path] = field(default_factory=list)
+    stores: list[Path] = field(default_factory=list)
+    others: list[Source] = field(default_factory=list)
+
+    def sources(self, surveyor: Surveyor = lambda paths: map(survey, paths)) -> list[Source]:
+        captures = _without_repeats(self.captures)
+        sets = chain(surveyor(captures)) if len(captures) > 1 else [[path] for path in captures]
+        stored = [source for path in self.stores for source in stored_sets(path)]
+        return [*stored, *map(CaptureFiles, sets), *self.others]
+
+
+def classify(inputs: Iterable[Input], packet_filter: str | None = None) -> Inputs:
+    found = Inputs()
+    for item in inputs:
+        if item == "-":
+            if sys.stdin.isatty():
+                raise UsageError("Standard input is a terminal. Pipe a capture in, or name a file.")
+            found.others.append(CaptureStream("standard input", sys.stdin.buffer))
+        elif not isinstance(item, str | os.PathLike):
+            found.others.append(item)
+        elif Path(item).is_dir():
+            _add_folder(Path(item), found)
+        else:
+            _add_file(Path(item), found)
+    if packet_filter is not None:
+        _check_filter(packet_filter, found)
+    return found
+
+
+def _check_filter(packet_filter: str, found: Inputs) -> None:
+    if found.stores:
+        raise UsageError(
+            f"--filter acts on packets, and {found.stores[0]} is a store. "
+            "Select with --flow, or filter the capture."
+        )
+    try:
+        _core.check_filter(packet_filter)
+    except _core.CaptureError as error:
+        raise UsageError(f"--filter: {error.args[0]}") from None
+
+
+def _add_file(path: Path, found: Inputs) -> None:
+    try:
+        if path.is_fifo() or path.is_char_device():
+            found.others.append(CaptureStream(str(path), path.open("rb")))
+        elif is_duckdb_file(path):
+            found.stores.append(path)
+        else:
+            _core.check_capture(path)
+            found.captures.append(path)
+    except OSError as error:
+        raise PathlensError(f"{path}: {error.strerror}. Check its path and permissions.") from None
+    except _core.CaptureError as error:
+        raise PathlensError(f"{path}: {error.args[0]}") from None
+
+
+def _add_folder(folder: Path, found: Inputs) -> None:
+    """A folder's stores count only if it holds nothing else: they were made from the rest."""
+    within = Inputs()
+    passed_over = []
+    for path in _files_in(folder):
+        try:
+            _add_file(path, within)
+        except PathlensError as error:
+            passed_over.append(error)
+    if within.captures or within.others:
+        found.captures += within.captures
+        found.others += within.others
+    elif within.stores:
+        found.stores += within.stores
+        return
+    else:
+        raise PathlensError(f"{folder} holds no capture, tcptrace output or store. Name another.")
+    if passed_over:
+        more = f" (and {len(passed_over) - 1:,} more)" if len(passed_over) > 1 else ""
+        warnings.warn(f"Passed over {passed_over[0]}{more}", PathlensWarning, stacklevel=1)
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not is_hidden:
+            yield path
+
+
+def _without_repeats(paths: Sequence[Path]) -> list[Path]:
+    if len(paths) < 2:
+        return list(paths)
+    first_with: dict[str, Path] = {}
+    for path in paths:
+        if (first := first_with.get(key := fingerprint(path))) is None:
+            first_with[key] = path
+        else:
+            same = "was given twice" if first == path else f"is the same file as {first}"
+            warnings.warn(f"{path} {same}, and counts once.", PathlensWarning, stacklevel=1)
+    return list(first_with.values())

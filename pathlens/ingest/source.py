@@ -1,0 +1,50 @@
+"""What every kind of input offers to ingest."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pathlens.store import CaptureSet, SetWriter
+
+#: Each packet has its own timestamp, so this much of both ends tells two captures apart.
+FINGERPRINT_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    #: A tcpdump expression.
+    filter: str | None = None
+    #: False where only the flows' totals will be asked for.
+    keep_segments: bool = True
+    #: Called with each further number of bytes read.
+    advance: Callable[[int], None] = lambda _: None
+
+
+class Source(Protocol):
+    """One capture set that is yet to be read."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def paths(self) -> Sequence[Path]:
+        """Its files in order; none if it is a stream."""
+
+    def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
+        """Writes its flows and segments, and describes it."""
+
+
+def fingerprint(path: Path) -> str:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(FINGERPRINT_BYTES)
+        file.seek(max(0, size - FINGERPRINT_BYTES))
+        digest = hashlib.blake2b(head + file.read(FINGERPRINT_BYTES), digest_size=16)
+    return f"{digest.hexdigest()}-{size}"
+
+
+def printable(path: Path) -> str:
+    """A path as text that can be stored, even if its bytes are not UTF-8."""
+    return str(path).encode(errors="backslashreplace").decode()

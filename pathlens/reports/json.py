@@ -1,0 +1,41 @@
+"""Results as JSON. A dataclass's fields are its keys, less those that exist only for plots."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+#: Raised only if a key changes its meaning. New keys may appear within a version.
+SCHEMA_VERSION = 1
+
+
+def document(result: object) -> str:
+    """A dataclass or a mapping as one JSON document."""
+    return json.dumps({"schema_version": SCHEMA_VERSION, **plain(result)}, allow_nan=False)
+
+
+def plain(value: Any) -> Any:
+    """Only dicts, lists, strings, finite numbers, booleans and None."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if is_dataclass(value):
+        items = ((name, getattr(value, name)) for name in _keys(type(value)))
+        return {name: plain(item) for name, item in items if not isinstance(item, np.ndarray)}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, np.generic):
+        return plain(value.item())
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    return str(value)
+
+
+@cache
+def _keys(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if field.metadata.get("json", True)]

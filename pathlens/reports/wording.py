@@ -1,0 +1,47 @@
+"""Numbers and names as people read them. Unknown is a dash."""
+
+import math
+import re
+
+from pathlens.features import Flow
+
+UNKNOWN = "-"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: object) -> str:
+    """Text from an input, with what could steer a terminal spelled out."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """To this many significant digits, but never rounding off whole units."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    if value == 0 or isinstance(value, int):
+        return f"{value:,.0f}"
+    decimals = digits - 1 - math.floor(math.log10(abs(value)))
+    return f"{value:,.{min(max(decimals, 0), 6)}f}"
+
+
+def percent(share: float | None, digits: int = 2) -> str:
+    return UNKNOWN if share is None else f"{number(100.0 * share, digits)}%"
+
+
+def size(byte_count: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if byte_count >= scale:
+            return f"{number(byte_count / scale)} {unit}"
+    return f"{byte_count:.0f} B"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def endpoint(host: str, port: int) -> str:
+    return harmless(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+
+
+def route(flow: Flow) -> str:
+    return f"{endpoint(flow.src, flow.src_port)} -> {endpoint(flow.dst, flow.dst_port)}"

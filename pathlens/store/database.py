@@ -1,0 +1,191 @@
+"""Opening and creating stores, and turning DuckDB's failures into advice."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+from numpy.typing import NDArray
+
+from pathlens import _core
+from pathlens.errors import PathlensError
+
+FORMAT_VERSION = 1
+#: DuckDB's buffers. With the tracker's, a process stays under 1 GB; the rest spills to disk.
+MEMORY_LIMIT = "400MB"
+#: A DuckDB file has these bytes after its first checksum.
+DUCKDB_MAGIC = (8, b"DUCK")
+
+Columns = Mapping[str, NDArray[Any]]
+Row = dict[str, Any]
+
+
+def is_duckdb_file(path: Path) -> bool:
+    offset, magic = DUCKDB_MAGIC
+    with path.open("rb") as file:
+        return file.read(offset + len(magic))[offset:] == magic
+
+
+class Store:
+    """A connection to a store. Close it, or use it in a `with` block."""
+
+    def __init__(self, path: Path | None, *, read_only: bool) -> None:
+        self.path = path
+        self._scratch = tempfile.TemporaryDirectory(prefix="pathlens-")
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "memory_limit": MEMORY_LIMIT,
+            "python_enable_replacements": False,
+            # The oldest DuckDB that users' own tools are likely to bring.
+            "storage_compatibility_version": "v1.4.0",
+        }
+        try:
+            with self.explaining_failures():
+                # An absolute path cannot be taken for one of DuckDB's special names.
+                database = path.absolute() if path else ":memory:"
+                self.connection = duckdb.connect(database, read_only=read_only, config=config)
+                self.connection.execute("SET temp_directory = ?", [self._scratch.name])
+                self.connection.execute("SET enable_progress_bar = false")
+        except BaseException:
+            self._scratch.cleanup()
+            raise
+
+    @classmethod
+    def temporary(cls) -> Self:
+        store = cls(None, read_only=False)
+        store._create_schema()
+        return store
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """An existing store, for reading."""
+        try:
+            if not is_duckdb_file(path):
+                raise PathlensError(f"{path} is not a store. Make one with `pathlens ingest`.")
+        except OSError as error:
+            raise PathlensError(f"{path}: {error.strerror}. Check the store's path.") from error
+        store = cls(path, read_only=True)
+        try:
+            store._check_format()
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    @classmethod
+    def open_for_writing(cls, path: Path) -> Self:
+        """A store to add to. It is checked before anything could change it, or else created."""
+        if path.exists():
+            cls.open(path).close()
+        else:
+            cls._create(path)
+        return cls(path, read_only=False)
+
+    @classmethod
+    def _create(cls, path: Path) -> None:
+        """Builds it under another name, so that no half-made store is ever in place."""
+        try:
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pathlens-") as folder:
+                draft = Path(folder, path.name)
+                with cls(draft, read_only=False) as store:
+                    store._create_schema()
+                if not os.path.lexists(path):
+                    draft.rename(path)
+        except OSError as error:
+            raise PathlensError(
+                f"{path} cannot be created: {error.strerror}. Choose a folder you can write to."
+            ) from error
+
+    def _create_schema(self) -> None:
+        with self.transaction():
+            for script in ("schema.sql", "views.sql"):
+                self.connection.execute(files(__package__).joinpath(script).read_text())
+            self.connection.execute("INSERT INTO pathlens VALUES (?)", [FORMAT_VERSION])
+            self.connection.execute(
+                "INSERT INTO rules SELECT unnest(?), unnest(?), unnest(?)",
+                [list(column) for column in zip(*_core.RULES, strict=True)],
+            )
+
+    def _check_format(self) -> None:
+        try:
+            version = self.value("SELECT max(format_version)::INTEGER FROM pathlens")
+        except (duckdb.ProgrammingError, duckdb.DataError):
+            version = None
+        if version is None:
+            raise PathlensError(
+                f"{self.path} is a DuckDB file but not a pathlens store. It is untouched; "
+                "name another file."
+            )
+        if version > FORMAT_VERSION:
+            raise PathlensError(
+                f"{self.path} has store format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. It is untouched; upgrade pathlens."
+            )
+
+    @contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        name = self.path or "the temporary store"
+        try:
+            yield
+        except (duckdb.OperationalError, duckdb.FatalException, duckdb.InternalError) as error:
+            cause = str(error).splitlines()[0]
+            if "lock" in cause.split() or isinstance(error, duckdb.ConnectionException):
+                advice = "is in use by another process or connection. Try again when it has ended."
+            elif "No space left" in cause or "File too large" in cause:
+                advice = "has filled its disk. What it held is intact; free space and run again."
+            elif "Permission denied" in cause or "Read-only" in cause:
+                advice = "may not be written or read. Check its permissions and its folder's."
+            else:
+                advice = f"cannot be used ({cause}). Upgrade pathlens, or ingest into a new store."
+            raise PathlensError(f"{name} {advice}") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.explaining_failures():
+            self.connection.begin()
+            try:
+                yield
+            except BaseException:
+                self.connection.rollback()
+                raise
+            self.connection.commit()
+
+    @contextmanager
+    def registered(self, columns: Columns) -> Iterator[None]:
+        """Offers NumPy columns to queries as the table `batch`."""
+        self.connection.register("batch", dict(columns))
+        try:
+            yield
+        finally:
+            self.connection.unregister("batch")
+
+    def value(self, query: str, parameters: Sequence[object] = ()) -> Any:
+        rows = self.connection.execute(query, parameters).fetchall()
+        return rows[0][0] if rows else None
+
+    def rows(self, query: str, parameters: Sequence[object] = ()) -> list[Row]:
+        result = self.connection.execute(query, parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def columns(self, query: str, parameters: Sequence[object] = ()) -> dict[str, NDArray[Any]]:
+        """A column that holds nulls is a masked array."""
+        columns: dict[str, Any] = self.connection.execute(query, parameters).fetchnumpy()
+        return columns
+
+    def close(self) -> None:
+        try:
+            with self.explaining_failures():
+                self.connection.close()
+        finally:
+            self._scratch.cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

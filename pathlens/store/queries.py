@@ -1,0 +1,85 @@
+"""Typed reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from itertools import pairwise
+
+import numpy as np
+
+from pathlens.store.database import Columns, Store
+from pathlens.store.records import CaptureFile, CaptureSet, Flow
+
+#: Segments read at a time when all of them need not be in memory: about 100 MB.
+CHUNK_SEGMENTS = 500_000
+
+#: The fields of `Flow` that are not columns of `flow_rows` as they stand.
+_DERIVED = {
+    "start_s": "coalesce((start_ns - $origin_ns) / 1e9, 0)",
+    "duration_s": "coalesce((end_ns - start_ns) / 1e9, 0)",
+    "data_bytes": "coalesce(data_bytes, 0)",
+    "rtt_min_ms": "rtt_min_ns / 1e6",
+    "rtt_mean_ms": "rtt_mean_ns / 1e6",
+    "base_rtt_ms": "least(rtt_min_ns, handshake_rtt_ns) / 1e6",
+    "queue_delay_ms": "queue_delay_ns / 1e6",
+    "delay_resolution_ms": "delay_resolution_ns / 1e6",
+    "clock_offset_ms": "clock_offset_ns / 1e6",
+    "goodput_mbps": "data_bytes * 8e3 / nullif(end_ns - start_ns, 0)",
+    "limit": "NULL",
+    "limit_shares": "MAP {}",
+    "systemic_share": "NULL",
+}
+
+
+def capture_sets(store: Store) -> dict[int, CaptureSet]:
+    files = defaultdict(list)
+    for row in store.rows("SELECT * EXCLUDE (position) FROM capture_files ORDER BY position"):
+        set_id = row.pop("set_id")
+        files[set_id].append(CaptureFile(**row))
+    skipped: defaultdict[int, dict[str, int]] = defaultdict(dict)
+    for row in store.rows("FROM skipped_packets ORDER BY packets DESC, reason"):
+        skipped[row["set_id"]][row["reason"]] = row["packets"]
+    rows = {row.pop("id"): row for row in store.rows("FROM capture_sets ORDER BY id")}
+    return {
+        set_id: CaptureSet(**row, files=tuple(files[set_id]), skipped=skipped[set_id])
+        for set_id, row in rows.items()
+    }
+
+
+def flows(store: Store, source: str, origin_ns: int) -> list[Flow]:
+    """The flows of `source`, a query shaped like `flow_rows`."""
+    columns = ", ".join(_DERIVED.get(field.name, f'"{field.name}"') for field in fields(Flow))
+    query = f"SELECT {columns} FROM ({source}) ORDER BY id"
+    rows = store.connection.execute(query, {"origin_ns": origin_ns}).fetchall()
+    return [Flow(*row) for row in rows]
+
+
+def among(column: str, ids: Sequence[int]) -> str:
+    """A condition on a column of ids. The range lets DuckDB skip whole row groups."""
+    if not ids:
+        return "false"
+    low, high = min(ids), max(ids)
+    # A long IN list would become a join, which does not keep the rows' order.
+    members = np.full(high - low + 1, b"0")
+    members[np.array(ids) - low] = b"1"
+    bit = f"get_bit('{members.tobytes().decode()}'::BIT, ({column}::BIGINT - {low})::INTEGER)"
+    return f"{column} BETWEEN {low} AND {high} AND TRY({bit}) = 1"
+
+
+def segment_chunks(store: Store, condition: str) -> Iterator[Columns]:
+    """Rows of `segment_rows`, a bounded number at a time, each flow's in order."""
+    query = f"SELECT count(*), min(time_ns), max(time_ns) FROM segment_rows WHERE {condition}"
+    ((count, first_ns, last_ns),) = store.connection.execute(query).fetchall()
+    if count > CHUNK_SEGMENTS and first_ns < last_ns:
+        edges = np.linspace(0, last_ns + 1 - first_ns, 2 * count // CHUNK_SEGMENTS + 1)[1:-1]
+        cuts = [first_ns, *(first_ns + int(edge) for edge in edges), last_ns + 1]
+        for start_ns, end_ns in pairwise(cuts):
+            during = f"time_ns >= {start_ns} AND time_ns < {end_ns}"
+            yield from segment_chunks(store, f"{condition} AND {during}")
+    elif count:
+        yield segment_columns(store, "*", condition)
+
+
+def segment_columns(store: Store, columns: str, condition: str) -> Columns:
+    """Columns of `segment_rows` in stored order, which DuckDB keeps through a plain filter."""
+    return store.columns(f"SELECT {columns} FROM segment_rows WHERE {condition}")
