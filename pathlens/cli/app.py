@@ -16,6 +16,7 @@ from pathlens.errors import PathlensError, PathlensWarning, UsageError
 COMMANDS = (
     "ingest",
     "flows",
+    "detect",
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

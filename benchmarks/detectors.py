@@ -1,0 +1,199 @@
+"""Measures the sharing tests on simulated captures, and prints the tables of docs/sharing.md.
+
+python -m benchmarks.detectors [--page docs/sharing.md] [TABLE...]
+"""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean, median
+
+import click
+
+from benchmarks.sharing_cases import Network, Setting, draw, pair
+from pathlens.detect import PUBLISHED_TESTS, Outcome, Pair, Sharing, detect
+from pathlens.features import Traffic, open_traffic
+from pathlens.replay.scenario import CLASSIC, Capture
+from testbed.tables import NO_ANSWER, percent, table, update_page
+
+#: Far from the seeds that the regressions were fitted to.
+FIRST_SEED = 1_000_000
+#: The verdict has no running form, so it is asked again for each of these lengths of capture.
+LENGTHS_S = (2, 3, 4, 5, 7, 10, 15, 20, 30, 40)
+COMPARED = ("shared", "rtt-mismatch", "partial", "disjoint", "separate-queues")
+
+CONDITIONS = {
+    "1 Mb/s, 300 ms": Setting(1, 300, duration_s=120),
+    "10 Mb/s, 50 ms": Setting(),
+    "100 Mb/s, 5 ms": Setting(100, 5, duration_s=4),
+    "100 Mb/s, 300 ms": Setting(100, 300, duration_s=40),
+    "1 Gb/s, 20 ms": Setting(1000, 20, duration_s=4),
+    "10 Gb/s, 1 ms": Setting(10_000, 1, duration_s=0.5),
+    "10 Gb/s, 20 ms": Setting(10_000, 20, duration_s=2),
+    "Wi-Fi-like jitter, mean 2 ms": Setting(jitter_ms=2),
+    "Cellular-like jitter, mean 8 ms": Setting(jitter_ms=8),
+    "RED": Setting(aqm="red"),
+    "CoDel": Setting(aqm="codel"),
+    "BBR": Setting(controls=("bbr",)),
+    "No quick ACKs": Setting(stack=CLASSIC),
+    "Twin links, flows start together": Setting(twins=True),
+    "The same, with no cross traffic": Setting(twins=True, rivals=(0, 0)),
+    "One queue on the ACK path": Setting(ack_queue=True),
+    "Private queue before the common one": Setting(extra_queue_first=True),
+    "Clock skew of 200 ppm": Setting(capture=Capture(receiver_skew_ppm=200)),
+    "Captured at the receiver": Setting(capture=Capture("receiver")),
+    "No TCP timestamps": Setting(capture=Capture(tsval_tick_ms=None)),
+}
+
+
+def opened(network: Network, folder: Path) -> Traffic:
+    return open_traffic([network.write(folder / "case.pcap")])
+
+
+def only_pair(sharing: Sharing) -> Pair:
+    return sharing.pairs[0] if sharing.pairs else Pair((0, 0), "inconclusive", "")
+
+
+def true_verdict(relation: str) -> str:
+    return {"shared": "shared", "uncongested": "inconclusive"}.get(relation, "false-shared")
+
+
+@dataclass(frozen=True)
+class Trial:
+    relation: str
+    outcome: Outcome
+
+    @property
+    def is_right(self) -> bool:
+        return self.outcome.verdict == true_verdict(self.relation)
+
+    @property
+    def is_wrong(self) -> bool:
+        return not self.is_right and self.outcome.verdict != "inconclusive"
+
+
+def verdict_over_time(traffic: Traffic, whole: Pair) -> Outcome:
+    since_s = LENGTHS_S[-1]
+    for length_s in reversed(LENGTHS_S[:-1]):
+        if only_pair(detect(traffic.between(None, length_s), tests=())).verdict != whole.verdict:
+            break
+        since_s = length_s
+    return Outcome(whole.verdict, since_s)
+
+
+def side_by_side(cases: int, folder: Path) -> str:
+    """Every test on the same 40 s captures of broadband paths."""
+    trials: dict[str, list[Trial]] = {name: [] for name in ("pathlens", *PUBLISHED_TESTS)}
+    for relation in COMPARED:
+        for seed in range(FIRST_SEED, FIRST_SEED + cases):
+            aqm = ("droptail", "droptail", "red", "codel")[seed // 2 % 4]
+            setting = Setting(10, 25 + seed * 37 % 75, LENGTHS_S[-1], aqm, twins=seed % 3 == 0)
+            with opened(pair(relation, setting, seed), folder) as traffic:
+                whole = only_pair(detect(traffic))
+                outcomes = whole.tests | {"pathlens": verdict_over_time(traffic, whole)}
+            for name, found in trials.items():
+                found.append(Trial(relation, outcomes[name]))
+    header = ["test", *COMPARED, "all: right", "all: wrong", "median time to be right"]
+    return table(header, [[name, *_accuracy(found)] for name, found in trials.items()])
+
+
+def _accuracy(trials: Sequence[Trial]) -> Iterator[str]:
+    for relation in COMPARED:
+        yield percent(fmean(each.is_right for each in trials if each.relation == relation))
+    yield percent(fmean(each.is_right for each in trials))
+    yield percent(fmean(each.is_wrong for each in trials))
+    times_s = [each.outcome.decided_at_s or 0 for each in trials if each.is_right]
+    yield f"{median(times_s):.1f} s" if times_s else NO_ANSWER
+
+
+def conditions(cases: int, folder: Path) -> str:
+    """The verdict, with its kind, under one condition at a time."""
+    relations = "shared", "partial", "disjoint", "uncongested"
+    rows = []
+    for name, setting in CONDITIONS.items():
+        cells = []
+        for relation in relations:
+            tally: Counter[str] = Counter()
+            for seed in range(FIRST_SEED, FIRST_SEED + max(1, cases // 4)):
+                with opened(pair(relation, setting, seed), folder) as traffic:
+                    tally[_grade(relation, only_pair(detect(traffic, tests=())))] += 1
+            others = [f"{n} {grade}" for grade, n in sorted(tally.items()) if grade != "right"]
+            cells.append(str(tally["right"]) + (f" ({', '.join(others)})" if others else ""))
+        rows.append([name, *cells])
+    return table(["condition", *relations], rows)
+
+
+def _grade(relation: str, found: Pair) -> str:
+    if found.verdict != true_verdict(relation):
+        return "undecided" if found.verdict == "inconclusive" else "wrong"
+    return "right" if found.kind in (None, relation) else "misnamed"
+
+
+def calibration(cases: int, folder: Path) -> str:
+    """Stated confidence against the share of right verdicts, on whole and on short captures."""
+    claims = []
+    for seed in range(FIRST_SEED, FIRST_SEED + 10 * cases):
+        relation, setting = draw(seed)
+        with opened(pair(relation, setting, seed), folder) as traffic:
+            for part in (traffic, traffic.between(None, setting.duration_s / 8)):
+                found = only_pair(detect(part, tests=()))
+                if found.confidence is not None:
+                    claims.append((found.confidence, found.verdict == true_verdict(relation)))
+    rows = []
+    for low, high in pairwise((0, 0.95, 0.99, 1)):
+        if within := [claim for claim in claims if low <= claim[0] < high]:
+            stated, right = (percent(fmean(column)) for column in zip(*within, strict=True))
+            rows.append([f"{low} to {high}", len(within), stated, right])
+    return table(["confidence", "verdicts", "mean stated", "right"], rows)
+
+
+def many_flows(cases: int, folder: Path) -> str:
+    """Concurrent flows spread evenly over several bottlenecks."""
+    rows = []
+    for flows, necks in ((100, 10), (1000, 10), (1000, 100)):
+        network = Network(Setting(flows / necks * 2, 40, duration_s=15, rivals=(0, 0)), FIRST_SEED)
+        links = [network.bottleneck() for _ in range(necks)]
+        for index in range(flows):
+            network.capture(links[index % necks])
+        path = network.write(folder / "case.pcap")
+        started_s = time.process_time()
+        with open_traffic([path]) as traffic:
+            sharing = detect(traffic)
+        seconds = time.process_time() - started_s
+        neck_of = {flow.id: flow.dst_port % necks for flow in sharing.flows}
+        tallies = [Counter(neck_of[flow] for flow in group.flows) for group in sharing.groups]
+        misplaced = sum(tally.total() - max(tally.values()) for tally in tallies)
+        rows.append(
+            [flows, necks, len(tallies), misplaced, len(sharing.undecided), f"{seconds:.1f}"]
+        )
+    header = ["flows", "bottlenecks", "groups found", "misplaced", "undecided", "CPU seconds"]
+    return table(header, rows)
+
+
+TABLES: dict[str, Callable[[int, Path], str]] = {
+    "side-by-side": side_by_side,
+    "conditions": conditions,
+    "calibration": calibration,
+    "many-flows": many_flows,
+}
+
+
+@click.command(help=__doc__)
+@click.argument("names", metavar="[TABLE]...", nargs=-1, type=click.Choice(list(TABLES)))
+@click.option("--cases", default=40, show_default=True, help="Captures for each relation.")
+@click.option("--page", type=click.Path(exists=True, path_type=Path), help="Update its tables.")
+def main(names: tuple[str, ...], cases: int, page: Path | None) -> None:
+    for name in names or TABLES:
+        with tempfile.TemporaryDirectory() as folder:
+            text = TABLES[name](cases, Path(folder))
+        print(text, end="\n\n", flush=True)
+        if page:
+            update_page(page, name, text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""From traffic to pairs, groups and a timeline."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, groupby, pairwise
+
+from pathlens.detect.curve import Curve, delay_curve
+from pathlens.detect.groups import Grouping, place_by_likeness
+from pathlens.detect.published import PUBLISHED_TESTS
+from pathlens.detect.relation import Relation, relate
+from pathlens.detect.results import Group, Overlay, Pair, Period, Sharing, Undecided
+from pathlens.detect.selection import select
+from pathlens.detect.settings import Settings
+from pathlens.detect.timeline import window_edges_s
+from pathlens.detect.verdict import judge
+from pathlens.errors import UsageError
+from pathlens.features import Traffic
+from pathlens.features.series import Floats, FlowSeries
+
+#: By the two flows' ids, the lower first.
+Relations = dict[tuple[int, int], Relation]
+
+NO_DELAYS = "too few delay samples; capture for longer, with packets in both directions"
+NO_QUEUE = "meets no standing queue"
+NO_MATCH = "too little evidence to join a group or to stand apart; capture for longer"
+
+
+def detect(
+    traffic: Traffic, settings: Settings | None = None, tests: Iterable[str] | None = None
+) -> Sharing:
+    """Decide which flows share a bottleneck.
+
+    `tests` names the published tests to report beside each verdict; the default is all of them.
+    """
+    settings = settings or Settings()
+    names = _known_tests(tests)
+    if len(traffic.flows) < 2:
+        return Sharing(tuple(traffic.flows))
+    series, left_out = select(traffic, settings)
+    curves = [curve for curve in map(delay_curve, series) if curve]
+    paired, others = curves[: settings.pairs_among], curves[settings.pairs_among :]
+    if others:
+        left_out.append(
+            f"Pairs are given for the largest {len(paired)} flows, and {len(others):,} more were"
+            " only grouped; `pathlens detect --pairs-among N` gives more."
+        )
+    edges_s = window_edges_s(paired)
+    by_id = sorted(paired, key=lambda curve: curve.flow.id)
+    relations = {(a.flow.id, b.flow.id): relate(a, b, edges_s) for a, b in combinations(by_id, 2)}
+    grouping = _group(paired, relations)
+    place_by_likeness(grouping, paired + [curve for curve in others if curve.has_queue])
+    groups = grouping.groups()
+    return Sharing(
+        flows=tuple(each.flow for each in series),
+        pairs=tuple(_pairs(series, relations, settings, names)),
+        groups=groups,
+        undecided=tuple(_undecided(series, curves, groups)),
+        timeline=tuple(_timeline(paired, relations, edges_s)),
+        left_out=tuple(left_out),
+        overlays=tuple(_overlay(curve, grouping, relations) for curve in paired),
+    )
+
+
+def _known_tests(tests: Iterable[str] | None) -> list[str]:
+    wanted = set(PUBLISHED_TESTS if tests is None else tests)
+    if unknown := sorted(wanted - PUBLISHED_TESTS.keys()):
+        raise UsageError(f"No test is called {unknown[0]!r}. Use {', '.join(PUBLISHED_TESTS)}.")
+    return [name for name in PUBLISHED_TESTS if name in wanted]
+
+
+def _pairs(
+    series: Sequence[FlowSeries], relations: Relations, settings: Settings, names: Sequence[str]
+) -> Iterator[Pair]:
+    if relations:
+        pairs = [judge(relation, settings) for relation in relations.values()]
+    else:
+        ids = _key(series[0].flow.id, series[1].flow.id)
+        pairs = [Pair(ids, "inconclusive", f"At least one of them has {NO_DELAYS}.")]
+    by_id = {each.flow.id: each for each in series}
+    paired = [by_id[flow] for flow in sorted({flow for pair in pairs for flow in pair.flows})]
+    outcomes = {name: PUBLISHED_TESTS[name](paired, settings) for name in names}
+    for pair in pairs:
+        yield replace(pair, tests=pair.tests | {name: next(outcomes[name]) for name in names})
+
+
+def _group(curves: Sequence[Curve], relations: Relations, at_s: float | None = None) -> Grouping:
+    grouping = Grouping()
+    for curve in curves:
+        earlier = {other: relations[_key(other, curve.flow.id)] for other in grouping.group_of}
+        votes = {other: each.log_odds(at_s) for other, each in earlier.items() if each.has_queue}
+        grouping.place(curve, votes)
+    return grouping
+
+
+def _undecided(
+    series: Sequence[FlowSeries], curves: Sequence[Curve], groups: Sequence[Group]
+) -> Iterator[Undecided]:
+    grouped = {flow for group in groups for flow in group.flows}
+    reasons = {curve.flow.id: NO_MATCH if curve.has_queue else NO_QUEUE for curve in curves}
+    for flow in sorted({each.flow.id for each in series} - grouped):
+        yield Undecided(flow, reasons.get(flow, NO_DELAYS))
+
+
+def _timeline(curves: Sequence[Curve], relations: Relations, edges_s: Floats) -> Iterator[Period]:
+    if not any(relation.phases for relation in relations.values()):
+        return
+
+    def groups_in(window_s: tuple[float, float]) -> tuple[Group, ...]:
+        return _group(curves, relations, sum(window_s) / 2).groups()
+
+    for groups, alike in groupby(pairwise(edges_s.tolist()), groups_in):
+        windows_s = list(alike)
+        yield Period(windows_s[0][0], windows_s[-1][1], groups)
+
+
+def _overlay(curve: Curve, grouping: Grouping, relations: Relations) -> Overlay:
+    flow = curve.flow.id
+    first = grouping.group_of[flow]
+    odds = None if first == flow else relations[_key(first, flow)].odds
+    if odds is None:
+        return Overlay(flow, curve.time_s, curve.delay_ms)
+    sign = 1 if first < flow else -1
+    lag_s, offset_ms = sign * odds.match.lag_s, sign * odds.match.offset_ms
+    return Overlay(flow, curve.time_s - lag_s, curve.delay_ms - offset_ms)
+
+
+def _key(a: int, b: int) -> tuple[int, int]:
+    return min(a, b), max(a, b)

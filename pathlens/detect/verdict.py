@@ -1,0 +1,136 @@
+"""One verdict for a pair of flows, with its evidence in a sentence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pathlens.detect.cost import false_sharing_cost, uncoupling_gain
+from pathlens.detect.curve import Curve
+from pathlens.detect.odds import DECISIVE, Odds
+from pathlens.detect.relation import Relation
+from pathlens.detect.results import Kind, Outcome, Pair, Verdict
+from pathlens.detect.same_instant import Match
+from pathlens.detect.settings import Settings
+from pathlens.detect.timeline import Phase
+
+SAME_INSTANT = "same-instant"
+NO_BOTTLENECK = "Neither flow meets a standing queue; capture while the path is under load."
+NO_OVERLAP = "They have too few delay samples at the same time; capture for longer while both send."
+RTT_ALONE = " This rests on RTTs, which include any queue on the ACK path."
+
+
+def judge(relation: Relation, settings: Settings) -> Pair:
+    a, b, odds = relation.a, relation.b, relation.odds
+    if odds is None:
+        reason = NO_OVERLAP if relation.has_queue else NO_BOTTLENECK
+        tests = {SAME_INSTANT: Outcome("inconclusive")}
+        return Pair((a.flow.id, b.flow.id), "inconclusive", reason, tests=tests)
+    if relation.phases:
+        pair = _changed(a, b, relation.phases)
+    elif 1 - odds.one_queue >= DECISIVE:
+        pair = _different_queues(a, b, odds)
+    else:
+        pair = _one_queue_or_unknown(a, b, odds, settings)
+    sources = {a.source, b.source}
+    source = "rtt" if "rtt" in sources else "timestamps" if "timestamps" in sources else a.source
+    are_apart = pair.kind in ("disjoint", "separate-queues")
+    return replace(
+        pair,
+        evidence=pair.evidence + (RTT_ALONE if source == "rtt" else ""),
+        delay_source=source,
+        rtt_ratio=_rtt_ratio(_base_rtts_ms(a, b, odds)),
+        cost=false_sharing_cost(a.flow, b.flow, pair.kind) if pair.kind else None,
+        uncoupling=uncoupling_gain(a.flow, b.flow) if are_apart else None,
+        tests={SAME_INSTANT: _outcome(odds)},
+    )
+
+
+def _outcome(odds: Odds) -> Outcome:
+    """The same-instant test's own answer, which is about queues and not about round trips."""
+    verdict: Verdict = "shared" if odds.log_odds > 0 else "false-shared"
+    found = odds.match
+    statistics: dict[str, float | None] = {
+        "instants": found.points,
+        "lag_ms": 1e3 * found.lag_s,
+        "difference_ms": found.difference_ms,
+        "shuffled_ms": found.shuffled_ms,
+        "expected_ms": found.expected_ms,
+        "p_one_queue": odds.one_queue,
+        "p_partial": odds.partial,
+        "p_disjoint": odds.disjoint,
+    }
+    return Outcome(verdict if odds.is_decisive else "inconclusive", statistics=statistics)
+
+
+def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) -> Pair:
+    ids, rtts_ms = (a.flow.id, b.flow.id), _base_rtts_ms(a, b, odds)
+    ratio = _rtt_ratio(rtts_ms)
+    found = _differences(odds.match)
+    if rtts_ms and ratio and ratio > settings.rtt_ratio:
+        queue = f"One queue ({found})" if odds.is_decisive else "They may be in one queue"
+        evidence = f"{queue}, but their base RTTs are {rtts_ms[0]:.3g} and {rtts_ms[1]:.3g} ms."
+        return Pair(ids, "false-shared", evidence, "rtt-mismatch", odds.one_queue)
+    if odds.is_decisive:
+        caveat = "" if rtts_ms else "; their RTTs are not known"
+        return Pair(ids, "shared", f"One queue: {found}{caveat}.", confidence=odds.one_queue)
+    evidence = f"{odds.match.points} instants are too few or too noisy ({found})"
+    return Pair(ids, "inconclusive", f"{evidence}; capture for longer.")
+
+
+def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
+    ids, confidence = (a.flow.id, b.flow.id), odds.confidence
+    found = _differences(odds.match)
+    if not (a.has_queue and b.has_queue):
+        queued, free = ids if a.has_queue else ids[::-1]
+        evidence = f"Flow {queued} waits in a queue that flow {free} does not meet: {found}."
+        return Pair(ids, "false-shared", evidence, _kind_when_apart(a, b), confidence)
+    if odds.partial > odds.disjoint:
+        extra = ids[odds.match.swings_ms[1] > odds.match.swings_ms[0]]
+        evidence = (
+            f"Their delays jump together, but flow {extra} passes a second queue: at the same"
+            f" instant they differ by {odds.match.difference_ms:.2g} ms, where one queue would"
+            f" leave {odds.match.expected_ms:.2g} ms."
+        )
+        return Pair(ids, "false-shared", evidence, "partial", confidence, extra)
+    kind = _kind_when_apart(a, b)
+    cause = "Separate queues for different DSCPs" if kind != "disjoint" else "No queue in common"
+    return Pair(ids, "false-shared", f"{cause}: {found}.", kind, confidence)
+
+
+def _changed(a: Curve, b: Curve, phases: Sequence[Phase]) -> Pair:
+    """They are judged by the phase in which they were most clearly apart."""
+    apart = min(phases, key=lambda phase: phase.odds.one_queue)
+    pair = _different_queues(a, b, apart.odds)
+    together = " and ".join(
+        f"from {each.from_s:.1f} to {each.until_s:.1f} s"
+        for each in phases
+        if each.odds.log_odds > 0
+    )
+    return replace(pair, evidence=f"In one queue only {together}. Otherwise: {pair.evidence}")
+
+
+def _kind_when_apart(a: Curve, b: Curve) -> Kind:
+    """Delays alone do not tell two classes on one link from two links."""
+    marks = a.flow.dscp, b.flow.dscp
+    return "separate-queues" if None not in marks and marks[0] != marks[1] else "disjoint"
+
+
+def _differences(found: Match) -> str:
+    return (
+        f"delays at the same instant differ by {found.difference_ms:.2g} ms,"
+        f" against {found.shuffled_ms:.2g} ms by chance"
+    )
+
+
+def _base_rtts_ms(a: Curve, b: Curve, odds: Odds) -> tuple[float, float] | None:
+    """In one queue, a flow that never saw it empty can borrow the other's lowest point."""
+    if not (a.flow.base_rtt_ms and b.flow.base_rtt_ms and a.floor_rtt_ms and b.floor_rtt_ms):
+        return None
+    offset_ms = odds.match.offset_ms if odds.one_queue > 1 - DECISIVE else 0
+    borrowed_ms = a.floor_rtt_ms - max(offset_ms, 0), b.floor_rtt_ms - max(-offset_ms, 0)
+    if min(borrowed_ms) <= 0:
+        return a.flow.base_rtt_ms, b.flow.base_rtt_ms
+    return min(a.flow.base_rtt_ms, borrowed_ms[0]), min(b.flow.base_rtt_ms, borrowed_ms[1])
+
+
+def _rtt_ratio(rtts_ms: tuple[float, float] | None) -> float | None:
+    return max(rtts_ms) / min(rtts_ms) if rtts_ms else None
