@@ -17,6 +17,8 @@ COMMANDS = (
     "ingest",
     "flows",
     "detect",
+    "fit",
+    "export",
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

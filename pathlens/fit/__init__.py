@@ -15,6 +15,7 @@ from pathlens.fit.models import (
     Poisson,
 )
 from pathlens.fit.options import FitOptions
+from pathlens.fit.paths import fit, fit_path
 from pathlens.fit.results import FitResult, LossFit, PathFit
 
 __all__ = [
@@ -35,6 +36,8 @@ __all__ = [
     "PathSettings",
     "Poisson",
     "Source",
+    "fit",
     "fit_losses",
+    "fit_path",
     "load_model",
 ]

@@ -17,9 +17,14 @@ from pathlens.fit.trace import LogProbabilities, Runs, Trace
 MAX_STATES = 6
 #: Burst lengths to start from, as multiples of the mean gap between losses.
 _BURST_SCALES = (0.003, 0.1, 1.0, 10.0)
+#: A state expected to have lost fewer packets than this is reported as lossless.
+_NO_LOSSES = 0.01
 
 
 class ChainFamily(Family[Model]):
+    #: False where each state loses either everything or nothing.
+    estimates_losses = True
+
     @abstractmethod
     def starts(self, trace: Trace) -> Iterator[Model]: ...
 
@@ -38,28 +43,32 @@ class ChainFamily(Family[Model]):
     def fit(self, trace: Trace, near: Model | None = None) -> Model:
         sequence, _, step = self.clock(trace)
         starts = [near] if near else self.starts(trace)
-        tables = [self._table(start, step) for start in starts]
-        table = em.maximise(sequence, tables, self.ties(len(tables[0])), rough=bool(near)).table
+        tables = [self._table(start, trace, step) for start in starts]
+        best = em.maximise(sequence, tables, self.ties(len(tables[0])), rough=bool(near))
+        table = best.table
+        if self.estimates_losses:
+            table[best.counts[:, -1] < _NO_LOSSES, -1] = 0.0
         by_loss = np.argsort(table[:, -1], kind="stable")
         return self._model(table[by_loss][:, np.append(by_loss, [-2, -1])], step)
 
     def log_probabilities(self, model: Model, trace: Trace) -> LogProbabilities:
         sequence, runs, step = self.clock(trace)
-        table = self._table(model, step)
+        table = self._table(model, trace, step)
         return runs.gather(sequence.run_log_likelihoods(em.start_shares(table), table))
 
     def plausible(
         self, model: Model, trace: Trace, draws: int, rng: np.random.Generator
     ) -> list[Model]:
         sequence, _, step = self.clock(trace)
-        table = self._table(model, step)
+        table = self._table(model, trace, step)
         tables = em.plausible_tables(sequence, table, self.ties(len(table)), draws, rng)
         return [self._model(each, step) for each in tables]
 
-    def _table(self, model: Model, step: float) -> Floats:
+    def _table(self, model: Model, trace: Trace, step: float) -> Floats:
         machine = model.process()
         assert isinstance(machine, Machine)
-        losses = machine.loss_probabilities
+        margin = em.LEAST_COUNT / trace.packets if self.estimates_losses else 0.0
+        losses = machine.loss_probabilities.clip(margin, 1 - margin)
         return np.column_stack([machine.steps(step), 1 - losses, losses])
 
     def _model(self, table: Floats, step: float) -> Model:
@@ -69,7 +78,7 @@ class ChainFamily(Family[Model]):
 
 
 class GilbertFamily(ChainFamily[Gilbert]):
-    free_parameters = 2
+    free_parameters, estimates_losses = 2, False
 
     def starts(self, trace: Trace) -> Iterator[Gilbert]:
         yield Gilbert(trace.loss_rate / 2, 0.5)
@@ -90,7 +99,7 @@ class GilbertElliottFamily(ChainFamily[GilbertElliott]):
 
 
 class FourStateFamily(ChainFamily[FourState]):
-    free_parameters = 5
+    free_parameters, estimates_losses = 5, False
 
     def starts(self, trace: Trace) -> Iterator[FourState]:
         for gap, burst, burst_loss in _burst_guesses(trace, trace.lost, trace.packets, least=2.0):

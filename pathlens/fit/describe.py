@@ -61,7 +61,7 @@ def _parameters(model: LossModel, plausible: list[LossModel]) -> dict[str, Estim
     for name, values in vars(model).items():
         draws = np.array([getattr(each, name) for each in plausible])
         for place, value in np.ndenumerate(values):
-            if value:  # An exact zero belongs to the model's shape.
+            if draws[:, *place].any():  # Otherwise the zero belongs to the model's shape.
                 label = name + "".join(f"[{index}]" for index in place)
                 estimates[label] = _estimate(float(value), draws[:, *place])
     return estimates

@@ -15,7 +15,7 @@ from pathlens.features.series import Flags, Floats, Integers
 from pathlens.fit.machine import stationary
 
 #: Keeps an event that never happened just possible, so that held-out data can be scored.
-_LEAST_COUNT = 1e-3
+LEAST_COUNT = 1e-3
 #: In log-likelihood for one round; a standard error is a difference of 0.5.
 _CONVERGED, _ROUGHLY_CONVERGED = 0.01, 0.3
 _MAX_ROUNDS = 60
@@ -118,7 +118,7 @@ def _information(sequence: LossSequence, table: Floats, directions: Floats) -> F
 
 
 def _m_step(counts: Floats, free: Flags, ties: Integers) -> Floats:
-    return _normalise(np.where(free, np.fmax(_pool(counts, ties), _LEAST_COUNT), 0.0))
+    return _normalise(np.where(free, np.fmax(_pool(counts, ties), LEAST_COUNT), 0.0))
 
 
 def _pool(counts: Floats, ties: Integers) -> Floats:

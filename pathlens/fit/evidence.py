@@ -10,7 +10,7 @@ from pathlens.fit.results import RANGE_QUANTILES, LossFit, Withheld
 from pathlens.fit.trace import Trace
 
 #: With fewer, a mean interval is not known within a factor of two.
-_LEAST_EPISODES = 10
+LEAST_EPISODES = 10
 #: Enough to know it within about 30%.
 ADVISED_EPISODES = 30
 #: Losses that go on for longer count as several episodes, or steady loss would be a single one.
@@ -29,15 +29,15 @@ NO_PACKETS = LossFit(
 
 def measure(trace: Trace, round_trip_s: float) -> LossFit:
     """The counts alone; `withheld` is set if they cannot support a model."""
-    sizes = _episode_sizes(trace.loss_times_s, round_trip_s)
+    episodes = len(_episode_sizes(trace.loss_times_s, round_trip_s))
     return LossFit(
         packets=trace.packets,
         lost_packets=len(trace.lost),
-        episodes=len(sizes),
+        episodes=episodes,
         duration_s=trace.observed_s,
         loss_rate=trace.loss_rate,
-        loss_rate_range=_rate_range(sizes, trace.packets),
-        withheld=_too_little(trace, len(sizes)),
+        loss_rate_range=rate_range(trace.loss_times_s, trace.packets, round_trip_s),
+        withheld=_too_little(trace, episodes),
     )
 
 
@@ -48,10 +48,11 @@ def _episode_sizes(times_s: Floats, round_trip_s: float) -> Floats:
     return np.bincount((begins | (np.diff(part, prepend=0) > 0)).cumsum())[1:].astype(float)
 
 
-def _rate_range(episode_sizes: Floats, packets: int) -> tuple[float, float]:
+def rate_range(loss_times_s: Floats, packets: int, round_trip_s: float) -> tuple[float, float]:
     """Poisson limits (Wilson and Hilferty's form) on as many equal events as would vary as much."""
-    weight = float(episode_sizes @ episode_sizes / episode_sizes.sum()) if len(episode_sizes) else 1
-    events = float(episode_sizes.sum()) / weight
+    sizes = _episode_sizes(loss_times_s, round_trip_s)
+    weight = float(sizes @ sizes / sizes.sum()) if len(sizes) else 1.0
+    events = len(loss_times_s) / weight
 
     def limit(count: float, quantile: float) -> float:
         cube_root = 1 - 1 / (9 * count) + NormalDist().inv_cdf(quantile) / (3 * math.sqrt(count))
@@ -64,13 +65,15 @@ def _rate_range(episode_sizes: Floats, packets: int) -> tuple[float, float]:
 
 def _too_little(trace: Trace, episodes: int) -> Withheld | None:
     if not episodes:
-        return Withheld(f"no loss to model in {trace.packets:,} packets", None)
+        return Withheld(
+            f"no loss to model in {trace.packets:,} packet{'s' * (trace.packets > 1)}", None
+        )
     if len(trace.lost) == trace.packets:
         return Withheld("every packet was lost", None)
-    if episodes >= _LEAST_EPISODES and trace.observed_s > 0:
+    if episodes >= LEAST_EPISODES and trace.observed_s > 0:
         return None
     reason = (
         f"{episodes} loss episode{'s' * (episodes > 1)} in {trace.observed_s:.3g} s, "
-        f"and a model needs {_LEAST_EPISODES}"
+        f"and a model needs {LEAST_EPISODES}"
     )
     return Withheld(reason, trace.observed_s * ADVISED_EPISODES / episodes or None)

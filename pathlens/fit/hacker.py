@@ -118,8 +118,10 @@ def _within(bursts: list[Floats]) -> WithinBursts | None:
     gaps = np.concatenate(bursts)
     if not len(gaps):
         return None
+    # Segments of one offloaded frame have one timestamp, and the gaps between them are unknown.
+    timed = (burst[burst > 0] for burst in bursts)
     passed = [
-        classical.looks_exponential(each) for each in bursts if len(each) >= _LEAST_GAPS_TO_TEST
+        classical.looks_exponential(each) for each in timed if len(each) >= _LEAST_GAPS_TO_TEST
     ]
     shares = np.mean(passed, axis=0).tolist() if passed else [None, None]
     return WithinBursts(float(np.median(gaps)), len(passed), shares[0], shares[1])

@@ -119,7 +119,8 @@ class Machine:
         state = int(rng.choice(len(self.jumps), p=self.shares))
         # A fixed sojourn has memory, so the run starts part of the way through it.
         now = -rng.random() * self.mean_sojourns[state] if self.dwell == "fixed" else 0.0
-        states, ends = [], []
+        states: list[Integers] = []
+        ends: list[Floats] = []
         while now <= span:
             batch = []
             for draw in rng.random(_FIRST_BATCH << len(states)).tolist():

@@ -1,6 +1,7 @@
 """The model file: versioned JSON, documented in docs/loss-models.md."""
 
 import json
+import math
 import os
 import sys
 from dataclasses import MISSING, asdict, dataclass, fields
@@ -27,7 +28,7 @@ class _Positive:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, int | float) and value <= 0:
+            if isinstance(value, int | float) and not 0 < value < math.inf:
                 raise UsageError(f"{name} must be above 0, not {value}")
 
 

@@ -7,6 +7,7 @@ from pathlens.errors import UsageError
 from pathlens.fit import hacker
 from pathlens.fit.chains import MAX_STATES
 from pathlens.fit.models import MODELS, Hacker
+from pathlens.fit.results import WhichLosses
 
 #: Hacker's model is always fitted beside the chosen one, but has no likelihood to be chosen by.
 CHOOSABLE = tuple(kind for kind in MODELS if kind != Hacker.kind)
@@ -16,6 +17,7 @@ CHOOSABLE = tuple(kind for kind in MODELS if kind != Hacker.kind)
 class Effort:
     most_paths: int
     most_flows_per_path: int
+    most_packets: int
     most_losses: int
     most_states: int
     #: Models drawn for the intervals.
@@ -26,6 +28,7 @@ class Effort:
 THOROUGH = Effort(
     most_paths=5,
     most_flows_per_path=128,
+    most_packets=100_000_000,
     most_losses=20_000,
     most_states=4,
     draws=400,
@@ -34,6 +37,7 @@ THOROUGH = Effort(
 QUICK = Effort(
     most_paths=2,
     most_flows_per_path=32,
+    most_packets=10_000_000,
     most_losses=2_000,
     most_states=2,
     draws=100,
@@ -43,6 +47,10 @@ QUICK = Effort(
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
+    #: `systemic` leaves out what full queues and policers dropped.
+    losses: WhichLosses = "systemic"
+    #: Take all flows for one path, whatever their hosts and round trips.
+    pool: bool = False
     #: Take this kind of model, whatever the comparison says.
     model: str | None = None
     #: The MMPP's states; by default BIC decides.
@@ -55,6 +63,8 @@ class FitOptions:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if self.losses not in ("systemic", "all"):
+            raise UsageError(f"the losses must be systemic or all, not {self.losses!r}")
         if self.model is not None and self.model not in CHOOSABLE:
             raise UsageError(f"the model must be one of {', '.join(CHOOSABLE)}")
         if self.states is not None and not 2 <= self.states <= MAX_STATES:

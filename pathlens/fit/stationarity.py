@@ -26,7 +26,8 @@ def lone_stretch(entrants: list[Entrant], trace: Trace) -> slice | None:
         return None
     if any(each.recurs and each.bic < simplest.bic - DECISIVE_BIC for each in entrants):
         return None
-    quiet, *_, heavy = np.clip(simplest.model.loss_probabilities, None, 1 - 1e-9)
+    margin = 0.5 / trace.packets
+    quiet, *_, heavy = np.clip(simplest.model.loss_probabilities, margin, 1 - margin)
     # The stretch over which the heavy state explains the most that the quiet one does not.
     per_loss, per_delivery = np.log(heavy / quiet), np.log((1 - heavy) / (1 - quiet))
     through = (per_loss + per_delivery * trace.gaps_packets[:-1]).cumsum()

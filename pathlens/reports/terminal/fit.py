@@ -1,0 +1,139 @@
+"""Loss models for the terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from pathlens.fit import FitResult, LossFit, PathFit
+from pathlens.fit.classical import BdsTest
+from pathlens.fit.hacker import HackerAnalysis
+from pathlens.fit.results import Estimate
+from pathlens.reports.terminal.console import labelled, table
+from pathlens.reports.wording import UNKNOWN, counted, harmless, number, percent
+
+Row = tuple[str, RenderableType]
+
+
+def render(result: FitResult) -> RenderableType:
+    if not result.paths:
+        return "No flow carries data, so there is no loss to model."
+    parts = [part for path in result.paths for part in ("", *_path(path))][1:]
+    if result.paths_left_out:
+        parts += [
+            "",
+            f"{counted(result.paths_left_out, 'smaller path')} left out; ask with --flow.",
+        ]
+    return Group(*parts)
+
+
+def headline(fit: LossFit) -> str:
+    """The model in one line, or why there is none."""
+    if fit.withheld:
+        capture_s = fit.withheld.capture_s
+        advice = f". Capture about {_time(capture_s, 2)}" if capture_s else ""
+        return f"Withheld: {fit.withheld.reason}{advice}"
+    if fit.burst_length_s and fit.burst_interval_s:
+        length, interval = _time(fit.burst_length_s.value, 2), _time(fit.burst_interval_s.value, 2)
+        return f"{fit.title}, a burst of {length} every {interval}"
+    return f"{fit.title}, {fit.process} loss of {percent(fit.loss_rate)}"
+
+
+def _path(path: PathFit) -> Iterator[RenderableType]:
+    route = harmless(f"{path.src} -> {path.dst}")
+    extent = f"{counted(len(path.flows), 'flow')}, {counted(path.packets, 'packet')}"
+    yield Text.assemble((route, "bold"), f"   {extent} in {_time(path.duration_s)}")
+    yield labelled(*_summary(path), *(("Warning", Text(each, "yellow")) for each in path.warnings))
+    if path.model:
+        yield from ("", _parameters(path), "", _candidates(path))
+    if path.model and path.hacker:
+        yield from (
+            "",
+            Text("Hacker's analysis (measured)", "bold"),
+            labelled(*_hacker(path.hacker)),
+        )
+
+
+def _summary(fit: LossFit) -> Iterator[Row]:
+    if fit.loss_rate_range:
+        low, high = map(percent, fit.loss_rate_range)
+        which = "systemic" if fit.losses == "systemic" else "of any cause"
+        counts = f"{fit.lost_packets:,} {which}, in {counted(fit.episodes, 'episode')}"
+        yield "Loss", f"{percent(fit.loss_rate)} ({low} to {high}): {counts}"
+    yield "Model", headline(fit) + " (inferred)" * bool(fit.model)
+    if fit.burst_length_s and fit.burst_interval_s and (share := fit.burst_loss_probability):
+        losing = f"{percent(share.value)} ({percent(share.low)} to {percent(share.high)})"
+        length, interval = _time_range(fit.burst_length_s), _time_range(fit.burst_interval_s)
+        yield "Bursts", f"{length} long, {interval} apart, losing {losing}"
+    if goodness := fit.goodness:
+        verdict = "Consistent with the losses" if goodness.acceptable else "Only an approximation"
+        test = f"time-rescaled KS distance {goodness.ks_distance:.3f}, {_p(goodness.p_value)}"
+        yield "Fit", f"{verdict}: {test}"
+
+
+def _parameters(fit: LossFit) -> RenderableType:
+    rows = table("Parameter", ">Estimate", ">90% from", ">to")
+    for name, estimate in fit.parameters.items():
+        rows.add_row(name, *(f"{value:.3g}" for value in vars(estimate).values()))
+    return rows
+
+
+def _candidates(fit: LossFit) -> RenderableType:
+    rows = table("", "Model", ">Parameters", ">BIC, over the best", ">Held out, under the best")
+    scored = [
+        (each, each.bic, each.held_out_log_likelihood)
+        for each in fit.candidates
+        if each.bic is not None and each.held_out_log_likelihood is not None
+    ]
+    best_bic, best_held_out = min(row[1] for row in scored), max(row[2] for row in scored)
+    for each, bic, held_out in scored:
+        scores = f"{bic - best_bic:,.1f}", f"{best_held_out - held_out:,.1f}"
+        mark, style = ("*", "bold") if each.chosen else ("", "")
+        rows.add_row(mark, each.title, number(each.free_parameters), *scores, style=style)
+    return rows
+
+
+def _hacker(analysis: HackerAnalysis) -> Iterator[Row]:
+    bursts = f"{counted(analysis.bursts, 'burst')} of {number(analysis.losses_per_burst, 2)} losses"
+    yield "Split", f"At {_time(analysis.split_s)}: {bursts} on average"
+    if between := analysis.between:
+        normal = {True: "passes as normal", False: "not normal", None: "too few to test"}
+        spread = f"{_time(between.mean_s)}, deviation {_time(between.sd_s)}"
+        yield "Between", f"{spread}; {normal[between.looks_normal]}"
+    if within := analysis.within:
+        tests = "no burst is large enough to test"
+        if within.tested_bursts:
+            tests = (
+                f"of {counted(within.tested_bursts, 'burst')}, "
+                f"{percent(within.exponential_by_anderson_darling)} pass as exponential by "
+                f"Anderson-Darling, {percent(within.exponential_by_kolmogorov_smirnov)} by KS"
+            )
+        yield "Within", f"Median {_time(within.median_gap_s)}; {tests}"
+    between_bds = between.bds if between else None
+    yield (
+        "BDS",
+        f"Independence of all gaps {_bds(analysis.bds)}; between bursts {_bds(between_bds)}",
+    )
+    if model := analysis.model:
+        burst = f"{_time(model.burst_s)} losing {percent(model.burst_loss_probability)}"
+        gaps = f"{_time(min(model.gaps_s))} to {_time(max(model.gaps_s))}"
+        yield "Chain", f"{burst}, then one of {len(model.gaps_s)} quiet states of {gaps}"
+
+
+def _bds(test: BdsTest | None) -> str:
+    return _p(test.p_value) if test else UNKNOWN
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {number(value, 2)}"
+
+
+def _time(seconds: float, digits: int = 3) -> str:
+    for unit, scale, least in (("h", 3600, 7200), ("min", 60, 600), ("s", 1, 1)):
+        if seconds >= least:
+            return f"{number(seconds / scale, digits)} {unit}"
+    return f"{number(seconds * 1e3, digits)} ms"
+
+
+def _time_range(estimate: Estimate) -> str:
+    return f"{_time(estimate.value)} ({_time(estimate.low, 2)} to {_time(estimate.high, 2)})"
