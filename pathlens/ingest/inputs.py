@@ -5,18 +5,22 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from io import BufferedReader
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from pathlens import _core
 from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.ingest import tcptrace
 from pathlens.ingest.captures import CaptureFiles, CaptureStream
+from pathlens.ingest.packets import Packets
 from pathlens.ingest.rotation import Survey, chain, survey
 from pathlens.ingest.source import Source, fingerprint
 from pathlens.ingest.stores import stored_sets
 from pathlens.store import is_duckdb_file
 
-#: A path, `-` for standard input, or a source that is ready to read.
-Input = str | os.PathLike[str] | Source
+#: A path, `-` for standard input, packets from scapy or dpkt, or a source that is ready to read.
+Input = str | os.PathLike[str] | Iterable[Any] | Source
 Surveyor = Callable[[Sequence[Path]], Iterable[Survey]]
 
 
@@ -24,13 +28,15 @@ Surveyor = Callable[[Sequence[Path]], Iterable[Survey]]
 class Inputs:
     captures: list[Path] = field(default_factory=list)
     stores: list[Path] = field(default_factory=list)
+    tcptrace: list[Path] = field(default_factory=list)
     others: list[Source] = field(default_factory=list)
 
     def sources(self, surveyor: Surveyor = lambda paths: map(survey, paths)) -> list[Source]:
         captures = _without_repeats(self.captures)
         sets = chain(surveyor(captures)) if len(captures) > 1 else [[path] for path in captures]
+        texts = tcptrace.output_sets(self.tcptrace)
         stored = [source for path in self.stores for source in stored_sets(path)]
-        return [*stored, *map(CaptureFiles, sets), *self.others]
+        return [*stored, *map(CaptureFiles, sets), *texts, *self.others]
 
 
 def classify(inputs: Iterable[Input], packet_filter: str | None = None) -> Inputs:
@@ -39,9 +45,9 @@ def classify(inputs: Iterable[Input], packet_filter: str | None = None) -> Input
         if item == "-":
             if sys.stdin.isatty():
                 raise UsageError("Standard input is a terminal. Pipe a capture in, or name a file.")
-            found.others.append(CaptureStream("standard input", sys.stdin.buffer))
+            found.others.append(_piped("standard input", sys.stdin.buffer))
         elif not isinstance(item, str | os.PathLike):
-            found.others.append(item)
+            found.others.append(Packets(item) if isinstance(item, Iterable) else item)
         elif Path(item).is_dir():
             _add_folder(Path(item), found)
         else:
@@ -49,6 +55,12 @@ def classify(inputs: Iterable[Input], packet_filter: str | None = None) -> Input
     if packet_filter is not None:
         _check_filter(packet_filter, found)
     return found
+
+
+def _piped(name: str, stream: BinaryIO) -> Source:
+    buffered = stream if isinstance(stream, BufferedReader) else BufferedReader(stream)  # type: ignore[type-var]
+    is_text = tcptrace.starts_as_text(buffered.peek())
+    return tcptrace.OutputStream(name, buffered) if is_text else CaptureStream(name, buffered)
 
 
 def _check_filter(packet_filter: str, found: Inputs) -> None:
@@ -66,7 +78,7 @@ def _check_filter(packet_filter: str, found: Inputs) -> None:
 def _add_file(path: Path, found: Inputs) -> None:
     try:
         if path.is_fifo() or path.is_char_device():
-            found.others.append(CaptureStream(str(path), path.open("rb")))
+            found.others.append(_piped(str(path), path.open("rb")))
         elif is_duckdb_file(path):
             found.stores.append(path)
         else:
@@ -75,11 +87,17 @@ def _add_file(path: Path, found: Inputs) -> None:
     except OSError as error:
         raise PathlensError(f"{path}: {error.strerror}. Check its path and permissions.") from None
     except _core.CaptureError as error:
-        raise PathlensError(f"{path}: {error.args[0]}") from None
+        cause, _, is_other_format = error.args
+        if not (is_other_format and tcptrace.is_output(path)):
+            raise PathlensError(f"{path}: {cause}") from None
+        found.tcptrace.append(path)
 
 
 def _add_folder(folder: Path, found: Inputs) -> None:
-    """A folder's stores count only if it holds nothing else: they were made from the rest."""
+    """A folder's captures come first, then its tcptrace output, then its stores.
+
+    Only the first kind that it holds counts, because the later kinds were made from the earlier.
+    """
     within = Inputs()
     passed_over = []
     for path in _files_in(folder):
@@ -90,6 +108,8 @@ def _add_folder(folder: Path, found: Inputs) -> None:
     if within.captures or within.others:
         found.captures += within.captures
         found.others += within.others
+    elif within.tcptrace:
+        found.tcptrace += within.tcptrace
     elif within.stores:
         found.stores += within.stores
         return

@@ -23,7 +23,9 @@ def ingest(
 ) -> list[Ingested]:
     """Adds the inputs to the store at `path`. A new store that got no set is not left behind."""
     found = classify(inputs, filter)
-    if path.exists() and any(path.samefile(each) for each in found.captures + found.stores):
+    if path.exists() and any(
+        path.samefile(each) for each in found.captures + found.stores + found.tcptrace
+    ):
         raise UsageError(f"{path} is an input and would be overwritten. Name another store.")
     sources = found.sources()
     is_new = not path.exists()
@@ -49,7 +51,7 @@ def open_store(
     With `totals_only`, segments are kept only if two capture points may have to be joined.
     """
     found = classify(inputs, filter)
-    if len(found.stores) == 1 and not found.captures and not found.others:
+    if len(found.stores) == 1 and not (found.captures or found.tcptrace or found.others):
         return Store.open(found.stores[0])
     sources = found.sources()
     options = _options(sources, filter, progress, keep_segments=not totals_only or len(sources) > 1)
