@@ -47,7 +47,8 @@ def describe_capture(traffic: Traffic) -> Capture:
     sets = traffic.capture_sets
     ends_ns = [each.last_ns for each in sets if each.last_ns is not None]
     skipped = sum((Counter(each.skipped) for each in sets), Counter[str]())
-    findings = [*_file_findings(sets), *_packet_findings(sets), *_flow_findings(traffic.flows)]
+    findings = [*_file_findings(sets), *_packet_findings(sets)]
+    findings += _flow_findings(traffic.flows, all(each.kind == "tcptrace" for each in sets))
     return Capture(
         files=[file.path for each in sets for file in each.files],
         start_ns=traffic.origin_ns if ends_ns else None,
@@ -153,7 +154,16 @@ def _packet_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     )
 
 
-def _flow_findings(flows: Sequence[Flow]) -> Iterator[Finding]:
+def _flow_findings(flows: Sequence[Flow], from_tcptrace: bool) -> Iterator[Finding]:
+    count = sum(flow.is_outline for flow in flows)
+    yield Finding(
+        "tcptrace-outline",
+        count,
+        f"only tcptrace's totals or RTT samples for {_counted(count, 'flow')}",
+        "Loss and reordering are unknown, so nothing can be fitted or replayed. Resends and round "
+        "trips are tcptrace's, which takes few samples during loss.",
+        "Give the capture, or the time-sequence graphs of `tcptrace -nS`.",
+    )
     count = sum(flow.handshake_seen is False for flow in flows)
     yield Finding(
         "no-handshake",
@@ -176,5 +186,7 @@ def _flow_findings(flows: Sequence[Flow]) -> Iterator[Finding]:
         count,
         f"no usable TCP timestamps in {_counted(count, 'flow')}",
         "Their queueing delay comes from round trips, so it includes queues on the ACK path.",
-        "Turn timestamps on at both hosts (Linux: sysctl net.ipv4.tcp_timestamps=1).",
+        "Give the capture: tcptrace's output leaves timestamps out."
+        if from_tcptrace
+        else "Turn timestamps on at both hosts (Linux: sysctl net.ipv4.tcp_timestamps=1).",
     )

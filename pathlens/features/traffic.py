@@ -1,9 +1,9 @@
 """The selected flows of a store: what every later stage takes as its input."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from pathlens import _core
 from pathlens.errors import UsageError
@@ -15,6 +15,12 @@ from pathlens.store import CaptureSet, Columns, Flow, Store, queries
 
 #: What a window leaves as the whole flow has it. The rest is summarised again.
 _WHOLE_FLOW_COLUMNS = "id, src, dst, dscp, clock_offset_ns, clock_skew_ppm"
+#: An outline's rows are RTT samples, so counting them says nothing of its segments.
+_UNCOUNTED: dict[str, Any] = dict.fromkeys(
+    field.name
+    for field in fields(Flow)
+    if field.name.endswith(("_segments", "_retransmissions", "_episodes", "_mbps"))
+)
 
 
 class Traffic:
@@ -90,7 +96,9 @@ class Traffic:
         source = f"""SELECT * FROM (SELECT * EXCLUDE (src, dst, dscp) FROM batch)
             JOIN (SELECT {_WHOLE_FLOW_COLUMNS} FROM flows) USING (id)"""
         with self.store.registered(summaries):
-            return queries.flows(self.store, source, self.origin_ns)
+            narrowed = queries.flows(self.store, source, self.origin_ns)
+        outlines = {flow.id for flow in flows if flow.is_outline}
+        return [replace(it, **_UNCOUNTED) if it.id in outlines else it for it in narrowed]
 
     def close(self) -> None:
         self.store.close()

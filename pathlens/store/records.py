@@ -61,6 +61,11 @@ class Flow:
     #: The share of its losses that neither a full queue nor a policer caused.
     systemic_share: float | None
 
+    @property
+    def is_outline(self) -> bool:
+        """Known from tcptrace's totals or RTT samples, which show no segment's fate."""
+        return self.protocol == "tcp" and self.lost_segments is None
+
 
 @dataclass(frozen=True)
 class CaptureFile:

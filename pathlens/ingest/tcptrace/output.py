@@ -50,6 +50,11 @@ class Output:
             self.damage[path] = "cut off before the end of its graph"
 
     def _add_summary(self, summary: Summary, path: Path) -> None:
+        if summary.frames is None and not summary.totals:
+            raise PathlensError(
+                f"{path}: tcptrace printed no results here. Run `tcptrace -nlr` again, "
+                "or give the capture itself."
+            )
         if summary.is_cut:
             self.damage[path] = f"cut off after connection {summary.connections:,}"
         self.summaries.append(summary)

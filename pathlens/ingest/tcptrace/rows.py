@@ -123,8 +123,8 @@ def _delays(totals: Totals) -> Row:
         return {"vantage": vantage, "rtt_min_ns": round(whole_ms * MILLISECOND_NS)}
     row: Row = {"rtt_min_ns": round(ahead_ms * MILLISECOND_NS)}
     row["vantage"] = None if totals.reverse_rtt_min_ms is None else "sender"
-    if totals.rtt_mean_ms is not None:
+    if totals.rtt_mean_ms is not None and totals.rtt_mean_ms >= ahead_ms:
         row["rtt_mean_ns"] = round(totals.rtt_mean_ms * MILLISECOND_NS)
-        row["queue_delay_ns"] = max(row["rtt_mean_ns"] - row["rtt_min_ns"], 0)
+        row["queue_delay_ns"] = row["rtt_mean_ns"] - row["rtt_min_ns"]
         row["delay_source"] = "rtt"
     return row

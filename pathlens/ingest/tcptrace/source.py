@@ -120,6 +120,8 @@ def _write(output: Output, writer: SetWriter, options: ReadOptions) -> dict[str,
         writer.add_flows(rows.as_columns(flows, first_id))
     counts = {name: tracked.get(name) for name in GRAPH_COUNTS} | _summary_counts(output)
     spans = [(row["start_ns"], row["end_ns"]) for row in flows]
+    if not (output.graphs or output.rtt_graphs):
+        spans += [(each.first_ns, each.last_ns) for it in output.summaries for each in it.totals]
     times_ns = [counts["first_ns"], counts["last_ns"], *(at for span in spans for at in span)]
     known_ns = [at for at in times_ns if at is not None]
     content = repr((tracked.get("digest"), flows, counts)).encode(errors="replace")

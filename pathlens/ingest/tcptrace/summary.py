@@ -12,10 +12,11 @@ from pathlens.ingest.tcptrace.text import FormatError, Lines
 from pathlens.ingest.tcptrace.xplot import MAX_TIME_NS
 
 TABLE_HEADER = re.compile(r"""conn_#["']?\s*?([^\w"']+?)\s*["']?host_a""", re.IGNORECASE)
+BANNER = re.compile(r"args? remaining, starting with|Ostermann's tcptrace")
 PACKETS_SEEN = re.compile(r"(\d{1,12}) packets seen, (\d{1,12}) TCP packets traced")
 CONNECTION = re.compile(r"TCP connection \d+:")
 BRIEF_ROW = re.compile(r"\d+: \S+ - \S+ \([a-z]+2[a-z]+\) ")
-_CELL = re.compile(r"([A-Za-z][^:]{0,40}): +(\S+)(?: (?:bytes|pkts|times|secs|ms|Bps)\b)?")
+_CELL = re.compile(r"([A-Za-z][^:]{0,40}): +(\S+)(?: (?:bytes|pkts|segs|times|secs|ms|Bps)\b)?")
 _GROUPED = re.compile(r"\d{1,3}(?:[ ,.'\xa0\u202f]\d{3})+")
 _NUMBER = re.compile(r"\d{1,15}(?:\.\d{1,20})?")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -62,7 +63,7 @@ class Summary:
 
 def is_landmark(line: str) -> bool:
     """Whether only a summary would have this line."""
-    return any(mark.search(line) for mark in (PACKETS_SEEN, TABLE_HEADER, CONNECTION))
+    return any(mark.search(line) for mark in (BANNER, PACKETS_SEEN, TABLE_HEADER, CONNECTION))
 
 
 def read_summary(lines: Lines) -> Summary:
