@@ -1,9 +1,9 @@
 """The selected flows of a store: what every later stage takes as its input."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from pathlens import _core
 from pathlens.errors import UsageError
@@ -15,12 +15,6 @@ from pathlens.store import CaptureSet, Columns, Flow, Store, queries
 
 #: What a window leaves as the whole flow has it. The rest is summarised again.
 _WHOLE_FLOW_COLUMNS = "id, src, dst, dscp, clock_offset_ns, clock_skew_ppm"
-#: An outline's rows are RTT samples, so counting them says nothing of its segments.
-_UNCOUNTED: dict[str, Any] = dict.fromkeys(
-    field.name
-    for field in fields(Flow)
-    if field.name.endswith(("_segments", "_retransmissions", "_episodes", "_mbps"))
-)
 
 
 class Traffic:
@@ -97,8 +91,8 @@ class Traffic:
             JOIN (SELECT {_WHOLE_FLOW_COLUMNS} FROM flows) USING (id)"""
         with self.store.registered(summaries):
             narrowed = queries.flows(self.store, source, self.origin_ns)
-        outlines = {flow.id for flow in flows if flow.is_outline}
-        return [replace(it, **_UNCOUNTED) if it.id in outlines else it for it in narrowed]
+        outlines = {flow.id: flow for flow in flows if flow.is_outline}
+        return [outlines[it.id].with_delays_of(it) if it.id in outlines else it for it in narrowed]
 
     def close(self) -> None:
         self.store.close()

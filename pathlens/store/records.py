@@ -1,6 +1,6 @@
 """Stored rows as typed values."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Protocol = Literal["tcp", "rtp", "iperf3", "quic"]
@@ -65,6 +65,12 @@ class Flow:
     def is_outline(self) -> bool:
         """Known from tcptrace's totals or RTT samples, which show no segment's fate."""
         return self.protocol == "tcp" and self.lost_segments is None
+
+    def with_delays_of(self, part: "Flow") -> "Flow":
+        """An outline during part of its time: RTT samples can be selected, but totals cannot."""
+        timed = ("start_s", "duration_s", "rtt_min_ms", "rtt_mean_ms", "queue_delay_ms")
+        narrowed = replace(self, **{name: getattr(part, name) for name in timed})
+        return replace(narrowed, data_segments=None, retransmitted_segments=None, goodput_mbps=None)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Output:
                 "or give the capture itself."
             )
         if summary.is_cut:
-            self.damage[path] = f"cut off after connection {summary.connections:,}"
+            self.damage[path] = f"cut off after connection {len(summary.totals) // 2:,}"
         self.summaries.append(summary)
 
 

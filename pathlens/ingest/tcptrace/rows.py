@@ -8,7 +8,7 @@ import numpy as np
 from pathlens import _core
 from pathlens.ingest.tcptrace.endpoints import Direction
 from pathlens.ingest.tcptrace.round_trips import RoundTrips
-from pathlens.ingest.tcptrace.summary import Totals
+from pathlens.ingest.tcptrace.totals import Totals
 from pathlens.store import Columns, Row
 
 MILLISECOND_NS = 1_000_000

@@ -26,7 +26,7 @@ from pathlens.ingest.tcptrace.endpoints import Direction
 from pathlens.ingest.tcptrace.output import Output, read_output
 from pathlens.ingest.tcptrace.rebuild import Addresses
 from pathlens.ingest.tcptrace.round_trips import RoundTrips
-from pathlens.ingest.tcptrace.summary import Totals
+from pathlens.ingest.tcptrace.totals import Totals
 from pathlens.store import CaptureFile, CaptureSet, Row, SetWriter
 
 #: A direction that sends no data still has these RTT samples: its SYN and its FIN.
@@ -98,8 +98,8 @@ def _caveats(output: Output, name: str) -> Iterator[str]:
     for path, damage in output.damage.items():
         yield f"{path}: {damage}. What came before was read."
     has_flows = output.graphs or output.rtt_graphs or any(it.totals for it in output.summaries)
-    if not has_flows and any(it.brief_connections for it in output.summaries):
-        yield f"{name} lists connections without their bytes. For flows, run `tcptrace -nlr -S`."
+    if not has_flows and any(it.tcp_packets for it in output.summaries):
+        yield f"{name} has no totals for its connections. For flows, run `tcptrace -nlr -S`."
     plots = [*output.graphs, *output.rtt_graphs]
     if len({frozenset(plot.direction) for plot in plots if plot.is_relative}) > 1:
         yield (
