@@ -1,11 +1,7 @@
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, final
-
-from numpy.typing import NDArray
-
-from os import PathLike
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray

@@ -169,7 +169,7 @@ def _flow_findings(flows: Sequence[Flow], from_tcptrace: bool) -> Iterator[Findi
         "no-handshake",
         count,
         f"no handshake for {_counted(count, 'flow')}",
-        "The window scale is unknown, so a receive-window limit cannot be seen; the MSS is inferred.",
+        "The MSS is inferred, and without the window scale a receive-window limit cannot be seen.",
         "Start the capture before the transfer.",
     )
     count = sum(flow.acks_seen is False for flow in flows)

@@ -27,10 +27,12 @@ WITH open AS (
         CASE protocol WHEN 'tcp' THEN data_bytes ELSE data_segments END AS extent
     FROM flows
     WHERE first_seq IS NOT NULL AND protocol != 'quic' AND vantage IS DISTINCT FROM 'both'
+), random AS (
+    FROM open WHERE protocol = 'tcp' AND first_seq > 1
 ), pairs AS (
     SELECT a, b FROM open a JOIN open b USING (protocol, src, src_port, dst, dst_port)
-    UNION SELECT a, b FROM open a JOIN open b USING (protocol, first_seq, dst_port) WHERE a.first_seq > 1
-    UNION SELECT a, b FROM open a JOIN open b USING (protocol, first_seq, src_port) WHERE a.first_seq > 1
+    UNION SELECT a, b FROM random a JOIN random b USING (protocol, first_seq, dst_port)
+    UNION SELECT a, b FROM random a JOIN random b USING (protocol, first_seq, src_port)
 ), shifted AS (
     SELECT a, b, (b.first_seq::BIGINT - a.first_seq + a.modulus * 3 // 2) % a.modulus
         - a.modulus // 2 AS shift

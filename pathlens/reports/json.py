@@ -25,7 +25,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if is_dataclass(value):
-        items = ((name, getattr(value, name)) for name in _keys(type(value)))
+        kind: Any = type(value)
+        items = ((name, getattr(value, name)) for name in _keys(kind))
         return {name: plain(item) for name, item in items if not isinstance(item, np.ndarray)}
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}

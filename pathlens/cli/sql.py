@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import click
+
+from pathlens.cli.options import answer, json_option
+from pathlens.cli.tables import check_output, csv_option, deliver_table, table_file_option
+
+#: A table for reading, not for piping: more rows than this go better as CSV.
+SHOWN_ROWS = 1000
+
+
+@click.command("sql")
+@click.argument("store", type=click.Path(path_type=Path, readable=False))
+@click.argument("query")
+@click.option("--write", is_flag=True, help="Let the query change the store.")
+@json_option
+@csv_option
+@table_file_option
+def command(
+    store: Path, query: str, write: bool, as_json: bool, as_csv: bool, output: Path | None
+) -> None:
+    """Query a store with DuckDB's SQL.
+
+    Its views are flows, segments, delays, losses, reorderings and throughput.
+
+    \b
+    Examples:
+      pathlens sql transfer.duckdb "SELECT dst_port, lost_segments FROM flows"
+      pathlens sql transfer.duckdb "FROM delays WHERE flow_id = 1" -o delays.parquet
+    """
+    from pathlens.reports.terminal.console import table
+    from pathlens.reports.wording import UNKNOWN, harmless
+    from pathlens.store import Store
+    from pathlens.store.user_queries import explaining_mistakes, run_query
+
+    if as_csv and (as_json or output):
+        raise click.UsageError("--csv goes with neither --json nor -o.")
+    check_output(output, [store])
+    opened = Store.open_for_writing(store) if write and store.exists() else Store.open(store)
+    with opened, opened.explaining_failures(), explaining_mistakes():
+        relation = run_query(opened, query, write=write)
+        if as_csv or output:
+            deliver_table(relation, output)
+            return
+        names = relation.columns
+        rows = (relation if as_json else relation.limit(SHOWN_ROWS + 1)).fetchall()
+    shown = table(*(harmless(name).lstrip(">") for name in names))
+    for row in rows[: 0 if as_json else SHOWN_ROWS]:
+        shown.add_row(*(UNKNOWN if cell is None else harmless(cell) for cell in row))
+    if len(rows) > SHOWN_ROWS:
+        shown.caption = f"The first {SHOWN_ROWS:,} rows. --csv prints them all."
+    answer({"columns": names, "rows": rows}, lambda: shown, as_json=as_json)

@@ -1,0 +1,108 @@
+"""The table of flows, their events and reordering, and the capture's health."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+
+from pathlens.features import Capture, Flow
+from pathlens.features.events import Event
+from pathlens.features.listing import FlowListing
+from pathlens.features.reordering import Reordering
+from pathlens.reports.terminal.console import labelled, table
+from pathlens.reports.wording import UNKNOWN, counted, endpoint, harmless, number, percent, size
+
+
+def render(listing: FlowListing, most: int) -> RenderableType:
+    """Shows the `most` largest flows."""
+    shown = sorted(listing.flows, key=lambda flow: -flow.data_bytes)[:most]
+    parts: list[RenderableType] = [_flows(shown) if shown else "No flow carries data."]
+    if left_out := len(listing.flows) - len(shown):
+        parts.append(f"... and {counted(left_out, 'smaller flow')}. --top N shows more.")
+    if listing.events is not None:
+        parts += ["", _events(listing.events) if listing.events else "No loss or reordering."]
+    if listing.reordering is not None:
+        parts += ["", *_reordering(listing.reordering)]
+    return Group(*parts, "", labelled(*_capture(listing.capture)))
+
+
+def _flows(flows: Sequence[Flow]) -> RenderableType:
+    result = table(
+        ">id", "from\nto", "seen at", ">data\nMb/s", ">lost\nshare", ">resent\nneedless",
+        ">reord.", ">RTT ms\nqueue", "limit",
+    )  # fmt: skip
+    for flow in flows:
+        lost, segments = flow.lost_segments, flow.data_segments
+        kind = "MPTCP" if flow.mptcp_token is not None else flow.protocol.upper()
+        result.add_row(
+            str(flow.id),
+            f"{endpoint(flow.src, flow.src_port)}\n{endpoint(flow.dst, flow.dst_port)}",
+            f"{flow.vantage or UNKNOWN}\n{'' if kind == 'TCP' else kind}",
+            f"{size(flow.data_bytes)}\n{number(flow.goodput_mbps)}",
+            f"{number(lost)}\n{percent(lost / segments) if lost and segments else ''}",
+            f"{number(flow.retransmitted_segments)}\n{number(flow.spurious_retransmissions)}",
+            number(flow.reordered_segments),
+            f"{_ms(flow.rtt_min_ms)}\n{_ms(flow.queue_delay_ms, '+')}",
+            (flow.limit or UNKNOWN).replace("-", "-\n").removesuffix("\n"),
+        )
+    return result
+
+
+def _ms(value: float | None, sign: str = "") -> str:
+    return UNKNOWN if value is None else f"{value:{sign}.{1 if value >= 1 else 2}f}"
+
+
+def _events(events: Sequence[Event]) -> RenderableType:
+    """Plain lines: there can be millions, and a table lays out every cell."""
+    line = "{:>5} {:>12}  {:<17} {:>9} {:>9} {:>12}  {}".format
+    rows = (
+        line(
+            it.flow,
+            f"{it.time_s:.6f}",
+            it.event,
+            it.frame or UNKNOWN,
+            it.resent_in_frame or UNKNOWN,
+            it.stream_offset,
+            it.rule,
+        )
+        for it in events
+    )
+    return "\n".join(
+        [line("flow", "time s", "event", "frame", "resent in", "offset", "rule"), *rows]
+    )
+
+
+def _reordering(measures: Sequence[Reordering]) -> Iterator[RenderableType]:
+    if not measures:
+        yield "No segment was reordered."
+        return
+    result = table(">flow", ">reordered", ">extent", ">max", ">late ms", ">max", "basis")
+    for it in measures:
+        result.add_row(
+            str(it.flow),
+            percent(it.ratio),
+            number(it.extent_median, 1),
+            number(it.extent_max),
+            _ms(it.late_time_median_ms),
+            _ms(it.late_time_max_ms),
+            it.basis,
+        )
+    yield result
+    for it in measures:
+        if spraying := it.spraying:
+            yield (
+                f"Flow {it.flow} is sprayed over paths {_ms(spraying.delay_gap_ms)} ms apart: "
+                f"{percent(spraying.slow_share)} of its segments take the slower, and "
+                f"{percent(spraying.switch_share)} switch path."
+            )
+
+
+def _capture(capture: Capture) -> Iterator[tuple[str, str]]:
+    frames = f"{number(capture.frames)} frames in {number(capture.duration_s)} s"
+    connections = counted(capture.tcp_connections or 0, "TCP connection")
+    filtered = f"; {capture.filtered_frames:,} filtered out" if capture.filtered_frames else ""
+    yield "Capture", f"{frames}, {connections}{filtered}"
+    skips = (f"{packets:,} {harmless(reason)}" for reason, packets in capture.skipped.items())
+    yield "Skipped", "; ".join(skips) or "nothing"
+    for index, finding in enumerate(capture.health):
+        effect = f". {finding.effect} {finding.advice or ''}" if finding.limits_answers else ""
+        yield "" if index else "Health", finding.what + effect
