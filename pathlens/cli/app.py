@@ -19,6 +19,7 @@ COMMANDS = (
     "detect",
     "fit",
     "export",
+    "whatif",
     "sql",
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")

@@ -1,8 +1,12 @@
 """What to simulate. These types mirror `crates/sim/src/scenario.rs` field for field."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
+
+import numpy as np
+
+from pathlens.features.series import Floats
 
 Aqm = Literal["droptail", "red", "codel"]
 
@@ -41,6 +45,36 @@ class LossChain:
         enter = leave * loss_rate / (1 - loss_rate)
         steps = [[1 - enter, enter], [leave, 1 - leave]]
         return cls("packet", steps, [0.0, 1.0], [1 - loss_rate, loss_rate])
+
+    @property
+    def loss_rate(self) -> float:
+        """The share lost, given that `initial` holds the long-run shares of the states."""
+        return float(np.dot(self.initial, self.drop_probabilities))
+
+    @property
+    def changes_per_s(self) -> float:
+        return float(np.dot(self.initial, self._exits())) if self.clock == "time" else 0.0
+
+    def episode_rate(self, packets_per_s: float) -> float:
+        """Losses per packet, counting at most one for each visit to a state that is soon left."""
+        exits = self._exits() / (packets_per_s if self.clock == "time" else 1)
+        drops = np.asarray(self.drop_probabilities)
+        is_burst = drops > self.loss_rate
+        return float(np.dot(self.initial, np.where(is_burst, np.minimum(drops, exits), drops)))
+
+    def scaled(self, scale: float, keep_share: bool) -> Self:
+        """The chain for packets that each stand for `scale`, losing as often in time or as much."""
+        if scale == 1 or keep_share:
+            return self
+        if self.clock == "packet":
+            return self.independent(min(1.0, self.episode_rate(1.0) * scale))
+        return replace(
+            self, drop_probabilities=[1 - (1 - p) ** scale for p in self.drop_probabilities]
+        )
+
+    def _exits(self) -> Floats:
+        transitions = np.asarray(self.transitions, dtype=float)
+        return np.asarray(transitions.sum(axis=1) - transitions.diagonal())
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 //! PERT (Bhandarkar et al., SIGCOMM 2007): Reno that emulates an AQM from its own RTT samples.
 //!
 //! `pert` emulates gentle RED; options `min_threshold_ms`, `max_threshold_ms`, `max_probability`.
-//! `pert-pi` emulates a PI controller; options `target_ms`, and Theorem 2's `gain` and `zero_per_s`.
+//! `pert-pi` emulates a PI controller; options `target_ms`, and the round trip R and the window
+//! RC/N for which Theorem 2 sets its gains, `design_rtt_ms` and `design_window`.
 //! Both take `decrease`, the share of the window given up in an early response.
 
 use super::reno::Reno;
@@ -15,9 +16,9 @@ use crate::validate::require;
 /// The weight of history in the smoothed RTT.
 const ALPHA: f64 = 0.99;
 
-/// Turns the queueing delay at each sample into the probability of a response to an ACK.
+/// Turns the smoothed and the latest queueing delay into the probability of a response to an ACK.
 trait Emulation {
-    fn probability(&mut self, queue_s: f64, window: &Window, ack: &Ack) -> f64;
+    fn probability(&mut self, now: Nanos, queue_s: f64, latest_s: f64) -> f64;
 }
 
 struct Pert<E> {
@@ -56,7 +57,8 @@ impl<E: Emulation> Controller for Pert<E> {
             let (smoothed_s, min_s) = self.rtt_s.get_or_insert((sample_s, sample_s));
             *smoothed_s = self.alpha * *smoothed_s + (1.0 - self.alpha) * sample_s;
             *min_s = min_s.min(sample_s);
-            self.probability = self.emulation.probability(*smoothed_s - *min_s, window, ack);
+            self.probability =
+                self.emulation.probability(ack.now, *smoothed_s - *min_s, sample_s - *min_s);
         }
         let may_respond =
             ack.growth > 0 && ack.phase == Phase::Open && ack.unacked > self.quiet_until;
@@ -89,7 +91,7 @@ pub fn build_red(setup: &mut Setup) -> Built {
 }
 
 impl Emulation for Red {
-    fn probability(&mut self, queue_s: f64, _window: &Window, _ack: &Ack) -> f64 {
+    fn probability(&mut self, _now: Nanos, queue_s: f64, _latest_s: f64) -> f64 {
         if queue_s < self.high_s {
             self.max_probability * (queue_s - self.low_s) / (self.high_s - self.low_s)
         } else {
@@ -101,32 +103,33 @@ impl Emulation for Red {
 /// The controller K(1 + s/m)/s, discretised by the bilinear transform.
 struct Pi {
     target_s: f64,
-    /// K and m. Where one is not given it comes from Theorem 2, with the flow's own rate as C/N.
-    gain: Option<f64>,
-    zero_per_s: Option<f64>,
+    /// K and m.
+    gain: f64,
+    zero_per_s: f64,
     probability: f64,
     last: Option<(Nanos, f64)>,
 }
 
 pub fn build_pi(setup: &mut Setup) -> Built {
     let target_s = setup.option("target_ms", 3.0)? / 1e3;
-    let mut optional =
-        |name| setup.option(name, f64::INFINITY).map(|value| value.is_finite().then_some(value));
-    let (gain, zero_per_s) = (optional("gain")?, optional("zero_per_s")?);
+    let rtt_s = setup.option("design_rtt_ms", 60.0)? / 1e3;
+    let window = setup.option("design_window", 20.0)?;
+    // With W = RC/N, Theorem 2 reads m = 2/(RW) and K = m·√(1 + R²m²)·4/(RW²).
+    let zero_per_s = 2.0 / (rtt_s * window);
+    let gain = zero_per_s * (rtt_s * zero_per_s).hypot(1.0) * 4.0 / (rtt_s * window * window);
     build(setup, Pi { target_s, gain, zero_per_s, probability: 0.0, last: None })
 }
 
 impl Emulation for Pi {
-    fn probability(&mut self, queue_s: f64, window: &Window, ack: &Ack) -> f64 {
-        // With W = RC/N, Theorem 2 reads m = 2/(RW) and K = m·√(1 + R²m²)·4/(RW²).
-        let (rtt_s, cwnd) = (time::to_s(ack.smoothed_rtt), window.cwnd * window.scale);
-        let zero = self.zero_per_s.unwrap_or(2.0 / (rtt_s * cwnd));
-        let gain = (self.gain)
-            .unwrap_or_else(|| zero * (rtt_s * zero).hypot(1.0) * 4.0 / (rtt_s * cwnd * cwnd));
+    fn probability(&mut self, now: Nanos, queue_s: f64, latest_s: f64) -> f64 {
         let error_s = queue_s - self.target_s;
-        if let Some((then, last_error_s)) = self.last.replace((ack.now, error_s)) {
-            let integral = time::to_s(ack.now - then) * (error_s + last_error_s) / 2.0;
-            let change = gain * ((error_s - last_error_s) / zero + integral);
+        if let Some((then, last_error_s)) = self.last.replace((now, error_s)) {
+            // Against wind-up, which the paper leaves open: the average remembers slow start long
+            // after its queue has gone, and an error of minus 3 ms takes minutes to undo that.
+            let is_stale = error_s > self.target_s && latest_s < self.target_s;
+            let mean_error_s = if is_stale { 0.0 } else { (error_s + last_error_s) / 2.0 };
+            let integral = time::to_s(now - then) * mean_error_s;
+            let change = self.gain * ((error_s - last_error_s) / self.zero_per_s + integral);
             self.probability = (self.probability + change).clamp(0.0, 1.0);
         }
         self.probability

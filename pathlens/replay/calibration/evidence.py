@@ -1,0 +1,60 @@
+"""The part of a capture that calibration reads: all of a small transfer, excerpts of a huge one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pathlens.features import Flow, FlowSeries, Traffic
+from pathlens.features.series import Flags, Floats
+from pathlens.replay.scenario import Policer
+
+#: Segments are read from this many of the largest flows, and about this many in all.
+MAX_FLOWS = 32
+MAX_SEGMENTS = 600_000
+#: A larger transfer is read at its start and in further excerpts, up to this many in all.
+EXCERPTS = 4
+#: A loss is put down to a cause that is at least this probable.
+LIKELY = 0.5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    #: For each stretch of time, the flows that sent in it.
+    excerpts: list[list[FlowSeries]]
+    #: For each flow's id, when it sent the segments that congestion dropped.
+    drops_s: dict[int, Floats]
+    policer: Policer | None
+
+    @property
+    def series(self) -> list[FlowSeries]:
+        return [series for excerpt in self.excerpts for series in excerpt]
+
+    def congestion_losses(self) -> list[tuple[FlowSeries, Flags]]:
+        return [(s, s.lost & np.isin(s.time_s, self.drops_s[s.flow.id])) for s in self.series]
+
+
+def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
+    largest = sorted(flows, key=lambda flow: -flow.data_bytes)[:MAX_FLOWS]
+    drops_s = {s.flow.id: s.time_s[s.lost] for s in traffic.series_of(largest)}
+    segments = sum(flow.data_segments or 0 for flow in largest)
+    parts = [traffic]
+    if segments > MAX_SEGMENTS:
+        start_s = min(flow.start_s for flow in largest)
+        end_s = max(flow.start_s + flow.duration_s for flow in largest)
+        length_s = (end_s - start_s) * MAX_SEGMENTS / segments / EXCERPTS
+        starts_s = _excerpt_starts(start_s, end_s, length_s, np.concatenate([*drops_s.values()]))
+        parts = [traffic.between(at_s, at_s + length_s) for at_s in starts_s]
+    excerpts = [[s for s in part.series_of(largest) if len(s.time_s)] for part in parts]
+    return Evidence([excerpt for excerpt in excerpts if excerpt], drops_s, None)
+
+
+def _excerpt_starts(start_s: float, end_s: float, length_s: float, drops_s: Floats) -> list[float]:
+    """Evenly spread, each moved to centre on the nearest overflow: that is where a buffer shows."""
+    starts_s = [start_s]
+    for centre_s in np.linspace(start_s, end_s, 2 * EXCERPTS + 1)[3::2].tolist():
+        fresh_s = drops_s[np.abs(drops_s[:, None] - length_s / 2 - starts_s).min(axis=1) > length_s]
+        if len(fresh_s):
+            centre_s = float(fresh_s[np.abs(fresh_s - centre_s).argmin()])
+        starts_s.append(centre_s - length_s / 2)
+    return starts_s

@@ -1,0 +1,125 @@
+"""What calibration found, how it knows, and what the capture cannot reveal."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+
+from pathlens.fit import LossModel
+from pathlens.replay.calibration.assumptions import Assumptions
+from pathlens.replay.calibration.capacity import Capacity
+from pathlens.replay.calibration.selection import Reading
+from pathlens.replay.path import PathModel
+
+T = TypeVar("T")
+#: `assumed` is a usual value where the capture is silent; `given` came from the user.
+Source = Literal["measured", "inferred", "assumed", "given"]
+
+#: A choice that is less probable than this counts as assumed.
+SURE = 0.8
+
+
+@dataclass(frozen=True)
+class Finding(Generic[T]):
+    value: T
+    source: Source
+    #: Holds 90% of the plausible paths; None for a name, or where they all agree.
+    range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The calibrated path. A limit whose value is None was not in force."""
+
+    capacity_mbps: Finding[float]
+    base_rtt_ms: Finding[float]
+    buffer_packets: Finding[int]
+    aqm: Finding[str]
+    loss_rate: Finding[float]
+    loss_model: Finding[str | None]
+    policer_mbps: Finding[float | None]
+    competing_flows: Finding[int]
+    background_mbps: Finding[float]
+    cc: Finding[str]
+    #: `rack` as in Linux, or `sack` as in ns-3 and older stacks.
+    loss_recovery: Finding[str]
+    window_bytes: Finding[int | None]
+    app_mbps: Finding[float | None]
+    #: What the capture cannot reveal, and what was done about it.
+    unknowns: list[str]
+
+
+def describe(
+    path: PathModel,
+    members: Sequence[PathModel],
+    given: Assumptions,
+    capacity: Capacity,
+    weights: Mapping[Reading, float],
+    loss: LossModel,
+) -> Findings:
+    def number(value: T, name: str, override: object, source: Source = "inferred") -> Finding[T]:
+        low, high = np.quantile(
+            [getattr(member, name) for member in members], [0.05, 0.95]
+        ).tolist()
+        return Finding(value, _source(override, source), (low, high) if low < high else None)
+
+    def by_vote(holds: Callable[[Reading], bool]) -> Source:
+        return "inferred" if sum(p for r, p in weights.items() if holds(r)) >= SURE else "assumed"
+
+    queue_source = by_vote(lambda reading: not reading.queue.is_lower_bound)
+    aqm_source = by_vote(
+        lambda r: (
+            r.queue.aqm == path.aqm and (r.queue.aqm, r.queue.is_lower_bound) != ("droptail", True)
+        )
+    )
+    windows = [stream.window_bytes for stream in path.streams if stream.window_bytes]
+    app_mbps = sum(stream.app_mbps or 0.0 for stream in path.streams)
+    capacity_source: Source = "assumed" if capacity.spread is None else "inferred"
+    findings = Findings(
+        capacity_mbps=number(
+            path.capacity_mbps, "capacity_mbps", given.capacity_mbps, capacity_source
+        ),
+        base_rtt_ms=Finding(path.base_rtt_ms, _source(given.base_rtt_ms, "measured")),
+        buffer_packets=number(
+            path.buffer_packets, "buffer_packets", given.buffer_packets, queue_source
+        ),
+        aqm=Finding(path.aqm, _source(given.aqm, aqm_source)),
+        loss_rate=number(path.systemic_loss_rate, "systemic_loss_rate", given.loss),
+        loss_model=Finding(loss.title if path.loss else None, _source(given.loss)),
+        policer_mbps=Finding(path.policer.rate_mbps if path.policer else None, "inferred"),
+        competing_flows=number(path.competing_flows, "competing_flows", given.competing_flows),
+        background_mbps=number(path.background_mbps, "background_mbps", given.background_mbps),
+        cc=Finding(path.cc, _source(given.cc, by_vote(lambda reading: reading.cc == path.cc))),
+        loss_recovery=Finding(path.stack.recovery, "inferred"),
+        window_bytes=Finding(max(windows, default=None), _source(given.window_bytes, "measured")),
+        app_mbps=Finding(app_mbps or None, _source(given.app_mbps)),
+        unknowns=[],
+    )
+    findings.unknowns.extend(_unknowns(findings, capacity))
+    return findings
+
+
+def _source(override: object, otherwise: Source = "inferred") -> Source:
+    return otherwise if override is None else "given"
+
+
+def _unknowns(findings: Findings, capacity: Capacity) -> Iterator[str]:
+    if findings.capacity_mbps.source == "assumed":
+        yield (
+            f"No segments queued behind each other, so the capacity is only known to be at least"
+            f" {capacity.mbps:,.4g} Mb/s. If you know it, add --assume capacity-mbps=RATE."
+        )
+    if findings.buffer_packets.source == "assumed":
+        yield "The buffer never overflowed, so its size is a usual one for such a path."
+    if findings.cc.source == "assumed":
+        yield "More than one congestion control fits the sender; the ranges cover those that do."
+    if findings.competing_flows.value:
+        yield (
+            "Competing flows are counted as long flows with this transfer's round trip. If they"
+            " never let the queue empty, the base round trip includes some of it."
+        )
+    if findings.background_mbps.value:
+        yield "The unseen background traffic is taken not to give way, though it may."
+    if findings.app_mbps.value:
+        yield "The application is taken to offer the same total rate over any number of streams."

@@ -1,0 +1,66 @@
+"""The transfer's flows as streams to replay, with the limits that their ends put on them."""
+
+from collections.abc import Sequence
+
+from pathlens.features import Flow
+from pathlens.replay.calibration.assumptions import Assumptions
+from pathlens.replay.calibration.selection import Observed
+from pathlens.replay.path import Stream
+
+#: Round trips within this factor of the shortest are one path, seen through different queues.
+SAME_PATH = 1.5
+#: A window that held a flow back for this share of the time is a setting, not a passing state:
+#: receivers that tune their window raise it as the flow grows.
+WINDOW_BOUND_SHARE = 0.25
+#: A flow that ends this near the end of the transfer runs to the end.
+END_SHARE = 0.05
+
+
+def span_s(flows: Sequence[Flow]) -> tuple[float, float]:
+    return min(f.start_s for f in flows), max(f.start_s + f.duration_s for f in flows)
+
+
+def observe(flows: Sequence[Flow]) -> Observed:
+    start_s, end_s = span_s(flows)
+
+    def total(name: str) -> int | None:
+        values = [getattr(flow, name) for flow in flows]
+        return None if None in values else sum(values)
+
+    delays = [(f.queue_delay_ms, f.data_bytes) for f in flows if f.queue_delay_ms is not None]
+    lost, sent = total("lost_segments"), total("data_segments")
+    return Observed(
+        goodput_mbps=8e-6 * sum(flow.data_bytes for flow in flows) / (end_s - start_s),
+        queue_delay_ms=sum(ms * size for ms, size in delays) / sum(size for _, size in delays)
+        if delays
+        else None,
+        loss_rate=lost / sent if lost is not None and sent else None,
+        loss_episodes=total("loss_episodes"),
+    )
+
+
+def to_streams(
+    flows: Sequence[Flow], base_rtt_ms: float, mss_bytes: int, given: Assumptions
+) -> tuple[Stream, ...]:
+    start_s, end_s = span_s(flows)
+    total_bytes = sum(flow.data_bytes for flow in flows)
+
+    def stream(flow: Flow) -> Stream:
+        own_ms = flow.base_rtt_ms or base_rtt_ms
+        is_apart = given.base_rtt_ms is None and own_ms > SAME_PATH * base_rtt_ms
+        stop_s = flow.start_s + flow.duration_s
+        is_short = flow.limit == "slow-start"
+        app_mbps = flow.goodput_mbps if flow.limit == "application" else None
+        is_bound = flow.limit_shares.get("receive-window", 0) >= WINDOW_BOUND_SHARE
+        window_bytes = given.window_bytes or (flow.max_window_bytes if is_bound else None)
+        stops_early = end_s - stop_s > END_SHARE * (end_s - start_s)
+        return Stream(
+            base_rtt_ms=own_ms if is_apart else base_rtt_ms,
+            start_s=flow.start_s - start_s,
+            stop_s=stop_s - start_s if stops_early and not is_short else None,
+            size_bytes=flow.data_bytes if is_short else None,
+            app_mbps=given.app_mbps * flow.data_bytes / total_bytes if given.app_mbps else app_mbps,
+            window_bytes=window_bytes and max(window_bytes, mss_bytes),
+        )
+
+    return tuple(map(stream, flows))

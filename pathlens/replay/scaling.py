@@ -1,0 +1,74 @@
+"""How a path that is too fast to replay packet for packet is scaled down and shortened.
+
+Scaling divides rates, buffers and windows by one factor and slows window growth to match, so that
+delays and the timing of events stay as they are. It holds while windows and the buffer still
+count many packets. Where that is not enough, the run is shortened too.
+"""
+
+import math
+from dataclasses import dataclass
+
+from pathlens.replay.path import PathModel
+
+#: A scaled path keeps at least this many packets in each window and in the buffer...
+MIN_WINDOW_PACKETS = 32
+MIN_BUFFER_PACKETS = 16
+#: ...and this many a second, so that one packet's time stays well under PERT's 5 ms threshold.
+MIN_PACKETS_PER_S = 1000
+#: A shortened run lasts at least this many round trips, and this many changes of the loss state.
+MIN_ROUND_TRIPS = 200
+MIN_LOSS_STATES = 20
+#: Mathis's constant, doubled to allow for CUBIC and for losses that come in runs.
+WINDOW_TIMES_ROOT_LOSS = 2.5
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: How many real segments each simulated one stands for.
+    scale: float
+    duration_s: float
+    #: About how many packets the run will send.
+    packets: float
+
+
+def plan_replay(path: PathModel, packet_budget: float) -> Plan:
+    """The most faithful replay within the budget, or else the smallest that still holds."""
+    flows = path.most_streams_at_once + path.competing_flows
+    window = min(_window_packets(path), (path.bdp_packets + path.buffer_packets) / flows)
+    background_per_s = path.background_mbps / 8e-6 / path.packet_bytes
+    rate = min(path.packets_per_s, flows * window / (path.base_rtt_ms / 1e3) + background_per_s)
+    packets = rate * path.duration_s
+    if not path.competing_flows and not path.background_mbps:
+        size_bytes = sum(stream.size_bytes or math.inf for stream in path.streams)
+        packets = min(packets, size_bytes / path.mss_bytes)
+    most = min(
+        window / MIN_WINDOW_PACKETS,
+        path.buffer_packets / MIN_BUFFER_PACKETS,
+        path.packets_per_s / MIN_PACKETS_PER_S,
+    )
+    scale = max(1.0, min(packets / packet_budget, most))
+    kept = min(1.0, max(packet_budget * scale / packets, _shortest_s(path) / path.duration_s))
+    return Plan(scale, kept * path.duration_s, kept * packets / scale)
+
+
+def _window_packets(path: PathModel) -> float:
+    """What a flow's window can reach, apart from the size of the path."""
+    rtt_s = path.base_rtt_ms / 1e3
+    own_bytes = max(
+        min(stream.window_bytes or math.inf, (stream.app_mbps or math.inf) / 8e-6 * rtt_s)
+        for stream in path.streams
+    )
+    window = math.inf if path.competing_flows else own_bytes / path.mss_bytes
+    if path.loss and path.cc != "bbr" and (episodes := path.loss.episode_rate(path.packets_per_s)):
+        window = min(window, WINDOW_TIMES_ROOT_LOSS / math.sqrt(episodes))
+    return window
+
+
+def _shortest_s(path: PathModel) -> float:
+    full_rtt_s = (
+        path.base_rtt_ms / 1e3 + min(path.buffer_packets, path.bdp_packets) / path.packets_per_s
+    )
+    changes_per_s = path.loss.changes_per_s if path.loss else 0.0
+    return max(
+        MIN_ROUND_TRIPS * full_rtt_s, MIN_LOSS_STATES / changes_per_s if changes_per_s else 0
+    )
