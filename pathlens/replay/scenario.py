@@ -9,6 +9,9 @@ import numpy as np
 from pathlens.features.series import Floats
 
 Aqm = Literal["droptail", "red", "codel"]
+SplitMethod = Literal["dch", "dch-pr", "bbh", "nh", "round-robin", "static"]
+#: `biased` fills better links first; `even` loads them in proportion to capacity.
+SplitPolicy = Literal["biased", "even"]
 
 #: IPv4 and TCP headers with timestamps. Link rates count them.
 HEADER_BYTES = 52
@@ -105,6 +108,17 @@ class Reordering:
 
 
 @dataclass(frozen=True)
+class Split:
+    """How packets are spread over parallel links, given by index."""
+
+    links: Sequence[int]
+    method: SplitMethod | Literal["spray"]
+    policy: SplitPolicy = "biased"
+    #: For `spray`: after a packet on the row's link, the probability of the column's for the next.
+    steps: Sequence[Sequence[float]] = ()
+
+
+@dataclass(frozen=True)
 class Link:
     """One direction of a link. A packet meets loss, policer, queue and delay in that order."""
 
@@ -122,6 +136,8 @@ class Link:
     policer: Policer | None = None
     jitter: Jitter | None = None
     reordering: Reordering | None = None
+    #: A router at its far end. A packet crosses one of that router's links, then goes on its route.
+    split: Split | None = None
 
 
 @dataclass(frozen=True)
@@ -129,7 +145,8 @@ class Stack:
     """The habits of a connection's two ends, apart from congestion control."""
 
     #: `rack` finds losses by time, with probes and undo; `sack` by three segments above a hole.
-    recovery: Literal["rack", "sack"] = "rack"
+    #: The others have no SACK, and `timeout` no fast retransmit either.
+    recovery: Literal["rack", "sack", "newreno", "tahoe", "timeout"] = "rack"
     #: The window is kept in bytes, as in ns-3, and grows by all that a cumulative ACK covers.
     byte_window: bool = False
     #: Segments leave in offloaded bursts of about a millisecond, the last with PSH.
@@ -153,6 +170,15 @@ CLASSIC = Stack(recovery="sack", byte_window=True, offload=False, quick_acks=Fal
 
 
 @dataclass(frozen=True)
+class Bursts:
+    """An application that writes in bursts; they and the pauses between them are Pareto."""
+
+    mean_on_s: float
+    mean_off_s: float
+    pareto_shape: float
+
+
+@dataclass(frozen=True)
 class Connection:
     """One TCP connection, which sends in one direction."""
 
@@ -171,6 +197,8 @@ class Connection:
     size_bytes: int | None = None
     #: How fast the application writes.
     app_mbps: float | None = None
+    #: It writes at `app_mbps` only during these, a segment at a time.
+    app_bursts: Bursts | None = None
     #: The receive window.
     window_bytes: int | None = None
     traffic_class: int = 0

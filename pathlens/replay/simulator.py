@@ -37,6 +37,8 @@ class FlowOutcome:
     #: Arrivals of data that had arrived before.
     duplicate_segments: int
     reordered_segments: int
+    #: Transmissions that took another of a router's parallel links than the one before.
+    path_switches: int
     ce_marked_segments: int
     congestion_losses: int
     systemic_losses: int
@@ -89,6 +91,11 @@ class Outcome:
     def loss_rate(self, flows: slice = slice(None)) -> float:
         sent = sum(flow.sent_segments for flow in self.flows[flows])
         return sum(flow.lost_segments for flow in self.flows[flows]) / max(sent, 1)
+
+    def path_oscillation(self, flows: slice = slice(None)) -> float:
+        """Ji's ratio: the share of segments that took another link than the one before."""
+        sent = sum(flow.sent_segments for flow in self.flows[flows])
+        return sum(flow.path_switches for flow in self.flows[flows]) / max(sent, 1)
 
     def fairness(self, flows: slice = slice(None)) -> float:
         """Jain's index of the flows' goodputs: 1 when equal, 1/n when one takes all."""

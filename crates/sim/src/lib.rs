@@ -13,6 +13,7 @@ pub mod record;
 pub mod scenario;
 mod simulation;
 mod source;
+mod split;
 mod tcp;
 mod time;
 mod validate;

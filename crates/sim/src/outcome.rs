@@ -19,6 +19,8 @@ pub struct FlowOutcome {
     pub duplicate_segments: u64,
     /// First transmissions that arrived after a later one (RFC 4737).
     pub reordered_segments: u64,
+    /// Transmissions that took another of a router's parallel links than the one before.
+    pub path_switches: u64,
     pub ce_marked_segments: u64,
     pub congestion_losses: u64,
     pub systemic_losses: u64,

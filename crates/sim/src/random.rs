@@ -10,7 +10,11 @@ impl Random {
     }
 
     pub fn fork(&mut self) -> Self {
-        Self::new(self.0.u64(..))
+        Self::new(self.bits())
+    }
+
+    pub fn bits(&mut self) -> u64 {
+        self.0.u64(..)
     }
 
     /// Uniform on [0, 1).

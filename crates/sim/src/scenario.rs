@@ -39,6 +39,8 @@ pub struct Link {
     pub policer: Option<Policer>,
     pub jitter: Option<Jitter>,
     pub reordering: Option<Reordering>,
+    /// A router at its far end. A packet crosses one of that router's links, then goes on its route.
+    pub split: Option<Split>,
 }
 
 impl Default for Link {
@@ -54,6 +56,7 @@ impl Default for Link {
             policer: None,
             jitter: None,
             reordering: None,
+            split: None,
         }
     }
 }
@@ -79,6 +82,13 @@ pub struct LossChain {
     /// Where given, a timed state lasts a normal time with this deviation, not an exponential one.
     #[serde(default)]
     pub dwell_sd_s: Vec<Option<f64>>,
+}
+
+impl LossChain {
+    /// The share lost, given that `initial` holds the long-run shares of the states.
+    pub fn loss_rate(&self) -> f64 {
+        self.initial.iter().zip(&self.drop_probabilities).map(|(share, drop)| share * drop).sum()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -115,6 +125,37 @@ pub struct Reordering {
     pub delay_ms: f64,
 }
 
+/// How packets are spread over parallel links.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Split {
+    pub links: Vec<usize>,
+    pub method: String,
+    pub policy: SplitPolicy,
+    /// For `spray`: after a packet on the row's link, the probability of the column's for the next.
+    #[serde(default)]
+    pub steps: Vec<Vec<f64>>,
+}
+
+/// The load that the dynamic methods aim to put on each link.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum SplitPolicy {
+    /// Better links fill first.
+    Biased,
+    /// In proportion to capacity.
+    Even,
+}
+
+/// An application that writes in bursts; they and the pauses between them are Pareto.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bursts {
+    pub mean_on_s: f64,
+    pub mean_off_s: f64,
+    pub pareto_shape: f64,
+}
+
 /// One TCP connection, which sends in one direction.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -134,6 +175,8 @@ pub struct Flow {
     pub size_bytes: Option<u64>,
     /// How fast the application writes.
     pub app_mbps: Option<f64>,
+    /// It writes at `app_mbps` only during these, a segment at a time.
+    pub app_bursts: Option<Bursts>,
     /// The receive window.
     pub window_bytes: Option<u64>,
     pub traffic_class: u8,
@@ -159,6 +202,7 @@ impl Default for Flow {
             stop_s: None,
             size_bytes: None,
             app_mbps: None,
+            app_bursts: None,
             window_bytes: None,
             traffic_class: 0,
             scale: 1.0,
@@ -216,6 +260,18 @@ pub enum Recovery {
     Rack,
     /// By three SACKed segments above a hole (RFC 6675); a lost retransmission costs a timeout.
     Sack,
+    /// Without SACK, by three duplicate ACKs; it repairs one hole in each round trip (RFC 6582).
+    NewReno,
+    /// Likewise, but it answers with slow start from the hole.
+    Tahoe,
+    /// By timeouts alone.
+    Timeout,
+}
+
+impl Recovery {
+    pub fn has_sack(self) -> bool {
+        matches!(self, Self::Rack | Self::Sack)
+    }
 }
 
 /// Cross traffic that ignores loss: datagrams at a steady rate, switched on and off.

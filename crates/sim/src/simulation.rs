@@ -1,6 +1,7 @@
 //! The event loop, which carries packets between senders, links and receivers.
 
 use crate::agenda::{Agenda, MAX_TIMERS};
+use crate::congestion::Groups;
 use crate::network::Link;
 use crate::outcome::{FlowOutcome, LinkOutcome, Outcome, Sample};
 use crate::packet::{Cause, Kind, Packet};
@@ -8,6 +9,7 @@ use crate::random::Random;
 use crate::record::Observer;
 use crate::scenario::Scenario;
 use crate::source::OnOff;
+use crate::split::Splitter;
 use crate::tcp::Connection;
 use crate::time::{self, NEVER, Nanos};
 use crate::validate::InvalidScenario;
@@ -32,6 +34,8 @@ pub struct Simulation<'a, O> {
     agenda: Agenda,
     timers: Vec<Timer>,
     links: Vec<Link<'a>>,
+    /// The router at the far end of each link.
+    splitters: Vec<Option<Splitter<'a>>>,
     connections: Vec<Connection>,
     sources: Vec<OnOff<'a>>,
 }
@@ -43,8 +47,12 @@ impl<'a, O: Observer> Simulation<'a, O> {
         let [mut for_links, mut for_flows, mut for_sources] = [(); 3].map(|()| random.fork());
         let links: Vec<_> =
             scenario.links.iter().map(|link| Link::new(link, for_links.fork())).collect();
+        let splitters = (scenario.links.iter().map(|link| link.split.as_ref()))
+            .map(|split| split.map(|it| Splitter::new(it, scenario, random.fork())).transpose())
+            .collect::<Result<_, _>>()?;
+        let mut groups = Groups::default();
         let connections = (scenario.flows.iter().enumerate())
-            .map(|(index, flow)| Connection::new(index, flow, for_flows.fork()))
+            .map(|(index, flow)| Connection::new(index, flow, for_flows.fork(), &mut groups))
             .collect::<Result<Vec<_>, _>>()?;
         let sources: Vec<_> =
             scenario.sources.iter().map(|source| OnOff::new(source, for_sources.fork())).collect();
@@ -55,7 +63,17 @@ impl<'a, O: Observer> Simulation<'a, O> {
             .chain((0..sources.len()).map(Timer::Source))
             .collect();
         let agenda = Agenda::new(timers.len());
-        Ok(Self { scenario, observer, now: 0, agenda, timers, links, connections, sources })
+        Ok(Self {
+            scenario,
+            observer,
+            now: 0,
+            agenda,
+            timers,
+            links,
+            splitters,
+            connections,
+            sources,
+        })
     }
 
     pub fn run(mut self) -> Outcome {
@@ -101,7 +119,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
                 let arrived = self.links[index].deliver(self.now);
                 self.serve(index);
                 if let Some(packet) = arrived {
-                    self.forward(packet);
+                    self.leave(index, packet);
                 }
             }
             Timer::Connection(index) => {
@@ -117,12 +135,26 @@ impl<'a, O: Observer> Simulation<'a, O> {
         }
     }
 
+    /// A packet has crossed a link, and meets the router there if there is one.
+    fn leave(&mut self, link: usize, packet: Packet) {
+        let Some(splitter) = &mut self.splitters[link] else { return self.forward(packet) };
+        let chosen = splitter.choose(self.now, &packet, &self.links);
+        if splitter.is_switch(&packet, chosen) {
+            self.connections[packet.flow as usize].outcome.path_switches += 1;
+        }
+        self.enter(chosen, packet);
+    }
+
     /// Hands a packet to the next link of its route, or at the end of it to its host.
     fn forward(&mut self, mut packet: Packet) {
         let Some(&link) = self.route(&packet).get(usize::from(packet.hop)) else {
             return self.arrive(&packet);
         };
         packet.hop += 1;
+        self.enter(link, packet);
+    }
+
+    fn enter(&mut self, link: usize, packet: Packet) {
         match self.links[link].accept(self.now, packet) {
             Ok(()) => self.serve(link),
             Err(cause) => self.lose(&packet, cause),

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
-use crate::scenario::{ChainClock, Flow, Link, LossChain, Scenario, Source};
+use crate::scenario::{ChainClock, Flow, Link, LossChain, Scenario, Source, Split};
 use crate::simulation::{MAX_FLOWS, MAX_LINKS};
 use crate::time::{self, NEVER};
 
 const MAX_HOPS: usize = u8::MAX as usize;
+/// With more, a dial would have too few units of a 16-bit hash.
+const MAX_PARALLEL_LINKS: usize = 64;
 const MAX_PACKET_BYTES: u32 = 65_000;
 const MAX_SAMPLES: f64 = 1e6;
 /// At this rate a small packet takes about one tick of the clock.
@@ -61,6 +63,9 @@ impl Scenario {
             &format!("at most {MAX_FLOWS} flows and sources fit"),
         )?;
         each(&self.links, "link", check_link)?;
+        each(&self.links, "link", |link| {
+            link.split.iter().try_for_each(|it| self.check_split(it))
+        })?;
         each(&self.flows, "flow", |flow| self.check_flow(flow))?;
         each(&self.sources, "source", |source| self.check_source(source))
     }
@@ -70,11 +75,33 @@ impl Scenario {
         require(route.iter().all(|&link| link < self.links.len()), "its route names no link")
     }
 
+    fn check_split(&self, split: &Split) -> Checked {
+        let count = split.links.len();
+        require((2..=MAX_PARALLEL_LINKS).contains(&count), "a split needs 2 to 64 links")?;
+        let is_plain = |link: &Link| link.rate_mbps.is_some() && link.split.is_none();
+        require(
+            split.links.iter().all(|&link| self.links.get(link).is_some_and(is_plain)),
+            "each link of a split needs a rate, and cannot split again",
+        )?;
+        let is_row = |row: &Vec<f64>| row.len() == count && row.iter().all(is_probability);
+        require(
+            split.method != "spray"
+                || (split.steps.len() == count && split.steps.iter().all(is_row)),
+            "spraying needs a probability for each pair of links",
+        )
+    }
+
+    /// Whether it holds for a link, or for every link of the router behind it.
+    fn holds_along(&self, link: usize, holds: impl Fn(&Link) -> bool) -> bool {
+        let for_all = |split: &Split| split.links.iter().all(|&link| holds(&self.links[link]));
+        holds(&self.links[link]) || self.links[link].split.as_ref().is_some_and(for_all)
+    }
+
     fn check_flow(&self, flow: &Flow) -> Checked {
         self.check_route(&flow.forward)?;
         self.check_route(&flow.reverse)?;
-        let has_rate = |&link: &usize| self.links[link].rate_mbps.is_some();
-        let has_delay = |&link: &usize| time::from_ms(self.links[link].delay_ms) > 0;
+        let has_rate = |&link: &usize| self.holds_along(link, |it| it.rate_mbps.is_some());
+        let has_delay = |&link: &usize| self.holds_along(link, |it| time::from_ms(it.delay_ms) > 0);
         require(
             flow.forward.iter().chain(&flow.reverse).any(has_delay),
             "its round trip needs a delay",
@@ -92,6 +119,15 @@ impl Scenario {
             "the window must hold a segment",
         )?;
         require(flow.app_mbps.is_none_or(is_rate), "the application's rate is out of range")?;
+        require(
+            flow.app_bursts.is_none_or(|bursts| {
+                flow.app_mbps.is_some()
+                    && bursts.mean_on_s >= 1e-6
+                    && bursts.mean_off_s >= 0.0
+                    && bursts.pareto_shape > 1.0
+            }),
+            "bursts need the application's rate, a length above 0 and a shape above 1",
+        )?;
         require(flow.scale >= 1.0, "the scale must be at least 1")?;
         require(flow.start_s >= 0.0, "it cannot start before the run")?;
         let stack = flow.stack;

@@ -2,11 +2,18 @@
 
 mod bbr;
 mod cubic;
+mod lia;
+mod macroflow;
 mod pert;
 mod reno;
+mod trend_line;
+mod vegas;
 mod window;
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 pub use window::Window;
 
@@ -26,6 +33,10 @@ const CONTROLLERS: &[(&str, Constructor)] = &[
     ("bbr", bbr::build),
     ("pert", pert::build_red),
     ("pert-pi", pert::build_pi),
+    ("vegas", vegas::build),
+    ("macroflow", macroflow::build),
+    ("lia", lia::build),
+    ("lia-tr", lia::build_switching),
 ];
 
 /// The hooks of Linux's `tcp_congestion_ops`. Windows count segments.
@@ -37,10 +48,13 @@ pub trait Controller {
     fn on_congestion(&mut self, window: &Window) -> f64;
 
     /// The handshake has finished, and took `rtt` (`init`).
-    fn on_connected(&mut self, _now: Nanos, _rtt: Nanos, _window: &Window) {}
+    fn on_connected(&mut self, _now: Nanos, _rtt: Nanos, _window: &mut Window) {}
 
     /// A timeout has set the window to one segment (`set_state`).
     fn on_timeout(&mut self, _window: &mut Window) {}
+
+    /// The last of the data has been acknowledged (`release`).
+    fn on_finished(&mut self) {}
 
     /// Whether the sender steers the window during a reduction, or leaves that to `on_ack`.
     fn uses_prr(&self) -> bool {
@@ -77,11 +91,15 @@ pub struct Ack {
     pub rate: Option<RateSample>,
 }
 
+/// The state that coupled flows share, by the number of their group.
+pub type Groups = BTreeMap<u64, Rc<dyn Any>>;
+
 /// What a controller is built from.
 pub struct Setup<'a> {
     pub flow: &'a Flow,
     pub random: Random,
     unread: BTreeMap<String, f64>,
+    groups: &'a mut Groups,
 }
 
 impl Setup<'_> {
@@ -90,18 +108,26 @@ impl Setup<'_> {
         let value = self.unread.remove(name).unwrap_or(default);
         require(value > 0.0, &format!("{name} must be above 0")).map(|()| value)
     }
+
+    /// The state that the flow has in common with those of the same `group` option.
+    pub fn shared<T: Default + 'static>(&mut self) -> Result<Rc<RefCell<T>>, InvalidScenario> {
+        let group = self.option("group", 1.0)? as u64;
+        let state = self.groups.entry(group).or_insert_with(|| Rc::new(RefCell::new(T::default())));
+        Rc::downcast(state.clone())
+            .map_err(|_| InvalidScenario(format!("group {group} mixes congestion controls")))
+    }
 }
 
 pub fn names() -> Vec<&'static str> {
     CONTROLLERS.iter().map(|(name, _)| *name).collect()
 }
 
-pub fn build(flow: &Flow, random: Random) -> Built {
+pub fn build(flow: &Flow, random: Random, groups: &mut Groups) -> Built {
     let Some((name, construct)) = CONTROLLERS.iter().find(|(name, _)| *name == flow.cc) else {
         let known = names().join(", ");
         return Err(InvalidScenario(format!("no congestion control {:?}; use {known}", flow.cc)));
     };
-    let mut setup = Setup { flow, random, unread: flow.cc_options.clone() };
+    let mut setup = Setup { flow, random, unread: flow.cc_options.clone(), groups };
     let controller = construct(&mut setup)?;
     match setup.unread.keys().next() {
         Some(option) => Err(InvalidScenario(format!("{name} has no option {option:?}"))),

@@ -53,7 +53,7 @@ impl<'a> Link<'a> {
             self.transmit(now, packet);
             return Ok(());
         }
-        let class = usize::from(packet.class).min(self.queues.len() - 1);
+        let class = self.class_of(&packet);
         let queue = &mut self.queues[class];
         if queue.is_empty() {
             queue.virtual_start = queue.virtual_start.max(self.virtual_time);
@@ -64,6 +64,14 @@ impl<'a> Link<'a> {
         }
         self.waiting_packets += 1;
         Ok(())
+    }
+
+    pub fn has_room(&self, packet: &Packet) -> bool {
+        !self.queues[self.class_of(packet)].is_full()
+    }
+
+    fn class_of(&self, packet: &Packet) -> usize {
+        usize::from(packet.class).min(self.queues.len() - 1)
     }
 
     /// Starts the next transmission if the transmitter is free. If the AQM drops that packet

@@ -52,14 +52,17 @@ impl Queue {
         self.waiting.is_empty()
     }
 
+    pub fn is_full(&self) -> bool {
+        self.waiting.len() >= self.limit_packets
+    }
+
     /// Returns whether the packet was let in.
     pub fn push(&mut self, now: Nanos, mut packet: Packet) -> bool {
         let signalled = match &mut self.discipline {
             Discipline::Red(red) => red.signals(self.waiting.len()),
             _ => false,
         };
-        let refused =
-            self.waiting.len() >= self.limit_packets || (signalled && !self.mark(&mut packet));
+        let refused = self.is_full() || (signalled && !self.mark(&mut packet));
         let admitted = !refused || packet.is_handshake();
         if admitted {
             self.waiting.push_back((now, packet));

@@ -8,7 +8,7 @@ use crate::packet::Seq;
 use crate::scenario::Recovery;
 use crate::time::{NEVER, Nanos};
 
-const DUP_THRESH: usize = 3;
+pub const DUP_THRESH: usize = 3;
 /// A widened reordering window lasts this many recoveries (RFC 8985 section 6.2, step 4).
 const WIDENING_RECOVERIES: u32 = 16;
 
@@ -102,6 +102,8 @@ impl LossDetector {
         self.judged = self.judged.max(board.unacked);
         self.deadline = NEVER;
         match self.method {
+            // Without SACK, the sender has only its count of duplicate ACKs to go by.
+            Recovery::NewReno | Recovery::Tahoe | Recovery::Timeout => {}
             Recovery::Sack => self.detect_by_count(board),
             Recovery::Rack => {
                 let is_sure =

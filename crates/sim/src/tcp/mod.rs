@@ -10,6 +10,7 @@ mod rtt;
 mod scoreboard;
 mod sender;
 
+use application::Application;
 pub use delivery::RateSample;
 pub use pacer::burst_segments;
 use receiver::Receiver;
@@ -17,7 +18,7 @@ pub use recovery::Phase;
 pub use sender::MAX_WINDOW_BYTES;
 use sender::Sender;
 
-use crate::congestion;
+use crate::congestion::{self, Groups};
 use crate::outcome::FlowOutcome;
 use crate::packet::{Cause, Kind, Packet, Seq};
 use crate::random::Random;
@@ -37,13 +38,19 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(index: usize, flow: &Flow, random: Random) -> Result<Self, InvalidScenario> {
-        let controller = congestion::build(flow, random)
+    pub fn new(
+        index: usize,
+        flow: &Flow,
+        mut random: Random,
+        groups: &mut Groups,
+    ) -> Result<Self, InvalidScenario> {
+        let application = Application::new(flow, random.fork());
+        let controller = congestion::build(flow, random, groups)
             .map_err(|error| InvalidScenario(format!("flow {index}: {error}")))?;
         let template =
             Packet { flow: index as u32, class: flow.traffic_class, ..Packet::default() };
         Ok(Self {
-            sender: Sender::new(flow, template, controller),
+            sender: Sender::new(flow, template, application, controller),
             receiver: Receiver::new(flow.stack, template),
             mss_bytes: flow.mss_bytes,
             newest_arrival: 0,

@@ -115,6 +115,9 @@ impl Receiver {
         self.quick_acks = self.quick_acks.saturating_sub(1);
         self.ack.ip_id = self.ack.ip_id.wrapping_add(1);
         let mut ack = Packet { sent_at: now, ..self.ack };
+        if !self.stack.recovery.has_sack() {
+            return ack;
+        }
         if let Some(seq) = duplicate {
             ack.add_block(Block { start: seq, end: seq + 1 });
             ack.dsack = true;

@@ -35,6 +35,8 @@ pub struct Scoreboard {
     pub unacked: Seq,
     pub sacked: u32,
     pub lost: u32,
+    /// Without SACK: how many segments duplicate ACKs have shown to have arrived.
+    pub duplicates: u32,
     /// Lost segments, lowest first; some may have been delivered since.
     to_resend: BinaryHeap<Reverse<Seq>>,
 }
@@ -51,7 +53,12 @@ impl Scoreboard {
 
     /// RFC 6675's "pipe".
     pub fn in_flight(&self) -> u32 {
-        self.outstanding() - self.sacked - self.lost
+        (self.outstanding() - self.sacked - self.lost).saturating_sub(self.duplicates)
+    }
+
+    /// One of the outstanding segments is the hole, so it cannot be among them.
+    pub fn set_duplicates(&mut self, count: u32) {
+        self.duplicates = count.min(self.outstanding().saturating_sub(1));
     }
 
     pub fn get(&self, seq: Seq) -> Option<&Segment> {

@@ -167,7 +167,7 @@ impl Bbr {
 }
 
 impl Controller for Bbr {
-    fn on_connected(&mut self, now: Nanos, rtt: Nanos, window: &Window) {
+    fn on_connected(&mut self, now: Nanos, rtt: Nanos, window: &mut Window) {
         (self.model.min_rtt, self.model.min_rtt_at) = (rtt, now);
         self.pacing_rate = STARTUP_GAIN * PACING_SHARE * window.cwnd / time::to_s(rtt);
     }

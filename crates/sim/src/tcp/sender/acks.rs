@@ -11,14 +11,14 @@ use crate::time::{self, NEVER, Nanos};
 
 /// What one ACK tells that was not known before.
 #[derive(Default)]
-struct News {
+pub struct News {
     /// How far the cumulative ACK moved.
-    advanced: u32,
-    delivered: u32,
+    pub advanced: u32,
+    pub delivered: u32,
     /// The last transmission among those delivered.
     latest: Option<(Nanos, Stamp)>,
     /// When the first and the last were sent, of those that were sent only once (Karn's rule).
-    timed: Option<(Nanos, Nanos)>,
+    pub timed: Option<(Nanos, Nanos)>,
 }
 
 impl Sender {
@@ -27,7 +27,7 @@ impl Sender {
         if packet.kind == Kind::SynAck {
             self.handshake = Handshake::Done;
             self.rtt.update(now - packet.echo);
-            self.controller.on_connected(now, self.rtt.smoothed, &self.window);
+            self.controller.on_connected(now, self.rtt.smoothed, &mut self.window);
             self.application.start(now);
         } else {
             self.on_ack(now, packet, outcome);
@@ -37,7 +37,10 @@ impl Sender {
     fn on_ack(&mut self, now: Nanos, packet: &Packet, outcome: &mut FlowOutcome) {
         let prior_in_flight = self.board.in_flight();
         let was_full = self.is_window_full();
-        let news = self.read(now, packet);
+        let mut news = self.read(now, packet);
+        if !self.stack.recovery.has_sack() {
+            self.count_duplicates(packet, &mut news);
+        }
         self.restart_timeout(now, packet, &news);
         self.settle_probe(packet, outcome);
         self.undo_if_needless(packet, &news);
@@ -54,6 +57,8 @@ impl Sender {
         let growth = match (self.stack.byte_window, news.advanced) {
             (_, 0) => 0,
             _ if is_reducing || !was_full => 0,
+            // RFC 3465 section 2.3: the ACK that fills a hole must not set off a burst.
+            (_, advanced) if !self.stack.recovery.has_sack() => advanced.min(self.stack.ack_every),
             (true, advanced) => advanced,
             (false, _) => news.delivered,
         };
@@ -81,6 +86,7 @@ impl Sender {
         }
         if news.advanced > 0 && self.application.is_done(self.board.unacked) {
             outcome.finished_s = Some(time::to_s(now));
+            self.controller.on_finished();
         }
     }
 
@@ -163,6 +169,7 @@ impl Sender {
         if was_gradual && self.controller.uses_prr() {
             self.window.cwnd = self.window.ssthresh;
         }
+        self.board.set_duplicates(0);
         self.detector.on_recovery_end();
         was_gradual
     }

@@ -1,6 +1,7 @@
 //! The sending end. `acks` handles what comes back, and `transmit` decides what leaves.
 
 mod acks;
+mod duplicate_acks;
 mod transmit;
 
 use super::application::Application;
@@ -75,7 +76,12 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub fn new(flow: &Flow, template: Packet, controller: Box<dyn Controller>) -> Self {
+    pub fn new(
+        flow: &Flow,
+        template: Packet,
+        application: Application,
+        controller: Box<dyn Controller>,
+    ) -> Self {
         let window_bytes = flow.window_bytes.map_or(MAX_WINDOW_BYTES, |w| w.min(MAX_WINDOW_BYTES));
         Self {
             stack: flow.stack,
@@ -83,7 +89,7 @@ impl Sender {
             receive_window: window_bytes as u32 / flow.mss_bytes,
             template: Packet { size_bytes: flow.mss_bytes + HEADER_BYTES, ..template },
             handshake: Handshake::NotStarted,
-            application: Application::new(flow),
+            application,
             controller,
             window: Window::new(flow),
             board: Scoreboard::default(),
@@ -158,14 +164,19 @@ impl Sender {
         }
         self.window.restart();
         self.controller.on_timeout(&mut self.window);
-        for seq in self.board.unacked..self.board.next() {
-            self.board.mark_lost(seq);
-        }
-        self.phase = Phase::Loss;
-        self.reduction = Reduction::new(self.board.next(), self.window.cwnd);
+        self.resend_all();
         (self.probe, self.probe_at, self.detector.deadline) = (Probe::Idle, NEVER, NEVER);
         self.rtt.backoffs += 1;
         self.timeout_at = now + self.rtt.timeout();
+    }
+
+    fn resend_all(&mut self) {
+        for seq in self.board.unacked..self.board.next() {
+            self.board.mark_lost(seq);
+        }
+        self.board.set_duplicates(0);
+        self.phase = Phase::Loss;
+        self.reduction = Reduction::new(self.board.next(), self.window.cwnd);
     }
 
     fn lower_ssthresh(&mut self) {
@@ -189,6 +200,7 @@ impl Sender {
 
     /// Returns how many segments were newly deemed lost.
     fn find_losses(&mut self, now: Nanos, outcome: &mut FlowOutcome) -> u32 {
+        self.retransmit_fast(outcome);
         let recovering = self.is_recovering();
         let lost = self.detector.detect(now, &mut self.board, &self.rtt, recovering);
         if self.board.lost > 0 && !recovering {

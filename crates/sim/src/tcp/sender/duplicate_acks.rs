@@ -1,0 +1,51 @@
+//! Recovery without SACK: Tahoe, and NewReno (RFC 6582) with Linux's count of duplicate ACKs.
+
+use super::Sender;
+use super::acks::News;
+use crate::outcome::FlowOutcome;
+use crate::packet::Packet;
+use crate::scenario::Recovery;
+use crate::tcp::loss_detection::DUP_THRESH;
+use crate::tcp::recovery::Phase;
+
+impl Sender {
+    /// Takes each duplicate ACK as one segment gone from the network, though not which.
+    pub(super) fn count_duplicates(&mut self, packet: &Packet, news: &mut News) {
+        let before = self.board.duplicates;
+        let is_duplicate = packet.seq == self.board.unacked && news.advanced == 0;
+        let after = match self.phase {
+            // All that is outstanding goes again, and its copies draw duplicates too.
+            Phase::Loss => 0,
+            _ if is_duplicate => before + 1,
+            Phase::Recovery => before.saturating_sub(news.advanced.saturating_sub(1)),
+            Phase::Open | Phase::Cwr if news.advanced > 0 => 0,
+            Phase::Open | Phase::Cwr => before,
+        };
+        self.board.set_duplicates(after);
+        news.delivered = (news.delivered + self.board.duplicates).saturating_sub(before);
+        // What waited behind a hole would give too long a round trip.
+        if self.is_recovering() && news.advanced > 0 {
+            news.timed = None;
+        }
+    }
+
+    /// Answers the third duplicate ACK, or in NewReno a partial one.
+    pub(super) fn retransmit_fast(&mut self, outcome: &mut FlowOutcome) {
+        let first = self.board.unacked;
+        let is_third = self.board.duplicates as usize >= DUP_THRESH && !self.is_recovering();
+        match self.stack.recovery {
+            Recovery::Tahoe if is_third => {
+                outcome.recoveries += 1;
+                self.lower_ssthresh();
+                self.window.restart();
+                self.resend_all();
+            }
+            Recovery::NewReno if is_third || self.phase == Phase::Recovery => {
+                if self.board.get(first).is_some_and(|segment| !segment.resent) {
+                    self.board.mark_lost(first);
+                }
+            }
+            _ => {}
+        }
+    }
+}
