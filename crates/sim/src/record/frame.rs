@@ -138,7 +138,9 @@ fn push_options(
         let mss = flow.mss_bytes + clock.map_or(0, |_| TIMESTAMP_OPTION_BYTES);
         frame.extend([2, 4]);
         frame.extend((mss as u16).to_be_bytes());
-        frame.extend([NOP, NOP, 4, 2]); // SACK permitted.
+        if flow.stack.recovery.has_sack() {
+            frame.extend([NOP, NOP, 4, 2]); // SACK permitted.
+        }
         frame.extend([NOP, 3, 3, window(flow).1]);
     }
     if let Some(clock) = clock {
