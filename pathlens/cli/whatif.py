@@ -135,6 +135,26 @@ def _assumptions(facts: Sequence[str]) -> Assumptions:
     help="The bottleneck's rate.",
 )
 @click.option(
+    "--split",
+    type=_Sweep(str, "dch"),
+    metavar="NAME",
+    help="How packets are spread over parallel links: dch, dch-pr, bbh, nh, round-robin or static.",
+)
+@click.option(
+    "--split-policy",
+    type=_Sweep(str, "even"),
+    metavar="NAME",
+    help="What a dynamic split aims at: biased (better links fill first; the default) or even.",
+)
+@click.option(
+    "--links",
+    "links_file",
+    type=Path,
+    metavar="FILE.toml",
+    help="Replay every TCP flow over these parallel links. Each is a [[link]] table with"
+    " capacity_mbps and delay_ms, and perhaps name, loss_rate and buffer_packets.",
+)
+@click.option(
     "--assume",
     "facts",
     multiple=True,
@@ -148,6 +168,7 @@ def _assumptions(facts: Sequence[str]) -> Assumptions:
 @json_option
 def command(
     request: Request,
+    links_file: Path | None,
     facts: Sequence[str],
     seed: int,
     as_json: bool,
@@ -163,8 +184,9 @@ def command(
       pathlens whatif transfer.pcap
       pathlens whatif transfer.pcap --streams 1..12
       pathlens whatif transfer.pcap --cc bbr --assume capacity-mbps=1000
+      pathlens whatif router.pcap --links links.toml --split dch,nh
     """
-    from pathlens.replay import Change, whatif
+    from pathlens.replay import Change, load_links, whatif
     from pathlens.replay.answer import check_sweep_size
     from pathlens.reports.terminal.whatif import render
 
@@ -173,6 +195,7 @@ def command(
     combinations = itertools.product(*asked.values()) if asked else ()
     changes = [Change(**dict(zip(asked, values, strict=True))) for values in combinations]
     assume = _assumptions(facts)
+    links = load_links(links_file) if links_file else None
     with request.open() as traffic:
-        result = whatif(traffic, changes, assume=assume, seed=seed)
+        result = whatif(traffic, changes, assume=assume, links=links, seed=seed)
     answer(result, lambda: render(result), as_json=as_json)

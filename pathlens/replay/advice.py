@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from pathlens.replay.calibration.splitting import NO_LINKS
 from pathlens.replay.change import MAX_WINDOW_BYTES, Change
 from pathlens.replay.path import PathModel
 from pathlens.replay.prediction import DELAY_CUT_MS, Effect, Prediction
@@ -20,7 +21,7 @@ _VERDICT_ORDER = ("faster", "uncertain", "less-delay", "no-gain", "slower", None
 
 @dataclass(frozen=True)
 class Suggestion:
-    #: `streams`, `window`, `buffer`, `codel`, `dch`, or the name of a congestion control.
+    #: `streams`, `window`, `buffer`, `codel`, `static`, `dch`, or the name of a congestion control.
     name: str
     title: str
     #: Whether it can be had today with a stock kernel or router.
@@ -67,6 +68,14 @@ def candidates(
     yield Suggestion("pert", "PERT", False), Change(cc="pert")
     yield Suggestion("fractional", f"{count} fractional", False), Change(count, "fractional")
     yield Suggestion("combined", f"{count} combined", False), Change(count, "combined")
+    if path.parallel:
+        command = "at the router that sprays: hash by flow (on a Linux bond, mode balance-xor)"
+        yield Suggestion("static", "Pin flows to paths", True, command), Change(split="static")
+        yield Suggestion("dch", "DCH", False), Change(split="dch")
+
+
+def inapplicable(path: PathModel) -> list[Suggestion]:
+    return [] if path.parallel else [Suggestion("dch", "DCH", False, reason=NO_LINKS)]
 
 
 def stream_counts(path: PathModel, baseline: Prediction) -> list[int]:

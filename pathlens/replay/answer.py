@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
@@ -17,12 +17,22 @@ from pathlens.replay.calibration import (
     Withheld,
     calibrate,
 )
+from pathlens.replay.calibration.splitting import NO_LINKS, Splitting
+from pathlens.replay.calibration.streams import observe
+from pathlens.replay.calibration.workload import over_links, workload
 from pathlens.replay.change import Change
-from pathlens.replay.effort import BROAD, QUICK, THOROUGH
+from pathlens.replay.effort import BROAD, QUICK, THOROUGH, Effort
+from pathlens.replay.formulas import ClosedForms, closed_forms
+from pathlens.replay.links_file import check_links
+from pathlens.replay.parallel import ParallelLink
 from pathlens.replay.path import PathModel
+from pathlens.replay.pert_signal import PertSignal, pert_signal
 from pathlens.replay.prediction import Z_90, Effect, Ensemble, Prediction
+from pathlens.replay.scenario import SplitMethod
 
 MAX_CHANGES = 64
+#: Hacker's laws are given for these numbers of streams when none is asked for.
+FORMULA_STREAMS = (1, 4, 16)
 #: A baseline whose range misses the capture's goodput by this factor predicts nothing.
 DECLINE_FACTOR = 2.0
 #: Queueing delays agree if they are this close, whatever the range: clocks and jitter blur less.
@@ -33,7 +43,7 @@ QUEUE_DOUBT = 0.05
 
 @dataclass(frozen=True)
 class WhatIf:
-    #: The transfer that the answer is about: the largest over TCP.
+    #: The transfer that the answer is about: the largest over TCP. With links, their workload.
     flows: list[Flow]
     #: Why nothing is predicted, and what to do about it.
     withheld: str | None = None
@@ -48,6 +58,10 @@ class WhatIf:
     prediction: Effect | None = None
     sweep: list[Effect] = field(default_factory=list)
     suggestions: list[Suggestion] = field(default_factory=list)
+    #: The parallel links that the replay uses, if any.
+    splitting: Splitting | None = None
+    closed_forms: ClosedForms | None = None
+    pert_signal: PertSignal | None = None
     #: How many other TCP transfers the input holds. `--flow` selects one of them.
     transfers_left_out: int = 0
 
@@ -57,11 +71,14 @@ def whatif(
     changes: Change | Sequence[Change] = (),
     *,
     assume: Assumptions | None = None,
+    links: Sequence[ParallelLink] | None = None,
     quick: bool = False,
     seed: int = 0,
 ) -> WhatIf:
     """Predict what each change would do to the largest TCP transfer, or with none rank the options.
 
+    With `links`, all the TCP flows are replayed over those in place of the captured path, and
+    without a change every way of splitting them is tried.
     `quick` spends under a second on simulation, and gives rougher figures.
     """
     changes = [changes] if isinstance(changes, Change) else list(changes)
@@ -74,9 +91,14 @@ def whatif(
     result = WhatIf(list(transfers[0].flows), transfers_left_out=len(transfers) - 1)
     effort = QUICK if quick else THOROUGH if len(changes) == 1 else BROAD
     try:
+        if links is not None:
+            return _over_links(traffic, changes, links, assume or Assumptions(), effort, seed)
         calibration = calibrate(traffic, result.flows, assume or Assumptions(), effort, seed)
     except Withheld as reason:
         return replace(result, withheld=str(reason))
+    result = _with_papers(result, calibration, changes)
+    if not result.splitting and any(change.split for change in changes):
+        return replace(result, withheld=NO_LINKS)
     ensemble = Ensemble(calibration.members, effort, seed)
     result, doubt = _compare(
         result, calibration, ensemble.baseline, is_assumed=assume not in (None, Assumptions())
@@ -85,12 +107,53 @@ def whatif(
         return result
     if not changes:
         return _survey(result, calibration.path, ensemble, doubt)
-    effects = ensemble.effects(changes, doubt)
-    return (
-        replace(result, prediction=effects[0])
-        if len(effects) == 1
-        else replace(result, sweep=effects)
+    return _with_effects(result, ensemble.effects(changes, doubt))
+
+
+def _with_effects(result: WhatIf, effects: list[Effect]) -> WhatIf:
+    if len(effects) == 1:
+        return replace(result, prediction=effects[0])
+    return replace(result, sweep=effects)
+
+
+def _with_papers(result: WhatIf, calibration: Calibration, changes: Sequence[Change]) -> WhatIf:
+    """Adds what needs no replay."""
+    path = calibration.path
+    counts = [change.streams for change in changes if change.streams]
+    j = next((change.combined_j for change in changes if change.combined_j), path.combined_j)
+    return replace(
+        result,
+        splitting=path.parallel and Splitting.of(path.parallel),
+        closed_forms=closed_forms(
+            replace(path, combined_j=j), result.flows, counts if changes else FORMULA_STREAMS
+        ),
+        pert_signal=pert_signal(calibration.evidence.excerpts, path.base_rtt_ms),
     )
+
+
+def _over_links(
+    traffic: Traffic,
+    changes: Sequence[Change],
+    links: Sequence[ParallelLink],
+    given: Assumptions,
+    effort: Effort,
+    seed: int,
+) -> WhatIf:
+    """Nothing is calibrated, so the ensemble differs only in luck: above all, in the hash."""
+    check_links(links)
+    flows = workload(traffic.flows)
+    path = over_links(traffic, flows, links, given)
+    ensemble = Ensemble([path] * effort.members, effort, seed)
+    kept, firsts = {flow.id for flow in flows}, [each.flows[0] for each in traffic.transfers]
+    result = WhatIf(
+        flows,
+        observed=observe(flows),
+        baseline=ensemble.baseline,
+        splitting=path.parallel and Splitting.of(path.parallel),
+        transfers_left_out=sum(flow.protocol == "tcp" and flow.id not in kept for flow in firsts),
+    )
+    changes = changes or [Change(split=method) for method in get_args(SplitMethod)]
+    return _with_effects(result, ensemble.effects(changes, doubt=0.0))
 
 
 def check_sweep_size(count: int) -> None:
@@ -137,6 +200,7 @@ def _survey(result: WhatIf, path: PathModel, ensemble: Ensemble, doubt: float) -
     changes = list(dict.fromkeys([*sweep, *(change for _, change in candidates)]))
     effects = dict(zip(changes, ensemble.effects(changes, doubt), strict=True))
     suggestions = [replace(each, prediction=effects[change]) for each, change in candidates]
+    suggestions += advice.inapplicable(path)
     return replace(
         result, sweep=[effects[change] for change in sweep], suggestions=advice.rank(suggestions)
     )

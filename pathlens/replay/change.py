@@ -5,8 +5,9 @@ from dataclasses import dataclass, fields, replace
 from typing import get_args
 
 from pathlens.errors import UsageError
+from pathlens.replay.parallel import Parallel
 from pathlens.replay.path import Control, PathModel, Stream
-from pathlens.replay.scenario import Aqm
+from pathlens.replay.scenario import Aqm, SplitMethod, SplitPolicy
 
 MAX_STREAMS = 1000
 MAX_BUFFER_PACKETS = 10_000_000
@@ -39,6 +40,9 @@ class Change:
     #: Each stream's receive window.
     window_bytes: int | None = None
     capacity_mbps: float | None = None
+    #: How packets are spread over parallel links, and for a dynamic method to what end.
+    split: SplitMethod | None = None
+    split_policy: SplitPolicy | None = None
 
     def __post_init__(self) -> None:
         check_range("streams", self.streams, 1, MAX_STREAMS)
@@ -48,6 +52,10 @@ class Change:
         check_choice("aqm", self.aqm, get_args(Aqm))
         check_range("window-bytes", self.window_bytes, 1, MAX_WINDOW_BYTES)
         check_range("capacity-mbps", self.capacity_mbps, *RATE_RANGE_MBPS)
+        check_choice("split", self.split, get_args(SplitMethod))
+        check_choice("split-policy", self.split_policy, get_args(SplitPolicy))
+        if self.split_policy and not self.split:
+            raise UsageError("split-policy applies only to a split; add --split dch.")
         if self.combined_j is not None and self.cc != "combined":
             raise UsageError("combined-j applies only to the combined scheme; add --cc combined.")
 
@@ -69,6 +77,7 @@ class Change:
             streams = tuple(replace(stream, window_bytes=self.window_bytes) for stream in streams)
         return replace(
             path,
+            parallel=path.parallel and self._resplit(path.parallel),
             streams=streams,
             cc=self.cc or path.cc,
             combined_j=self.combined_j or path.combined_j,
@@ -76,6 +85,12 @@ class Change:
             aqm=self.aqm or path.aqm,
             capacity_mbps=self.capacity_mbps or path.capacity_mbps,
         )
+
+    def _resplit(self, parallel: Parallel) -> Parallel:
+        if parallel.is_bottleneck and (self.buffer_packets or self.aqm or self.capacity_mbps):
+            raise UsageError("The links set capacity and queues; change them in the links file.")
+        method, policy = self.split or parallel.method, self.split_policy or parallel.policy
+        return replace(parallel, method=method, policy=policy)
 
 
 def _restream(path: PathModel, count: int) -> tuple[Stream, ...]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
+from pathlens.replay.parallel import Parallel
 from pathlens.replay.scenario import HEADER_BYTES, LINUX, Aqm, LossChain, Policer, Stack
 
 #: The congestion controls that a transfer can be found to use, or be given.
@@ -45,6 +46,8 @@ class PathModel:
     combined_j: float = 2.0
     stack: Stack = LINUX
     mss_bytes: int = 1448
+    #: Where these links are the bottleneck, the capacity and the buffer are their sums.
+    parallel: Parallel | None = None
 
     @property
     def base_rtt_ms(self) -> float:

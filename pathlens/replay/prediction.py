@@ -46,6 +46,8 @@ class Prediction:
     loss_rate: float
     #: Jain's index of the transfer's streams.
     fairness: float
+    #: Ji's ratio: the share of segments that take another link than the one before. None on one.
+    path_oscillation: float | None
     #: Of the competing flows inferred from the capture; None without any.
     competing_goodput_mbps: float | None
     #: How many real segments each simulated one stood for, and how much time was simulated.
@@ -90,6 +92,9 @@ class Ensemble:
         runs = self._replay(changed)
         if _mostly_compete(self._members):
             losses = [_competing_loss(self._baseline_runs, after) for after in runs]
+        elif (parallel := self._members[0].parallel) and parallel.is_bottleneck:
+            # All the flows are replayed, and what one more would lose depends on its hash.
+            losses = [None] * len(changes)
         else:
             before, *after = self._replay(
                 [_with_competitor(paths) for paths in (self._members, *changed)]
@@ -176,6 +181,7 @@ def _summarise(paths: Sequence[PathModel], runs: Sequence[Run], doubt: float) ->
         queue_delay_range_ms=_range(queue_delay_ms, delays_ms, math.hypot(QUEUE_ERROR, doubt)),
         loss_rate=mean("loss_rate"),
         fairness=mean("fairness"),
+        path_oscillation=mean("path_oscillation") if paths[0].parallel else None,
         competing_goodput_mbps=mean("competing_goodput_mbps") if _mostly_compete(paths) else None,
         scale=scale,
         simulated_s=simulated_s,
@@ -197,6 +203,10 @@ def _obstacle(change: Change, path: PathModel, baseline: Prediction) -> str | No
         return "the application offers no more"
     if change.cc in ("pert", "pert-pi") and baseline.queue_delay_ms < DELAY_CUT_MS:
         return "no queue to respond to"
+    if change.split and path.parallel and path.parallel.is_bottleneck:
+        is_few = path.most_streams_at_once <= len(path.parallel.links)
+        is_hashed = change.split not in ("nh", "round-robin")
+        return "too few flows for a hash to spread" if is_few and is_hashed else None
     if path.policer:
         return "a policer sets the rate"
     if baseline.goodput_mbps > FULL * path.max_goodput_mbps:

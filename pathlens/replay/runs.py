@@ -49,6 +49,7 @@ class Run:
     loss_rate: float
     loss_episodes: float
     fairness: float
+    path_oscillation: float
     competing_goodput_mbps: float
     timeline: Timeline
 
@@ -103,6 +104,9 @@ def to_scenario(path: PathModel, plan: Plan, seed: int) -> Scenario:
         # A scaled packet takes longer to send, which the wire gives back.
         delay_ms = max(rtt_ms - (scale - 1) * packet_ms - jitter.mean_ms, rtt_ms / 2)
         links.append(Link(delay_ms=delay_ms, jitter=jitter))
+
+    if path.parallel:
+        links = path.parallel.attach(links, scale, path.packet_bytes)
 
     dice = random.Random(seed)
     competitor = Stream(path.base_rtt_ms)
@@ -190,6 +194,7 @@ def _measure(path: PathModel, plan: Plan, outcome: Outcome) -> Run:
         loss_rate=lost / max(sum(flow.sent_segments for flow in own), 1),
         loss_episodes=episodes * stretch,
         fairness=outcome.fairness(slice(count)),
+        path_oscillation=outcome.path_oscillation(slice(count)),
         competing_goodput_mbps=float(8e-6 * competing_bytes * plan.scale / path.duration_s),
         timeline=Timeline(
             np.linspace(step_s, plan.duration_s, len(steps)),

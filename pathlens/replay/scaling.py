@@ -6,6 +6,7 @@ count many packets. Where that is not enough, the run is shortened too.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pathlens.replay.path import PathModel
@@ -45,10 +46,23 @@ def plan_replay(path: PathModel, packet_budget: float) -> Plan:
         window / MIN_WINDOW_PACKETS,
         path.buffer_packets / MIN_BUFFER_PACKETS,
         path.packets_per_s / MIN_PACKETS_PER_S,
+        *_link_scales(path),
     )
     scale = max(1.0, min(packets / packet_budget, most))
     kept = min(1.0, max(packet_budget * scale / packets, _shortest_s(path) / path.duration_s))
     return Plan(scale, kept * path.duration_s, kept * packets / scale)
+
+
+def _link_scales(path: PathModel) -> Iterator[float]:
+    """The most that each parallel link can be scaled down by the same rules."""
+    for link in path.parallel.links if path.parallel else ():
+        if link.capacity_mbps:
+            buffer_packets = link.buffer(path.packet_bytes)
+            bdp_packets = path.bdp_packets * link.capacity_mbps / path.capacity_mbps
+            yield buffer_packets / MIN_BUFFER_PACKETS
+            yield (bdp_packets + buffer_packets) / MIN_WINDOW_PACKETS
+        if link.loss_rate:
+            yield WINDOW_TIMES_ROOT_LOSS / math.sqrt(link.loss_rate) / MIN_WINDOW_PACKETS
 
 
 def _window_packets(path: PathModel) -> float:

@@ -11,12 +11,13 @@ from pathlens.features import Flow, Traffic
 from pathlens.fit import Bernoulli, FitOptions, LossModel, fit_path
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
-from pathlens.replay.calibration.evidence import gather
+from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.findings import Findings, describe
 from pathlens.replay.calibration.loss import to_chain
 from pathlens.replay.calibration.queue import Queue, plausible_queues
 from pathlens.replay.calibration.selection import Choices, Observed, Reading, weigh_readings
 from pathlens.replay.calibration.sender import infer_stack, plausible_controls
+from pathlens.replay.calibration.splitting import infer_parallel, less_detours
 from pathlens.replay.calibration.streams import observe, span_s, to_streams
 from pathlens.replay.change import MAX_STREAMS, RATE_RANGE_MBPS
 from pathlens.replay.effort import Effort
@@ -50,6 +51,7 @@ class Calibration:
     #: The likeliest path, and a sample of the plausible ones.
     path: PathModel
     members: list[PathModel]
+    evidence: Evidence
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def calibrate(
     mss_bytes = max(flow.mss_bytes or 0 for flow in flows) or ETHERNET_MSS_BYTES
     base_rtt_ms = _check(flows, base_rtt_ms, mss_bytes)
     start_s, end_s = span_s(flows)
-    observed, evidence = observe(flows), gather(traffic, flows)
+    parallel = infer_parallel(traffic, flows)
+    observed, evidence = less_detours(observe(flows), parallel), gather(traffic, flows)
     capacity = (
         Capacity(given.capacity_mbps, 0.0)
         if given.capacity_mbps
@@ -109,6 +112,7 @@ def calibrate(
         policer=evidence.policer,
         stack=infer_stack(evidence.series),
         mss_bytes=mss_bytes,
+        parallel=parallel,
     )
     measured = _Measured(path, capacity, given)
     choices = Choices(
@@ -125,7 +129,7 @@ def calibrate(
     ]
     likeliest = measured.to_path(best)
     findings = describe(likeliest, members, given, capacity, weights, best_loss)
-    return Calibration(observed, findings, likeliest, members)
+    return Calibration(observed, findings, likeliest, members, evidence)
 
 
 def _check(flows: Sequence[Flow], base_rtt_ms: float | None, mss_bytes: int) -> float:

@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 
 from pathlens.replay import Effect, Finding, Findings, Observed, Prediction, Suggestion, WhatIf
 from pathlens.reports.terminal.console import labelled, table
+from pathlens.reports.terminal.papers import formula_notes, signal_note, split_notes
 from pathlens.reports.wording import UNKNOWN, counted, harmless, number, percent, size
 
 VERDICTS = {
@@ -41,6 +42,8 @@ def _heading(result: WhatIf) -> str:
     first = result.flows[0]
     streams = counted(len(result.flows), "stream")
     total = size(sum(flow.data_bytes for flow in result.flows))
+    if any((flow.src, flow.dst) != (first.src, first.dst) for flow in result.flows):
+        return f"{streams}, {total}"
     return f"{harmless(first.src)} -> {harmless(first.dst)}   {streams}, {total}"
 
 
@@ -81,11 +84,13 @@ def _path(path: Findings) -> Iterator[tuple[str, str]]:
 
 
 def _figures(result: WhatIf, observed: Observed, baseline: Prediction) -> RenderableType:
-    rows = table(
-        "", ">Mb/s", "90% range", ">Gain", ">Queue ms", ">Loss", ">Fairness", ">Others lose", ""
-    )
+    columns = [">Mb/s", "90% range", ">Gain", ">Queue ms", ">Loss", ">Fairness"]
+    rows = table("", *columns, *[">Oscillation"] * bool(result.splitting), ">Others lose", "")
     delay, loss = number(observed.queue_delay_ms), percent(observed.loss_rate)
-    rows.add_row("Captured", number(observed.goodput_mbps), "", "", delay, loss)
+    more = (
+        ["", _oscillation(result.splitting.captured_path_oscillation)] if result.splitting else []
+    )
+    rows.add_row("Captured", number(observed.goodput_mbps), "", "", delay, loss, *more)
     rows.add_row("Replayed", *_simulated(baseline))
     asked = [result.prediction] if result.prediction else result.sweep
     for effect in [] if result.suggestions else asked:
@@ -107,7 +112,16 @@ def _simulated(prediction: Prediction, gain: str = "") -> list[str]:
         number(prediction.queue_delay_ms),
         percent(prediction.loss_rate),
         f"{prediction.fairness:.2f}",
+        *(
+            []
+            if prediction.path_oscillation is None
+            else [_oscillation(prediction.path_oscillation)]
+        ),
     ]
+
+
+def _oscillation(ratio: float | None) -> str:
+    return UNKNOWN if ratio is None else f"{ratio:.3f}"
 
 
 def _changed(effect: Effect) -> list[str]:
@@ -127,6 +141,12 @@ def _notes(result: WhatIf) -> Iterator[tuple[str, str]]:
             )
         for unknown in result.path.unknowns:
             yield "Unknown", unknown
+    if result.splitting:
+        yield from split_notes(result.splitting)
+    if result.closed_forms:
+        yield from formula_notes(result.closed_forms)
+    if result.pert_signal:
+        yield signal_note(result.pert_signal)
     yield from _advice(result.suggestions)
     if result.transfers_left_out:
         others = counted(result.transfers_left_out, "smaller transfer")

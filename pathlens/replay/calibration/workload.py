@@ -1,0 +1,87 @@
+"""The capture's flows as the workload of parallel links that the user describes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+from pathlens.errors import UsageError
+from pathlens.features import Flow, Traffic
+from pathlens.replay.calibration.assumptions import Assumptions
+from pathlens.replay.calibration.ensemble import (
+    ETHERNET_MSS_BYTES,
+    MAX_DURATION_S,
+    MIN_ROUND_TRIPS,
+    MIN_SEGMENTS,
+    Withheld,
+)
+from pathlens.replay.calibration.evidence import gather
+from pathlens.replay.calibration.sender import infer_stack, plausible_controls
+from pathlens.replay.calibration.splitting import infer_parallel
+from pathlens.replay.calibration.streams import span_s, to_streams
+from pathlens.replay.change import MAX_STREAMS
+from pathlens.replay.parallel import Parallel, ParallelLink
+from pathlens.replay.path import PathModel, Stream
+from pathlens.replay.scenario import HEADER_BYTES
+
+#: What `--assume` can still say once the links describe the network.
+FACTS_OF_THE_ENDS = ("base_rtt_ms", "cc", "window_bytes", "app_mbps")
+MIN_RTT_MS = 0.01
+
+
+def workload(flows: Sequence[Flow]) -> list[Flow]:
+    """The largest TCP flows, each going the way that most data goes between its two hosts."""
+    flows = [flow for flow in flows if flow.protocol == "tcp" and flow.data_bytes]
+    sent: Counter[tuple[str, str]] = Counter()
+    for flow in flows:
+        sent[flow.src, flow.dst] += flow.data_bytes
+    onward = [flow for flow in flows if sent[flow.src, flow.dst] >= sent[flow.dst, flow.src]]
+    return sorted(onward, key=lambda flow: -flow.data_bytes)[:MAX_STREAMS]
+
+
+def over_links(
+    traffic: Traffic, flows: Sequence[Flow], links: Sequence[ParallelLink], given: Assumptions
+) -> PathModel:
+    """The flows on these links, split as routers do today: by a static hash, or else in turn."""
+    for field in fields(given):
+        if getattr(given, field.name) is not None and field.name not in FACTS_OF_THE_ENDS:
+            fact = field.name.replace("_", "-")
+            raise UsageError(f"The links describe the network, so --assume {fact} does not apply.")
+    mss_bytes = flows[0].mss_bytes or ETHERNET_MSS_BYTES
+    least_rtt_ms = max(2 * min(link.delay_ms for link in links), MIN_RTT_MS)
+    start_s, end_s = span_s(flows)
+    if sum(flow.data_bytes for flow in flows) < MIN_SEGMENTS * mss_bytes:
+        raise Withheld(f"the flows hold under {MIN_SEGMENTS} full segments. Capture for longer")
+    if not MIN_ROUND_TRIPS * least_rtt_ms / 1e3 <= end_s - start_s <= MAX_DURATION_S:
+        raise Withheld(
+            f"the flows last {end_s - start_s:,.3g} s, and a replay needs from {MIN_ROUND_TRIPS}"
+            f" round trips to {MAX_DURATION_S // 3600} hours"
+        )
+    series = gather(traffic, flows).series
+    stack, sprayed = infer_stack(series), infer_parallel(traffic, flows)
+    parallel = Parallel(tuple(links), "static")
+    if sprayed:
+        parallel = replace(parallel, method="round-robin", spraying=sprayed.spraying)
+    return PathModel(
+        duration_s=end_s - start_s,
+        streams=_streams(flows, least_rtt_ms, mss_bytes, given),
+        capacity_mbps=sum(link.capacity_mbps or 0 for link in links),
+        buffer_packets=sum(link.buffer(mss_bytes + HEADER_BYTES) for link in links),
+        cc=given.cc or plausible_controls(series, stack)[0],
+        stack=stack,
+        mss_bytes=mss_bytes,
+        parallel=parallel,
+    )
+
+
+def _streams(
+    flows: Sequence[Flow], least_rtt_ms: float, mss_bytes: int, given: Assumptions
+) -> tuple[Stream, ...]:
+    """Each keeps its own round trip, unless the fastest link alone needs more."""
+
+    def settle(flow: Flow, stream: Stream) -> Stream:
+        rtt_ms = max(given.base_rtt_ms or flow.base_rtt_ms or 0, least_rtt_ms)
+        if flow.data_bytes < MIN_SEGMENTS * mss_bytes and not stream.app_mbps:
+            stream = replace(stream, size_bytes=flow.data_bytes, stop_s=None)
+        return replace(stream, base_rtt_ms=rtt_ms)
+
+    return tuple(map(settle, flows, to_streams(flows, least_rtt_ms, mss_bytes, given)))
