@@ -4,6 +4,8 @@ use pathlens_track::{Flow, MILLISECOND, Marks, Protocol, Segment, Vantage};
 
 /// The length of a loss episode where no round trip is known: a typical wide-area one.
 const DEFAULT_EPISODE_NS: i64 = 100 * MILLISECOND;
+/// One ACK covers at most a 64 kB offloaded frame. A longer gap is a lack of samples.
+const MAX_SAMPLE_WEIGHT: u64 = 45;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Mean {
@@ -13,9 +15,9 @@ struct Mean {
 
 impl Mean {
     #[inline]
-    fn add(&mut self, value: i64) {
-        self.sum += i128::from(value);
-        self.count += 1;
+    fn add(&mut self, value: i64, weight: u64) {
+        self.sum += i128::from(value) * i128::from(weight);
+        self.count += weight;
     }
 
     fn value(&self) -> Option<i64> {
@@ -41,6 +43,9 @@ pub struct Totals {
     pub delay_floor_ns: Option<i64>,
     rtt: Mean,
     forward_delay: Mean,
+    /// Segments since the last delay sample. The next stands for them too, since ACKs come more
+    /// often during loss recovery, when the queue is long.
+    unsampled: u64,
     latest_rtt_ns: Option<i64>,
     latest_loss_ns: Option<i64>,
     payload_bytes: u64,
@@ -72,7 +77,7 @@ impl Totals {
             None => self.extent = Some((row.offset, row.end())),
         }
         if let Some(rtt_ns) = row.rtt_ns {
-            self.rtt.add(rtt_ns);
+            self.rtt.add(rtt_ns, 1);
             self.rtt_min_ns = Some(self.rtt_min_ns.map_or(rtt_ns, |least| least.min(rtt_ns)));
             self.latest_rtt_ns = Some(rtt_ns);
             if matches!(flow.vantage, Some(Vantage::Sender | Vantage::Both)) {
@@ -80,10 +85,15 @@ impl Totals {
             }
         }
         if let Some(delay_ns) = row.forward_delay_ns {
-            self.forward_delay.add(delay_ns);
+            // A reordered segment's extra delay is another path's or a retry's, not a queue's.
+            if !row.is(Marks::REORDERED) {
+                self.forward_delay.add(delay_ns, self.unsampled.min(MAX_SAMPLE_WEIGHT) + 1);
+            }
+            self.unsampled = 0;
             self.delay_floor_ns =
                 Some(self.delay_floor_ns.map_or(delay_ns, |least| least.min(delay_ns)));
         }
+        self.unsampled += u64::from(row.forward_delay_ns.is_none() && !row.is(Marks::LOST));
         if row.is(Marks::LOST) {
             let rtt_ns = self.latest_rtt_ns.or(flow.handshake_rtt_ns).unwrap_or(DEFAULT_EPISODE_NS);
             self.lost += 1;

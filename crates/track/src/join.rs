@@ -87,10 +87,9 @@ impl<'a> Arrivals<'a> {
         for row in sent.iter().filter(|row| {
             !row.marks.intersects(Marks::LOST | Marks::RESENT) && field(row).is_some()
         }) {
-            if let Some((_, arrival)) = self.holding(row).next() {
-                compared += 1.0;
-                agreeing += f64::from(field(arrival) == field(row));
-            }
+            compared += f64::from(self.holding(row).next().is_some());
+            agreeing +=
+                f64::from(self.holding(row).any(|(_, arrival)| field(arrival) == field(row)));
         }
         compared > 0.0 && agreeing >= MIN_AGREEING_SHARE * compared
     }

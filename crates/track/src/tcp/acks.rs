@@ -7,6 +7,7 @@ use pathlens_capture::{Packet, Tcp, TcpFlags};
 use super::delay::AckView;
 use super::ledger::{RowId, Standing};
 use super::ranges::Ranges;
+use super::refusals::LateArrivals;
 use super::stream::{Handshake, Stream};
 use crate::{MILLISECOND, Marks};
 
@@ -27,6 +28,9 @@ pub struct Receiver {
     pub troubled_ns: Option<i64>,
     /// When it last sent data of its own.
     pub sent_data_ns: Option<i64>,
+    pub late: LateArrivals,
+    /// Duplicate ACKs that no segment held beyond a hole accounts for: needless copies did.
+    pub unexplained_acks: usize,
     sacked: Ranges,
     /// The end of the highest span that was acknowledged without ever being resent.
     highest_original: i64,
@@ -85,18 +89,21 @@ impl Stream {
         let advances = ack > self.receiver.acked;
         if advances {
             self.advance(ack, now_ns, tcp, handshake, &mut news);
-        } else if ack == self.receiver.acked
-            && ack < self.sender.high
-            && packet.payload_bytes == 0
-            && tcp.window == self.receiver.window
-        {
-            self.receiver.duplicate_acks += 1;
-            self.receiver.troubled_ns = Some(now_ns);
+        } else if ack == self.receiver.acked && self.is_duplicate_ack(packet, tcp) {
+            self.receiver.unexplained_acks += 1;
+            if ack < self.sender.high {
+                self.receiver.duplicate_acks += 1;
+                self.receiver.troubled_ns = Some(now_ns);
+            }
         }
-        if tcp.sack_count > 0 {
-            self.on_sacks(ack, now_ns, tcp, &mut news);
-        }
+        let reports_duplicate =
+            tcp.sack_count > 0 && self.on_sacks(ack, now_ns, tcp, handshake, &mut news);
         if ack == self.receiver.acked {
+            let is_news =
+                advances || news.spans > 0 || reports_duplicate || packet.payload_bytes > 0;
+            if !is_news && self.uses_sack(handshake) {
+                self.on_refusal(now_ns, tcp);
+            }
             let window_bytes =
                 handshake.window_bytes(tcp.window, tcp.flags.contains(TcpFlags::SYN));
             self.receiver.window = tcp.window;
@@ -116,7 +123,15 @@ impl Stream {
         }
     }
 
-    fn uses_sack(&self, handshake: &Handshake) -> bool {
+    /// RFC 5681, section 2. Amid loss, a window that changes too does not make it an update.
+    fn is_duplicate_ack(&self, packet: &Packet, tcp: &Tcp) -> bool {
+        packet.payload_bytes == 0
+            && !tcp.flags.intersects(TcpFlags::SYN | TcpFlags::FIN)
+            && (tcp.window == self.receiver.window
+                || self.receiver.acked < self.sender.recovery_end)
+    }
+
+    pub(super) fn uses_sack(&self, handshake: &Handshake) -> bool {
         self.flow.sack.or(handshake.sack) == Some(true)
     }
 
@@ -136,7 +151,7 @@ impl Stream {
         self.receiver.duplicate_acks = 0;
         self.receiver.sacked.remove_below(ack);
         while self.spans.list.get(self.spans.passed).is_some_and(|span| span.end <= ack) {
-            self.acknowledge(self.spans.passed, now_ns, news);
+            self.acknowledge(self.spans.passed, now_ns, handshake, news);
             self.spans.passed += 1;
         }
         let passed = self.spans.passed;
@@ -144,18 +159,17 @@ impl Stream {
             return;
         }
         let uses_sack = self.uses_sack(handshake);
+        // Without SACK, each segment held beyond a hole was announced by one duplicate ACK.
+        let held =
+            if uses_sack { 0 } else { self.receiver.unexplained_acks.min(passed - front - 1) };
+        self.receiver.unexplained_acks -= held;
         let filled = &mut self.spans.list[front];
         if !filled.resends().is_empty() {
             filled.trouble().echoed_tsval = tcp.timestamps.map(|(_, tsecr)| tsecr);
-            // A receiver answers a filled hole at once, so what else this ACK covers was there.
-            // The last span is left in doubt: the ACK may have waited for it.
-            if !uses_sack && passed > front + 1 {
-                let beyond = self.spans.list.range_mut(front + 1..passed - 1);
-                beyond
-                    .filter(|span| !span.resends().is_empty())
-                    .for_each(|span| span.trouble().held_already = true);
-            }
-        } else if out_of_order && !uses_sack && passed > front + 1 {
+            let beyond = self.spans.list.range_mut(passed - held..passed);
+            beyond.for_each(|span| span.trouble().held_already = true);
+            self.presume_refusals(now_ns, tcp);
+        } else if out_of_order && held > 0 {
             filled.trouble().overtaken = true;
         }
     }
@@ -174,7 +188,7 @@ impl Stream {
     }
 
     #[inline]
-    fn acknowledge(&mut self, index: usize, now_ns: i64, news: &mut News) {
+    fn acknowledge(&mut self, index: usize, now_ns: i64, handshake: &Handshake, news: &mut News) {
         let span = &mut self.spans.list[index];
         if span.acked_ns.is_some() {
             return;
@@ -182,6 +196,13 @@ impl Stream {
         span.acked_ns = Some(now_ns);
         if span.end < self.receiver.highest_original {
             span.trouble().overtaken = true;
+            let latest = span.resends().last().and_then(|&id| self.rows.get(id));
+            let first = span.first.and_then(|id| self.rows.get(id));
+            if latest.is_none_or(|resend| {
+                self.delay.is_too_soon(now_ns - resend.segment.time_ns, handshake)
+            }) {
+                self.receiver.late.note(first.map(|first| now_ns - first.segment.time_ns));
+            }
         }
         news.spans += 1;
         news.trigger = news.trigger.max(span.first);
@@ -194,14 +215,23 @@ impl Stream {
         }
     }
 
-    fn on_sacks(&mut self, ack: i64, now_ns: i64, tcp: &Tcp, news: &mut News) {
+    /// Returns whether the first block is a DSACK.
+    fn on_sacks(
+        &mut self,
+        ack: i64,
+        now_ns: i64,
+        tcp: &Tcp,
+        handshake: &Handshake,
+        news: &mut News,
+    ) -> bool {
         self.flow.sack = Some(true);
         self.receiver.troubled_ns = Some(now_ns);
         let blocks = tcp.sack_blocks.map(|(left, right)| self.offset(left)..self.offset(right));
         let blocks = &blocks[..tcp.sacks().len()];
         let within =
             |outer: &Range<i64>| outer.start <= blocks[0].start && blocks[0].end <= outer.end;
-        if blocks[0].end <= ack || blocks.get(1).is_some_and(within) {
+        let is_dsack = blocks[0].end <= ack || blocks.get(1).is_some_and(within);
+        if is_dsack {
             self.on_dsack(&blocks[0]);
         }
         let mut fresh = Vec::new();
@@ -215,11 +245,12 @@ impl Stream {
                 for index in self.spans.overlapping(&bytes) {
                     let span = &self.spans.list[index];
                     if held.start <= span.start && span.end <= held.end {
-                        self.acknowledge(index, now_ns, news);
+                        self.acknowledge(index, now_ns, handshake, news);
                     }
                 }
             }
         }
+        is_dsack
     }
 
     fn on_dsack(&mut self, bytes: &Range<i64>) {

@@ -22,6 +22,8 @@ const TSVAL_RATES_HZ: [f64; 8] = [1e3, 1e6, 100.0, 250.0, 1024.0, 300.0, 200.0, 
 const END_RATIO: i64 = 9;
 /// With only the downstream round trip known, one shorter than this is a host's own turnaround.
 const TURNAROUND_NS: i64 = MILLISECOND;
+/// No ACK comes sooner than this share of the shortest round trip seen.
+const SOONEST_ACK_SHARE: f64 = 0.9;
 /// ACKs remembered until they are echoed: 4 s of a millisecond clock.
 const MAX_UNECHOED_ACKS: usize = 4096;
 /// If fewer than one sample in this many met a queue on the ACK path, TSval's step hardly matters.
@@ -159,6 +161,12 @@ impl DelayMeter {
             self.downstream_ns = Some(rtt_ns);
         }
         trusted
+    }
+
+    /// Whether an ACK this soon after a transmission must have been caused by another.
+    pub fn is_too_soon(&self, elapsed_ns: i64, handshake: &Handshake) -> bool {
+        self.downstream_rtt_ns(handshake)
+            .is_some_and(|least_ns| (elapsed_ns as f64) < SOONEST_ACK_SHARE * least_ns as f64)
     }
 
     #[inline]

@@ -6,8 +6,10 @@ const MAX_STEP: i16 = 1 << 14;
 /// Random ids step forward a quarter of the time; a counter nearly always does.
 const FORWARD_PER_OTHER_STEP: u32 = 4;
 /// A counter that other connections share often skips for no reason; a private one does not.
-const EXACT_PER_UNEXPLAINED_STEP: u32 = 100;
+const EXACT_PER_UNEXPLAINED_STEP: u32 = 1000;
 const MIN_EXACT_STEPS: u32 = 8;
+/// A shared counter skips in every silence, so a skip there is loss only after this much proof.
+const EXACT_STEPS_TO_TRUST_SILENCE: u32 = 100;
 
 #[derive(Debug, Default)]
 pub struct IpIds {
@@ -44,6 +46,10 @@ impl IpIds {
     pub fn note_step(&mut self, is_exact: bool) {
         let tally = if is_exact { &mut self.exact_steps } else { &mut self.unexplained_steps };
         *tally = tally.saturating_add(1);
+    }
+
+    pub fn are_trusted_in_silence(&self) -> bool {
+        self.exact_steps >= EXACT_STEPS_TO_TRUST_SILENCE && self.unexplained_steps == 0
     }
 
     pub fn give_order(&self) -> bool {

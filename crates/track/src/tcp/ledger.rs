@@ -66,6 +66,8 @@ pub struct Trouble {
     pub echoed_tsval: Option<u32>,
     /// Without SACK: the receiver already held it when an earlier hole was filled.
     pub held_already: bool,
+    /// Copies that arrived but were refused for their old timestamps.
+    pub refused: Vec<RowId>,
     /// The stand-in for a resend that never came, though later holes got theirs.
     pub skipped_resend: Option<RowId>,
 }

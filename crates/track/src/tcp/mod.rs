@@ -12,6 +12,7 @@ mod ip_ids;
 mod ledger;
 mod mss;
 mod ranges;
+mod refusals;
 mod sends;
 mod stream;
 mod verdict;

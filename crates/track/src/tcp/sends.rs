@@ -16,6 +16,8 @@ use crate::{Counts, MILLISECOND, Marks, Rule, Segment, Vantage};
 
 /// The round trip that timing rules assume where none was measured: a short wide-area path.
 const ASSUMED_RTT_NS: i64 = 10 * MILLISECOND;
+/// Linux sends no tail-loss probe sooner than this.
+const SHORTEST_PROBE_TIMEOUT_NS: i64 = 10 * MILLISECOND;
 /// A lone packet this far from the rest of its stream is stray: twice the usual largest buffer.
 const MAX_JUMP_BYTES: i64 = 1 << 28;
 /// Unseen segments get rows up to this many, plus `INFERRED_PER_SEEN` for each seen, so that
@@ -168,7 +170,7 @@ impl Stream {
         let holes = if ends_beyond { self.open_hole(offset, stamp, handshake) } else { 0 };
         if let Some(id) = stamp.ip_id {
             let missing = self.sender.ids.observe(id, false);
-            if self.receiver.acked < self.sender.high {
+            if !self.is_calm(stamp.time_ns, handshake) && self.receiver.acked < self.sender.high {
                 self.balance_ids(missing - holes, stamp.time_ns, handshake);
             }
         }
@@ -215,8 +217,7 @@ impl Stream {
             let unexplained = self.sender.ids.observe(id, is_new) - holes;
             if is_new && (unexplained == 0 || self.is_calm(segment.time_ns, handshake)) {
                 self.sender.ids.note_step(unexplained == 0);
-            }
-            if unexplained != 0 {
+            } else if unexplained != 0 {
                 self.balance_ids(unexplained, segment.time_ns, handshake);
             }
         }
@@ -242,7 +243,8 @@ impl Stream {
     /// Whether the sender has had no reason to send anything but new data.
     fn is_calm(&self, now_ns: i64, handshake: &Handshake) -> bool {
         let rtt_ns = self.rtt_ns(handshake);
-        now_ns - self.sender.latest_ns < rtt_ns
+        let timed_out = now_ns - self.sender.latest_ns >= rtt_ns.max(SHORTEST_PROBE_TIMEOUT_NS);
+        !(timed_out && self.sender.ids.are_trusted_in_silence())
             && self.receiver.troubled_ns.is_none_or(|troubled_ns| now_ns - troubled_ns > 2 * rtt_ns)
             && self.receiver.acked >= self.sender.recovery_end
     }

@@ -6,7 +6,7 @@ use super::acks::Receiver;
 use super::delay::DelayMeter;
 use super::ledger::{Row, Rows, Span, Spans, Stamp, Standing};
 use super::sends::Sender;
-use super::verdict::Judge;
+use super::verdict::{Judge, recount_needless};
 use crate::clock::unwrap32;
 use crate::tracker::{Output, RUN_ROWS};
 use crate::{Flow, MILLISECOND, Marks, Rule, SECOND, Sink, Vantage};
@@ -138,7 +138,8 @@ impl Stream {
         let judge = Judge {
             at_receiver: self.flow.vantage == Some(Vantage::Receiver),
             acks_seen: self.flow.acks_seen,
-            downstream_rtt_ns: self.delay.downstream_rtt_ns(handshake).unwrap_or(0),
+            delay: &self.delay,
+            handshake,
         };
         loop {
             let passed = self.spans.passed > 0;
@@ -169,6 +170,10 @@ impl Stream {
         out.run.extend(self.rows.iter().take(ready).filter(stands).map(|row| reader.segment(row)));
         out.counts.missed_segments +=
             out.run.iter().filter(|row| row.rule == Rule::CaptureDrop).count() as u64;
+        if self.flow.acks_seen && !self.flow.is_at_receiver() && !self.uses_sack(handshake) {
+            self.receiver.unexplained_acks -=
+                recount_needless(&mut out.run, self.receiver.unexplained_acks);
+        }
         self.rows.discard(ready);
         if !out.run.is_empty() {
             out.sink.segments(&self.flow, &out.run);

@@ -1,19 +1,22 @@
 //! Decides the fate of each transmission of a span, once all the evidence is in.
 
+use super::delay::DelayMeter;
 use super::ledger::{Row, RowId, Rows, Span, Standing, Trouble};
+use super::stream::Handshake;
 use crate::clock::is_after;
-use crate::{Marks, Rule};
+use crate::{Marks, Rule, Segment};
 
-/// An ACK sooner than this share of the shortest round trip was not caused by a given copy.
-const SOONEST_ACK_SHARE: f64 = 0.9;
+/// Fewer needless copies than this are not checked against ACKs, a few of which may be lost.
+const MIN_COPIES_TO_RECOUNT: usize = 8;
 
-pub struct Judge {
+pub struct Judge<'a> {
     pub at_receiver: bool,
     pub acks_seen: bool,
-    pub downstream_rtt_ns: i64,
+    pub delay: &'a DelayMeter,
+    pub handshake: &'a Handshake,
 }
 
-impl Judge {
+impl Judge<'_> {
     #[inline]
     pub fn decide(&self, span: &Span, rows: &mut Rows) {
         match &span.trouble {
@@ -49,21 +52,18 @@ impl Judge {
         let mut arrived_before = false;
         for (id, arrival) in copies.iter().zip(self.arrivals(span, trouble, &copies, rows)) {
             let Some(row) = rows.get_mut(*id) else { continue };
-            match arrival {
+            let was_refused = trouble.refused.contains(id) && !matches!(arrival, Arrival::Yes(_));
+            match if was_refused { Arrival::Yes(Rule::Refused) } else { arrival } {
                 Arrival::Unknown => {}
-                Arrival::No => {
-                    row.segment.marks.remove(Marks::DELIVERED | Marks::SPURIOUS);
-                    row.segment.marks |= Marks::LOST;
-                    row.segment.rule = Rule::Replaced;
-                }
+                Arrival::No => lose(&mut row.segment, Rule::Replaced),
                 Arrival::Yes(rule) => {
                     let is_original = !row
                         .segment
                         .marks
                         .intersects(Marks::RESENT | Marks::REORDERED | Marks::LOST);
-                    if trouble.overtaken && is_original && !self.at_receiver {
+                    if (trouble.overtaken || was_refused) && is_original && !self.at_receiver {
                         row.segment.marks |= Marks::REORDERED;
-                        row.segment.rule = Rule::SackOrder;
+                        row.segment.rule = if was_refused { rule } else { Rule::SackOrder };
                     }
                     deliver(row, rule, arrived_before);
                     arrived_before = true;
@@ -99,13 +99,12 @@ impl Judge {
             return arrivals;
         };
         // Working back from the last copy, set aside those that cannot have caused the ACK.
-        let soonest_ns = (self.downstream_rtt_ns as f64 * SOONEST_ACK_SHARE) as i64;
         let mut cause = copies.len() - 1;
         let mut dsacks = trouble.dsacks;
         while cause > 0
             && let Some(copy) = rows.get(copies[cause]).map(|row| &row.segment)
         {
-            let rule = if acked_ns - copy.time_ns < soonest_ns {
+            let rule = if self.delay.is_too_soon(acked_ns - copy.time_ns, self.handshake) {
                 Rule::AckedTooSoon
             } else if copy
                 .tsval
@@ -150,4 +149,24 @@ fn deliver(row: &mut Row, rule: Rule, needless: bool) {
     if needless || segment.rule == Rule::Undecided {
         segment.rule = rule;
     }
+}
+
+/// Without SACK, a needless copy that arrives draws one duplicate ACK. If there are fewer of those,
+/// the rest of the copies were lost; they are picked evenly. Returns the ACKs that this explains.
+pub fn recount_needless(rows: &mut [Segment], duplicate_acks: usize) -> usize {
+    let copies = rows.iter().filter(|row| row.is(Marks::SPURIOUS)).count();
+    if copies >= MIN_COPIES_TO_RECOUNT && copies > duplicate_acks {
+        for (index, row) in rows.iter_mut().filter(|row| row.is(Marks::SPURIOUS)).enumerate() {
+            if (index + 1) * duplicate_acks / copies == index * duplicate_acks / copies {
+                lose(row, Rule::AckCount);
+            }
+        }
+    }
+    copies.min(duplicate_acks)
+}
+
+fn lose(segment: &mut Segment, rule: Rule) {
+    segment.marks.remove(Marks::DELIVERED | Marks::SPURIOUS);
+    segment.marks |= Marks::LOST;
+    segment.rule = rule;
 }
