@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from pathlens.cli.options import answer, json_option
+from pathlens.cli.tables import check_output
 from pathlens.errors import PathlensError, PathlensWarning
 
 
@@ -69,12 +70,14 @@ def command(
     from pathlens.fit.export import export
     from pathlens.fit.model_file import write_whole
 
+    check_output(output, [model_path])
     model_file = load_model(model_path)
     given = {name: settings.pop(name) for name in vars(PathSettings())}
     given = {name: value for name, value in given.items() if value is not None}
     if with_path and not (model_file.path or given):
         raise PathlensError(
-            f"{model_path} describes no path; give --rate-mbps, --rtt-ms or --buffer-packets"
+            f"{model_path} describes no path; write it with `pathlens fit --with-path`, "
+            "or give --rate-mbps, --rtt-ms and --buffer-packets"
         )
     path = replace((with_path and model_file.path) or PathSettings(), **given)
     result = export(model_file, target, path=path if with_path or given else None, **settings)

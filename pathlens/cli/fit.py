@@ -1,11 +1,18 @@
+from __future__ import annotations
+
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
-from pathlens.errors import PathlensWarning
+from pathlens.cli.tables import check_output
+from pathlens.errors import PathlensWarning, UsageError
+
+if TYPE_CHECKING:
+    from pathlens.features import Traffic
+    from pathlens.fit import FitResult, PathSettings
 
 
 @click.command("fit")
@@ -17,6 +24,7 @@ from pathlens.errors import PathlensWarning
     type=click.Path(path_type=Path),
     help="Save the model of the largest path that has one.",
 )
+@click.option("--with-path", is_flag=True, help="Also infer and save its rate, delay and buffer.")
 @click.option(
     "--losses",
     type=click.Choice(["systemic", "all"]),
@@ -46,7 +54,9 @@ from pathlens.errors import PathlensWarning
 )
 @click.option("--seed", default=0, metavar="N", show_default=True, help="For intervals and tests.")
 @json_option
-def command(request: Request, output: Path | None, as_json: bool, **settings: Any) -> None:
+def command(
+    request: Request, output: Path | None, with_path: bool, as_json: bool, **settings: Any
+) -> None:
     """Fit a model of each path's loss, to use in a simulator.
 
     \b
@@ -59,12 +69,36 @@ def command(request: Request, output: Path | None, as_json: bool, **settings: An
     from pathlens.reports.terminal.fit import render
 
     options = FitOptions(**settings)
+    check_output(output, request.inputs)
+    if with_path and not output:
+        raise UsageError("--with-path adds to the model file, so name one with -o.")
     with request.open() as traffic:
         result = fit(traffic, options)
-    if output:
-        path = next((path for path in result.paths if path.model), None)
-        if path and (model_file := path.model_file()):
-            model_file.save(output)
-        else:
-            warnings.warn(f"There is no model, so {output} was not written.", PathlensWarning, 1)
+        if output:
+            _save(result, output, traffic if with_path else None)
     answer(result, lambda: render(result), as_json=as_json)
+
+
+def _save(result: FitResult, output: Path, to_calibrate: Traffic | None) -> None:
+    path = next((path for path in result.paths if path.model), None)
+    settings = _calibrated(to_calibrate, path.flows) if path and to_calibrate else None
+    if model_file := path and path.model_file(settings):
+        model_file.save(output)
+    else:
+        warnings.warn(f"There is no model, so {output} was not written.", PathlensWarning, 1)
+    if path and path is not result.paths[0]:
+        message = f"The largest path has no model; {output} holds that of {path.src} -> {path.dst}."
+        warnings.warn(message, PathlensWarning, 1)
+
+
+def _calibrated(traffic: Traffic, flow_ids: tuple[int, ...]) -> PathSettings | None:
+    from pathlens.features.transfers import find_transfers
+    from pathlens.replay.calibration import Assumptions, Withheld, calibrate
+    from pathlens.replay.effort import BROAD
+
+    transfer = find_transfers(flow for flow in traffic.flows if flow.id in flow_ids)[0]
+    try:
+        return calibrate(traffic, transfer.flows, Assumptions(), BROAD, 0).findings.path_settings()
+    except Withheld as reason:
+        warnings.warn(f"The path is left out: {reason}.", PathlensWarning, 1)
+        return None

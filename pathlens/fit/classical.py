@@ -109,9 +109,6 @@ def _pair_share(close: Flags) -> float:
 
 
 def level_shift(values: Floats) -> tuple[int, float]:
-    """Where the level of a series most likely changes, and the p-value (a CUSUM of the ranks)."""
-    size = len(values)
-    ordered = np.sort(values)
-    ranks = (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
-    bridge = np.abs((ranks - ranks.mean()).cumsum()) / (ranks.std() or 1.0)
-    return int(bridge.argmax()), kolmogorov_p_value(float(bridge.max()) / size, size)
+    """Where the mean of a series most likely changes, and the p-value of a CUSUM test."""
+    bridge = np.abs((values - values.mean()).cumsum()) / (values.std() or 1.0)
+    return int(bridge.argmax()), kolmogorov_p_value(float(bridge.max()) / len(values), len(values))

@@ -7,11 +7,13 @@ import numpy as np
 
 from pathlens.features.series import Floats
 from pathlens.fit import goodness, selection
-from pathlens.fit.models import Bernoulli, LossModel, Mmpp, Poisson
+from pathlens.fit.models import Gilbert, GilbertElliott, LossModel, Mmpp
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import RANGE_QUANTILES, Candidate, Estimate, LossFit
 from pathlens.fit.selection import Entrant
 from pathlens.fit.trace import Trace
+
+_Bursty = Mmpp | GilbertElliott | Gilbert
 
 _GAP_GRID_POINTS = 60
 _FINEST_GAP_S = 1e-6
@@ -25,11 +27,11 @@ def describe(
     rng: np.random.Generator,
 ) -> LossFit:
     best = selection.choose([entrant for entrant in entrants if entrant.recurs])
-    chosen = _best_of_kind(entrants, options.model) if options.model else best
+    chosen = _best_of(entrants, options.model) if options.model else best
     plausible = chosen.family.plausible(chosen.model, trace, options.effort.draws, rng)
     fit = replace(
         fit,
-        process="independent" if isinstance(best.model, Bernoulli | Poisson) else "bursty",
+        process="independent" if best.is_independent else "bursty",
         kind=chosen.model.kind,
         title=chosen.title,
         model=chosen.model,
@@ -37,17 +39,18 @@ def describe(
         plausible_models=tuple(plausible),
         goodness=goodness.assess(chosen.family, chosen.model, trace, rng, options.effort.bootstrap),
     )
-    mmpp = _best_of_kind(entrants, Mmpp.kind)
-    if fit.process == "bursty" and mmpp.recurs:
-        if mmpp is not chosen:
-            plausible = mmpp.family.plausible(mmpp.model, trace, options.effort.draws, rng)
-        fit = _with_bursts(fit, mmpp.model, plausible)
+    if fit.process == "bursty":
+        # The other models do not say where a burst begins and ends.
+        bursty = _best_of(entrants, Mmpp.kind, GilbertElliott.kind, Gilbert.kind)
+        if bursty is not chosen:
+            plausible = bursty.family.plausible(bursty.model, trace, options.effort.draws, rng)
+        fit = _with_bursts(fit, bursty.model, plausible)
     return _with_candidates(fit, entrants, trace, rng)
 
 
-def _best_of_kind(entrants: list[Entrant], kind: str) -> Entrant:
-    of_kind = [entrant for entrant in entrants if entrant.model.kind == kind]
-    return selection.choose([entrant for entrant in of_kind if entrant.recurs] or of_kind)
+def _best_of(entrants: list[Entrant], *kinds: str) -> Entrant:
+    of_kinds = [entrant for entrant in entrants if entrant.model.kind in kinds]
+    return selection.choose([entrant for entrant in of_kinds if entrant.recurs] or of_kinds)
 
 
 def _estimate(value: float, draws: Sequence[float] | Floats) -> Estimate:
@@ -67,19 +70,24 @@ def _parameters(model: LossModel, plausible: list[LossModel]) -> dict[str, Estim
     return estimates
 
 
-def _with_bursts(fit: LossFit, mmpp: Mmpp, plausible: list[Mmpp]) -> LossFit:
-    machine = mmpp.process()
+def _with_bursts(fit: LossFit, model: _Bursty, plausible: list[_Bursty]) -> LossFit:
+    machine = model.process()
     bursts = machine.bursts()
-    draws = [each for model in plausible if (each := model.process().bursts(machine.in_burst))]
+    draws = [lumped for each in plausible if (lumped := each.process().bursts(machine.in_burst))]
     if bursts is None or not draws:
         return fit
+
+    def estimate(name: str, unit: float) -> Estimate:
+        return _estimate(
+            unit * getattr(bursts, name), [unit * getattr(each, name) for each in draws]
+        )
+
+    unit_s = fit.duration_s / fit.packets if machine.dwell == "packets" else 1.0
     return replace(
         fit,
-        burst_interval_s=_estimate(bursts.interval, [each.interval for each in draws]),
-        burst_length_s=_estimate(bursts.length, [each.length for each in draws]),
-        burst_loss_probability=_estimate(
-            bursts.loss_probability, [each.loss_probability for each in draws]
-        ),
+        burst_interval_s=estimate("interval", unit_s),
+        burst_length_s=estimate("length", unit_s),
+        burst_loss_probability=estimate("loss_probability", 1.0),
     )
 
 

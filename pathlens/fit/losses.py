@@ -63,21 +63,19 @@ def _fit(
     fit = replace(fit, hacker=analysis)
     entrants = selection.contest(trace, options.states, options.effort.most_states)
     stretch = None if options.model else stationarity.lone_stretch(entrants, trace)
-    if stretch is None:
-        fit = describe(fit, entrants, trace, options, rng)
-        return stationarity.check(fit, entrants, times[lost])
-
-    where = f"between {times[stretch.start]:.2f} and {times[stretch.stop - 1]:.2f} s"
-    if incidents < _MOST_INCIDENTS and stationarity.is_brief(stretch, trace):
-        rest = np.delete(times, stretch), np.delete(lost, stretch)
-        if (without := _fit(*rest, round_trip_s, options, incidents + 1)).model:
-            return replace(without, stationary=False).warn(
-                f"Not stationary: {lost[stretch].sum():,} losses {where} are unlike the rest, "
-                "and were left out."
-            )
-    reason = "the loss rate changes too seldom for the changes to be modelled"
-    # At most a few changes were seen, and as many as the advised episodes are needed.
-    withheld = Withheld(reason, fit.duration_s * evidence.ADVISED_EPISODES / _MOST_INCIDENTS)
-    return replace(fit, withheld=withheld, stationary=False).warn(
-        f"Not stationary: loss is much heavier {where}. Fit one stretch with --from and --until."
-    )
+    if stretch:
+        span, (start_s, end_s) = stretch.packets, times[stretch.packets][[0, -1]]
+        where = f"{lost[span].sum():,} losses between {start_s:.2f} and {end_s:.2f} s"
+        if stretch.is_brief and incidents < _MOST_INCIDENTS:
+            rest = np.delete(times, span), np.delete(lost, span)
+            if (without := _fit(*rest, round_trip_s, options, incidents + 1)).model:
+                warning = f"Not stationary: {where} are unlike the rest, and were left out."
+                return replace(without, stationary=False).warn(warning)
+        if not stretch.has_background:
+            reason = f"the losses come in too few bursts, such as the {where}"
+            advised_s = fit.duration_s * evidence.ADVISED_EPISODES / _MOST_INCIDENTS
+            return replace(fit, withheld=Withheld(reason, advised_s))
+        # A level that changes a few times is no process of bursts.
+        entrants = [replace(each, recurs=each.is_independent) for each in entrants]
+    fit = describe(fit, entrants, trace, options, rng)
+    return stationarity.check(fit, entrants, times[lost])

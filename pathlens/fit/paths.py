@@ -13,8 +13,9 @@ from pathlens.fit.losses import DEFAULT_ROUND_TRIP_S, fit_losses
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit
 
-#: Flows between two hosts took different paths if their base round trips differ by both of these.
-_OTHER_PATH_RATIO, _OTHER_PATH_MS = 1.5, 5.0
+#: Flows between two hosts took different paths if their base round trips differ by this factor,
+#: and by more than queueing and jitter explain.
+_OTHER_PATH_RATIO, _JITTER_MS = 1.5, 5.0
 #: Of the largest path's data. A smaller path is most often a request or a control connection.
 _MINOR_SHARE = 0.01
 #: On a shorter path, losses this close still belong together.
@@ -73,18 +74,17 @@ def _by_path(flows: Sequence[Flow]) -> list[list[Flow]]:
 
 def _split_by_round_trip(flows: list[Flow]) -> Iterator[list[Flow]]:
     path: list[Flow] = []
-    last_ms = None
+    most_ms = 0.0
     for flow in sorted(flows, key=lambda flow: flow.base_rtt_ms or 0.0):
-        rtt_ms = flow.base_rtt_ms
-        if (
-            last_ms
-            and rtt_ms
-            and rtt_ms > max(last_ms * _OTHER_PATH_RATIO, last_ms + _OTHER_PATH_MS)
-        ):
+        rtt_ms = flow.base_rtt_ms or 0.0
+        if 0 < most_ms < rtt_ms:
             yield path
-            path = []
+            path, most_ms = [], 0.0
         path.append(flow)
-        last_ms = rtt_ms
+        if rtt_ms:
+            # A flow that starts behind this one's queue takes that for part of the path.
+            peak_queue_ms = 2 * (flow.queue_delay_ms or 0.0)
+            most_ms = max(most_ms, rtt_ms * _OTHER_PATH_RATIO, rtt_ms + peak_queue_ms + _JITTER_MS)
     yield path
 
 
@@ -152,7 +152,7 @@ def _read(traffic: Traffic, flows: Sequence[Flow], options: FitOptions) -> _Pack
 
 def _mention_other_losses(result: LossFit, flows: Sequence[Flow]) -> LossFit:
     others = sum(flow.lost_segments or 0 for flow in flows) - result.lost_packets
-    if not result.withheld or result.losses == "all" or result.stationary is False or others <= 0:
+    if not result.withheld or result.losses == "all" or others <= 0:
         return result
     reason = f"{result.withheld.reason}; {others:,} more had other causes (--losses all takes them)"
     return replace(result, withheld=replace(result.withheld, reason=reason))

@@ -69,7 +69,7 @@ class LossFit:
     model: LossModel | None = None
     #: The chosen model's, named by their place in it, as in `rates_per_s[0][1]`.
     parameters: dict[str, Estimate] = field(default_factory=dict)
-    #: From the best MMPP, when the process is bursty. The interval runs from start to start.
+    #: Set when the process is bursty. The interval runs from start to start.
     burst_interval_s: Estimate | None = None
     burst_length_s: Estimate | None = None
     burst_loss_probability: Estimate | None = None

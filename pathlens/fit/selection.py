@@ -13,7 +13,7 @@ from pathlens.fit.chains import (
 )
 from pathlens.fit.family import BernoulliFamily, Family, ParetoFamily, PoissonFamily
 from pathlens.fit.machine import Machine
-from pathlens.fit.models import LossModel, Pareto
+from pathlens.fit.models import Bernoulli, LossModel, Mmpp, Pareto, Poisson
 from pathlens.fit.trace import Trace
 
 _RIVALS = (
@@ -24,6 +24,9 @@ _RIVALS = (
     GilbertElliottFamily,
     FourStateFamily,
 )
+#: A steady sender cannot tell time from packets, so each of these ties with a twin: Poisson, and
+#: Gilbert-Elliott. These keep their loss rate and their timing when the sender changes.
+_PREFERRED = (Bernoulli, Mmpp)
 #: The last third of the losses is held out.
 _TRAINING_SHARE = 2 / 3
 #: Kass and Raftery's "very strong" evidence. A smaller lead in BIC needs held-out support.
@@ -43,6 +46,10 @@ class Entrant:
     held_out_log_likelihood: float
     #: Whether each state that matters was entered often enough to be estimated.
     recurs: bool
+
+    @property
+    def is_independent(self) -> bool:
+        return isinstance(self.model, Bernoulli | Poisson)
 
     @property
     def title(self) -> str:
@@ -89,13 +96,15 @@ def _recurs(model: LossModel, trace: Trace) -> bool:
 
 
 def choose(entrants: list[Entrant]) -> Entrant:
-    """The lowest BIC, unless its lead is small and a simpler model predicts better."""
+    """The lowest BIC, unless its lead is small and the runner-up is the safer choice."""
     best = min(entrants, key=lambda entrant: entrant.bic)
-    challengers = [
-        entrant
-        for entrant in entrants
-        if entrant.family.free_parameters < best.family.free_parameters
-        and entrant.bic < best.bic + DECISIVE_BIC
-        and entrant.held_out_log_likelihood > best.held_out_log_likelihood
-    ]
-    return min(challengers, key=lambda entrant: entrant.bic, default=best)
+    close = (entrant for entrant in entrants if entrant.bic < best.bic + DECISIVE_BIC)
+    safer = (entrant for entrant in close if entrant is not best and _is_safer(entrant, best))
+    return min(safer, key=lambda e: (not isinstance(e.model, _PREFERRED), e.bic), default=best)
+
+
+def _is_safer(entrant: Entrant, best: Entrant) -> bool:
+    saved = best.family.free_parameters - entrant.family.free_parameters
+    if saved == 0:
+        return isinstance(entrant.model, _PREFERRED)
+    return saved > 0 and entrant.held_out_log_likelihood > best.held_out_log_likelihood

@@ -1,15 +1,16 @@
 """Does one loss process hold from start to end?"""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pathlens.features.series import Floats
 from pathlens.fit import classical
-from pathlens.fit.models import Bernoulli, Mmpp, Pareto, Poisson
+from pathlens.fit.evidence import LEAST_EPISODES
+from pathlens.fit.models import Mmpp, Pareto
 from pathlens.fit.results import LossFit
 from pathlens.fit.selection import DECISIVE_BIC, Entrant
-from pathlens.fit.trace import Trace
+from pathlens.fit.trace import PAUSE_S, Trace
 
 #: For each of the two tests for a change of level.
 _SIGNIFICANCE = 0.005
@@ -17,28 +18,37 @@ _SIGNIFICANCE = 0.005
 _BRIEF_SHARE = 0.1
 
 
-def lone_stretch(entrants: list[Entrant], trace: Trace) -> slice | None:
-    """The packets of the heaviest stretch, if loss is only bursty by way of a few such."""
-    mmpps = [entrant for entrant in entrants if isinstance(entrant.model, Mmpp)]
-    steady = [each for each in entrants if isinstance(each.model, Bernoulli | Poisson)]
-    simplest = mmpps[0]
-    if simplest.recurs or simplest.bic > min(each.bic for each in steady) - DECISIVE_BIC:
+@dataclass(frozen=True)
+class Stretch:
+    """The heaviest of the few stretches that make a trace look bursty."""
+
+    packets: slice
+    is_brief: bool
+    #: Whether the rest of the trace loses packets too.
+    has_background: bool
+
+
+def lone_stretch(entrants: list[Entrant], trace: Trace) -> Stretch | None:
+    """None if the loss is even, or if its bursts recur."""
+    simplest = next(entrant for entrant in entrants if isinstance(entrant.model, Mmpp))
+    even_bic = min(entrant.bic for entrant in entrants if entrant.is_independent)
+    if simplest.recurs or simplest.bic > even_bic - DECISIVE_BIC:
         return None
     if any(each.recurs and each.bic < simplest.bic - DECISIVE_BIC for each in entrants):
         return None
     margin = 0.5 / trace.packets
     quiet, *_, heavy = np.clip(simplest.model.loss_probabilities, margin, 1 - margin)
-    # The stretch over which the heavy state explains the most that the quiet one does not.
+    # The run of losses over which the heavy state explains the most that the quiet one does not.
     per_loss, per_delivery = np.log(heavy / quiet), np.log((1 - heavy) / (1 - quiet))
     through = (per_loss + per_delivery * trace.gaps_packets[:-1]).cumsum()
     last = int((through - np.minimum.accumulate(through)).argmax())
     first = int(through[: last + 1].argmin())
-    return slice(trace.lost[first], trace.lost[last] + 1)
-
-
-def is_brief(stretch: slice, trace: Trace) -> bool:
-    start_s, end_s = trace.schedule.time_of([stretch.start, stretch.stop - 1])
-    return bool(end_s - start_s < _BRIEF_SHARE * trace.observed_s)
+    length_s = trace.loss_times_s[last] - trace.loss_times_s[first]
+    return Stretch(
+        packets=slice(trace.lost[first], trace.lost[last] + 1),
+        is_brief=bool(length_s < _BRIEF_SHARE * trace.observed_s),
+        has_background=bool(quiet * trace.packets >= LEAST_EPISODES),
+    )
 
 
 def check(fit: LossFit, entrants: list[Entrant], loss_times_s: Floats) -> LossFit:
@@ -64,8 +74,8 @@ def _shift_s(fit: LossFit, loss_times_s: Floats) -> float | None:
     assert fit.goodness and fit.hacker
     series = [(fit.goodness.residuals, loss_times_s)]
     if fit.process == "bursty":
-        gaps_s = np.diff(loss_times_s)
-        between = gaps_s > fit.hacker.split_s
+        gaps_s = np.diff(loss_times_s).round(9)
+        between = (gaps_s > fit.hacker.split_s) & (gaps_s < PAUSE_S)
         series.append((gaps_s[between], loss_times_s[1:][between]))
     for values, times_s in series:
         if len(values) > 1:

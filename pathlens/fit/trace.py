@@ -1,5 +1,6 @@
 """The data that every model is fitted to and judged on."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,10 +13,10 @@ from pathlens.fit.schedule import Schedule
 
 #: A longer silence is taken for the time between two captures, and is shortened to this.
 PAUSE_S = 300.0
-#: A chain in time steps this often over a trace: finer than any capture's clock needs, yet coarse
+#: A chain in time steps about this often over a trace: finer than any capture's clock needs, yet coarse
 #: enough that rounding in the step's powers stays under 1e-4 of log-likelihood.
 _TICKS = 2**36
-#: Knots of the schedule, besides those at the losses. Twice as many move an estimate by about 1%.
+#: Knots of the schedule, besides those at the losses.
 _KNOTS, _KNOTS_PER_LOSS = 3000, 3
 
 
@@ -102,9 +103,13 @@ class Trace:
         """The deliveries before each loss, and after the last."""
         return np.diff(self.lost, prepend=-1, append=self.packets) - 1
 
-    @property
+    @cached_property
     def tick_s(self) -> float:
-        return (self.schedule.duration_s or 1.0) / _TICKS
+        """Waits are rounded to a few bits, so the usual spacing is made a power of two in ticks."""
+        about_s = (self.schedule.duration_s or 1.0) / _TICKS
+        spacings_s = np.sort(self.runs_in_time.spacing_s)
+        usual_s = max(float(spacings_s[len(spacings_s) // 2]), about_s)
+        return usual_s / 2.0 ** round(math.log2(usual_s / about_s))
 
     @cached_property
     def runs_in_time(self) -> Runs:

@@ -10,8 +10,8 @@ pub(crate) const DELIVER: Symbol = 1;
 pub(crate) const LOSE: Symbol = 2;
 pub(crate) const FIRST_PRODUCT: usize = 3;
 
-/// Waits keep this many leading bits, so that runs share their matrices. The error is unbiased and
-/// under 3.2%.
+/// Waits keep this many leading bits, so that runs share their matrices. The error is under 3.2%,
+/// and none for a power of two.
 const WAIT_BITS: u32 = 5;
 
 /// Packets with one fate, each after the same number of the chain's steps.

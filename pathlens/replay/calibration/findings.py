@@ -6,7 +6,7 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from pathlens.fit import LossModel
+from pathlens.fit import LossModel, PathSettings
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity
 from pathlens.replay.calibration.selection import Reading
@@ -48,6 +48,15 @@ class Findings:
     app_mbps: Finding[float | None]
     #: What the capture cannot reveal, and what was done about it.
     unknowns: list[str]
+
+    def path_settings(self) -> PathSettings:
+        """For a model file, which carries nothing that was only assumed."""
+        rate, buffer = self.capacity_mbps, self.buffer_packets
+        return PathSettings(
+            rate_mbps=None if rate.source == "assumed" else rate.value,
+            rtt_ms=self.base_rtt_ms.value,
+            buffer_packets=None if buffer.source == "assumed" else buffer.value,
+        )
 
 
 def describe(
