@@ -1,6 +1,7 @@
 """Tells tcptrace's outputs apart by their first lines."""
 
 import enum
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -19,11 +20,10 @@ class Kind(enum.Enum):
 
 
 def kind_of(path: Path) -> Kind | None:
-    try:
-        with Lines(path) as lines:
-            start = [line for raw in islice(lines, LINES_SEARCHED) if (line := raw.strip())]
-    except PathlensError:
-        return None
+    start: list[str] = []
+    # What precedes a fault still tells the kind, and that kind's reader will report the fault.
+    with suppress(PathlensError), Lines(path) as lines:
+        start.extend(filter(None, map(str.strip, islice(lines, LINES_SEARCHED))))
     if start and xplot.FIRST_LINE.fullmatch(start[0]):
         return Kind.PLOT
     if any(map(summary.is_landmark, start)):

@@ -181,7 +181,7 @@ class _Reader:
             segment.flags |= Flag.CWR if "CWR" in words else 0
 
     def _segment_at(self, label: Mark) -> Sent:
-        """The segment just drawn. `--nozerolensegs` leaves a label with nothing under it."""
+        """The segment just drawn. `--noshowzerolensegs` leaves a label with nothing under it."""
         sent = self.graph.sent
         is_drawn = sent and sent[-1].time_ns == label.time_ns
         return sent[-1] if is_drawn else self._start(label.time_ns, label.y)
