@@ -1,6 +1,8 @@
 """Per-flow series and summaries, causes of loss and limits."""
 
+from pathlens.features.causes import Losses, losses, losses_of
 from pathlens.features.health import Capture, describe_capture
+from pathlens.features.limits import Limits, Policer, Span, limits, limits_of
 from pathlens.features.reordering import Reordering, Spraying, reordering
 from pathlens.features.series import FlowSeries
 from pathlens.features.traffic import Traffic, open_traffic
@@ -11,11 +13,19 @@ __all__ = [
     "Capture",
     "Flow",
     "FlowSeries",
+    "Limits",
+    "Losses",
+    "Policer",
     "Reordering",
+    "Span",
     "Spraying",
     "Traffic",
     "Transfer",
     "describe_capture",
+    "limits",
+    "limits_of",
+    "losses",
+    "losses_of",
     "open_traffic",
     "reordering",
 ]

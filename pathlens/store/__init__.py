@@ -1,7 +1,7 @@
 """The DuckDB schema, its version and typed queries."""
 
 from pathlens.store.database import Columns, Row, Store, is_duckdb_file
-from pathlens.store.records import CaptureFile, CaptureSet, Flow
+from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
 from pathlens.store.writer import SetWriter, remove_set
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "CaptureSet",
     "Columns",
     "Flow",
+    "Limit",
     "Row",
     "SetWriter",
     "Store",

@@ -4,15 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from itertools import pairwise
+from typing import get_args
 
 import numpy as np
 
 from pathlens.store.database import Columns, Store
-from pathlens.store.records import CaptureFile, CaptureSet, Flow
+from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
 
 #: Segments read at a time when all of them need not be in memory: about 100 MB.
 CHUNK_SEGMENTS = 500_000
 
+_TIME_SHARES = ", ".join(
+    f"('{limit}', {limit.replace('-', '_')}_time_share)" for limit in get_args(Limit)
+)
 #: The fields of `Flow` that are not columns of `flow_rows` as they stand.
 _DERIVED = {
     "start_s": "coalesce((start_ns - $origin_ns) / 1e9, 0)",
@@ -25,9 +29,9 @@ _DERIVED = {
     "delay_resolution_ms": "delay_resolution_ns / 1e6",
     "clock_offset_ms": "clock_offset_ns / 1e6",
     "goodput_mbps": "data_bytes * 8e3 / nullif(end_ns - start_ns, 0)",
-    "limit": "NULL",
-    "limit_shares": "MAP {}",
-    "systemic_share": "NULL",
+    "limit": "limited_by",
+    "limit_shares": f"map_from_entries(list_filter([{_TIME_SHARES}], lambda it: it[2] > 0))",
+    "policer_mbps": "policer_bps / 1e6",
 }
 
 

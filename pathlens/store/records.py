@@ -60,6 +60,9 @@ class Flow:
     limit_shares: dict[Limit, float]
     #: The share of its losses that neither a full queue nor a policer caused.
     systemic_share: float | None
+    #: The rate and depth of the policer that dropped its segments, in IP bytes. Inferred.
+    policer_mbps: float | None
+    policer_burst_bytes: int | None
 
     @property
     def is_outline(self) -> bool:

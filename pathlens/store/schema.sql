@@ -81,7 +81,19 @@ CREATE TABLE flow_rows (
     rtt_min_ns BIGINT,
     rtt_mean_ns BIGINT,
     delay_floor_ns BIGINT,
-    queue_delay_ns BIGINT
+    queue_delay_ns BIGINT,
+    -- What held the flow back for longest, and the share of its time under each limit.
+    limited_by VARCHAR,
+    application_time_share DOUBLE,
+    receive_window_time_share DOUBLE,
+    congestion_time_share DOUBLE,
+    systemic_loss_time_share DOUBLE,
+    policer_time_share DOUBLE,
+    slow_start_time_share DOUBLE,
+    -- Of its lost segments.
+    systemic_share DOUBLE,
+    policer_bps BIGINT,
+    policer_burst_bytes BIGINT
 );
 
 -- A flow that was captured more than once is replaced by the join, or by the fuller copy.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use pathlens_capture::{Address, Endpoint};
-use pathlens_summary::{Summary, Totals};
+use pathlens_summary::{Limit, Summary, Totals};
 use pathlens_track::{DelaySource, Flow, FlowId, Protocol, Vantage};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -64,7 +64,20 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("rtt_mean_ns", |it| it.totals.rtt_mean_ns())?;
     table.number("delay_floor_ns", |it| it.totals.delay_floor_ns)?;
     table.number("queue_delay_ns", |it| it.totals.queue_delay_ns())?;
+    add_verdicts(&table)?;
     Ok(table.columns)
+}
+
+fn add_verdicts(table: &Table<Summary>) -> PyResult<()> {
+    let rounded = |share: f64| (share * 1e4).round() / 1e4;
+    table.text("limited_by", |it| it.verdict.limit.map(Limit::name))?;
+    for (limit, name) in Limit::ALL {
+        let column = format!("{}_time_share", name.replace('-', "_"));
+        table.number(&column, |it| Some(rounded(it.verdict.limit_shares[limit as usize])))?;
+    }
+    table.number("systemic_share", |it| it.verdict.systemic_share.map(rounded))?;
+    table.number("policer_bps", |it| Some(it.verdict.policer?.rate_bps as i64))?;
+    table.number("policer_burst_bytes", |it| Some(it.verdict.policer?.burst_bytes as i64))
 }
 
 /// A row of `flow_rows`, given as a dict.

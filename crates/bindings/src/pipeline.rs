@@ -211,6 +211,10 @@ impl Rows {
 }
 
 impl Sink for Rows {
+    fn open(&mut self, flow: &Flow) {
+        self.summariser.open(flow);
+    }
+
     fn segments(&mut self, flow: &Flow, mut rows: &[Segment]) {
         self.summariser.segments(flow, rows);
         while let Some(columns) = self.segments.as_mut().filter(|_| !rows.is_empty()) {

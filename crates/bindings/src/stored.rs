@@ -1,7 +1,8 @@
 //! Work on rows that are already stored: summarising part of a flow, and joining its two ends.
 
 use foldhash::HashMap;
-use pathlens_summary::Summariser;
+use numpy::PyArray1;
+use pathlens_summary::{Detail, Limit, Summariser, Summary};
 use pathlens_track::{Flow, FlowId, Protocol, Sink};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -24,10 +25,12 @@ struct Summarising {
 #[pymethods]
 impl Summarising {
     #[new]
-    fn new(flows: Vec<StoredFlow>) -> Self {
-        let mut summariser = Summariser::default();
+    #[pyo3(signature = (flows, in_detail = false))]
+    fn new(flows: Vec<StoredFlow>, in_detail: bool) -> Self {
+        let mut summariser = Summariser::new(in_detail);
         let flows = flows.iter().map(|stored| {
             let flow = stored.flow();
+            summariser.open(&flow);
             summariser.set_delay_floor(flow.id, stored.delay_floor_ns);
             (flow.id, flow)
         });
@@ -51,11 +54,31 @@ impl Summarising {
 
     /// The columns of `flow_rows` for the flows that had rows.
     fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        flow_columns(py, &self.summaries())
+    }
+
+    /// Instead of `finish`: for each flow that had rows, its limits over time, and for each of
+    /// its lost rows the probabilities of congestion, systemic loss and a policer.
+    fn details<'py>(&mut self, py: Python<'py>) -> Vec<(FlowId, Spans, Bound<'py, PyArray1<f64>>)> {
+        let details = self.summaries().into_iter().filter_map(|summary| {
+            let Detail { spans, causes } = summary.detail?;
+            let spans = spans.iter().map(|it| (it.start_ns, it.end_ns, it.limit.map(Limit::name)));
+            let causes = causes.iter().flat_map(|it| [it.congestion, it.systemic, it.policer]);
+            Some((summary.flow.id, spans.collect(), PyArray1::from_iter(py, causes)))
+        });
+        details.collect()
+    }
+}
+
+type Spans = Vec<(i64, i64, Option<&'static str>)>;
+
+impl Summarising {
+    fn summaries(&mut self) -> Vec<Summary> {
         let mut summariser = std::mem::take(&mut self.summariser);
         let mut flows: Vec<Flow> = self.flows.drain().map(|(_, flow)| flow).collect();
         flows.sort_by_key(|flow| flow.id);
         flows.into_iter().for_each(|flow| summariser.finish(flow));
-        flow_columns(py, &summariser.close())
+        summariser.close()
     }
 }
 

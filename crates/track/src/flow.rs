@@ -98,6 +98,8 @@ impl Flow {
 }
 
 pub trait Sink {
+    /// The flow has begun. Its first rows may come much later.
+    fn open(&mut self, _flow: &Flow) {}
     /// The next rows of a flow, with what is known of the flow so far.
     fn segments(&mut self, flow: &Flow, rows: &[Segment]);
     /// The flow has no more rows.

@@ -136,6 +136,7 @@ impl Connection {
             let mut flow = Flow::new(out.new_flow_id(), Protocol::Tcp, packet.src, packet.dst);
             flow.first_seq = own.first_seq(seq);
             flow.dscp = packet.dscp;
+            out.sink.open(&flow);
             let window_bytes =
                 peer.window.and_then(|(window, on_syn)| handshake.window_bytes(window, on_syn));
             own.stream = Some(Box::new(Stream::new(flow, packet, window_bytes)));

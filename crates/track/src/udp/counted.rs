@@ -115,6 +115,7 @@ impl CountedStream {
         }
         if !was_confirmed && self.is_confirmed() {
             self.flow.id = out.new_flow_id();
+            out.sink.open(&self.flow);
             let seen = self.rows.iter().flatten().filter(|row| row.frame.is_some()).count();
             out.counts.unrecognised_udp_packets =
                 out.counts.unrecognised_udp_packets.saturating_sub(seen as u64);

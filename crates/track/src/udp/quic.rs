@@ -71,12 +71,12 @@ impl Quic {
 }
 
 impl Direction {
-    fn new<S>(packet: &Packet, out: &mut Output<S>) -> Self {
+    fn new<S: Sink>(packet: &Packet, out: &mut Output<S>) -> Self {
+        let mut flow = Flow::new(out.new_flow_id(), Protocol::Quic, packet.src, packet.dst);
+        flow.dscp = packet.dscp;
+        out.sink.open(&flow);
         Self {
-            flow: Flow {
-                dscp: packet.dscp,
-                ..Flow::new(out.new_flow_id(), Protocol::Quic, packet.src, packet.dst)
-            },
+            flow,
             rows: Vec::new(),
             datagrams: 0,
             spin: None,

@@ -1,0 +1,110 @@
+//! The bytes that some flows got through, all together, over time.
+
+use crate::case::Case;
+
+/// A corner of the curve.
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// Since the corner before.
+    pub elapsed_ns: f64,
+    pub bytes: f64,
+}
+
+/// A loss, and where on the curve it lies.
+#[derive(Clone, Copy, Debug)]
+pub struct Drop {
+    pub step: usize,
+    /// Its part of its episode.
+    pub weight: f64,
+}
+
+#[derive(Debug)]
+pub struct Curve {
+    pub steps: Vec<Step>,
+    /// Flow after flow, each one's in order.
+    pub drops: Vec<Drop>,
+}
+
+/// A corner of one flow's curve.
+#[derive(Clone, Copy)]
+struct Corner {
+    time_ns: i64,
+    passed_bytes: u64,
+    /// An index into `Curve::drops`.
+    drop: Option<usize>,
+}
+
+/// What a corner does to the sum of the flows' curves.
+struct Bend {
+    time_ns: i64,
+    jump_bytes: f64,
+    slope_change: f64,
+    drop: Option<usize>,
+}
+
+impl Curve {
+    /// Between its own corners, each flow is taken to send evenly.
+    pub fn of(cases: &[Case]) -> Self {
+        let (mut bends, mut drops) = (Vec::new(), Vec::new());
+        for case in cases {
+            add_bends(&corners(case, drops.len()), &mut bends);
+            for episode in case.evidence.episodes() {
+                let drop = Drop { step: 0, weight: 1.0 / episode.len() as f64 };
+                drops.extend(std::iter::repeat_n(drop, episode.len()));
+            }
+        }
+        bends.sort_by_key(|bend| bend.time_ns);
+        let (mut latest_ns, mut slope) = (bends.first().map_or(0, |bend| bend.time_ns), 0.0);
+        let mut steps = Vec::with_capacity(bends.len());
+        for bend in bends {
+            if let Some(drop) = bend.drop {
+                drops[drop].step = steps.len();
+            }
+            let elapsed_ns = (bend.time_ns - latest_ns) as f64;
+            steps.push(Step { elapsed_ns, bytes: slope * elapsed_ns + bend.jump_bytes });
+            (latest_ns, slope) = (bend.time_ns, slope + bend.slope_change);
+        }
+        Self { steps, drops }
+    }
+
+    /// Bytes per nanosecond from the first loss to the last.
+    pub fn rate_between_losses(&self) -> Option<f64> {
+        let places = || self.drops.iter().map(|drop| drop.step);
+        let between = &self.steps[places().min()? + 1..=places().max()?];
+        let bytes: f64 = between.iter().map(|step| step.bytes).sum();
+        let elapsed_ns: f64 = between.iter().map(|step| step.elapsed_ns).sum();
+        (bytes > 0.0 && elapsed_ns > 0.0).then(|| bytes / elapsed_ns)
+    }
+}
+
+fn corners(case: &Case, first_drop: usize) -> Vec<Corner> {
+    let evidence = &case.evidence;
+    let corner = |time_ns, passed_bytes| Corner { time_ns, passed_bytes, drop: None };
+    let mut corners = Vec::with_capacity(2 * evidence.pauses.len() + evidence.losses.len() + 1);
+    for pause in evidence.pauses.iter() {
+        let ends = [pause.end_ns - pause.length_ns, pause.end_ns];
+        corners.extend(ends.map(|time_ns| corner(time_ns, pause.passed_bytes)));
+    }
+    corners.push(corner(evidence.latest_ns, evidence.passed_bytes));
+    corners.extend(evidence.losses.iter().zip(first_drop..).map(|(loss, index)| Corner {
+        drop: Some(index),
+        ..corner(loss.time_ns, loss.passed_bytes)
+    }));
+    corners.sort_by_key(|corner| (corner.time_ns, corner.passed_bytes));
+    corners
+}
+
+fn add_bends(corners: &[Corner], bends: &mut Vec<Bend>) {
+    let (mut slope, mut jump_bytes) = (0.0, corners[0].passed_bytes as f64);
+    for (index, corner) in corners.iter().enumerate() {
+        let next = corners.get(index + 1).unwrap_or(corner);
+        let bytes = next.passed_bytes as f64 - corner.passed_bytes as f64;
+        let (next_slope, next_jump_bytes) = match next.time_ns - corner.time_ns {
+            0 => (0.0, bytes),
+            elapsed_ns => (bytes / elapsed_ns as f64, 0.0),
+        };
+        let Corner { time_ns, drop, .. } = *corner;
+        bends.push(Bend { time_ns, jump_bytes, slope_change: next_slope - slope, drop });
+        (slope, jump_bytes) = (next_slope, next_jump_bytes);
+    }
+}

@@ -1,0 +1,51 @@
+"""The detail behind a flow's limit and systemic share, from judging its stored rows again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pathlens import _core
+from pathlens.features.series import Floats
+from pathlens.features.traffic import Traffic
+from pathlens.store import Flow, Limit, queries
+
+
+@dataclass(frozen=True)
+class Judgement:
+    #: Start and end in nanoseconds, and the limit between them.
+    spans: Sequence[tuple[int, int, Limit | None]]
+    #: A row for each lost segment, in stored order: congestion, systemic, policer.
+    causes: Floats
+
+
+_NOTHING = Judgement((), np.empty((0, 3)))
+_made: WeakKeyDictionary[Traffic, dict[int, Judgement]] = WeakKeyDictionary()
+
+
+def judgements(traffic: Traffic, flows: Sequence[Flow]) -> list[Judgement]:
+    """Each flow's rows are read once, however many stages ask."""
+    made = _made.setdefault(traffic, {})
+    if wanted := [flow for flow in flows if flow.id not in made]:
+        made |= dict.fromkeys((flow.id for flow in wanted), _NOTHING) | _judge(traffic, wanted)
+    return [made[flow.id] for flow in flows]
+
+
+def _judge(traffic: Traffic, flows: Sequence[Flow]) -> dict[int, Judgement]:
+    # A policer may show only in the sum of the flows between two hosts.
+    policed = queries.among("id", [flow.id for flow in flows if flow.policer_mbps])
+    rows = traffic.store.rows(
+        f"""FROM flows WHERE {queries.among("id", [flow.id for flow in flows])}
+        UNION SELECT sibling.* FROM flows sibling JOIN (FROM flows WHERE {policed}) policed
+        USING (set_id, src, dst)"""
+    )
+    summarising = _core.Summarising(rows, in_detail=True)
+    among = queries.among("flow_id", [row["id"] for row in rows])
+    during = traffic.selection.time_condition(traffic.origin_ns)
+    for chunk in queries.segment_chunks(traffic.store, f"{among} AND {during}"):
+        summarising.add(chunk)
+    return {
+        flow_id: Judgement(spans, causes.reshape(-1, 3))
+        for flow_id, spans, causes in summarising.details()
+    }
