@@ -1,32 +1,52 @@
-from pathlib import Path
-
 import click
 
 from pathlens.cli.options import answer, filter_option, inputs_argument, json_option
 from pathlens.cli.progress import progress_bar
+from pathlens.errors import PathlensError
 
 
 @click.command("ingest")
 @inputs_argument
 @click.option(
-    "--db", required=True, type=click.Path(path_type=Path), help="The store to create or add to."
+    "--db",
+    required=True,
+    type=click.Path(readable=False),
+    help="The store to create or add to. A folder, or NAME.parquet, is a Parquet dataset.",
 )
 @filter_option
+@click.option("--jobs", type=int, metavar="N", help="Read N capture sets at a time.")
+@click.option("--scheduler", metavar="ADDRESS", help="Read the capture sets on this Dask cluster.")
 @json_option
-def command(inputs: tuple[str, ...], db: Path, filter: str | None, as_json: bool) -> None:
-    """Read captures or tcptrace output into a DuckDB store.
+def command(
+    inputs: tuple[str, ...],
+    db: str,
+    filter: str | None,
+    jobs: int | None,
+    scheduler: str | None,
+    as_json: bool,
+) -> None:
+    """Read captures or tcptrace output into a DuckDB store or a Parquet dataset.
 
-    Every other command takes the store in place of the captures. What is already stored is skipped.
+    Every other command takes either in place of the captures. What is already stored is skipped.
 
     \b
     Examples:
       pathlens ingest transfer.pcap --db transfer.duckdb
       tcpdump -r big.pcap -w - | pathlens ingest - --db big.duckdb
+      pathlens ingest archive/ --db archive.parquet --jobs 8
     """
     from pathlens.ingest import ingest
     from pathlens.reports.wording import harmless, number
 
     with progress_bar("Ingesting") as progress:
-        sets = ingest(inputs, db, filter=filter, progress=progress)
-    lines = (f"{harmless(it.name)}: {it.outcome}, {number(it.frames)} frames" for it in sets)
+        sets = ingest(inputs, db, filter=filter, jobs=jobs, scheduler=scheduler, progress=progress)
+    lines = (
+        harmless(f"{it.name}: {it.outcome}, {it.problem or f'{number(it.frames)} frames'}")
+        for it in sets
+    )
     answer({"store": db, "sets": sets}, lambda: "\n".join(lines), as_json=as_json)
+    if failed := [it for it in sets if it.problem]:
+        raise PathlensError(
+            f"{len(failed):,} of {len(sets):,} capture sets failed, and the others are stored. "
+            f"The first: {failed[0].problem}"
+        )

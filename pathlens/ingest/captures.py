@@ -1,6 +1,5 @@
 """Packet captures, through the native tracker."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +7,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pathlens import _core
-from pathlens.errors import PathlensError, PathlensWarning
+from pathlens.errors import PathlensError
 from pathlens.ingest.source import ReadOptions, fingerprint, printable
-from pathlens.store import CaptureFile, CaptureSet, SetWriter
+from pathlens.store import CaptureFile, CaptureSet, RowWriter
 
 
 class Readable(Protocol):
@@ -28,7 +27,7 @@ class CaptureFiles:
         more = f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else ""
         return printable(self.paths[0]) + more
 
-    def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
+    def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
         names = [(printable(path.absolute()), fingerprint(path)) for path in self.paths]
         return _track(self.paths, names, writer, options)
 
@@ -41,14 +40,14 @@ class CaptureStream:
     stream: Readable
     paths: Sequence[Path] = ()
 
-    def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
+    def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
         return _track([self.stream], [(self.name, None)], writer, options)
 
 
 def _track(
     sources: Sequence[Path | Readable],
     names: Sequence[tuple[str, str | None]],
-    writer: SetWriter,
+    writer: RowWriter,
     options: ReadOptions,
 ) -> CaptureSet:
     tracking = _core.Tracking(sources, options.filter, options.keep_segments)
@@ -76,10 +75,6 @@ def _describe(
         CaptureFile(*name, frames=frames, dropped_packets=dropped, damage=damage)
         for name, (frames, damage, dropped) in zip(names, counts.pop("files"), strict=True)
     )
-    for file in files:
-        if file.damage:
-            message = f"{file.path}: {file.damage}. The {file.frames:,} frames before it were read."
-            warnings.warn(message, PathlensWarning, stacklevel=1)
     skipped: Counter[str] = Counter()
     for reason, packets in counts.pop("skipped"):
         skipped[reason] += packets

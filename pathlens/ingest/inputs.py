@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
@@ -14,14 +14,14 @@ from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.ingest import tcptrace
 from pathlens.ingest.captures import CaptureFiles, CaptureStream
 from pathlens.ingest.packets import Packets
-from pathlens.ingest.rotation import Survey, chain, survey
-from pathlens.ingest.source import Source, fingerprint
+from pathlens.ingest.rotation import Surveyor, sort_into_sets, survey
+from pathlens.ingest.sets import Ingested
+from pathlens.ingest.source import Source, fingerprint, printable
 from pathlens.ingest.stores import stored_sets
-from pathlens.store import is_duckdb_file
+from pathlens.store import CaptureSet, is_dataset, is_duckdb_file
 
 #: A path, `-` for standard input, packets from scapy or dpkt, or a source that is ready to read.
 Input = str | os.PathLike[str] | Iterable[Any] | Source
-Surveyor = Callable[[Sequence[Path]], Iterable[Survey]]
 
 
 @dataclass
@@ -30,16 +30,29 @@ class Inputs:
     stores: list[Path] = field(default_factory=list)
     tcptrace: list[Path] = field(default_factory=list)
     others: list[Source] = field(default_factory=list)
+    #: With `keep_going`, the inputs that cannot be used.
+    failures: list[Ingested] = field(default_factory=list)
 
-    def sources(self, surveyor: Surveyor = lambda paths: map(survey, paths)) -> list[Source]:
-        captures = _without_repeats(self.captures)
-        sets = chain(surveyor(captures)) if len(captures) > 1 else [[path] for path in captures]
+    @property
+    def paths(self) -> list[Path]:
+        return self.captures + self.stores + self.tcptrace
+
+    def sources(
+        self,
+        stored: Collection[CaptureSet] = (),
+        surveyor: Surveyor = lambda paths: map(survey, paths),
+    ) -> list[Source]:
+        sets = [[path] for path in self.captures]
+        if len(sets) > 1:
+            sets = sort_into_sets(_without_repeats(self.captures), stored, surveyor)
+        copied = [source for path in self.stores for source in stored_sets(path)]
         texts = tcptrace.output_sets(self.tcptrace)
-        stored = [source for path in self.stores for source in stored_sets(path)]
-        return [*stored, *map(CaptureFiles, sets), *texts, *self.others]
+        return [*copied, *map(CaptureFiles, sets), *texts, *self.others]
 
 
-def classify(inputs: Iterable[Input], packet_filter: str | None = None) -> Inputs:
+def classify(
+    inputs: Iterable[Input], packet_filter: str | None = None, *, keep_going: bool = False
+) -> Inputs:
     found = Inputs()
     for item in inputs:
         if item == "-":
@@ -48,10 +61,13 @@ def classify(inputs: Iterable[Input], packet_filter: str | None = None) -> Input
             found.others.append(_piped("standard input", sys.stdin.buffer))
         elif not isinstance(item, str | os.PathLike):
             found.others.append(Packets(item) if isinstance(item, Iterable) else item)
-        elif Path(item).is_dir():
-            _add_folder(Path(item), found)
         else:
-            _add_file(Path(item), found)
+            try:
+                _add_path(Path(item), found)
+            except PathlensError as error:
+                if not keep_going:
+                    raise
+                found.failures.append(Ingested(printable(Path(item)), "failed", problem=str(error)))
     if packet_filter is not None:
         _check_filter(packet_filter, found)
     return found
@@ -75,9 +91,13 @@ def _check_filter(packet_filter: str, found: Inputs) -> None:
         raise UsageError(f"--filter: {error.args[0]}") from None
 
 
-def _add_file(path: Path, found: Inputs) -> None:
+def _add_path(path: Path, found: Inputs) -> None:
     try:
-        if path.is_fifo() or path.is_char_device():
+        if is_dataset(path):
+            found.stores.append(path)
+        elif path.is_dir():
+            _add_folder(path, found)
+        elif path.is_fifo() or path.is_char_device():
             found.others.append(_piped(str(path), path.open("rb")))
         elif is_duckdb_file(path):
             found.stores.append(path)
@@ -102,7 +122,7 @@ def _add_folder(folder: Path, found: Inputs) -> None:
     passed_over = []
     for path in _files_in(folder):
         try:
-            _add_file(path, within)
+            _add_path(path, within)
         except PathlensError as error:
             passed_over.append(error)
     if within.captures or within.others:
@@ -121,20 +141,21 @@ def _add_folder(folder: Path, found: Inputs) -> None:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.rglob("*")):
-        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.is_file() and not is_hidden:
+    """At any depth, less hidden ones. A dataset counts as one file."""
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_file() or is_dataset(path):
             yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from _files_in(path)
 
 
-def _without_repeats(paths: Sequence[Path]) -> list[Path]:
-    if len(paths) < 2:
-        return list(paths)
-    first_with: dict[str, Path] = {}
+def _without_repeats(paths: Sequence[Path]) -> dict[str | None, Path]:
+    """By fingerprint."""
+    first_with: dict[str | None, Path] = {}
     for path in paths:
         if (first := first_with.get(key := fingerprint(path))) is None:
             first_with[key] = path
         else:
             same = "was given twice" if first == path else f"is the same file as {first}"
             warnings.warn(f"{path} {same}, and counts once.", PathlensWarning, stacklevel=1)
-    return list(first_with.values())
+    return first_with

@@ -1,10 +1,11 @@
 """Sorts capture files into sets, by their contents: which file continues which."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pathlens import _core
+from pathlens.store import CaptureSet
 
 #: A file that starts this soon after another ends continues it, whatever it holds.
 SEAMLESS_GAP_NS = 10**9
@@ -44,6 +45,35 @@ def survey(path: Path) -> Survey:
         return Survey(path, **_core.survey(path))
     except _core.CaptureError:
         return Survey(path)
+
+
+Surveyor = Callable[[Sequence[Path]], Iterable[Survey]]
+
+
+def sort_into_sets(
+    by_fingerprint: Mapping[str | None, Path], stored: Collection[CaptureSet], surveyor: Surveyor
+) -> list[list[Path]]:
+    """A survey reads a file through, so a stored set is spared unless another file may join it."""
+    given = [it for it in stored if all(file.fingerprint in by_fingerprint for file in it.files)]
+    known = {file.fingerprint for it in given for file in it.files}
+    surveys = list(surveyor([path for key, path in by_fingerprint.items() if key not in known]))
+    settled, unsettled = [], []
+    for it in given:
+        paths = [by_fingerprint[file.fingerprint] for file in it.files]
+        if _adjoins(it, surveys, LONGEST_GAP_NS) or _adjoins(it, given, SEAMLESS_GAP_NS):
+            unsettled += paths
+        else:
+            settled.append(paths)
+    return settled + chain([*surveys, *surveyor(unsettled)])
+
+
+def _adjoins(known: CaptureSet, others: Iterable[Survey | CaptureSet], within_ns: int) -> bool:
+    first_ns, last_ns = known.first_ns or 0, known.last_ns or 0
+    return any(
+        -OVERLAP_NS <= max((it.first_ns or 0) - last_ns, first_ns - (it.last_ns or 0)) <= within_ns
+        for it in others
+        if it is not known
+    )
 
 
 def chain(surveys: Iterable[Survey]) -> list[list[Path]]:

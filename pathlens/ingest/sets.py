@@ -1,10 +1,12 @@
 """Adds capture sets to a store: one transaction each, and none twice."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from pathlens import _core
+from pathlens.errors import PathlensWarning
 from pathlens.ingest.join import join_capture_points
 from pathlens.ingest.source import ReadOptions, Source, fingerprint
 from pathlens.store import CaptureSet, SetWriter, Store, queries, remove_set
@@ -16,9 +18,11 @@ class Ingested:
 
     name: str
     #: `replaced`: the store held an earlier state of these files, or an older tracker's rows.
-    outcome: Literal["added", "replaced", "already stored"]
-    set_id: int
-    frames: int | None
+    outcome: Literal["added", "replaced", "already stored", "failed"]
+    set_id: int | None = None
+    frames: int | None = None
+    #: Why it failed.
+    problem: str | None = None
 
 
 class _AlreadyStoredError(Exception):
@@ -27,26 +31,24 @@ class _AlreadyStoredError(Exception):
 
 def add_sources(store: Store, sources: Iterable[Source], options: ReadOptions) -> list[Ingested]:
     stored = queries.capture_sets(store)
-    results = [_add(store, stored, source, options) for source in sources]
+    results = [add_set(store, stored, source, options) for source in sources]
     if len(stored) > 1:
         join_capture_points(store)
     return results
 
 
-def _add(
+def add_set(
     store: Store, stored: dict[int, CaptureSet], source: Source, options: ReadOptions
 ) -> Ingested:
-    current = {
-        set_id: known
-        for set_id, known in stored.items()
-        if known.tracker_version >= _core.TRACKER_VERSION and known.filter == options.filter
-    }
-    twin = _holding_files(current, source)
+    """Also brings `stored`, the store's sets by id, up to date."""
+    current = current_sets(stored, options.filter)
+    twin = holding_files(current, source)
     try:
         if twin is None:
             with store.transaction():
                 writer = SetWriter(store)
                 new = source.read(writer, options)
+                _warn_of_damage(new)
                 twin = next((key for key, it in current.items() if it.digest == new.digest), None)
                 if twin is not None:
                     raise _AlreadyStoredError
@@ -63,7 +65,25 @@ def _add(
     return Ingested(source.name, "already stored", twin, stored[twin].frames)
 
 
-def _holding_files(stored: Mapping[int, CaptureSet], source: Source) -> int | None:
+def current_sets(
+    stored: Mapping[int, CaptureSet], packet_filter: str | None
+) -> dict[int, CaptureSet]:
+    """The sets that reading their files again would not change."""
+    return {
+        set_id: known
+        for set_id, known in stored.items()
+        if known.tracker_version >= _core.TRACKER_VERSION and known.filter == packet_filter
+    }
+
+
+def _warn_of_damage(capture_set: CaptureSet) -> None:
+    for file in capture_set.files:
+        if file.damage and capture_set.kind == "capture":
+            message = f"{file.path}: {file.damage}. The {file.frames:,} frames before it were read."
+            warnings.warn(message, PathlensWarning, stacklevel=1)
+
+
+def holding_files(stored: Mapping[int, CaptureSet], source: Source) -> int | None:
     """The set that holds all of the source's files, if one does."""
     wanted = {fingerprint(path) for path in source.paths} if stored else set()
     for set_id, known in stored.items():

@@ -1,18 +1,25 @@
 """The DuckDB schema, its version and typed queries."""
 
 from pathlens.store.database import Columns, Row, Store, is_duckdb_file
+from pathlens.store.dataset import Dataset
+from pathlens.store.manifest import is_dataset
+from pathlens.store.part import Part
 from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
-from pathlens.store.writer import SetWriter, remove_set
+from pathlens.store.writer import RowWriter, SetWriter, remove_set
 
 __all__ = [
     "CaptureFile",
     "CaptureSet",
     "Columns",
+    "Dataset",
     "Flow",
     "Limit",
+    "Part",
     "Row",
+    "RowWriter",
     "SetWriter",
     "Store",
+    "is_dataset",
     "is_duckdb_file",
     "remove_set",
 ]

@@ -13,12 +13,17 @@ from numpy.typing import NDArray
 
 from pathlens import _core
 from pathlens.errors import PathlensError
+from pathlens.store import parquet
+from pathlens.store.manifest import SEGMENTS, SMALL_TABLES, Manifest, is_dataset
 
 FORMAT_VERSION = 1
 #: DuckDB's buffers. With the tracker's, a process stays under 1 GB; the rest spills to disk.
 MEMORY_LIMIT = "400MB"
 #: A DuckDB file has these bytes after its first checksum.
 DUCKDB_MAGIC = (8, b"DUCK")
+#: In a dataset, `segment_rows` is a view of its files, and the table takes this name.
+UNPUBLISHED_SEGMENTS = "unpublished_segment_rows"
+DISK_FULL = ("No space left", "File too large", "quota exceeded")
 
 Columns = Mapping[str, NDArray[Any]]
 Row = dict[str, Any]
@@ -30,8 +35,20 @@ def is_duckdb_file(path: Path) -> bool:
         return file.read(offset + len(magic))[offset:] == magic
 
 
+def _put_in_place(draft: Path, path: Path) -> None:
+    """Never over a store that another process has made meanwhile."""
+    try:
+        path.hardlink_to(draft)
+    except OSError:  # it exists, or the file system has no links
+        if not os.path.lexists(path):
+            draft.rename(path)
+
+
 class Store:
     """A connection to a store. Close it, or use it in a `with` block."""
+
+    #: Where new segments go.
+    segment_table = SEGMENTS
 
     def __init__(self, path: Path | None, *, read_only: bool) -> None:
         self.path = path
@@ -62,7 +79,9 @@ class Store:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        """An existing store, for reading."""
+        """An existing store or dataset, for reading."""
+        if is_dataset(path):
+            return cls._open_dataset(path)
         try:
             if not is_duckdb_file(path):
                 raise PathlensError(f"{path} is not a store. Make one with `pathlens ingest`.")
@@ -77,8 +96,42 @@ class Store:
         return store
 
     @classmethod
+    def _open_dataset(cls, folder: Path) -> Self:
+        store = cls(None, read_only=False)
+        store.path = folder
+        try:
+            if paths := [folder / file.name for file in store._load_dataset(folder).segments]:
+                store._view_segments(f"FROM {parquet.scan(paths)}")
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    def _load_dataset(self, folder: Path) -> Manifest:
+        """Creates a store's tables, and fills all but the segments."""
+        manifest = Manifest.read(folder, FORMAT_VERSION)
+        self._check_version(manifest.format_version)
+        self._create_schema()
+        with self.explaining_failures():
+            for table in SMALL_TABLES if manifest.tables else ():
+                rows = parquet.scan([folder / manifest.tables[table]])
+                self.connection.execute(f"INSERT INTO {table} BY NAME FROM {rows}")
+            self.connection.execute(f"ALTER TABLE {SEGMENTS} RENAME TO {UNPUBLISHED_SEGMENTS}")
+            self._view_segments(f"FROM {UNPUBLISHED_SEGMENTS}")
+        return manifest
+
+    def _view_segments(self, query: str) -> None:
+        with self.explaining_failures():
+            self.connection.execute(f"CREATE OR REPLACE VIEW {SEGMENTS} AS {query}")
+
+    @classmethod
     def open_for_writing(cls, path: Path) -> Self:
         """A store to add to. It is checked before anything could change it, or else created."""
+        if is_dataset(path):
+            raise PathlensError(
+                f"{path} is a dataset, which only ingest changes. For a store that you can change, "
+                f"run `pathlens ingest {path} --db FILE`."
+            )
         if path.exists():
             cls.open(path).close()
         else:
@@ -88,13 +141,20 @@ class Store:
     @classmethod
     def _create(cls, path: Path) -> None:
         """Builds it under another name, so that no half-made store is ever in place."""
+        if (log := Path(f"{path}.wal")).exists() and not path.exists():
+            raise PathlensError(
+                f"{log} would be taken for the new store's log. Remove it, or name another store."
+            )
         try:
             with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pathlens-") as folder:
                 draft = Path(folder, path.name)
                 with cls(draft, read_only=False) as store:
+                    store.path = path
                     store._create_schema()
-                if not os.path.lexists(path):
-                    draft.rename(path)
+                    # Closing would hide a failure to write, and leave the schema in the log.
+                    with store.explaining_failures():
+                        store.connection.execute("CHECKPOINT")
+                _put_in_place(draft, path)
         except OSError as error:
             raise PathlensError(
                 f"{path} cannot be created: {error.strerror}. Choose a folder you can write to."
@@ -120,6 +180,9 @@ class Store:
                 f"{self.path} is a DuckDB file but not a pathlens store. It is untouched; "
                 "name another file."
             )
+        self._check_version(version)
+
+    def _check_version(self, version: int) -> None:
         if version > FORMAT_VERSION:
             raise PathlensError(
                 f"{self.path} has store format {version}, and this release reads up to "
@@ -127,15 +190,15 @@ class Store:
             )
 
     @contextmanager
-    def explaining_failures(self) -> Iterator[None]:
-        name = self.path or "the temporary store"
+    def explaining_failures(self, place: Path | None = None) -> Iterator[None]:
+        name = place or self.path or "the temporary store"
         try:
             yield
         except (duckdb.OperationalError, duckdb.FatalException, duckdb.InternalError) as error:
             cause = str(error).splitlines()[0]
             if "lock" in cause.split() or isinstance(error, duckdb.ConnectionException):
                 advice = "is in use by another process or connection. Try again when it has ended."
-            elif "No space left" in cause or "File too large" in cause:
+            elif any(words in str(error) for words in DISK_FULL):
                 advice = "has filled its disk. What it held is intact; free space and run again."
             elif "Permission denied" in cause or "Read-only" in cause:
                 advice = "may not be written or read. Check its permissions and its folder's."

@@ -2,9 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Protocol
 
 from pathlens.store.database import Columns, Store
 from pathlens.store.records import CaptureSet
+
+
+class RowWriter(Protocol):
+    def add_segments(self, columns: Columns) -> None: ...
+
+    def add_flows(self, columns: Columns) -> None: ...
+
+
+def renumbered_segments(table: str, first_flow_id: int) -> str:
+    return f"SELECT * REPLACE (flow_id + {first_flow_id}::UINTEGER AS flow_id) FROM {table}"
 
 
 class SetWriter:
@@ -19,19 +30,23 @@ class SetWriter:
 
     def add_segments(self, columns: Columns) -> None:
         with self._store.registered(columns):
-            self._store.connection.execute(
-                f"""INSERT INTO segment_rows BY NAME
-                SELECT * REPLACE (flow_id + {self.first_flow_id}::UINTEGER AS flow_id) FROM batch"""
-            )
+            self.copy_segments("batch")
 
     def add_flows(self, columns: Columns) -> None:
         """Columns that are left out stay null."""
         with self._store.registered(columns):
-            self._store.connection.execute(
-                f"""INSERT INTO flow_rows BY NAME
-                SELECT * REPLACE (id + {self.first_flow_id} AS id), {self.set_id} AS set_id
-                FROM batch"""
-            )
+            self.copy_flows("batch")
+
+    def copy_segments(self, table: str) -> None:
+        rows = renumbered_segments(table, self.first_flow_id)
+        self._store.connection.execute(f"INSERT INTO {self._store.segment_table} BY NAME {rows}")
+
+    def copy_flows(self, table: str) -> None:
+        self._store.connection.execute(
+            f"""INSERT INTO flow_rows BY NAME
+            SELECT * REPLACE (id + {self.first_flow_id} AS id), {self.set_id} AS set_id
+            FROM {table}"""
+        )
 
     def finish(self, capture_set: CaptureSet) -> None:
         row = asdict(capture_set)
@@ -60,7 +75,7 @@ def remove_set(store: Store, set_id: int) -> None:
     )
     with store.registered(doomed):
         store.connection.execute(
-            """DELETE FROM segment_rows WHERE flow_id IN (FROM batch);
+            f"""DELETE FROM {store.segment_table} WHERE flow_id IN (FROM batch);
             DELETE FROM replacements WHERE flow_id IN (FROM batch) OR by_flow_id IN (FROM batch);
             DELETE FROM flow_rows WHERE id IN (FROM batch)"""
         )

@@ -1,7 +1,15 @@
+import shutil
 import subprocess
 from functools import cache
 
 import pytest
+
+from pathlens.ingest import ingest
+from pathlens.store import Store
+
+#: The last two are the ends of one transfer.
+ARCHIVE = ("bloated-queue", "false-sharing", "both-ends-sender", "both-ends-receiver")
+TABLES = ("capture_sets", "capture_files", "skipped_packets", "flow_rows", "replacements")
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +37,44 @@ def tcptrace(program, plain_pcap, tmp_path_factory):
         return folder
 
     return run
+
+
+@pytest.fixture(scope="session")
+def archive(samples, tmp_path_factory):
+    """A folder of four captures."""
+    folder = tmp_path_factory.mktemp("archive")
+    for name in ARCHIVE:
+        shutil.copy(samples / f"{name}.pcap.zst", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Everything in a store or dataset, with each flow's segments digested in stored order."""
+
+    def read(path):
+        with Store.open(path) as store:
+            found = {table: store.rows(f"FROM {table} ORDER BY ALL") for table in TABLES}
+            found["types"] = store.rows(
+                "SELECT column_name, column_type FROM (DESCRIBE segment_rows)"
+            )
+            rows = store.columns("SELECT flow_id, hash(s) AS digest FROM segment_rows s")
+        flow_ids = rows["flow_id"]
+        found["segments"] = {
+            flow_id: hash(rows["digest"][flow_ids == flow_id].tobytes())
+            for flow_id in set(flow_ids.tolist())
+        }
+        return found
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def single_run(archive, contents, tmp_path_factory):
+    """The contents of a plain ingest of the archive."""
+    path = tmp_path_factory.mktemp("single") / "store.duckdb"
+    ingest([archive], path)
+    found = contents(path)
+    assert len(found["segments"]) == 7
+    assert len(found["replacements"]) == 2
+    return found

@@ -1,0 +1,96 @@
+"""Where parallel work runs: threads of this process, or the workers of a Dask cluster."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
+
+CONNECT_TIMEOUT_S = 10
+
+Result = TypeVar("Result")
+
+
+class TaskFailedError(PathlensError):
+    """One task failed; the others can go on."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    #: An executor's or a Dask client's.
+    submit: Callable[..., Any]
+    #: What the cluster itself can raise for a task, with the advice to give.
+    faults: dict[type[Exception], str]
+
+    def start(self, work: Callable[..., Result], *arguments: object) -> Callable[[], Result]:
+        """Returns a function that waits for the result, or raises `TaskFailedError`."""
+        return partial(self._wait, self.submit(_attempt, partial(work, *arguments)))
+
+    def _wait(self, future: Any) -> Any:
+        try:
+            result, problem = future.result()
+        except (CancelledError, OSError):
+            raise PathlensError(
+                "The scheduler has gone. Finished work is kept; run the command again."
+            ) from None
+        except tuple(self.faults) as error:
+            problem = next(text for kind, text in self.faults.items() if isinstance(error, kind))
+        if problem is not None:
+            raise TaskFailedError(problem)
+        return result
+
+
+def _attempt(work: Callable[[], Result]) -> tuple[Result | None, str | None]:
+    """The result or the problem: text always crosses the network, and an exception may not."""
+    try:
+        return work(), None
+    except PathlensError as error:
+        return None, str(error)
+    except OSError as error:
+        advice = "Check for free space, and that every worker can reach this path."
+        return None, f"{error.filename or 'A worker'}: {error.strerror}. {advice}"
+    except Exception as error:
+        return None, f"A worker met {error!r}. Ingest this set without workers to see where."
+
+
+@contextmanager
+def start_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
+    """Threads suffice on one machine, because the tracker and DuckDB release the GIL."""
+    if scheduler is not None:
+        with _cluster(scheduler) as workers:
+            yield workers
+        return
+    threads = ThreadPoolExecutor(jobs or 1)
+    try:
+        yield Workers(threads.submit, {})
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    try:
+        import distributed
+    except ImportError:
+        raise PathlensError("--scheduler needs Dask: pip install 'pathlens[dask]'") from None
+    try:
+        client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except ValueError as error:
+        raise UsageError(f"--scheduler: {error}. Give one like tcp://HOST:8786.") from None
+    except OSError:
+        raise PathlensError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`."
+        ) from None
+    with client:
+        if not client.nthreads():
+            message = f"{address} has no workers yet. Waiting; start some with `dask worker`."
+            warnings.warn(message, PathlensWarning, stacklevel=1)
+        faults = {
+            distributed.KilledWorker: "Each worker that took it died. Give them more memory.",
+            ImportError: "A worker cannot import pathlens. Install this release on every worker.",
+        }
+        yield Workers(partial(client.submit, pure=False), faults)

@@ -1,0 +1,116 @@
+"""Adding to a Parquet dataset, through the same tables as a store."""
+
+import fcntl
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from pathlens.errors import PathlensError
+from pathlens.store import parquet
+from pathlens.store.database import FORMAT_VERSION, UNPUBLISHED_SEGMENTS, Store
+from pathlens.store.manifest import (
+    FILE_NAME,
+    SEGMENTS,
+    SMALL_TABLES,
+    Manifest,
+    SegmentFile,
+    is_dataset,
+    new_file_name,
+)
+
+LOCK = ".lock"
+JOINED_FLOW_ID = "CASE vantage WHEN 'both' THEN id END"
+
+
+class Dataset(Store):
+    """Changes stay in this process, and out of readers' sight, until `publish`."""
+
+    segment_table = UNPUBLISHED_SEGMENTS
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(None, read_only=False)
+        self.path = self.folder = folder
+        self._segment_files: list[SegmentFile] = []
+
+    @classmethod
+    @contextmanager
+    def updating(cls, folder: Path) -> Iterator[Self]:
+        """The dataset in `folder`, which is made if it is missing or empty."""
+        _check_folder(folder)
+        with _locked(folder), cls(folder) as dataset, dataset.explaining_failures():
+            if not is_dataset(folder):
+                Manifest(FORMAT_VERSION).write(folder)
+            dataset.add_segment_files(dataset._load_dataset(folder).segments)
+            for table in (*SMALL_TABLES, SEGMENTS):
+                (folder / table).mkdir(exist_ok=True)
+            yield dataset
+
+    def add_segment_files(self, files: Iterable[SegmentFile]) -> None:
+        """Also lets go of the files whose flows have been removed."""
+        query = f"SELECT DISTINCT set_id, {JOINED_FLOW_ID} FROM flow_rows"
+        owners = set(self.connection.execute(query).fetchall())
+        self._segment_files = [
+            file
+            for file in (*self._segment_files, *files)
+            if (file.set_id, file.joined_flow_id) in owners
+        ]
+        paths = [self.folder / file.name for file in self._segment_files]
+        published = f"FROM {parquet.scan(paths)} UNION ALL" if paths else ""
+        self._view_segments(f"{published} FROM {self.segment_table}")
+
+    def publish(self) -> None:
+        tables = {table: self._write(table, f"FROM {table}") for table in SMALL_TABLES}
+        segments = [*self._segment_files, *self._write_unpublished_segments()]
+        manifest = Manifest(FORMAT_VERSION, tables, segments)
+        manifest.write(self.folder)
+        kept = manifest.file_names
+        for table in (*SMALL_TABLES, SEGMENTS):
+            for file in (self.folder / table).iterdir():
+                name = f"{table}/{file.name}"
+                if FILE_NAME.fullmatch(name) and name not in kept:
+                    file.unlink()
+
+    def _write_unpublished_segments(self) -> Iterator[SegmentFile]:
+        """A joined flow has a file of its own, because it goes when either of its sets does."""
+        groups = self.connection.execute(
+            f"""SELECT set_id, {JOINED_FLOW_ID}, min(id), max(id) FROM flow_rows
+            WHERE id IN (SELECT flow_id FROM {self.segment_table}) GROUP BY 1, 2 ORDER BY 3"""
+        ).fetchall()
+        for set_id, joined_flow_id, first, last in groups:
+            query = f"FROM {self.segment_table} WHERE flow_id BETWEEN {first} AND {last}"
+            yield SegmentFile(self._write(SEGMENTS, query), set_id, joined_flow_id)
+
+    def _write(self, table: str, query: str) -> str:
+        name = new_file_name(table)
+        self.connection.execute(parquet.copy(query, self.folder / name))
+        return name
+
+
+def _check_folder(folder: Path) -> None:
+    """Refuses, before anything is written, a folder that holds something else."""
+    if is_dataset(folder):
+        Store.open(folder).close()
+    elif folder.is_file() or any(not file.name.startswith(".") for file in folder.glob("*")):
+        raise PathlensError(
+            f"{folder} is neither a dataset nor an empty folder. It is untouched; name another."
+        )
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(exist_ok=True)
+        lock = (folder / LOCK).open("a")
+    except OSError as error:
+        raise PathlensError(
+            f"{folder} cannot be written: {error.strerror}. Choose a folder you can write to."
+        ) from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PathlensError(
+                f"{folder} is in use by another ingest. Try again when it has ended."
+            ) from None
+        yield

@@ -1,0 +1,79 @@
+"""A capture set that a worker has tracked, as a folder of Parquet files that awaits its ids."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pathlens.store import parquet
+from pathlens.store.database import Columns, Store
+from pathlens.store.records import CaptureFile, CaptureSet
+from pathlens.store.writer import RowWriter, SetWriter, renumbered_segments
+
+DESCRIPTION = "set.json"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Its folder appears only when it is complete."""
+
+    folder: Path
+
+    def write(self, read: Callable[[RowWriter], CaptureSet]) -> None:
+        with (
+            TemporaryDirectory(dir=self.folder.parent) as scratch,
+            Store(None, read_only=False) as engine,
+            engine.explaining_failures(self.folder.parent),
+        ):
+            draft = Path(scratch, "part")
+            draft.mkdir()
+            capture_set = read(_BatchWriter(engine, draft))
+            (draft / DESCRIPTION).write_text(json.dumps(asdict(capture_set)))
+            # A worker that was given up for dead may have finished it first.
+            if not self.folder.exists():
+                draft.rename(self.folder)
+
+    def capture_set(self) -> CaptureSet:
+        fields = json.loads((self.folder / DESCRIPTION).read_text())
+        files = tuple(CaptureFile(**file) for file in fields.pop("files"))
+        return CaptureSet(**fields, files=files)
+
+    def copy_flows(self, writer: SetWriter) -> None:
+        for batch in self._batches("flows"):
+            writer.copy_flows(parquet.scan([batch]))
+
+    def copy_segments(self, writer: SetWriter) -> None:
+        if batches := self._batches("segments"):
+            writer.copy_segments(parquet.scan(batches))
+
+    def export_segments(self, first_flow_id: int, file: Path) -> bool:
+        """Writes them, with their final flow ids, as one file. False if there are none."""
+        if not (batches := self._batches("segments")):
+            return False
+        query = renumbered_segments(parquet.scan(batches), first_flow_id)
+        with Store(None, read_only=False) as engine, engine.explaining_failures(file.parent):
+            engine.connection.execute(parquet.copy(query, file))
+        return True
+
+    def _batches(self, kind: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{kind}-*.parquet"))
+
+
+class _BatchWriter:
+    """A file for each batch, so that memory does not grow with the capture."""
+
+    def __init__(self, engine: Store, folder: Path) -> None:
+        self._engine, self._folder, self._batches = engine, folder, 0
+
+    def add_segments(self, columns: Columns) -> None:
+        self._write("segments", columns)
+
+    def add_flows(self, columns: Columns) -> None:
+        self._write("flows", columns)
+
+    def _write(self, kind: str, columns: Columns) -> None:
+        self._batches += 1
+        file = self._folder / f"{kind}-{self._batches:09}.parquet"
+        with self._engine.registered(columns):
+            self._engine.connection.execute(parquet.copy("FROM batch", file, parquet.QUICK))
