@@ -44,6 +44,22 @@ def _put_in_place(draft: Path, path: Path) -> None:
             draft.rename(path)
 
 
+def _advice(error: duckdb.Error) -> str | None:
+    """None for a mistake in a query."""
+    cause = str(error).partition("\n")[0]
+    if isinstance(error, duckdb.ConnectionException) or "set lock on file" in cause:
+        return "is in use by another process or connection. Try again when it has ended."
+    if any(words in str(error) for words in DISK_FULL):
+        return "has filled its disk. What it held is intact; free space and run again."
+    if "Permission denied" in cause or "Read-only" in cause:
+        return "may not be written or read. Check its permissions and its folder's."
+    if ".parquet" in cause or type(error) is duckdb.Error:
+        return f"has a missing or damaged file ({cause}). Restore it, or ingest afresh."
+    if isinstance(error, duckdb.OperationalError | duckdb.FatalException | duckdb.InternalError):
+        return f"cannot be used ({cause}). Upgrade pathlens, or ingest into a new store."
+    return None
+
+
 class Store:
     """A connection to a store. Close it, or use it in a `with` block."""
 
@@ -191,20 +207,13 @@ class Store:
 
     @contextmanager
     def explaining_failures(self, place: Path | None = None) -> Iterator[None]:
-        name = place or self.path or "the temporary store"
         try:
             yield
-        except (duckdb.OperationalError, duckdb.FatalException, duckdb.InternalError) as error:
-            cause = str(error).splitlines()[0]
-            if "lock" in cause.split() or isinstance(error, duckdb.ConnectionException):
-                advice = "is in use by another process or connection. Try again when it has ended."
-            elif any(words in str(error) for words in DISK_FULL):
-                advice = "has filled its disk. What it held is intact; free space and run again."
-            elif "Permission denied" in cause or "Read-only" in cause:
-                advice = "may not be written or read. Check its permissions and its folder's."
-            else:
-                advice = f"cannot be used ({cause}). Upgrade pathlens, or ingest into a new store."
-            raise PathlensError(f"{name} {advice}") from error
+        except duckdb.Error as error:
+            if advice := _advice(error):
+                name = place or self.path or "the temporary store"
+                raise PathlensError(f"{name} {advice}") from error
+            raise
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
