@@ -1,8 +1,10 @@
 """The `pathlens` command: its subcommands, and how failures reach the user."""
 
+import difflib
 import importlib
 import os
 import re
+import shlex
 import signal
 import sys
 import warnings
@@ -14,13 +16,17 @@ from pathlens.errors import PathlensError, PathlensWarning, UsageError
 
 #: Each is a module of this package with a Click command named `command`, in the order of `--help`.
 COMMANDS = (
-    "ingest",
+    "analyze",
     "flows",
     "detect",
     "fit",
     "export",
     "whatif",
+    "report",
+    "compare",
+    "ingest",
     "sql",
+    "completion",
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -34,6 +40,15 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"pathlens.cli.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            nearest = difflib.get_close_matches(args[0], COMMANDS, n=1)
+            meant = nearest[0] if nearest else shlex.join(["analyze", args[0]])
+            ctx.fail(f"No such command {args[0]!r}. Did you mean `pathlens {meant}`?")
+        return super().resolve_command(ctx, args)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from pathlens.cli.options import answer, json_option
-from pathlens.cli.tables import check_output
 from pathlens.errors import PathlensError, PathlensWarning
+from pathlens.reports.files import check_output
 
 
 @click.command("export")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
-from pathlens.cli.tables import check_output
 from pathlens.errors import PathlensWarning, UsageError
+from pathlens.reports.files import check_output
 
 if TYPE_CHECKING:
     from pathlens.features import Traffic

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
-from pathlens.cli.tables import check_output, csv_option, deliver_table, table_file_option
+from pathlens.cli.tables import csv_option, deliver_table, table_file_option
+from pathlens.reports.files import check_output
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -1,6 +1,12 @@
 import click
 
-from pathlens.cli.options import answer, filter_option, inputs_argument, json_option
+from pathlens.cli.options import (
+    anonymize_option,
+    answer,
+    filter_option,
+    inputs_argument,
+    json_option,
+)
 from pathlens.cli.progress import progress_bar
 from pathlens.errors import PathlensError
 
@@ -16,6 +22,7 @@ from pathlens.errors import PathlensError
 @filter_option
 @click.option("--jobs", type=int, metavar="N", help="Read N capture sets at a time.")
 @click.option("--scheduler", metavar="ADDRESS", help="Read the capture sets on this Dask cluster.")
+@anonymize_option
 @json_option
 def command(
     inputs: tuple[str, ...],
@@ -23,6 +30,7 @@ def command(
     filter: str | None,
     jobs: int | None,
     scheduler: str | None,
+    anonymize: bool,
     as_json: bool,
 ) -> None:
     """Read captures or tcptrace output into a DuckDB store or a Parquet dataset.
@@ -36,15 +44,21 @@ def command(
       pathlens ingest archive/ --db archive.parquet --jobs 8
     """
     from pathlens.ingest import ingest
+    from pathlens.reports.anonymize import ingest_anonymously
     from pathlens.reports.wording import harmless, number
 
+    add = ingest_anonymously if anonymize else ingest
     with progress_bar("Ingesting") as progress:
-        sets = ingest(inputs, db, filter=filter, jobs=jobs, scheduler=scheduler, progress=progress)
+        sets = add(inputs, db, filter=filter, jobs=jobs, scheduler=scheduler, progress=progress)
     lines = (
         harmless(f"{it.name}: {it.outcome}, {it.problem or f'{number(it.frames)} frames'}")
         for it in sets
     )
-    answer({"store": db, "sets": sets}, lambda: "\n".join(lines), as_json=as_json)
+    answer(
+        {"store": None if anonymize else db, "sets": sets},
+        lambda: "\n".join(lines),
+        as_json=as_json,
+    )
     if failed := [it for it in sets if it.problem]:
         raise PathlensError(
             f"{len(failed):,} of {len(sets):,} capture sets failed, and the others are stored. "

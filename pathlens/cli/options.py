@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from pathlens.features import Traffic
+    from pathlens.reports.anonymize import Pseudonyms
 
 Command = Callable[..., None]
 
@@ -30,7 +31,13 @@ filter_option = click.option(
     "--filter", metavar="EXPRESSION", help="Read only the packets that match, as in tcpdump."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-_SELECTION_OPTIONS = (
+anonymize_option = click.option(
+    "--anonymize", is_flag=True, help="Replace addresses, file names and paths in every output."
+)
+thorough_option = click.option(
+    "--thorough", is_flag=True, help="Give each stage as much time as its own command takes."
+)
+_REQUEST_OPTIONS = (
     click.option(
         "--from",
         "from_s",
@@ -52,6 +59,8 @@ _SELECTION_OPTIONS = (
         metavar="SELECTOR",
         help="Only this flow id, HOST, :PORT or HOST:PORT. May be repeated.",
     ),
+    filter_option,
+    anonymize_option,
 )
 
 
@@ -64,10 +73,15 @@ class Request:
     until_s: float | None
     flows: tuple[str, ...]
     filter: str | None
+    anonymize: bool
 
     @contextmanager
-    def open(self, *, totals_only: bool = False) -> Iterator[Traffic]:
+    def open(
+        self, *, totals_only: bool = False, names: Pseudonyms | None = None
+    ) -> Iterator[Traffic]:
+        """Requests that share `names` give a host the same pseudonym."""
         from pathlens.features import open_traffic
+        from pathlens.reports.anonymize import Pseudonyms
 
         with progress_bar("Reading") as progress:
             traffic = open_traffic(
@@ -80,11 +94,13 @@ class Request:
                 progress=progress,
             )
         with traffic, traffic.store.explaining_failures():
-            yield traffic
+            yield (names or Pseudonyms()).apply(traffic) if self.anonymize else traffic
 
 
-def request_options(command: Command) -> Command:
-    """Adds INPUT, --from, --until, --flow and --filter, and passes them on as a `Request`."""
+def request_options(
+    command: Command, inputs: Callable[[Command], Command] = inputs_argument
+) -> Command:
+    """Adds INPUT and the options that all questions share, and passes them on as a `Request`."""
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
@@ -92,7 +108,7 @@ def request_options(command: Command) -> Command:
         command(request, **values)
 
     decorated: Command = wrapper
-    for option in reversed((inputs_argument, *_SELECTION_OPTIONS, filter_option)):
+    for option in reversed((inputs, *_REQUEST_OPTIONS)):
         decorated = option(decorated)
     return decorated
 

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import click
 
-from pathlens.cli.options import answer, json_option
-from pathlens.cli.tables import check_output, csv_option, deliver_table, table_file_option
+from pathlens.cli.options import anonymize_option, answer, json_option
+from pathlens.cli.tables import csv_option, deliver_table, table_file_option
+from pathlens.reports.files import check_output
 
 #: A table for reading, not for piping: more rows than this go better as CSV.
 SHOWN_ROWS = 1000
@@ -13,11 +14,18 @@ SHOWN_ROWS = 1000
 @click.argument("store", type=click.Path(path_type=Path, readable=False))
 @click.argument("query")
 @click.option("--write", is_flag=True, help="Let the query change the store.")
+@anonymize_option
 @json_option
 @csv_option
 @table_file_option
 def command(
-    store: Path, query: str, write: bool, as_json: bool, as_csv: bool, output: Path | None
+    store: Path,
+    query: str,
+    write: bool,
+    anonymize: bool,
+    as_json: bool,
+    as_csv: bool,
+    output: Path | None,
 ) -> None:
     """Query a store with DuckDB's SQL.
 
@@ -28,6 +36,7 @@ def command(
       pathlens sql transfer.duckdb "SELECT dst_port, lost_segments FROM flows"
       pathlens sql transfer.duckdb "FROM delays WHERE flow_id = 1" -o delays.parquet
     """
+    from pathlens.reports.anonymize import Pseudonyms
     from pathlens.reports.terminal.console import table
     from pathlens.reports.wording import UNKNOWN, harmless
     from pathlens.store import Store
@@ -35,9 +44,15 @@ def command(
 
     if as_csv and (as_json or output):
         raise click.UsageError("--csv goes with neither --json nor -o.")
+    if anonymize and write:
+        raise click.UsageError(
+            "--anonymize only reads. `pathlens ingest --anonymize` makes a copy."
+        )
     check_output(output, [store])
     opened = Store.open_for_writing(store) if write and store.exists() else Store.open(store)
     with opened, opened.explaining_failures(), explaining_mistakes():
+        if anonymize:
+            Pseudonyms().hide_names(opened)
         relation = run_query(opened, query, write=write)
         if as_csv or output:
             deliver_table(relation, output)

@@ -3,7 +3,8 @@
 import ipaddress
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from pathlens.errors import UsageError
 from pathlens.store import Flow
@@ -43,15 +44,30 @@ class Selection:
     def includes(self, flow: Flow) -> bool:
         return not self.flows or any(_matches(selector, flow) for selector in self.flows)
 
+    def renamed(self, hosts: Mapping[str, str]) -> "Selection":
+        """The same selection, for a store whose hosts have been given these new names."""
+
+        def rename(selector: str) -> str:
+            host, port = _host_and_port(selector)
+            if selector.isdecimal() or host not in hosts:
+                return selector
+            return hosts[host] + ("" if port is None else f":{port}")
+
+        return replace(self, flows=tuple(map(rename, self.flows)))
+
+
+def _host_and_port(selector: str) -> tuple[str, int | None]:
+    if endpoint := _ENDPOINT.fullmatch(selector):
+        return _canonical(endpoint["bracketed"] or endpoint["host"]), int(endpoint["port"])
+    return _canonical(selector), None
+
 
 def _matches(selector: str, flow: Flow) -> bool:
     if selector.isdecimal():
         return flow.id == int(selector)
-    host, port = selector, None
-    if endpoint := _ENDPOINT.fullmatch(selector):
-        host, port = endpoint["bracketed"] or endpoint["host"], int(endpoint["port"])
+    host, port = _host_and_port(selector)
     return any(
-        (not host or _canonical(host) == address) and port in (None, own_port)
+        host in ("", address) and port in (None, own_port)
         for address, own_port in ((flow.src, flow.src_port), (flow.dst, flow.dst_port))
     )
 

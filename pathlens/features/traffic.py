@@ -62,7 +62,7 @@ class Traffic:
 
     def series_of(self, flows: Sequence[Flow]) -> list[FlowSeries]:
         rows = self.segment_columns(flows, SERIES_COLUMNS)
-        return split_by_flow(rows, flows, self.origin_ns, self._delay_floors_ns)
+        return split_by_flow(rows, flows, self.origin_ns, self.delay_floors_ns)
 
     def segment_columns(self, flows: Sequence[Flow], columns: str) -> Columns:
         """SQL expressions over these flows' selected `segment_rows`, each flow's in order."""
@@ -74,7 +74,7 @@ class Traffic:
         return f"{among} AND {self.selection.time_condition(self.origin_ns)}"
 
     @cached_property
-    def _delay_floors_ns(self) -> dict[int, int | None]:
+    def delay_floors_ns(self) -> dict[int, int | None]:
         return dict(
             self.store.connection.execute("SELECT id, delay_floor_ns FROM flows").fetchall()
         )

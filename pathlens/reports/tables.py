@@ -1,11 +1,9 @@
 """Tables as CSV and Parquet. Text from inputs stays text, also in a spreadsheet."""
 
 import csv
-import tempfile
 import types
 import typing
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,6 +12,7 @@ import duckdb
 import numpy as np
 
 from pathlens.errors import UsageError
+from pathlens.reports.files import replacing
 
 #: A spreadsheet reads a cell that starts with one of these as a formula (OWASP, CSV injection).
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -77,12 +76,3 @@ def save_table(relation: Relation, path: Path) -> None:
 def check_table_path(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise UsageError(f"{path} names no table format. End it in .csv or .parquet.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only if all goes well."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pathlens-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)

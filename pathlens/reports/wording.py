@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 
 from pathlens.features import Flow
 
@@ -26,6 +27,35 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def percent(share: float | None, digits: int = 2) -> str:
     return UNKNOWN if share is None else f"{number(100.0 * share, digits)}%"
+
+
+def share(fraction: float | None) -> str:
+    """In whole percent. Only all is 100%."""
+    if fraction is None:
+        return UNKNOWN
+    return f"{round(100 * fraction) if fraction >= 1 else min(round(100 * fraction), 99)}%"
+
+
+def rate(mbps: float | None) -> str:
+    if mbps is None:
+        return UNKNOWN
+    unit, scale = ("Gb/s", 1e3) if mbps >= 1e3 else ("Mb/s", 1) if mbps >= 0.1 else ("kb/s", 1e-3)
+    return f"{number(mbps / scale)} {unit}"
+
+
+def duration(seconds: float, digits: int = 3) -> str:
+    for unit, scale, least in (("h", 3600, 7200), ("min", 60, 600), ("s", 1, 1)):
+        if seconds >= least:
+            return f"{number(seconds / scale, digits)} {unit}"
+    return f"{number(seconds * 1e3, digits)} ms"
+
+
+def date(time_ns: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(time_ns // 10**9))
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def size(byte_count: float) -> str:

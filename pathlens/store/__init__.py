@@ -1,5 +1,6 @@
 """The DuckDB schema, its version and typed queries."""
 
+from pathlens.store.copy import copy_store
 from pathlens.store.database import Columns, Row, Store, is_duckdb_file
 from pathlens.store.dataset import Dataset
 from pathlens.store.manifest import is_dataset
@@ -19,6 +20,7 @@ __all__ = [
     "RowWriter",
     "SetWriter",
     "Store",
+    "copy_store",
     "is_dataset",
     "is_duckdb_file",
     "remove_set",

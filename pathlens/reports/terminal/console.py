@@ -1,21 +1,36 @@
 """One look for all terminal output."""
 
+import os
+from functools import partial
+
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-#: Output that is not a terminal is not wrapped, so that `grep` sees whole lines.
+#: Output that is not a terminal is wrapped only if COLUMNS is set: `grep` wants whole lines.
 PIPE_WIDTH = 240
+TEXT_WIDTH = 120
+
+#: Strings are never read as markup, so text from inputs stays text. Style with `Text`.
+_console = partial(Console, markup=False, highlight=False, emoji=False)
 
 
 def show(renderable: RenderableType) -> None:
-    """Strings are never read as markup, so text from inputs stays text. Style with `Text`."""
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
+    console = _console()
+    if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = PIPE_WIDTH
+    print(_captured(console, renderable))
+
+
+def as_text(renderable: RenderableType) -> str:
+    """Without colour, for a result's `repr`."""
+    return _captured(_console(width=TEXT_WIDTH, color_system=None, force_jupyter=False), renderable)
+
+
+def _captured(console: Console, renderable: RenderableType) -> str:
     with console.capture() as captured:
         console.print(renderable)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
 def table(*headers: str) -> Table:

@@ -10,7 +10,7 @@ from pathlens.fit.classical import BdsTest
 from pathlens.fit.hacker import HackerAnalysis
 from pathlens.fit.results import Estimate
 from pathlens.reports.terminal.console import labelled, table
-from pathlens.reports.wording import UNKNOWN, counted, harmless, number, percent
+from pathlens.reports.wording import UNKNOWN, counted, duration, harmless, number, percent
 
 Row = tuple[str, RenderableType]
 
@@ -31,10 +31,13 @@ def headline(fit: LossFit) -> str:
     """The model in one line, or why there is none."""
     if fit.withheld:
         capture_s = fit.withheld.capture_s
-        advice = f". Capture about {_time(capture_s, 2)}" if capture_s else ""
+        advice = f". Capture about {duration(capture_s, 2)}" if capture_s else ""
         return f"Withheld: {fit.withheld.reason}{advice}"
     if fit.burst_length_s and fit.burst_interval_s:
-        length, interval = _time(fit.burst_length_s.value, 2), _time(fit.burst_interval_s.value, 2)
+        length, interval = (
+            duration(fit.burst_length_s.value, 2),
+            duration(fit.burst_interval_s.value, 2),
+        )
         return f"{fit.title}, a burst of {length} every {interval}"
     return f"{fit.title}, {fit.process} loss of {percent(fit.loss_rate)}"
 
@@ -42,7 +45,7 @@ def headline(fit: LossFit) -> str:
 def _path(path: PathFit) -> Iterator[RenderableType]:
     route = harmless(f"{path.src} -> {path.dst}")
     extent = f"{counted(len(path.flows), 'flow')}, {counted(path.packets, 'packet')}"
-    yield Text.assemble((route, "bold"), f"   {extent} in {_time(path.duration_s)}")
+    yield Text.assemble((route, "bold"), f"   {extent} in {duration(path.duration_s)}")
     yield labelled(*_summary(path), *(("Warning", Text(each, "yellow")) for each in path.warnings))
     if path.model:
         yield from ("", _parameters(path), "", _candidates(path))
@@ -95,10 +98,10 @@ def _candidates(fit: LossFit) -> RenderableType:
 
 def _hacker(analysis: HackerAnalysis) -> Iterator[Row]:
     bursts = f"{counted(analysis.bursts, 'burst')} of {number(analysis.losses_per_burst, 2)} losses"
-    yield "Split", f"At {_time(analysis.split_s)}: {bursts} on average"
+    yield "Split", f"At {duration(analysis.split_s)}: {bursts} on average"
     if between := analysis.between:
         normal = {True: "passes as normal", False: "not normal", None: "too few to test"}
-        spread = f"{_time(between.mean_s)}, deviation {_time(between.sd_s)}"
+        spread = f"{duration(between.mean_s)}, deviation {duration(between.sd_s)}"
         yield "Between", f"{spread}; {normal[between.looks_normal]}"
     if within := analysis.within:
         tests = "no burst is large enough to test"
@@ -108,15 +111,15 @@ def _hacker(analysis: HackerAnalysis) -> Iterator[Row]:
                 f"{percent(within.exponential_by_anderson_darling)} pass as exponential by "
                 f"Anderson-Darling, {percent(within.exponential_by_kolmogorov_smirnov)} by KS"
             )
-        yield "Within", f"Median {_time(within.median_gap_s)}; {tests}"
+        yield "Within", f"Median {duration(within.median_gap_s)}; {tests}"
     between_bds = between.bds if between else None
     yield (
         "BDS",
         f"Independence of all gaps {_bds(analysis.bds)}; between bursts {_bds(between_bds)}",
     )
     if model := analysis.model:
-        burst = f"{_time(model.burst_s)} losing {percent(model.burst_loss_probability)}"
-        gaps = f"{_time(min(model.gaps_s))} to {_time(max(model.gaps_s))}"
+        burst = f"{duration(model.burst_s)} losing {percent(model.burst_loss_probability)}"
+        gaps = f"{duration(min(model.gaps_s))} to {duration(max(model.gaps_s))}"
         yield "Chain", f"{burst}, then one of {len(model.gaps_s)} quiet states of {gaps}"
 
 
@@ -128,12 +131,7 @@ def _p(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {number(value, 2)}"
 
 
-def _time(seconds: float, digits: int = 3) -> str:
-    for unit, scale, least in (("h", 3600, 7200), ("min", 60, 600), ("s", 1, 1)):
-        if seconds >= least:
-            return f"{number(seconds / scale, digits)} {unit}"
-    return f"{number(seconds * 1e3, digits)} ms"
-
-
 def _time_range(estimate: Estimate) -> str:
-    return f"{_time(estimate.value)} ({_time(estimate.low, 2)} to {_time(estimate.high, 2)})"
+    return (
+        f"{duration(estimate.value)} ({duration(estimate.low, 2)} to {duration(estimate.high, 2)})"
+    )

@@ -28,7 +28,7 @@ def render(result: WhatIf) -> RenderableType:
     if result.flows:
         parts.append(_heading(result))
     if result.path:
-        parts += [labelled(*_path(result.path)), ""]
+        parts += [labelled(*path_rows(result.path)), ""]
     if result.observed and result.baseline:
         parts += [_figures(result, result.observed, result.baseline), ""]
     if result.withheld:
@@ -60,7 +60,7 @@ def _count(value: float) -> str:
     return number(round(value))
 
 
-def _path(path: Findings) -> Iterator[tuple[str, str]]:
+def path_rows(path: Findings) -> Iterator[tuple[str, str]]:
     yield "Capacity", _finding(path.capacity_mbps, " Mb/s")
     yield "Base RTT", _finding(path.base_rtt_ms, " ms")
     yield (

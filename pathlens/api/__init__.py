@@ -1,0 +1,31 @@
+"""The public Python API. Import it from `pathlens`."""
+
+from pathlens.api.commands import analyze, compare, ingest_into, load
+from pathlens.api.results import Analysis, Comparison, FitResult, FlowListing, Sharing, WhatIf
+from pathlens.api.trace import Trace
+from pathlens.features import Flow, FlowSeries
+from pathlens.fit import ModelFile, PathSettings, load_model
+from pathlens.fit.export import export
+from pathlens.replay import Assumptions, Change
+
+__all__ = [
+    "Analysis",
+    "Assumptions",
+    "Change",
+    "Comparison",
+    "FitResult",
+    "Flow",
+    "FlowListing",
+    "FlowSeries",
+    "ModelFile",
+    "PathSettings",
+    "Sharing",
+    "Trace",
+    "WhatIf",
+    "analyze",
+    "compare",
+    "export",
+    "ingest_into",
+    "load",
+    "load_model",
+]

@@ -1,0 +1,103 @@
+"""The functions that start from inputs."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pathlens.api.results import Analysis, Comparison, File
+from pathlens.api.trace import Trace
+from pathlens.errors import UsageError
+from pathlens.features import open_traffic
+from pathlens.features.selection import Selection
+from pathlens.ingest import Ingested, Input, ingest
+from pathlens.reports import compare as comparing
+from pathlens.reports import html
+from pathlens.reports.anonymize import Pseudonyms
+from pathlens.reports.files import check_output
+from pathlens.reports.outputs import write_analysis
+
+#: Flow ids, or strings as `--flow` takes them.
+Selectors = int | str | Iterable[int | str]
+
+
+def load(
+    *inputs: Input,
+    from_s: float | None = None,
+    until_s: float | None = None,
+    flows: Selectors = (),
+    filter: str | None = None,
+    anonymize: bool = False,
+) -> Trace:
+    """Reads captures, tcptrace output, folders, a store, or packets from scapy or dpkt."""
+    traffic = open_traffic(
+        _at_least_one(inputs), from_s=from_s, until_s=until_s, flows=_listed(flows), filter=filter
+    )
+    return Trace(Pseudonyms().apply(traffic) if anonymize else traffic, anonymize)
+
+
+def analyze(
+    *inputs: Input,
+    output: File | None = None,
+    from_s: float | None = None,
+    until_s: float | None = None,
+    flows: Selectors = (),
+    filter: str | None = None,
+    anonymize: bool = False,
+    thorough: bool = False,
+) -> Analysis:
+    """Writes the report, summary, loss model and store to a folder, as `pathlens analyze` does."""
+    analysis = write_analysis(
+        _at_least_one(inputs),
+        None if output is None else Path(output),
+        Selection(from_s, until_s, _listed(flows)),
+        filter=filter,
+        anonymize=anonymize,
+        thorough=thorough,
+    )
+    return Analysis._of(analysis)
+
+
+def compare(
+    before: Input,
+    after: Input,
+    *,
+    output: File | None = None,
+    from_s: float | None = None,
+    until_s: float | None = None,
+    flows: Selectors = (),
+    filter: str | None = None,
+    anonymize: bool = False,
+) -> Comparison:
+    """What a change did to the largest transfer. `output` names an HTML page to write."""
+    page = None if output is None else Path(output)
+    check_output(page, (before, after))
+    names, selectors, sides = Pseudonyms(), _listed(flows), []
+    for each in (before, after):
+        with open_traffic(
+            [each], from_s=from_s, until_s=until_s, flows=selectors, filter=filter
+        ) as traffic:
+            sides.append(comparing.examine(names.apply(traffic) if anonymize else traffic))
+    result = comparing.compare(*sides)
+    if page:
+        html.save(html.comparison(result), page)
+    return Comparison._of(result)
+
+
+def ingest_into(
+    store: File,
+    *inputs: Input,
+    filter: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> list[Ingested]:
+    """Adds inputs to a store or a Parquet dataset, as `pathlens ingest` does."""
+    return ingest(_at_least_one(inputs), store, filter=filter, jobs=jobs, scheduler=scheduler)
+
+
+def _at_least_one(inputs: Sequence[Input]) -> Sequence[Input]:
+    if not inputs:
+        raise UsageError("Give at least one input: a capture, a folder, a store or packets.")
+    return inputs
+
+
+def _listed(flows: Selectors) -> tuple[str, ...]:
+    return tuple(map(str, [flows] if isinstance(flows, int | str) else flows))

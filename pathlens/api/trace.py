@@ -1,0 +1,144 @@
+"""An opened input, and the questions that can be asked of it."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import duckdb
+
+from pathlens import detect, features, fit, replay
+from pathlens.api.results import Analysis, File, FitResult, FlowListing, Sharing, WhatIf
+from pathlens.errors import UsageError
+from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
+from pathlens.features.listing import list_flows
+from pathlens.fit.options import WhichLosses
+from pathlens.reports.analysis import analyze
+from pathlens.reports.files import check_output
+from pathlens.reports.outputs import write_report
+from pathlens.reports.wording import counted, size
+from pathlens.store import copy_store
+from pathlens.store.user_queries import run_query
+
+
+class Trace:
+    """The flows of some input, as `load` returns them. Close it, or use it in a `with` block."""
+
+    def __init__(self, _traffic: Traffic, _is_anonymous: bool) -> None:
+        self._traffic, self._is_anonymous = _traffic, _is_anonymous
+
+    def __repr__(self) -> str:
+        flows = self._traffic.flows
+        return f"<Trace: {counted(len(flows), 'flow')}, {size(sum(it.data_bytes for it in flows))}>"
+
+    def flows(self, *, events: bool = False, reordering: bool = False) -> FlowListing:
+        """Each flow's loss, reordering, delay and limit, and the capture's health."""
+        found = list_flows(self._traffic, with_events=events, with_reordering=reordering)
+        return FlowListing._of(found)
+
+    def series(self, flow: Flow | int) -> FlowSeries:
+        """A flow's segments as NumPy arrays."""
+        return self._traffic.series(self._find(flow))
+
+    def losses(self, flow: Flow | int) -> Losses:
+        """When each of a flow's losses was sent, and the probability of each cause."""
+        return features.losses(self._traffic, self._find(flow))
+
+    def limits(self, flow: Flow | int) -> Limits:
+        """What held a flow back, from when to when."""
+        return features.limits(self._traffic, self._find(flow))
+
+    def between(self, from_s: float | None = None, until_s: float | None = None) -> "Trace":
+        """The same flows for part of the time, without reading the input again."""
+        return Trace(self._traffic.between(from_s, until_s), self._is_anonymous)
+
+    def detect(
+        self,
+        *,
+        tests: Iterable[str] | None = None,
+        rtt_ratio: float = detect.Settings.rtt_ratio,
+        interval_level: float = detect.Settings.interval_level,
+        pairs_among: int = detect.Settings.pairs_among,
+        max_flows: int = detect.Settings.max_flows,
+    ) -> Sharing:
+        """Which flows share a bottleneck."""
+        settings = detect.Settings(
+            rtt_ratio=rtt_ratio,
+            interval_level=interval_level,
+            pairs_among=pairs_among,
+            max_flows=max_flows,
+        )
+        return Sharing._of(detect.detect(self._traffic, settings, tests))
+
+    def fit(
+        self,
+        *,
+        losses: WhichLosses = "systemic",
+        pool: bool = False,
+        model: str | None = None,
+        states: int | None = None,
+        split_s: float | None = None,
+        hacker_states: int = fit.FitOptions.hacker_states,
+        seed: int = 0,
+    ) -> FitResult:
+        """A model of each path's loss."""
+        options = fit.FitOptions(
+            losses=losses,
+            pool=pool,
+            model=model,
+            states=states,
+            split_s=split_s,
+            hacker_states=hacker_states,
+            seed=seed,
+        )
+        return FitResult._of(fit.fit(self._traffic, options))
+
+    def whatif(
+        self,
+        changes: replay.Change | Sequence[replay.Change] = (),
+        *,
+        assume: replay.Assumptions | None = None,
+        links: File | None = None,
+        seed: int = 0,
+    ) -> WhatIf:
+        """What each change would gain; without any, the changes worth trying."""
+        parallel = None if links is None else replay.load_links(Path(links))
+        result = replay.whatif(self._traffic, changes, assume=assume, links=parallel, seed=seed)
+        return WhatIf._of(result)
+
+    def analyze(self, *, thorough: bool = False) -> Analysis:
+        """Every stage, within a time budget. Nothing is written."""
+        return Analysis._of(analyze(self._traffic, thorough=thorough))
+
+    def report(self, file: File, *, thorough: bool = False) -> Analysis:
+        """Writes the HTML report, and returns what it shows."""
+        captures = (it.path for each in self._traffic.capture_sets for it in each.files)
+        check_output(Path(file), [self._traffic.store.path, *captures])
+        analysis = analyze(self._traffic, thorough=thorough)
+        return Analysis._of(write_report(analysis, Path(file), anonymize=self._is_anonymous))
+
+    def sql(self, query: str) -> duckdb.DuckDBPyRelation:
+        """Reads the store's views. They hold all the input, whatever is selected."""
+        return run_query(self._traffic.store, query)
+
+    def save(self, file: File) -> None:
+        """Writes all the input as a new store."""
+        copy_store(self._traffic.store, Path(file))
+
+    def close(self) -> None:
+        """Also closes the traces that `between` made from this one."""
+        self._traffic.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _find(self, flow: Flow | int) -> Flow:
+        wanted = flow.id if isinstance(flow, Flow) else flow
+        found = next((each for each in self._traffic.flows if each.id == wanted), None)
+        if found is None:
+            raise UsageError(
+                f"There is no flow {wanted!r} here. Give a flow from flows(), or its id."
+            )
+        return found

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import click
+
+from pathlens.cli.options import Request, answer, json_option, request_options, thorough_option
+from pathlens.cli.progress import progress_bar
+
+
+@click.command("analyze")
+@request_options
+@click.option(
+    "-o",
+    "--output",
+    metavar="DIR",
+    type=click.Path(path_type=Path, readable=False),
+    help="The folder for the outputs.  [default: NAME.pathlens]",
+)
+@thorough_option
+@json_option
+def command(request: Request, output: Path | None, thorough: bool, as_json: bool) -> None:
+    """Do everything: summary, report, loss model and store.
+
+    Every flow is summarised, and the largest transfer is tested, fitted and replayed. The folder
+    gets report.html, summary.json, loss-model.json and store.duckdb.
+
+    \b
+    Examples:
+      pathlens analyze transfer.pcap
+      pathlens analyze sender.pcap receiver.pcap -o both-ends/
+      pathlens analyze busy.pcap --flow 192.0.2.7 --from 30 --anonymize
+    """
+    from pathlens.features.selection import Selection
+    from pathlens.reports.outputs import write_analysis
+    from pathlens.reports.terminal.analyze import render
+
+    analysis = write_analysis(
+        request.inputs,
+        output,
+        Selection(request.from_s, request.until_s, request.flows),
+        filter=request.filter,
+        anonymize=request.anonymize,
+        thorough=thorough,
+        steps=progress_bar,
+    )
+    answer(analysis, lambda: render(analysis), as_json=as_json)

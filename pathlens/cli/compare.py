@@ -1,0 +1,48 @@
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from pathlens.cli.options import Request, answer, json_option, request_options
+from pathlens.reports.files import check_output
+
+_two_inputs = click.argument(
+    "inputs", metavar="BEFORE AFTER", nargs=2, type=click.Path(allow_dash=True, readable=False)
+)
+
+
+@click.command("compare")
+@partial(request_options, inputs=_two_inputs)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE.html",
+    type=click.Path(path_type=Path, dir_okay=False, readable=False),
+    help="Also write the comparison as a page, with charts.",
+)
+@json_option
+def command(request: Request, output: Path | None, as_json: bool) -> None:
+    """Show what a change did to a transfer.
+
+    The largest transfer of each input is compared. The options select from both.
+
+    \b
+    Examples:
+      pathlens compare before.pcap after.pcap
+      pathlens compare before.pcap after.pcap --from 5 -o change.html
+    """
+    from pathlens.reports import html
+    from pathlens.reports.anonymize import Pseudonyms
+    from pathlens.reports.compare import compare, examine
+    from pathlens.reports.terminal.compare import render
+
+    check_output(output, request.inputs)
+    names, sides = Pseudonyms(), []
+    for each in request.inputs:
+        with replace(request, inputs=(each,)).open(names=names) as traffic:
+            sides.append(examine(traffic))
+    result = compare(*sides)
+    if output:
+        html.save(html.comparison(result), output)
+    answer(result, lambda: render(result), as_json=as_json)

@@ -1,0 +1,170 @@
+"""What a change did: the largest transfer of one capture beside that of another."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from pathlens.features import Capture, Traffic, describe_capture
+from pathlens.features.series import Floats
+from pathlens.reports.analysis import MainTransfer, summarise
+from pathlens.reports.totals import add_up
+from pathlens.reports.verdict import LIMIT_NAMES, Verdict, without_flows
+from pathlens.reports.wording import capitalised, number, percent, rate
+
+Outcome = Literal["better", "worse", "no-clear-change", "not-decidable"]
+Course = dict[str, Floats]
+
+#: Each transfer is cut into this many stretches, whose spread is its noise (batch means).
+BATCHES = 10
+STEPS_PER_BATCH = 8
+#: Student's t for a 95% interval, at the 9 degrees of freedom of the noisier transfer.
+T_95 = 2.262
+#: Shorter stretches are not independent of each other.
+BATCH_RTTS = 4
+#: Smaller changes are not worth acting on, even when they are certain.
+NOTICEABLE = 0.05
+NOTICEABLE_DELAY_MS = 1.0
+NOTICEABLE_LOSSES = 5
+#: Base round trips that differ by both of these belong to different paths.
+OTHER_PATH_RATIO, OTHER_PATH_MS = 1.2, 2.0
+
+
+@dataclass(frozen=True)
+class Side:
+    capture: Capture
+    verdict: Verdict
+    transfer: MainTransfer | None = None
+    #: Equal steps from the transfer's start: `time_s` and each figure that is compared.
+    course: Course = field(default_factory=dict, metadata={"json": False})
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Measured figures. The outcome is inferred from how much each transfer varies by itself."""
+
+    before: float | None
+    after: float | None
+    outcome: Outcome
+    #: The 95% interval of `after` less `before`.
+    range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    sentence: str
+    goodput_mbps: Difference
+    queue_delay_ms: Difference
+    loss_rate: Difference
+    #: Why the two may not be comparable.
+    caveats: list[str]
+    before: Side
+    after: Side
+
+
+def examine(traffic: Traffic) -> Side:
+    capture = describe_capture(traffic)
+    if not traffic.transfers:
+        return Side(capture, without_flows(capture))
+    transfer, verdict = summarise(traffic, capture, add_up(traffic, traffic.flows))
+    return Side(capture, verdict, transfer, _course(traffic))
+
+
+def compare(before: Side, after: Side) -> Comparison:
+    segments = min((it.transfer and it.transfer.data_segments) or 1 for it in (before, after))
+    goodput = _difference(before, after, "goodput_mbps", 0.0)
+    delay = _difference(before, after, "queue_delay_ms", NOTICEABLE_DELAY_MS)
+    loss = _difference(before, after, "loss_rate", NOTICEABLE_LOSSES / segments)
+    sentence = " ".join(_sentences(before, after, goodput, delay, loss))
+    return Comparison(sentence, goodput, delay, loss, list(_caveats(before, after)), before, after)
+
+
+def _course(traffic: Traffic) -> Course:
+    flows, steps = traffic.transfers[0].flows, BATCHES * STEPS_PER_BATCH
+    start_s = min(flow.start_s for flow in flows)
+    step_s = (max(flow.start_s + flow.duration_s for flow in flows) - start_s) / steps
+    if not step_s or any(flow.lost_segments is None for flow in flows):
+        return {}
+    rows = traffic.store.columns(
+        f"""SELECT
+            greatest(0, least({steps - 1}, floor(
+                ((time_ns - {traffic.origin_ns}) / 1e9 - {start_s!r}) / {step_s!r}
+            )))::INTEGER AS step,
+            coalesce(sum(length_bytes) FILTER (NOT resent), 0) * 8e-6 / {step_s!r} AS goodput_mbps,
+            avg(queue_delay_ns) / 1e6 AS queue_delay_ms,
+            avg((fate IS NOT DISTINCT FROM 'lost')::INTEGER) AS loss_rate
+        FROM segments WHERE {traffic.condition(flows)} GROUP BY step"""
+    )
+    course = {"time_s": step_s * (np.arange(steps) + 0.5)}
+    for name, empty in (("goodput_mbps", 0.0), ("queue_delay_ms", np.nan), ("loss_rate", np.nan)):
+        course[name] = np.full(steps, empty)
+        course[name][rows["step"]] = np.ma.filled(rows[name], empty)
+    return course
+
+
+def _standard_error(side: Side, name: str) -> float | None:
+    transfer = side.transfer
+    if not side.course or transfer is None:
+        return None
+    rtt_s = ((transfer.base_rtt_ms or 0.0) + (transfer.queue_delay_ms or 0.0)) / 1e3
+    batches = np.ma.masked_invalid(side.course[name]).reshape(BATCHES, -1).mean(axis=1).compressed()
+    if len(batches) < BATCHES / 2 or transfer.duration_s < BATCHES * BATCH_RTTS * rtt_s:
+        return None
+    return float(batches.std(ddof=1) / math.sqrt(len(batches)))
+
+
+def _difference(before: Side, after: Side, name: str, least_change: float) -> Difference:
+    old, new = (getattr(side.transfer, name, None) for side in (before, after))
+    old_error, new_error = (_standard_error(side, name) for side in (before, after))
+    if old is None or new is None or old_error is None or new_error is None:
+        return Difference(old, new, "not-decidable")
+    change, margin = new - old, T_95 * math.hypot(old_error, new_error)
+    outcome: Outcome = "no-clear-change"
+    if abs(change) > max(margin, least_change, NOTICEABLE * max(old, new)):
+        outcome = "better" if (change > 0) == (name == "goodput_mbps") else "worse"
+    return Difference(old, new, outcome, (change - margin, change + margin))
+
+
+def _sentences(
+    before: Side, after: Side, goodput: Difference, delay: Difference, loss: Difference
+) -> Iterator[str]:
+    if before.transfer is None or after.transfer is None:
+        when = "after" if before.transfer else "before"
+        yield f"There is nothing to compare: no flow carries data {when}."
+        return
+    old, new = rate(goodput.before), rate(goodput.after)
+    yield {
+        "better": f"Goodput rose from {old} to {new}.",
+        "worse": f"Goodput fell from {old} to {new}.",
+        "no-clear-change": f"Goodput did not clearly change: {old} before, {new} after.",
+        "not-decidable": f"Goodput was {old} before and {new} after, on too little data to judge.",
+    }[goodput.outcome]
+    moves = {"better": "fell", "worse": "rose"}
+    others = [
+        f"{what} {moves[it.outcome]} from {show(it.before)} to {show(it.after)}"
+        for what, it, show in (
+            ("queueing delay", delay, lambda ms: f"{number(ms, 2)} ms"),
+            ("loss", loss, percent),
+        )
+        if it.outcome in moves
+    ]
+    if others:
+        yield f"{capitalised(', and '.join(others))}."
+    old_limit, new_limit = before.verdict.limit, after.verdict.limit
+    if old_limit and new_limit and old_limit != new_limit:
+        yield f"The limit moved from {LIMIT_NAMES[old_limit]} to {LIMIT_NAMES[new_limit]}."
+
+
+def _caveats(before: Side, after: Side) -> Iterator[str]:
+    old, new = before.transfer, after.transfer
+    if old is None or new is None:
+        return
+    if (old.protocol, old.src, old.dst) != (new.protocol, new.src, new.dst):
+        yield "The two transfers are not between the same hosts. --flow picks another from each."
+    if old.base_rtt_ms and new.base_rtt_ms:
+        low_ms, high_ms = sorted((old.base_rtt_ms, new.base_rtt_ms))
+        if high_ms > max(OTHER_PATH_RATIO * low_ms, low_ms + OTHER_PATH_MS):
+            yield "The base round trip differs, so the path or the capture point changed too."
+    yield "Each capture is one run. Other traffic may have changed between them, so repeat both."

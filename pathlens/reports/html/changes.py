@@ -1,0 +1,72 @@
+"""What changes would do, or did, as figures."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pathlens.replay import Effect, Prediction, WhatIf
+from pathlens.reports.compare import Comparison
+from pathlens.reports.html import charts
+from pathlens.reports.html.charts import Chart, Layer
+
+
+def widest_mbps(whatif: WhatIf) -> float:
+    """The end of the axis that all range bars share."""
+    predictions = [whatif.baseline, *(each.prediction for each in whatif.suggestions)]
+    ends = [each.goodput_range_mbps[1] for each in predictions if each]
+    return 1.03 * max(*ends, whatif.observed.goodput_mbps if whatif.observed else 0.0, 1e-6)
+
+
+def sweep(effects: Sequence[Effect]) -> Iterator[Chart]:
+    streams = np.array([effect.change.streams for effect in effects])
+    low, high = np.array([effect.goodput_range_mbps for effect in effects]).T
+    goodput = [effect.goodput_mbps for effect in effects]
+    layers = [
+        Layer("band", charts.BLUE, streams, high, "90% range", low, opacity=0.2),
+        Layer("line", charts.BLUE, streams, goodput, "this transfer"),
+        Layer("dots", charts.BLUE, streams, goodput),
+    ]
+    yield Chart("More streams: the gain", ("simulated",), "Mb/s", layers, "streams", 210)
+    lost = 100 * np.array([effect.competing_loss_share for effect in effects], dtype=float)
+    is_seen = effects[0].competing_goodput_mbps is not None
+    label = "the competing flows" if is_seen else "one long flow, if it were there"
+    layers = [
+        Layer("line", charts.RED, streams, lost, label),
+        Layer("dots", charts.RED, streams, lost),
+    ]
+    yield Chart(
+        "More streams: the cost to others",
+        ("simulated",),
+        "% of goodput lost",
+        layers,
+        "streams",
+        210,
+        why_empty="Not decidable: competing flows got nothing in the replay.",
+    )
+
+
+def splitting(whatif: WhatIf) -> Iterator[tuple[str, Prediction, str]]:
+    """Each method's title, prediction and verdict, after the capture's own."""
+    assert whatif.baseline is not None
+    yield "Spraying, as captured", whatif.baseline, ""
+    for each in whatif.suggestions:
+        if each.prediction and each.prediction.change.split:
+            yield each.title, each.prediction, each.prediction.verdict
+
+
+def before_and_after(result: Comparison) -> Iterator[Chart]:
+    sides = (
+        ("before", charts.ORANGE, result.before.course),
+        ("after", charts.BLUE, result.after.course),
+    )
+    for column, title, unit, scale in (
+        ("goodput_mbps", "Throughput", "Mb/s", 1),
+        ("queue_delay_ms", "Queueing delay", "ms", 1),
+        ("loss_rate", "Loss", "%", 100),
+    ):
+        layers = [
+            Layer("line", colour, course["time_s"], scale * course[column], label)
+            for label, colour, course in sides
+            if course
+        ]
+        yield Chart(title, ("measured",), unit, layers, why_empty="Neither input shows it.")

@@ -1,0 +1,140 @@
+"""The folder that `analyze` writes. It is drafted in full before any earlier output is touched."""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pathlens.errors import PathlensError
+from pathlens.features import Traffic
+from pathlens.features.selection import Selection
+from pathlens.ingest import Input, ingest
+from pathlens.ingest.inputs import classify
+from pathlens.reports import html
+from pathlens.reports.analysis import Analysis, Files, Steps, analyze, silently
+from pathlens.reports.anonymize import Pseudonyms
+from pathlens.reports.files import protect_inputs
+from pathlens.reports.json import document
+from pathlens.store import Store, copy_store, is_duckdb_file
+
+STORE, SUMMARY, MODEL, REPORT = "store.duckdb", "summary.json", "loss-model.json", "report.html"
+DOCUMENTS = (SUMMARY, REPORT, MODEL)
+#: DuckDB would replay an earlier store's log into the new one.
+STORE_LOG = f"{STORE}.wal"
+_SUFFIXES = {".gz", ".zst", ".xz", ".lz4", ".pcap", ".pcapng", ".cap", ".dmp", ".duckdb", ".txt"}
+
+
+def _default_folder(inputs: Sequence[Input], *, anonymize: bool) -> Path:
+    """`transfer.pathlens` in the current folder, for `captures/transfer.pcap.gz`."""
+    first = inputs[0]
+    if anonymize or first == "-" or not isinstance(first, str | os.PathLike):
+        return Path("anonymized.pathlens" if anonymize else "capture.pathlens")
+    path = Path(first).absolute()
+    if path.name == STORE:
+        return Path(os.path.relpath(path.parent))
+    while path.suffix.lower() in _SUFFIXES:
+        path = path.with_suffix("")
+    return Path(f"{path.name.removesuffix('.pathlens') or 'capture'}.pathlens")
+
+
+def write_analysis(
+    inputs: Sequence[Input],
+    folder: Path | None,
+    selection: Selection,
+    *,
+    filter: str | None = None,
+    anonymize: bool = False,
+    thorough: bool = False,
+    steps: Steps = silently,
+) -> Analysis:
+    folder = folder or _default_folder(inputs, anonymize=anonymize)
+    given = _lone_store(inputs, filter)
+    keeps_store = given is not None and not anonymize
+    for name in DOCUMENTS if keeps_store else (STORE, *DOCUMENTS):
+        protect_inputs(folder / name, [*inputs, given])
+    with _drafting(folder) as draft:
+        store = given or draft / ("named.duckdb" if anonymize else STORE)
+        if given is None:
+            with steps("Reading") as progress:
+                ingest(inputs, store, filter=filter, progress=progress)
+        with Traffic(Store.open(store), selection) as traffic, traffic.store.explaining_failures():
+            if anonymize:
+                traffic = Pseudonyms().apply(traffic)
+                copy_store(traffic.store, draft / STORE)
+            analysis = analyze(traffic, thorough=thorough, steps=steps)
+        files = _write_documents(analysis, draft)
+        is_own_store = given is not None and given.resolve() == (folder / STORE).resolve()
+        _publish(draft, folder, DOCUMENTS if is_own_store else (STORE_LOG, STORE, *DOCUMENTS))
+    if not anonymize:
+        files = replace(files, **{key: it and folder / it for key, it in vars(files).items()})
+    return replace(analysis, files=files)
+
+
+def write_report(analysis: Analysis, file: Path, *, anonymize: bool = False) -> Analysis:
+    html.save(html.report(analysis), file)
+    return replace(analysis, files=Files(report=Path(file.name) if anonymize else file))
+
+
+def _lone_store(inputs: Sequence[Input], packet_filter: str | None) -> Path | None:
+    """The store or dataset that is the whole input, and so need not be copied."""
+    only = inputs[0]
+    if len(inputs) > 1 or not isinstance(only, str | os.PathLike):
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        if not (Path(only).is_dir() or (Path(only).is_file() and is_duckdb_file(Path(only)))):
+            return None
+        found = classify([only], packet_filter)
+    return found.stores[0] if len(found.stores) == 1 else None
+
+
+def _write_documents(analysis: Analysis, draft: Path) -> Files:
+    if model_file := analysis.model_file:
+        model_file.save(draft / MODEL)
+    files = Files(
+        store=Path(STORE) if (draft / STORE).exists() else None,
+        summary=Path(SUMMARY),
+        model=Path(MODEL) if model_file else None,
+        report=Path(REPORT),
+    )
+    (draft / SUMMARY).write_text(document(replace(analysis, files=files)) + "\n", encoding="utf-8")
+    (draft / REPORT).write_text(html.report(analysis), encoding="utf-8")
+    return files
+
+
+@contextmanager
+def _drafting(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`. A failed run also takes away the folders that it made."""
+    made = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
+    try:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            draft = tempfile.TemporaryDirectory(dir=folder, prefix=".pathlens-")
+        except OSError as error:
+            cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            raise PathlensError(
+                f"{folder} cannot hold the outputs: {cause}. Name another folder with -o."
+            ) from None
+        with draft:
+            yield Path(draft.name)
+    except BaseException:
+        for each in made:
+            with suppress(OSError):
+                each.rmdir()
+        raise
+
+
+def _publish(draft: Path, folder: Path, names: Sequence[str]) -> None:
+    """An earlier output that has no successor goes too: it would describe another capture."""
+    for name in names:
+        if (folder / name).is_dir():
+            raise PathlensError(f"{folder / name} is a folder. Move it, or choose another with -o.")
+    # The old model goes first and the new comes last: none is ever beside another's summary.
+    for name in names:
+        if name == MODEL or not (draft / name).exists():
+            (folder / name).unlink(missing_ok=True)
+    for name in names:
+        if (draft / name).exists():
+            (draft / name).replace(folder / name)

@@ -1,0 +1,231 @@
+"""The lines of the first screen, which the terminal and the HTML report share."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from pathlens.detect import Sharing
+from pathlens.features import Capture, Flow, Reordering
+from pathlens.features.selection import Selection
+from pathlens.replay import Effect, Suggestion, WhatIf
+from pathlens.reports.analysis import Analysis, MainTransfer
+from pathlens.reports.terminal.fit import headline
+from pathlens.reports.totals import Totals
+from pathlens.reports.verdict import LIMIT_NAMES, Verdict
+from pathlens.reports.wording import (
+    capitalised,
+    counted,
+    duration,
+    harmless,
+    number,
+    percent,
+    rate,
+    share,
+    size,
+)
+
+#: More flows than this in a group are counted rather than named.
+MOST_NAMED = 4
+MOST_GROUPS = 3
+#: A smaller cost to other flows is within the noise of a short replay.
+NOTABLE_COST = 0.1
+#: The schemes that are always answered for, whether they help or not.
+PAPER_SCHEMES = ("fractional", "pert", "dch")
+
+_VANTAGES = {
+    "sender": "taken at the sender",
+    "receiver": "taken at the receiver",
+    "middle": "taken along the path",
+    "both": "taken at both ends",
+}
+
+
+def flow_names(flows: Sequence[Flow]) -> dict[int, str]:
+    """By id: the port that tells each of these flows from the others, or else its id."""
+    if len({(flow.src, flow.dst) for flow in flows}) == 1:
+        for side in ("dst_port", "src_port"):
+            if len({getattr(flow, side) for flow in flows}) == len(flows):
+                return {flow.id: f":{getattr(flow, side)}" for flow in flows}
+    return {flow.id: f"#{flow.id}" for flow in flows}
+
+
+def names_in(analysis: Analysis) -> dict[int, str]:
+    """For every flow that an analysis draws or compares."""
+    sharing = analysis.sharing
+    compared = {flow for each in (*sharing.pairs, *sharing.groups) for flow in each.flows}
+    wanted = (
+        compared | {it.id for it in analysis.main_flows} | {it.flow for it in analysis.findings}
+    )
+    flows = {it.id: it for it in (*analysis.flows, *sharing.flows) if it.id in wanted}
+    return {flow: f"#{flow}" for flow in wanted} | flow_names([*flows.values()])
+
+
+def extent(totals: Totals, noun: str = "flow") -> str:
+    moved = counted(totals.flow_count, noun) + f", {size(totals.data_bytes)}" * bool(
+        totals.data_bytes
+    )
+    if not totals.goodput_mbps:
+        return moved
+    return f"{moved} in {duration(totals.duration_s)}, {rate(totals.goodput_mbps)}"
+
+
+def hosts(transfer: MainTransfer) -> str:
+    return harmless(f"{transfer.src} -> {transfer.dst}")
+
+
+def streams(transfer: MainTransfer) -> str:
+    kinds = {"tcp": "", "iperf3": "iperf3 UDP "}
+    return extent(
+        transfer, kinds.get(transfer.protocol, f"{transfer.protocol.upper()} ") + "stream"
+    )
+
+
+def limit(verdict: Verdict) -> str:
+    if verdict.limit is None:
+        return f"Not decidable: {verdict.basis}"
+    return f"{capitalised(LIMIT_NAMES[verdict.limit])}, {share(verdict.limit_share)} of the time"
+
+
+def stragglers(transfer: MainTransfer, names: Mapping[int, str]) -> str:
+    late = transfer.stragglers
+    if len(late) == 1:
+        return f"Stream {names.get(late[0], f'#{late[0]}')} lags far behind the others"
+    return f"{len(late):,} of the {transfer.flow_count:,} streams lag far behind the others"
+
+
+def delay(totals: Totals) -> str:
+    parts = [] if totals.base_rtt_ms is None else [f"{number(totals.base_rtt_ms)} ms base"]
+    if totals.queue_delay_ms is not None:
+        p95_ms = totals.queue_delay_p95_ms
+        tail = "" if p95_ms is None else f" (p95 +{number(p95_ms, 2)})"
+        parts.append(f"+{number(totals.queue_delay_ms, 2)} ms queueing{tail}")
+    return ", ".join(parts) or "Unknown: no segment could be timed"
+
+
+def loss(totals: Totals, reordering: Reordering | None) -> str:
+    if totals.lost_segments is None:
+        resent = totals.retransmitted_segments
+        parts = ["Unknown", *[f"{counted(resent or 0, 'segment')} resent"] * bool(resent)]
+    elif totals.lost_segments:
+        parts = [f"{percent(totals.loss_rate)} ({counted(totals.lost_segments, 'segment')})"]
+    else:
+        parts = [f"None in {counted(totals.data_segments or 0, 'segment')}"]
+    if totals.spurious_retransmissions:
+        parts.append(f"{totals.spurious_retransmissions:,} resent needlessly")
+    if totals.reordered_segments:
+        spraying = reordering and reordering.spraying
+        how = (
+            f", sprayed over paths {number(spraying.delay_gap_ms, 2)} ms apart" if spraying else ""
+        )
+        parts.append(f"{totals.reordered_segments:,} reordered{how}")
+    return "; ".join(parts)
+
+
+def sharing(result: Sharing, names: Mapping[int, str]) -> str:
+    if len(result.flows) < 2:
+        return "Does not apply: it takes two sizeable flows at once"
+    if not result.groups:
+        reasons = Counter(each.reason for each in result.undecided).most_common(1)
+        return f"Not decidable: {reasons[0][0] if reasons else 'too little evidence'}"
+    parts = list(_groups(result, names))
+    if result.undecided:
+        parts.append(f"{len(result.undecided):,} undecided")
+    if changes_s := [period.from_s for period in result.timeline[1:]]:
+        parts.append(f"this changes at {number(changes_s[0], 2)} s")
+    return capitalised("; ".join(parts))
+
+
+def _groups(result: Sharing, names: Mapping[int, str]) -> Iterator[str]:
+    def named(flows: Sequence[int]) -> str:
+        if len(flows) > MOST_NAMED:
+            return counted(len(flows), "flow")
+        return " ".join(names[flow] for flow in flows)
+
+    shared = [group.flows for group in result.groups if len(group.flows) > 1]
+    alone = [group.flows[0] for group in result.groups if len(group.flows) == 1]
+    if len(shared) > MOST_GROUPS:
+        yield f"{sum(map(len, shared)):,} flows share {len(shared):,} bottlenecks"
+    else:
+        for index, flows in enumerate(shared):
+            yield f"{named(flows)} share {'another' if index else 'a bottleneck'}"
+    if alone:
+        own = "has its own" if len(alone) == 1 else "each have their own"
+        yield f"{named(alone)} {own}{'' if shared else ' bottleneck'}"
+    kinds = {pair.kind for pair in result.pairs}
+    if "partial" in kinds:
+        yield "some share only part of the path"
+    if "rtt-mismatch" in kinds:
+        yield "their round trips differ too much to share a window"
+
+
+def model(analysis: Analysis) -> str:
+    path = analysis.main_path
+    return headline(path) if path else "Withheld: no flow carries data"
+
+
+def predicted(effect: Effect, unit: str = " Mb/s") -> str:
+    """The figure that a change improves, with its range."""
+    if effect.verdict == "less-delay":
+        low, high = (number(bound, 2) for bound in effect.queue_delay_range_ms)
+        return f"{number(effect.queue_delay_ms, 2)} ms queueing ({low}-{high})"
+    low, high = (number(bound, 2) for bound in effect.goodput_range_mbps)
+    return f"{number(effect.goodput_mbps, 2)}{unit} ({low}-{high})"
+
+
+def side_effects(suggestion: Suggestion, result: WhatIf) -> str:
+    effect, baseline = suggestion.prediction, result.baseline
+    assert effect and baseline
+    if effect.verdict == "less-delay":
+        parts = [f"from {number(baseline.queue_delay_ms, 2)} ms, at {rate(effect.goodput_mbps)}"]
+    else:
+        parts = [
+            f"{effect.gain - 1:+,.0%} over the replay"
+            + ", but unsure" * (effect.verdict == "uncertain")
+        ]
+    if (effect.competing_loss_share or 0) >= NOTABLE_COST:
+        would = "" if effect.competing_goodput_mbps else "would "
+        parts.append(f"others {would}lose {share(effect.competing_loss_share)}")
+    if not suggestion.deployable:
+        parts.append("research only")
+    return "; ".join(parts)
+
+
+def selected(selection: Selection) -> str:
+    parts = [] if selection.from_s is None else [f"from {selection.from_s:g} s"]
+    parts += [] if selection.until_s is None else [f"until {selection.until_s:g} s"]
+    parts += [f"flows matching {' or '.join(selection.flows)}"] * bool(selection.flows)
+    return harmless(" ".join(parts))
+
+
+def whatif(analysis: Analysis) -> str:
+    result = analysis.whatif
+    if result.withheld:
+        return f"Withheld: {harmless(result.withheld)}"
+    best = [each for each in analysis.actions if each.name not in PAPER_SCHEMES][:2]
+    schemes = [each for each in result.suggestions if each.name in PAPER_SCHEMES]
+    return " | ".join(_outlook(each, analysis.would_help(each)) for each in best + schemes)
+
+
+def _outlook(suggestion: Suggestion, helps: bool) -> str:
+    effect = suggestion.prediction
+    if effect is None:
+        return f"{suggestion.title} does not apply"
+    if not helps:
+        return f"{suggestion.title} {'slower' if effect.verdict == 'slower' else 'no gain'}"
+    return f"{suggestion.title} {predicted(effect)}"
+
+
+def health(capture: Capture, main_flows: Sequence[Flow], most_findings: int) -> str:
+    """What limits the answers comes first."""
+    vantage = max(main_flows, key=lambda flow: flow.data_bytes).vantage if main_flows else None
+    findings = sorted(capture.health, key=lambda finding: not finding.limits_answers)
+    parts = [_VANTAGES[vantage]] if vantage else []
+    parts += [finding.what for finding in findings[:most_findings]]
+    if more := len(findings[most_findings:]):
+        parts.append(f"{more} more in the report")
+    if skipped := sum(capture.skipped.values()):
+        commonest = next(iter(capture.skipped))
+        why = commonest if len(capture.skipped) == 1 else f"mostly {commonest}"
+        parts.append(f"{counted(skipped, 'packet')} skipped ({why})")
+    else:
+        parts.append("nothing skipped")
+    return harmless(capitalised("; ".join(parts)))

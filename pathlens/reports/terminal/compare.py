@@ -1,0 +1,73 @@
+"""Two captures side by side."""
+
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from pathlens.reports import summary
+from pathlens.reports.compare import Comparison, Difference, Side
+from pathlens.reports.terminal.console import table
+from pathlens.reports.wording import UNKNOWN, duration, harmless, number, percent, rate, share, size
+
+#: A label, the figure before and after, the change, and its outcome.
+Row = tuple[str, str, str, str, str]
+
+
+def render(result: Comparison) -> RenderableType:
+    grid = table("", "Before", "After", "Change (95% interval)")
+    for label, before, after, change, outcome in rows(result):
+        style = {"better": "green", "worse": "red"}.get(outcome, "dim")
+        grid.add_row(label, before, after, Text.assemble((outcome, style), f" {change}"))
+    return Group(Text(result.sentence, "bold"), "", grid, "", *result.caveats)
+
+
+def rows(result: Comparison) -> Iterator[Row]:
+    def both(label: str, describe: Callable[[Side], str | None]) -> Row:
+        before, after = (describe(side) or UNKNOWN for side in (result.before, result.after))
+        return label, before, after, "", ""
+
+    def of_transfer(label: str, name: str, show: Callable[[float], str] = number) -> Row:
+        def describe(side: Side) -> str | None:
+            value = getattr(side.transfer, name, None)
+            return None if value is None else show(value)
+
+        return both(label, describe)
+
+    yield both("Capture", _files)
+    yield both("Hosts", lambda side: side.transfer and summary.hosts(side.transfer))
+    yield of_transfer("Streams", "flow_count")
+    yield of_transfer("Data", "data_bytes", size)
+    yield of_transfer("Time", "duration_s", duration)
+    yield _judged("Goodput", result.goodput_mbps, rate)
+    yield of_transfer("Base RTT", "base_rtt_ms", _ms)
+    yield _judged("Queueing", result.queue_delay_ms, _ms)
+    yield of_transfer("Queueing, p95", "queue_delay_p95_ms", _ms)
+    yield _judged("Loss", result.loss_rate, percent)
+    yield of_transfer("Resent needlessly", "spurious_retransmissions")
+    yield of_transfer("Reordered", "reordered_segments")
+    yield both("Limit (inferred)", _limit)
+
+
+def _files(side: Side) -> str:
+    first, *others = side.capture.files or [UNKNOWN]
+    return harmless(PurePath(first).name) + f" and {len(others):,} more" * bool(others)
+
+
+def _limit(side: Side) -> str | None:
+    return side.verdict.limit and f"{side.verdict.limit}, {share(side.verdict.limit_share)}"
+
+
+def _ms(value: float) -> str:
+    return f"{number(value)} ms"
+
+
+def _judged(label: str, difference: Difference, show: Callable[[float], str]) -> Row:
+    old, new = difference.before, difference.after
+    change = ""
+    if difference.range and old and new is not None:
+        low, high = (round(100 * max(bound / old, -1)) for bound in difference.range)
+        change = f"{round(100 * (new / old - 1)):+,}% ({low:+,} to {high:+,})"
+    before, after = (UNKNOWN if value is None else show(value) for value in (old, new))
+    return label, before, after, change, difference.outcome.replace("-", " ")

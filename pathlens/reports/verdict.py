@@ -1,0 +1,141 @@
+"""What held the largest transfer back, in a sentence, and how far to trust it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pathlens.features import Capture, Transfer
+from pathlens.reports.totals import Totals
+from pathlens.reports.wording import counted, duration, percent, rate, share, size
+from pathlens.store.records import Limit
+
+Confidence = Literal["high", "medium", "low"]
+
+#: A limit that holds for less of the time than this is one of several.
+CLEAR_SHARE = 0.6
+#: A congestion control takes tens of round trips to settle.
+ENOUGH_ROUND_TRIPS = 50
+#: With fewer, one misjudged episode can change which cause leads.
+ENOUGH_EPISODES = 8
+#: The share of the segments that a capture may miss before its counts are in doubt.
+TOLERABLE_MISSED = 0.01
+
+LIMIT_NAMES: dict[Limit, str] = {
+    "application": "the sending application",
+    "receive-window": "the receiver's window",
+    "congestion": "congestion",
+    "systemic-loss": "loss that is not congestion",
+    "policer": "a policer",
+    "slow-start": "slow start",
+}
+_ADVICE: dict[Limit, str] = {
+    "application": "Look at the sender's disk, CPU, send buffer and rate limits, not the network.",
+    "receive-window": "Enlarge the receiver's socket buffer, and check that it reads promptly.",
+    "congestion": "The bottleneck is full: more speed takes more capacity, or others' share.",
+    "systemic-loss": "Look for a faulty or wireless link, or an overloaded host, along the path.",
+    "policer": "Pace the sender just under the policed rate, or have that rate raised.",
+    "slow-start": "It ended before it found the path's rate. Reuse connections, or send more.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Inferred. Without a `limit` there is no confidence, and `basis` says why."""
+
+    sentence: str
+    basis: str
+    advice: str | None = None
+    limit: Limit | None = None
+    #: The share of the transfer's time under that limit.
+    limit_share: float | None = None
+    confidence: Confidence | None = None
+
+
+def judge(transfer: Transfer, totals: Totals, capture: Capture, subject: str) -> Verdict:
+    """`subject` starts the sentence, as in "The transfer"."""
+    limit = transfer.limit
+    if limit is None:
+        return _undecided(transfer, totals, subject)
+    held = transfer.limit_shares.get(limit, 0.0)
+    doubts = list(_doubts(transfer, totals, capture, held))
+    sentence = (
+        f"{subject} ran at {rate(totals.goodput_mbps)}, held back by {_name(transfer, limit)}"
+        f" for {share(held)} of the time."
+    )
+    basis = "; ".join(doubts) or f"it rests on {_evidence(totals)}"
+    levels: tuple[Confidence, ...] = ("high", "medium", "low")
+    return Verdict(sentence, basis, _ADVICE[limit], limit, held, levels[min(len(doubts), 2)])
+
+
+def without_flows(capture: Capture) -> Verdict:
+    held = f"it holds {counted(capture.frames, 'frame')}, but " if capture.frames else "it holds "
+    return Verdict(
+        "No flow in this input carries data.",
+        f"{held}no TCP payload and no RTP, iperf3 or QUIC stream in what was selected",
+        "Check the interface, the filter and the time of the capture.",
+    )
+
+
+def _undecided(transfer: Transfer, totals: Totals, subject: str) -> Verdict:
+    first = transfer.flows[0]
+    moved = f"{subject} moved {size(totals.data_bytes) if totals.data_bytes else 'its data'}"
+    if totals.duration_s:
+        moved += f" in {duration(totals.duration_s)}"
+    if first.protocol != "tcp":
+        lost = "" if totals.loss_rate is None else f" and lost {percent(totals.loss_rate)}"
+        return Verdict(f"{moved}{lost}.", "limits are found for TCP only, and this is UDP")
+    if first.is_outline:
+        basis, advice = "tcptrace's output shows no segments", "Give the capture, or -nS graphs."
+    elif first.acks_seen is False:
+        basis, advice = "the capture holds none of its ACKs", "Capture both directions."
+    else:
+        basis = "it is too short, or no one limit shows"
+        advice = "Capture a bulk transfer of 10 s or more, at the sender."
+    return Verdict(f"{moved}; what held it back is not decidable.", basis, advice)
+
+
+def _name(transfer: Transfer, limit: Limit) -> str:
+    policed_mbps = transfer.flows[0].policer_mbps
+    if limit == "policer" and policed_mbps and len(transfer.flows) == 1:
+        return f"a policer set to about {rate(policed_mbps)}"
+    return LIMIT_NAMES[limit]
+
+
+def _round_trips(totals: Totals) -> int | None:
+    if totals.base_rtt_ms is None:
+        return None
+    return round(1e3 * totals.duration_s / (totals.base_rtt_ms + (totals.queue_delay_ms or 0)))
+
+
+def _evidence(totals: Totals) -> str:
+    segments = counted(totals.data_segments or 0, "segment")
+    losses = f", {totals.lost_segments:,} of them lost," if totals.lost_segments else ""
+    return f"{segments}{losses} over {counted(_round_trips(totals) or 0, 'round trip')}"
+
+
+def _doubts(transfer: Transfer, totals: Totals, capture: Capture, held: float) -> Iterator[str]:
+    flows, limit = transfer.flows, transfer.limit
+    if held < CLEAR_SHARE:
+        rivals = {name: it for name, it in transfer.limit_shares.items() if name != limit}
+        rival = max(rivals, key=lambda name: rivals[name], default=None)
+        if rival and rivals[rival] > (1 - held) / 2:
+            yield f"{LIMIT_NAMES[rival]} held it back for another {share(rivals[rival])}"
+        else:
+            yield "no one limit explains the rest of the time"
+    round_trips = _round_trips(totals)
+    if round_trips is None:
+        yield "no round trip could be measured"
+    elif round_trips < ENOUGH_ROUND_TRIPS and limit != "slow-start":
+        yield f"it lasted only {counted(round_trips, 'round trip')}"
+    episodes = sum(flow.loss_episodes or 0 for flow in flows)
+    if limit in ("systemic-loss", "policer") and episodes < ENOUGH_EPISODES:
+        yield f"it met only {counted(episodes, 'loss episode')}"
+    if flows[0].vantage in ("receiver", "middle"):
+        yield "the capture was not taken at the sender, whose window is therefore inferred"
+    if limit == "application" and not all(flow.handshake_seen for flow in flows):
+        yield "without the handshake, a receive-window limit would look the same"
+    missed = sum(
+        it.count for it in capture.health if it.code in ("capture-drops", "recorded-drops")
+    )
+    if missed > TOLERABLE_MISSED * (capture.frames or missed):
+        yield f"the capture missed {counted(missed, 'packet')}"
