@@ -1,0 +1,145 @@
+"""Traffic that is hard on a tracker, at two sizes, under a memory cap.
+
+Time and memory should grow no faster than the input: python -m benchmarks.floods
+"""
+
+import os
+import resource
+import struct
+import subprocess
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from testbed.programs import PATHLENS
+from testbed.tables import table, update_page
+
+MEMORY_CAP_BYTES = 2 << 30
+GROWTH = 4
+SYN, RST, ACK = 0x02, 0x04, 0x10
+CLIENT, SERVER, SEGMENT_BYTES = 0x0A000001, 0xC6336402, 1000
+RAW_IP_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 52, 101)
+RECORD = np.dtype(
+    [
+        *[(name, "<u4") for name in ("second", "microsecond", "kept_bytes", "wire_bytes")],
+        *[(name, ">u2") for name in ("version", "ip_bytes", "id", "fragment", "protocol", "sum")],
+        *[("src", ">u4"), ("dst", ">u4"), ("src_port", ">u2"), ("dst_port", ">u2")],
+        *[("seq", ">u4"), ("ack", ">u4"), ("words", "u1"), ("flags", "u1"), ("window", ">u2")],
+        *[("unused", ">u4"), ("option", ">u4"), ("sack_left", ">u4"), ("sack_right", ">u4")],
+    ]
+)
+Records = NDArray[Any]
+Numbers = NDArray[np.int64]
+
+
+def records(numbers: Numbers, **fields: Any) -> Records:
+    """A TCP packet for each number, from client to server unless `fields` say otherwise."""
+    usual = {"version": 0x4500, "ip_bytes": 52, "id": numbers, "protocol": 0x4006, "words": 0x80}
+    usual |= {"src": CLIENT, "dst": SERVER, "src_port": 40000, "dst_port": 5001, "flags": ACK}
+    rows = np.zeros(len(numbers), RECORD)
+    for name, value in (usual | {"window": 0xFFFF, "kept_bytes": 52} | fields).items():
+        rows[name] = value
+    rows["wire_bytes"] = rows["ip_bytes"]
+    return rows
+
+
+def segments(numbers: Numbers, **fields: Any) -> Records:
+    return records(numbers, ip_bytes=52 + SEGMENT_BYTES, seq=numbers * SEGMENT_BYTES, **fields)
+
+
+def answers(numbers: Numbers, **fields: Any) -> Records:
+    back = {"src": SERVER, "dst": CLIENT, "src_port": 5001, "dst_port": 40000}
+    return records(numbers, **back | fields)
+
+
+def alternating(*streams: Records) -> Records:
+    return np.stack(streams, axis=1, dtype=RECORD).ravel()
+
+
+def syn_flood(n: Numbers) -> Records:
+    return records(n, src=CLIENT + n, flags=SYN)
+
+
+def scan(n: Numbers) -> Records:
+    host, port = SERVER + n // 60_000, 1 + n % 60_000
+    resets = answers(n, src=host, src_port=port, flags=RST | ACK, ack=1)
+    return alternating(records(n, dst=host, dst_port=port, flags=SYN), resets)
+
+
+def one_packet_flows(n: Numbers) -> Records:
+    return segments(n, src=CLIENT + n)
+
+
+def holes_filled_backwards(n: Numbers) -> Records:
+    return np.concatenate([segments(2 * n), segments(2 * n[::-1] + 1)], dtype=RECORD)
+
+
+def sacked_holes(n: Numbers) -> Records:
+    left = (2 * n + 1) * SEGMENT_BYTES
+    sacks = answers(n, option=0x0101050A, sack_left=left, sack_right=left + SEGMENT_BYTES)
+    return alternating(segments(2 * n), segments(2 * n + 1), sacks)
+
+
+def unfinished_fragments(n: Numbers) -> Records:
+    return records(n, src=CLIENT + n, fragment=0x2000)
+
+
+FLOODS: dict[str, Callable[[Numbers], Records]] = {
+    "Spoofed SYNs": syn_flood,
+    "Scanned ports": scan,
+    "Flows of one packet": one_packet_flows,
+    "Holes in one flow, filled backwards": holes_filled_backwards,
+    "Holes in one flow, SACKed and never filled": sacked_holes,
+    "Fragments that never complete": unfinished_fragments,
+}
+
+
+def write(path: Path, flood: str, count: int) -> None:
+    rows = FLOODS[flood](np.arange(count))
+    rows["second"], rows["microsecond"] = np.divmod(np.arange(len(rows)), 10**6)
+    with path.open("wb") as pcap:
+        pcap.write(RAW_IP_HEADER)
+        rows.tofile(pcap)
+
+
+def cost(flood: str, count: int) -> tuple[float, float]:
+    """CPU seconds and peak megabytes of one ingest."""
+    with tempfile.TemporaryDirectory() as folder:
+        # In a process of its own, because children inherit this one's peak memory.
+        with ProcessPoolExecutor(1) as writer:
+            writer.submit(write, Path(folder, "flood.pcap"), flood, count).result()
+        process = subprocess.Popen(
+            [PATHLENS, "ingest", "flood.pcap", "--db", "store"],
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_BYTES,) * 2),
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException("ingest failed under the memory cap")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+@click.command(help=__doc__)
+@click.option("--count", default=1_000_000, help="The larger size.")
+@click.option("--update", type=Path, help="A page whose table is replaced.")
+def main(count: int, update: Path | None) -> None:
+    sizes, rows = (count // GROWTH, count), []
+    for name in FLOODS:
+        costs = [cost(name, size) for size in sizes]
+        rows.append([name, *(f"{cpu_s:.1f} s, {peak_mb:.0f} MB" for cpu_s, peak_mb in costs)])
+        click.echo(rows[-1], err=True)
+    text = table(["traffic", *(f"{size:,}" for size in sizes)], rows)
+    click.echo(text)
+    if update:
+        update_page(update, "floods", text)
+
+
+if __name__ == "__main__":
+    main()

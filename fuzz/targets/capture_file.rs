@@ -1,0 +1,21 @@
+//! Any bytes as a capture file, all the way to flow summaries.
+
+#![no_main]
+
+use std::io::Cursor;
+
+use pathlens_capture::{Decoder, Reader};
+
+/// A small compressed input may hold millions of frames, which would only slow the search.
+const MAX_FRAMES: u64 = 2000;
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let Ok(mut reader) = Reader::new(Box::new(Cursor::new(file.to_vec()))) else { return };
+    let (mut decoder, mut packets) = (Decoder::default(), vec![]);
+    for number in 1..=MAX_FRAMES {
+        let Ok(Some(frame)) = reader.next_frame() else { break };
+        packets.extend(decoder.decode(&frame, number));
+    }
+    std::hint::black_box((reader.damage(), reader.dropped()));
+    pathlens_fuzz::track(packets);
+});
