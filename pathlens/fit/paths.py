@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathlens.features import Flow, Traffic
+from pathlens.features import Flow, Traffic, losses_of
 from pathlens.features.series import MARKS, Flags, Floats
 from pathlens.fit import evidence
 from pathlens.fit.losses import DEFAULT_ROUND_TRIP_S, fit_losses
@@ -18,6 +18,8 @@ from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit
 _OTHER_PATH_RATIO, _JITTER_MS = 1.5, 5.0
 #: Of the largest path's data. A smaller path is most often a request or a control connection.
 _MINOR_SHARE = 0.01
+#: A loss is modelled as systemic when that is more likely than not.
+_LIKELY = 0.5
 #: On a shorter path, losses this close still belong together.
 _LEAST_ROUND_TRIP_S = 0.001
 #: Flows disagree if their loss rates' ranges are apart by this factor.
@@ -140,6 +142,9 @@ def _read(traffic: Traffic, flows: Sequence[Flow], options: FitOptions) -> _Pack
     losses = np.flatnonzero(lost)
     losses = losses[np.argsort(time_s[losses], kind="stable")]
     owners, wanted = rows["flow_id"][losses], np.ones(len(losses), dtype=bool)
+    if options.losses == "systemic":
+        for flow, causes in zip(flows, losses_of(traffic, flows), strict=True):
+            wanted[owners == flow.id] = causes.systemic > _LIKELY
     loss_times_s = {flow.id: time_s[losses[wanted & (owners == flow.id)]] for flow in flows}
     if not wanted.all():
         # Whether the path would have lost these too is unknown, so they are no trials at all.
@@ -154,7 +159,7 @@ def _mention_other_losses(result: LossFit, flows: Sequence[Flow]) -> LossFit:
     others = sum(flow.lost_segments or 0 for flow in flows) - result.lost_packets
     if not result.withheld or result.losses == "all" or others <= 0:
         return result
-    reason = f"{result.withheld.reason}; {others:,} more had other causes (--losses all takes them)"
+    reason = f"{result.withheld.reason}; {others:,} more are not known to be systemic (see --losses)"
     return replace(result, withheld=replace(result.withheld, reason=reason))
 
 

@@ -13,8 +13,8 @@ from pathlens.fit.schedule import Schedule
 
 #: A longer silence is taken for the time between two captures, and is shortened to this.
 PAUSE_S = 300.0
-#: A chain in time steps about this often over a trace: finer than any capture's clock needs, yet coarse
-#: enough that rounding in the step's powers stays under 1e-4 of log-likelihood.
+#: A chain in time steps about this often over a trace: finely enough for any burst, yet so
+#: coarsely that rounding in the step's powers stays under 1e-4 of log-likelihood.
 _TICKS = 2**36
 #: Knots of the schedule, besides those at the losses.
 _KNOTS, _KNOTS_PER_LOSS = 3000, 3
