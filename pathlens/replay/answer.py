@@ -123,7 +123,7 @@ def _with_papers(result: WhatIf, calibration: Calibration, changes: Sequence[Cha
     j = next((change.combined_j for change in changes if change.combined_j), path.combined_j)
     return replace(
         result,
-        splitting=path.parallel and Splitting.of(path.parallel),
+        splitting=Splitting.of(path.parallel) if path.parallel else None,
         closed_forms=closed_forms(
             replace(path, combined_j=j), result.flows, counts if changes else FORMULA_STREAMS
         ),
@@ -149,7 +149,7 @@ def _over_links(
         flows,
         observed=observe(flows),
         baseline=ensemble.baseline,
-        splitting=path.parallel and Splitting.of(path.parallel),
+        splitting=Splitting.of(path.parallel) if path.parallel else None,
         transfers_left_out=sum(flow.protocol == "tcp" and flow.id not in kept for flow in firsts),
     )
     changes = changes or [Change(split=method) for method in get_args(SplitMethod)]

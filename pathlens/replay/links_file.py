@@ -90,4 +90,4 @@ def _read_link(table: dict[str, Any], place: int) -> ParallelLink:
             )
     if missing := [key for key in REQUIRED if key not in table]:
         raise UsageError(f"link {place} needs {' and '.join(missing)}.")
-    return ParallelLink(**table | {"name": str(table.get("name", place))})
+    return ParallelLink(name=str(table.pop("name", place)), **table)

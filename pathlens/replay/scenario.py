@@ -114,7 +114,7 @@ class Split:
     links: Sequence[int]
     method: SplitMethod | Literal["spray"]
     policy: SplitPolicy = "biased"
-    #: For `spray`: after a packet on the row's link, the probability of the column's for the next.
+    #: For `spray`: the probability that a flow goes from the row's link to the column's.
     steps: Sequence[Sequence[float]] = ()
 
 

@@ -132,7 +132,7 @@ pub struct Split {
     pub links: Vec<usize>,
     pub method: String,
     pub policy: SplitPolicy,
-    /// For `spray`: after a packet on the row's link, the probability of the column's for the next.
+    /// For `spray`: the probability that a flow goes from the row's link to the column's.
     #[serde(default)]
     pub steps: Vec<Vec<f64>>,
 }

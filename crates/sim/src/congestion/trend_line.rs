@@ -1,5 +1,5 @@
 //! Zhang's trend-line test as a sender runs it, one RTT sample at a time (section 4.3).
-//! `pathlens/detect/trend_line.py` applies the same test to a whole capture.
+//! `pathlens/detect/published/trend_line.py` applies the same test to a whole capture.
 
 /// The weight of history in the smoothed RTT.
 const ALPHA: f64 = 0.9;

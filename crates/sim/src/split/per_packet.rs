@@ -1,7 +1,7 @@
-//! The methods that pay no heed to flows.
+//! The methods that make no effort to keep a flow on one link.
 
-use super::Method;
 use super::load::{Meter, Policy};
+use super::{HASH_UNITS, Method};
 use crate::random::Random;
 use crate::scenario::Split;
 use crate::time::Nanos;
@@ -24,27 +24,44 @@ impl Method for NoHash {
     }
 }
 
-/// Each packet's link depends only on the link of the packet before.
+/// The links in turn.
+struct RoundRobin {
+    count: usize,
+    link: usize,
+}
+
+pub fn build_round_robin(split: &Split, _policy: Policy, _random: Random) -> Box<dyn Method> {
+    Box::new(RoundRobin { count: split.links.len(), link: 0 })
+}
+
+impl Method for RoundRobin {
+    fn choose(&mut self, _now: Nanos, _hash: u32, _size_bytes: u32) -> usize {
+        self.link = (self.link + 1) % self.count;
+        self.link
+    }
+
+    fn redirects(&self) -> bool {
+        false
+    }
+}
+
+/// Spraying as a capture shows it: each flow moves between the links as a Markov chain.
 struct Spray {
     steps: Vec<Vec<f64>>,
-    link: usize,
+    /// The latest link of each hash.
+    links: Vec<usize>,
     random: Random,
 }
 
 pub fn build_spray(split: &Split, _policy: Policy, random: Random) -> Box<dyn Method> {
-    Box::new(Spray { steps: split.steps.clone(), link: 0, random })
-}
-
-pub fn build_round_robin(split: &Split, _policy: Policy, random: Random) -> Box<dyn Method> {
-    let count = split.links.len();
-    let to_next = |from| (0..count).map(|to| f64::from(to == (from + 1) % count)).collect();
-    Box::new(Spray { steps: (0..count).map(to_next).collect(), link: 0, random })
+    Box::new(Spray { steps: split.steps.clone(), links: vec![0; HASH_UNITS as usize], random })
 }
 
 impl Method for Spray {
-    fn choose(&mut self, _now: Nanos, _hash: u32, _size_bytes: u32) -> usize {
-        self.link = self.random.pick(&self.steps[self.link]);
-        self.link
+    fn choose(&mut self, _now: Nanos, hash: u32, _size_bytes: u32) -> usize {
+        let link = &mut self.links[hash as usize];
+        *link = self.random.pick(&self.steps[*link]);
+        *link
     }
 
     fn redirects(&self) -> bool {

@@ -162,7 +162,8 @@ impl Sender {
 
     /// Returns whether a fast recovery or an ECN reduction has just ended.
     fn end_reduction(&mut self) -> bool {
-        if self.phase == Phase::Open || self.board.unacked < self.reduction.until {
+        let is_early = self.board.unacked < self.reduction.until || self.awaits_stale_duplicates();
+        if self.phase == Phase::Open || is_early {
             return false;
         }
         let was_gradual = std::mem::take(&mut self.phase) != Phase::Loss;

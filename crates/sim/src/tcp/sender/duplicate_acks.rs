@@ -16,6 +16,10 @@ impl Sender {
         let after = match self.phase {
             // All that is outstanding goes again, and its copies draw duplicates too.
             Phase::Loss => 0,
+            // Limited transmit (RFC 3042) ends where a fast retransmission would begin.
+            _ if is_duplicate && self.stack.recovery == Recovery::Timeout => {
+                (before + 1).min(DUP_THRESH as u32 - 1)
+            }
             _ if is_duplicate => before + 1,
             Phase::Recovery => before.saturating_sub(news.advanced.saturating_sub(1)),
             Phase::Open | Phase::Cwr if news.advanced > 0 => 0,
@@ -27,6 +31,14 @@ impl Sender {
         if self.is_recovering() && news.advanced > 0 {
             news.timed = None;
         }
+    }
+
+    /// After everything was resent, the needless copies draw duplicate ACKs for the recovery point.
+    /// The phase therefore lasts until something beyond it is acknowledged (RFC 6582 section 4).
+    pub(super) fn awaits_stale_duplicates(&self) -> bool {
+        !self.stack.recovery.has_sack()
+            && self.phase == Phase::Loss
+            && self.board.unacked == self.reduction.until
     }
 
     /// Answers the third duplicate ACK, or in NewReno a partial one.
