@@ -1,6 +1,7 @@
 """`python -m testbed`: draw scenarios, run them, and score pathlens on the captures."""
 
 import secrets
+import signal
 import sys
 from pathlib import Path
 
@@ -31,6 +32,8 @@ sets_option = click.option(
 @click.group()
 def main() -> None:
     """Real Linux TCP through an emulated network, with an answer key for every capture."""
+    # Like Ctrl-C, so that programs are stopped and namespaces removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @main.command()
@@ -47,7 +50,7 @@ def run(scenario_file: Path, folder: Path) -> None:
 @folder_argument
 @sets_option
 @click.option("--seed", type=int, help="Repeat or resume a draw.  [default: a fresh one]")
-@click.option("--rounds", type=click.IntRange(1), default=3, help="Cases of each family.")
+@click.option("--rounds", type=click.IntRange(1), default=2, help="Cases of each family.")
 @click.option("--jobs", type=click.IntRange(1), default=6, help="Scenarios run side by side.")
 @click.option("--score/--no-score", "scoring", default=True, help="Score the cases afterwards.")
 @click.pass_context

@@ -1,6 +1,7 @@
 """Verdicts on pairs of flows, from the whole capture and from its first seconds."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 from testbed.lab.answers import Json
@@ -92,6 +93,19 @@ def _details(pairs: list[Pair]) -> list[list[str]]:
     ]
 
 
+def _by_test(pairs: list[Pair]) -> str:
+    """Each test alone, on the pairs that have either every queue in common or none."""
+    clear = [pair for pair in pairs if pair.relation in ("shared", "disjoint", "separate-queues")]
+    names = sorted({name for pair in clear for name in pair.said.get("tests", {})})
+    rows = [[f"`{name}`", *_shares(clear, partial(_said_by, name))] for name in names]
+    return table(["each test alone", "right", "wrong"], rows)
+
+
+def _said_by(test: str, pair: Pair) -> Json:
+    said: Json = pair.said.get("tests", {}).get(test, {})
+    return said
+
+
 def score(cases: list[Recorded]) -> str:
     pairs = rows_of(cases, judge)
     header = [
@@ -111,4 +125,5 @@ def score(cases: list[Recorded]) -> str:
         ]
         for family, among in grouped(pairs, lambda pair: pair.family).items()
     ]
-    return table(header, rows) + "\n\n" + table(["whole captures", "pathlens"], _details(pairs))
+    details = table(["whole captures", "pathlens"], _details(pairs))
+    return "\n\n".join([table(header, rows), details, _by_test(pairs)])
