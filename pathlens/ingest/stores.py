@@ -1,6 +1,7 @@
 """A set of one store, copied into another."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,29 +9,47 @@ from pathlens.ingest.source import ReadOptions, printable
 from pathlens.store import CaptureSet, SetWriter, Store, queries
 
 
+class _Origin:
+    """A store that stays open from its first set to its last: opening a large one takes time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._store: Store | None = None
+        with Store.open(path) as store:
+            self.sets = queries.capture_sets(store)
+
+    @contextmanager
+    def opened_for(self, set_id: int) -> Iterator[Store]:
+        store, self._store = self._store or Store.open(self.path), None
+        with ExitStack() as closing:
+            yield closing.enter_context(store)
+            if set_id != max(self.sets):
+                self._store = store
+                closing.pop_all()
+
+
 @dataclass(frozen=True)
 class StoredSet:
-    store_path: Path
+    origin: _Origin
     set_id: int
     paths: Sequence[Path] = ()
 
     @property
     def name(self) -> str:
-        return printable(self.store_path)
+        return printable(self.origin.path)
 
     def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
         """Joined flows are left behind; the new store joins its own."""
         own = f"set_id = {self.set_id} AND vantage IS DISTINCT FROM 'both'"
-        with Store.open(self.store_path) as store:
+        with self.origin.opened_for(self.set_id) as store:
             flows = store.columns(f"SELECT * EXCLUDE (set_id) FROM flow_rows WHERE {own}")
             if ids := flows["id"].tolist():
                 writer.add_flows({**flows, "id": flows["id"] - min(ids)})
                 for chunk in queries.segment_chunks(store, queries.among("flow_id", ids)):
                     writer.add_segments({**chunk, "flow_id": chunk["flow_id"] - min(ids)})
-            return queries.capture_sets(store)[self.set_id]
+        return self.origin.sets[self.set_id]
 
 
-def stored_sets(path: Path) -> Iterator[StoredSet]:
-    with Store.open(path) as store:
-        set_ids = list(queries.capture_sets(store))
-    return (StoredSet(path, set_id) for set_id in set_ids)
+def stored_sets(path: Path) -> list[StoredSet]:
+    origin = _Origin(path)
+    return [StoredSet(origin, set_id) for set_id in origin.sets]

@@ -1,9 +1,9 @@
-"""Opening and creating stores, and turning DuckDB's failures into advice."""
+"""Opening and creating stores."""
 
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pathlens import _core
 from pathlens.errors import PathlensError
 from pathlens.store import parquet
+from pathlens.store.failures import explaining_failures
 from pathlens.store.manifest import SEGMENTS, SMALL_TABLES, Manifest, is_dataset
 
 FORMAT_VERSION = 1
@@ -23,7 +24,6 @@ MEMORY_LIMIT = "400MB"
 DUCKDB_MAGIC = (8, b"DUCK")
 #: In a dataset, `segment_rows` is a view of its files, and the table takes this name.
 UNPUBLISHED_SEGMENTS = "unpublished_segment_rows"
-DISK_FULL = ("No space left", "File too large", "quota exceeded")
 
 Columns = Mapping[str, NDArray[Any]]
 Row = dict[str, Any]
@@ -42,22 +42,6 @@ def _put_in_place(draft: Path, path: Path) -> None:
     except OSError:  # it exists, or the file system has no links
         if not os.path.lexists(path):
             draft.rename(path)
-
-
-def _advice(error: duckdb.Error) -> str | None:
-    """None for a mistake in a query."""
-    cause = str(error).partition("\n")[0]
-    if isinstance(error, duckdb.ConnectionException) or "set lock on file" in cause:
-        return "is in use by another process or connection. Try again when it has ended."
-    if any(words in str(error) for words in DISK_FULL):
-        return "has filled its disk. What it held is intact; free space and run again."
-    if "Permission denied" in cause or "Read-only" in cause:
-        return "may not be written or read. Check its permissions and its folder's."
-    if ".parquet" in cause or type(error) is duckdb.Error:
-        return f"has a missing or damaged file ({cause}). Restore it, or ingest afresh."
-    if isinstance(error, duckdb.OperationalError | duckdb.FatalException | duckdb.InternalError):
-        return f"cannot be used ({cause}). Upgrade pathlens, or ingest into a new store."
-    return None
 
 
 class Store:
@@ -129,6 +113,8 @@ class Store:
         self._check_version(manifest.format_version)
         self._create_schema()
         with self.explaining_failures():
+            # Every query of the segments would otherwise read each file's footer again.
+            self.connection.execute("SET parquet_metadata_cache = true")
             for table in SMALL_TABLES if manifest.tables else ():
                 rows = parquet.scan([folder / manifest.tables[table]])
                 self.connection.execute(f"INSERT INTO {table} BY NAME FROM {rows}")
@@ -205,15 +191,8 @@ class Store:
                 f"{FORMAT_VERSION}. It is untouched; upgrade pathlens."
             )
 
-    @contextmanager
-    def explaining_failures(self, place: Path | None = None) -> Iterator[None]:
-        try:
-            yield
-        except duckdb.Error as error:
-            if advice := _advice(error):
-                name = place or self.path or "the temporary store"
-                raise PathlensError(f"{name} {advice}") from error
-            raise
+    def explaining_failures(self) -> AbstractContextManager[None]:
+        return explaining_failures(self.path or "the temporary store")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

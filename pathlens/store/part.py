@@ -1,17 +1,22 @@
 """A capture set that a worker has tracked, as a folder of Parquet files that awaits its ids."""
 
 import json
+import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
+
 from pathlens.store import parquet
-from pathlens.store.database import Columns, Store
+from pathlens.store.database import Columns
+from pathlens.store.failures import explaining_failures
 from pathlens.store.records import CaptureFile, CaptureSet
 from pathlens.store.writer import RowWriter, SetWriter, renumbered_segments
 
 DESCRIPTION = "set.json"
+_THREAD = threading.local()
 
 
 @dataclass(frozen=True)
@@ -21,14 +26,11 @@ class Part:
     folder: Path
 
     def write(self, read: Callable[[RowWriter], CaptureSet]) -> None:
-        with (
-            TemporaryDirectory(dir=self.folder.parent) as scratch,
-            Store(None, read_only=False) as engine,
-            engine.explaining_failures(self.folder.parent),
-        ):
+        staging = self.folder.parent
+        with TemporaryDirectory(dir=staging) as scratch, explaining_failures(staging):
             draft = Path(scratch, "part")
             draft.mkdir()
-            capture_set = read(_BatchWriter(engine, draft))
+            capture_set = read(_BatchWriter(draft))
             (draft / DESCRIPTION).write_text(json.dumps(asdict(capture_set)))
             # A worker that was given up for dead may have finished it first.
             if not self.folder.exists():
@@ -52,8 +54,8 @@ class Part:
         if not (batches := self._batches("segments")):
             return False
         query = renumbered_segments(parquet.scan(batches), first_flow_id)
-        with Store(None, read_only=False) as engine, engine.explaining_failures(file.parent):
-            engine.connection.execute(parquet.copy(query, file))
+        with explaining_failures(file.parent):
+            _engine().execute(parquet.copy(query, file))
         return True
 
     def _batches(self, kind: str) -> list[Path]:
@@ -63,8 +65,8 @@ class Part:
 class _BatchWriter:
     """A file for each batch, so that memory does not grow with the capture."""
 
-    def __init__(self, engine: Store, folder: Path) -> None:
-        self._engine, self._folder, self._batches = engine, folder, 0
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._batches = folder, 0
 
     def add_segments(self, columns: Columns) -> None:
         self._write("segments", columns)
@@ -75,5 +77,15 @@ class _BatchWriter:
     def _write(self, kind: str, columns: Columns) -> None:
         self._batches += 1
         file = self._folder / f"{kind}-{self._batches:09}.parquet"
-        with self._engine.registered(columns):
-            self._engine.connection.execute(parquet.copy("FROM batch", file, parquet.QUICK))
+        with _engine().cursor() as cursor:
+            cursor.register("batch", dict(columns))
+            cursor.execute(parquet.copy("FROM batch", file, parquet.QUICK))
+
+
+def _engine() -> duckdb.DuckDBPyConnection:
+    """One for each thread, because starting DuckDB costs more than tracking a small capture."""
+    if not hasattr(_THREAD, "engine"):
+        _THREAD.engine = duckdb.connect(config={"threads": 1})
+        _THREAD.engine.execute("SET enable_progress_bar = false")
+    engine: duckdb.DuckDBPyConnection = _THREAD.engine
+    return engine

@@ -50,9 +50,8 @@ def files_read(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["store.duckdb", "it's a=b [1]*.parquet"])
-@pytest.mark.parametrize("jobs", [1, 3])
-def test_tasks_store_what_a_single_run_does(archive, contents, single_run, tmp_path, name, jobs):
-    assert outcomes(ingest([archive], tmp_path / name, jobs=jobs)) == ["added"] * 4
+def test_tasks_store_what_a_single_run_does(archive, contents, single_run, tmp_path, name):
+    assert outcomes(ingest([archive], tmp_path / name, jobs=3)) == ["added"] * 4
     assert contents(tmp_path / name) == single_run
     assert not list(tmp_path.rglob("*staging"))
 
@@ -60,6 +59,12 @@ def test_tasks_store_what_a_single_run_does(archive, contents, single_run, tmp_p
 def test_commands_read_a_dataset_like_a_store(archive, ask, tmp_path):
     ask("ingest", archive, "--db", f"{tmp_path}/dataset/", "--jobs", 2)
     assert ask("flows", tmp_path / "dataset", "--until", 70) == ask("flows", archive, "--until", 70)
+
+
+def test_a_dataset_becomes_a_store(archive, contents, single_run, tmp_path):
+    ingest([archive], tmp_path / "dataset.parquet")
+    ingest([tmp_path / "dataset.parquet"], tmp_path / "store.duckdb")
+    assert contents(tmp_path / "store.duckdb") == single_run
 
 
 def test_any_parquet_reader_can_join_segments_to_flows(archive, tmp_path):

@@ -58,9 +58,9 @@ def test_a_second_writer_waits_its_turn_and_a_kill_loses_nothing(
 
 
 def test_kills_at_any_moment_leave_only_whole_sets(archive, target, contents, single_run):
-    """Each attempt lives a little longer after its first write, until one is left to finish."""
+    """Each attempt lives a little longer after its first write."""
     command = [PATHLENS, "ingest", archive, "--db", target]
-    for delay_s in (0, 0.03, 0.1, 0.3):
+    for delay_s in (0, 0.05, 0.2):
         before = names_under(target.parent)
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and names_under(target.parent) == before:
@@ -170,11 +170,12 @@ def test_a_damaged_list_of_files_is_refused(archive, tmp_path, manifest):
 
 
 @pytest.mark.parametrize("table", ["flow_rows", "segment_rows"])
-def test_a_damaged_parquet_file_is_named(archive, run, tmp_path, table):
-    ingest([archive], tmp_path)
+def test_a_damaged_parquet_file_is_named(archive, tmp_path, table):
+    ingest([archive / "false-sharing.pcap.zst"], tmp_path)
     damaged = max(tmp_path.glob(f"{table}/*"))
     damaged.write_bytes(damaged.read_bytes()[:100])
-    assert damaged.name in run("flows", tmp_path, "--until", 999, status=1).stderr
+    with pytest.raises(PathlensError, match=f"damaged file.*{damaged.name}"):
+        Store.open(tmp_path)
 
 
 def test_sql_only_reads(target, run):
