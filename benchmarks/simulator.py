@@ -38,7 +38,13 @@ def time_ns3() -> tuple[float, float]:
         source = Path(__file__).with_name("dumbbell.cc")
         libraries = [f"-lns3-{module}" for module in NS3_MODULES]
         subprocess.run(["g++", "-std=c++17", "-O2", source, "-o", program, *libraries], check=True)
-        settings = {"flows": FLOWS, "mbps": MBPS, "rtt": RTT_MS, "buffer": BUFFER_PACKETS, "seconds": SECONDS}
+        settings = {
+            "flows": FLOWS,
+            "mbps": MBPS,
+            "rtt": RTT_MS,
+            "buffer": BUFFER_PACKETS,
+            "seconds": SECONDS,
+        }
         arguments = [f"--{name}={value}" for name, value in settings.items()]
         before_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         packets, received_bytes = map(int, subprocess.check_output([program, *arguments]).split())
@@ -84,7 +90,10 @@ def fast_paths() -> Iterator[tuple[str, PathModel]]:
     yield "the same, 0.002% loss", lossy
     yield "that loss, 8 fractional streams", Change(8, "fractional").apply(lossy)
     yield "that loss, BBR", Change(cc="bbr").apply(lossy)
-    yield "1 Gb/s, 40 ms, bursts of loss, 8 streams", Change(8).apply(replace(clean, loss=LossChain.bursts(2, 0.02, 0.01)))
+    yield (
+        "1 Gb/s, 40 ms, bursts of loss, 8 streams",
+        Change(8).apply(replace(clean, loss=LossChain.bursts(2, 0.02, 0.01))),
+    )
     yield "1 Gb/s, 2 ms, 8 streams", Change(8).apply(path(1000, 2, 2))
     yield "10 Gb/s, 50 ms, a tenth of a BDP, CUBIC", path(10_000, 50, 0.1)
     yield "10 Gb/s, 20 ms, 8 streams", Change(8).apply(path(10_000, 20, 1))
@@ -94,17 +103,39 @@ def scaling() -> str:
     rows, errors = [], []
     for name, path in fast_paths():
         # A full replay of a fast path takes many seconds, and varies little.
-        full = replay([[path] * (2 if path.capacity_mbps > 1000 else 4)], math.inf, seed=1)[0]
-        scaled = replay([[path] * THOROUGH.members], THOROUGH.packets, seed=2)[0]
+        paths = [[path] * (2 if path.capacity_mbps > 1000 else 6)]
+        full = replay(paths, replace(THOROUGH, packets=math.inf), seed=1)[0]
+        scaled = replay(paths, THOROUGH, seed=1)[0]
         true_mbps, mbps = (fmean(run.goodput_mbps for run in runs) for runs in (full, scaled))
         true_ms, ms = (fmean(run.queue_delay_ms for run in runs) for runs in (full, scaled))
         error = mbps / true_mbps - 1, (ms - true_ms) / max(true_ms, QUEUE_FLOOR_MS)
         errors.append(error)
         plan = scaled[0].plan
-        rows.append([name, f"{plan.scale:.0f}", f"{plan.duration_s:.0f}", f"{true_mbps:,.0f}", f"{error[0]:+.1%}", f"{true_ms:.1f}", f"{error[1]:+.1%}"])
+        rows.append(
+            [
+                name,
+                f"{plan.scale:.0f}",
+                f"{plan.duration_s:.0f}",
+                f"{true_mbps:,.0f}",
+                f"{error[0]:+.1%}",
+                f"{true_ms:.1f}",
+                f"{error[1]:+.1%}",
+            ]
+        )
     goodput, queue = (f"{fmean(map(abs, column)):.1%}" for column in zip(*errors, strict=True))
     rows.append(["**mean size of error**", "", "", "", goodput, "", queue])
-    return table(["path, for 60 s", "scale", "seconds", "Mb/s in full", "error", "queue ms in full", "error"], rows)
+    return table(
+        [
+            "path, for 60 s",
+            "scale",
+            "seconds",
+            "Mb/s in full",
+            "error",
+            "queue ms in full",
+            "error",
+        ],
+        rows,
+    )
 
 
 TABLES: dict[str, Callable[[], str]] = {"speed": speed, "scaling": scaling}

@@ -79,7 +79,7 @@ class Ensemble:
 
     def __init__(self, members: Sequence[PathModel], effort: Effort, seed: int) -> None:
         self._members = members
-        self._replay = partial(replay, packet_budget=effort.packets, seed=seed)
+        self._replay = partial(replay, effort=effort, seed=seed)
         self._baseline_runs = self._replay([members])[0]
         self.baseline = _summarise(members, self._baseline_runs, doubt=0.0)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pathlens.errors import UsageError
 from pathlens.features.series import Floats
+from pathlens.replay.effort import Effort
 from pathlens.replay.path import Control, PathModel, Stream
 from pathlens.replay.scaling import Plan, plan_replay
 from pathlens.replay.scenario import Connection, Jitter, Link, Policer, Scenario, Source
@@ -54,16 +55,14 @@ class Run:
     timeline: Timeline
 
 
-def replay(
-    groups: Sequence[Sequence[PathModel]], packet_budget: float, seed: int
-) -> list[list[Run]]:
-    """Replay each path in about `packet_budget` packets.
+def replay(groups: Sequence[Sequence[PathModel]], effort: Effort, seed: int) -> list[list[Run]]:
+    """Replay each path with this effort.
 
     Paths at the same place in their groups have the same luck. The first of each group gets a
     timeline fine enough to plot.
     """
     paths = [(path, place) for group in groups for place, path in enumerate(group)]
-    plans = [plan_replay(path, packet_budget) for path, _ in paths]
+    plans = [plan_replay(path, effort) for path, _ in paths]
     if (packets := sum(plan.packets for plan in plans)) > MAX_PACKETS:
         raise UsageError(
             f"This needs about {packets / 1e6:,.0f} million simulated packets even when scaled"

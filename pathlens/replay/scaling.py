@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pathlens.replay.effort import Effort
 from pathlens.replay.path import PathModel
 
 #: A scaled path keeps at least this many packets in each window and in the buffer...
@@ -16,9 +17,12 @@ MIN_WINDOW_PACKETS = 32
 MIN_BUFFER_PACKETS = 16
 #: ...and this many a second, so that one packet's time stays well under PERT's 5 ms threshold.
 MIN_PACKETS_PER_S = 1000
-#: A shortened run lasts at least this many round trips, and this many changes of the loss state.
+#: A shortened run lasts at least this many round trips, window cycles and changes of loss state.
 MIN_ROUND_TRIPS = 200
+MIN_SAWTEETH = 4
 MIN_LOSS_STATES = 20
+#: CUBIC regains a window of W segments in the cube root of this times W seconds: (1 - β)/C.
+CUBIC_REGROWTH_S3 = 0.75
 #: Mathis's constant, doubled to allow for CUBIC and for losses that come in runs.
 WINDOW_TIMES_ROOT_LOSS = 2.5
 
@@ -32,7 +36,7 @@ class Plan:
     packets: float
 
 
-def plan_replay(path: PathModel, packet_budget: float) -> Plan:
+def plan_replay(path: PathModel, effort: Effort) -> Plan:
     """The most faithful replay within the budget, or else the smallest that still holds."""
     flows = path.most_streams_at_once + path.competing_flows
     window = min(_window_packets(path), (path.bdp_packets + path.buffer_packets) / flows)
@@ -48,8 +52,9 @@ def plan_replay(path: PathModel, packet_budget: float) -> Plan:
         path.packets_per_s / MIN_PACKETS_PER_S,
         *_link_scales(path),
     )
-    scale = max(1.0, min(packets / packet_budget, most))
-    kept = min(1.0, max(packet_budget * scale / packets, _shortest_s(path) / path.duration_s))
+    scale = max(1.0, min(packets / effort.packets, most * effort.coarseness))
+    shortest_s = _shortest_s(path, window) / effort.coarseness
+    kept = min(1.0, max(effort.packets * scale / packets, shortest_s / path.duration_s))
     return Plan(scale, kept * path.duration_s, kept * packets / scale)
 
 
@@ -78,11 +83,25 @@ def _window_packets(path: PathModel) -> float:
     return window
 
 
-def _shortest_s(path: PathModel) -> float:
-    full_rtt_s = (
-        path.base_rtt_ms / 1e3 + min(path.buffer_packets, path.bdp_packets) / path.packets_per_s
-    )
+def _shortest_s(path: PathModel, window: float) -> float:
+    queue_s = min(path.buffer_packets, path.bdp_packets) / path.packets_per_s
+    rtt_s = path.base_rtt_ms / 1e3 + queue_s
     changes_per_s = path.loss.changes_per_s if path.loss else 0.0
     return max(
-        MIN_ROUND_TRIPS * full_rtt_s, MIN_LOSS_STATES / changes_per_s if changes_per_s else 0
+        MIN_ROUND_TRIPS * rtt_s,
+        MIN_SAWTEETH * _sawtooth_s(path, window, rtt_s),
+        MIN_LOSS_STATES / changes_per_s if changes_per_s else 0.0,
     )
+
+
+def _sawtooth_s(path: PathModel, window: float, rtt_s: float) -> float:
+    """How long a window takes to grow back after a reduction."""
+    reno_s = window / 2 * rtt_s
+    match path.cc:
+        case "bbr":
+            return 0.0
+        case "cubic":
+            return min(reno_s, math.cbrt(CUBIC_REGROWTH_S3 * window))
+        case "fractional" | "combined":
+            return reno_s * len(path.streams)
+    return reno_s

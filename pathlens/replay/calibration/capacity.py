@@ -25,8 +25,11 @@ MIN_TRAINS = 8
 MODE_WIDTH = 1.2
 #: A mode is common if it holds this share of what the largest holds.
 COMMON = 0.3
-#: The sustained rate is the highest over any of this many equal parts of the data.
+#: The sustained rate is this quantile over equal parts of the data. A recovery inflates the very
+#: highest, because segments without a sample count late.
+SUSTAINED_QUANTILE = 0.8
 SUSTAINED_PARTS = 20
+MIN_PART_SAMPLES = 200
 #: A sustained rate this near the mode shows that the link was full, and is the finer measure.
 SATURATED = 0.95
 #: Standard deviations of the logarithm of the estimate: for a full link, and from a mode.
@@ -49,6 +52,7 @@ class _Departures:
     #: When each left the bottleneck, and when it would have with nothing ahead, plus a constant.
     left_s: Floats
     unhindered_s: Floats
+    waited_s: Floats
     #: Running totals up to each of them.
     bits: Floats
     segments: Floats
@@ -83,6 +87,26 @@ def estimate_capacity(excerpts: Sequence[Sequence[FlowSeries]]) -> Capacity | No
     return Capacity(sustained_mbps, None) if sustained_mbps else None
 
 
+def backlogged_mbps(excerpts: Sequence[Sequence[FlowSeries]]) -> float | None:
+    """The transfer's rate while it had packets in the queue. Other traffic had the rest."""
+    bits, seconds, intervals = 0.0, 0.0, 0
+    for excerpt in excerpts:
+        left_s, waited_s, sizes = _merged([_departures(series) for series in excerpt])
+        gaps_s = np.diff(left_s)
+        busy = waited_s[1:] >= gaps_s
+        bits, seconds = bits + sizes[1:][busy].sum(), seconds + gaps_s[busy].sum()
+        intervals += int(busy.sum())
+    return float(bits / seconds / 1e6) if intervals >= MIN_TRAINS and seconds else None
+
+
+def _merged(flows: Sequence[_Departures]) -> Floats:
+    """In order of leaving: when each left, its wait, and its flow's bits since the one before."""
+    columns = np.hstack(
+        [[flow.left_s[1:], flow.waited_s[1:], np.diff(flow.bits)] for flow in flows]
+    )
+    return columns[:, np.argsort(columns[0], kind="stable")]
+
+
 def _departures(series: FlowSeries) -> _Departures:
     if series.flow.vantage == "receiver":
         # An offloaded frame is stamped when its last segment has arrived.
@@ -94,9 +118,10 @@ def _departures(series: FlowSeries) -> _Departures:
     unhindered_s = np.full(len(left_s), -np.inf)
     if series.flow.vantage in ("sender", "both") and timed.any():
         unhindered_s = series.time_s + (series.flow.rtt_min_ms or np.nanmin(series.rtt_ms)) / 1e3
+    waited_s = series.queue_delay_ms / 1e3
     bits = 8.0 * (series.length_bytes + HEADER_BYTES) * ~series.lost
     totals = bits.cumsum(), np.arange(len(bits), dtype=float), series.lost.cumsum(dtype=float)
-    return _Departures(*(values[timed] for values in (left_s, unhindered_s, *totals)))
+    return _Departures(*(values[timed] for values in (left_s, unhindered_s, waited_s, *totals)))
 
 
 def _stride(flow: _Departures) -> int:
@@ -129,14 +154,11 @@ def _narrowest_mode(values: Floats) -> float:
 
 
 def _sustained_mbps(flows: Sequence[_Departures]) -> float:
-    left_s = np.concatenate([[], *(flow.left_s[1:] for flow in flows)])
-    bits = np.concatenate([[], *(np.diff(flow.bits) for flow in flows)])
-    order = np.argsort(left_s)
-    parts = min(SUSTAINED_PARTS, max(1, len(order) // 200))
-    if len(order) < MIN_TRAINS:
+    left_s, _, bits = _merged(flows)
+    if len(left_s) < MIN_TRAINS:
         return 0.0
-    edges = np.linspace(0, len(order) - 1, parts + 1).astype(int)
-    spans_s, totals = np.diff(left_s[order][edges]), np.diff(bits[order].cumsum()[edges])
+    parts = min(SUSTAINED_PARTS, max(1, len(left_s) // MIN_PART_SAMPLES))
+    edges = np.linspace(0, len(left_s) - 1, parts + 1).astype(int)
+    spans_s, totals = np.diff(left_s[edges]), np.diff(bits.cumsum()[edges])
     rates = totals[spans_s > 0] / spans_s[spans_s > 0] / 1e6
-    # Not the very highest, which a recovery inflates: segments without a sample count late.
-    return float(np.quantile(rates, 0.8)) if len(rates) else 0.0
+    return float(np.quantile(rates, SUSTAINED_QUANTILE)) if len(rates) else 0.0

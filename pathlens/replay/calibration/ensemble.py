@@ -10,10 +10,10 @@ import numpy as np
 from pathlens.features import Flow, Traffic
 from pathlens.fit import Bernoulli, FitOptions, LossModel, fit_path
 from pathlens.replay.calibration.assumptions import Assumptions
-from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
+from pathlens.replay.calibration.capacity import Capacity, backlogged_mbps, estimate_capacity
 from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.findings import Findings, describe
-from pathlens.replay.calibration.loss import to_chain
+from pathlens.replay.calibration.loss import find_policer, to_chain
 from pathlens.replay.calibration.queue import Queue, plausible_queues
 from pathlens.replay.calibration.selection import Choices, Observed, Reading, weigh_readings
 from pathlens.replay.calibration.sender import infer_stack, plausible_controls
@@ -36,6 +36,8 @@ USUAL_BUFFER_SPREAD = 0.45
 MIN_UNSEEN_BUFFER_PACKETS = 20
 #: The standard deviation of the logarithm of a buffer that did overflow.
 SEEN_BUFFER_SPREAD = 0.02
+#: A transfer that gets this share of the link whenever it has a backlog is alone on it.
+ALONE = 0.92
 
 _NORMAL = NormalDist()
 
@@ -90,7 +92,8 @@ def calibrate(
     base_rtt_ms = _check(flows, base_rtt_ms, mss_bytes)
     start_s, end_s = span_s(flows)
     parallel = infer_parallel(traffic, flows)
-    observed, evidence = less_detours(observe(flows), parallel), gather(traffic, flows)
+    evidence = gather(traffic, flows)
+    observed = less_detours(observe(evidence.flows), parallel)
     capacity = (
         Capacity(given.capacity_mbps, 0.0)
         if given.capacity_mbps
@@ -105,21 +108,27 @@ def calibrate(
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes
     path = PathModel(
         duration_s=end_s - start_s,
-        streams=to_streams(flows, base_rtt_ms, mss_bytes, given),
+        streams=to_streams(evidence.flows, base_rtt_ms, mss_bytes, given),
         capacity_mbps=capacity.mbps,
         buffer_packets=1,
         loss=to_chain(best_loss, sent_per_s),
-        policer=evidence.policer,
+        policer=find_policer(flows),
         stack=infer_stack(evidence.series),
         mss_bytes=mss_bytes,
         parallel=parallel,
     )
     measured = _Measured(path, capacity, given)
+    backlog_mbps = backlogged_mbps(evidence.excerpts)
+    is_alone = (
+        backlog_mbps is not None
+        and capacity.spread is not None
+        and backlog_mbps > ALONE * capacity.mbps
+    )
     choices = Choices(
         controls=[given.cc] if given.cc else plausible_controls(evidence.series, path.stack),
         queues=plausible_queues(evidence.congestion_losses(), given.aqm),
-        competing_flows=given.competing_flows,
-        background_mbps=given.background_mbps,
+        competing_flows=given.competing_flows or 0 if is_alone else given.competing_flows,
+        background_mbps=given.background_mbps or 0 if is_alone else given.background_mbps,
     )
     weights = weigh_readings(choices, measured.to_path, observed, effort, seed)
     best = max(weights, key=weights.__getitem__)

@@ -1,30 +1,32 @@
 """The part of a capture that calibration reads: all of a small transfer, excerpts of a huge one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathlens.features import Flow, FlowSeries, Traffic
+from pathlens.features import Flow, FlowSeries, Traffic, losses_of
 from pathlens.features.series import Flags, Floats
-from pathlens.replay.scenario import Policer
 
 #: Segments are read from this many of the largest flows, and about this many in all.
 MAX_FLOWS = 32
 MAX_SEGMENTS = 600_000
 #: A larger transfer is read at its start and in further excerpts, up to this many in all.
 EXCERPTS = 4
+#: Base round trips this close belong to one path, whatever the queue.
+SAME_PATH = 1.1
 #: A loss is put down to a cause that is at least this probable.
 LIKELY = 0.5
 
 
 @dataclass(frozen=True)
 class Evidence:
+    #: These and their series count delay from the path's empty queue, not each flow's lowest.
+    flows: list[Flow]
     #: For each stretch of time, the flows that sent in it.
     excerpts: list[list[FlowSeries]]
     #: For each flow's id, when it sent the segments that congestion dropped.
     drops_s: dict[int, Floats]
-    policer: Policer | None
 
     @property
     def series(self) -> list[FlowSeries]:
@@ -36,7 +38,8 @@ class Evidence:
 
 def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
     largest = sorted(flows, key=lambda flow: -flow.data_bytes)[:MAX_FLOWS]
-    drops_s = {s.flow.id: s.time_s[s.lost] for s in traffic.series_of(largest)}
+    causes = zip(largest, losses_of(traffic, largest), strict=True)
+    drops_s = {flow.id: lost.time_s[lost.congestion >= LIKELY] for flow, lost in causes}
     segments = sum(flow.data_segments or 0 for flow in largest)
     parts = [traffic]
     if segments > MAX_SEGMENTS:
@@ -46,7 +49,35 @@ def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
         starts_s = _excerpt_starts(start_s, end_s, length_s, np.concatenate([*drops_s.values()]))
         parts = [traffic.between(at_s, at_s + length_s) for at_s in starts_s]
     excerpts = [[s for s in part.series_of(largest) if len(s.time_s)] for part in parts]
-    return Evidence([excerpt for excerpt in excerpts if excerpt], drops_s, None)
+    standing_ms = _standing_ms(flows, [series for excerpt in excerpts for series in excerpt])
+    return Evidence(
+        [_from_floor(flow, standing_ms[flow.id]) for flow in flows],
+        [
+            [replace(s, queue_delay_ms=s.queue_delay_ms + standing_ms[s.flow.id]) for s in excerpt]
+            for excerpt in excerpts
+            if excerpt
+        ],
+        drops_s,
+    )
+
+
+def _standing_ms(flows: Sequence[Flow], read: Sequence[FlowSeries]) -> dict[int, float]:
+    """The queue within each flow's base round trip: one that starts late may never see it empty."""
+    standing_ms = dict.fromkeys((flow.id for flow in flows), 0.0)
+    if known := [(flow.base_rtt_ms, flow.id, flow) for flow in flows if flow.base_rtt_ms]:
+        base_ms, _, first = min(known)
+        peaks_ms = (np.nanmax(s.queue_delay_ms, initial=0) for s in read if s.flow.id == first.id)
+        highest_ms = max(SAME_PATH * base_ms, base_ms + max(peaks_ms, default=0))
+        for own_ms, _, flow in known:
+            if own_ms <= highest_ms and (flow.src, flow.dst) == (first.src, first.dst):
+                standing_ms[flow.id] = own_ms - base_ms
+    return standing_ms
+
+
+def _from_floor(flow: Flow, standing_ms: float) -> Flow:
+    delay_ms = None if flow.queue_delay_ms is None else flow.queue_delay_ms + standing_ms
+    base_ms = flow.base_rtt_ms and round(flow.base_rtt_ms - standing_ms, 6)
+    return replace(flow, base_rtt_ms=base_ms, queue_delay_ms=delay_ms)
 
 
 def _excerpt_starts(start_s: float, end_s: float, length_s: float, drops_s: Floats) -> list[float]:

@@ -10,10 +10,14 @@ from pathlens.replay.scenario import Aqm
 
 #: A clock must step this many times within a delay to measure it.
 MIN_TICKS = 20
-#: A full drop-tail queue shows in this many losses at this share of the highest delay or more.
-MIN_OVERFLOWS = 2
+#: A drop at this share of the highest delay or more is an overflow. Among systemic losses, a few
+#: can fall there by chance, so it takes this many to show the buffer.
 NEAR_PEAK = 0.8
-#: With this share of the drops at a full queue, nothing drops early.
+MIN_OVERFLOWS = 5
+#: A queue that drops this many is often full, and delays above this quantile are stalls elsewhere.
+MANY_DROPS = 20
+PEAK_QUANTILE = 0.99
+#: The share of the losses, or of the drops, that decides what kind they are.
 MOSTLY = 0.75
 #: RED drops between a sixth and a half of its buffer, so the buffer is about three times that.
 RED_BUFFER_OVER_DROPS = 3.0
@@ -35,26 +39,40 @@ def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None)
 
     With each flow come its losses to congestion.
     """
-    peak_ms, at_drops = 0.0, [np.empty(0)]
+    delays_ms, drops_ms = _delays_ms(flows)
+    lost = sum(int(series.lost.sum()) for series, _ in flows)
+    is_congested = len(drops_ms) >= MOSTLY * lost
+    peak_ms = float(delays_ms.max(initial=0))
+    if is_congested and len(drops_ms) >= MANY_DROPS:
+        peak_ms = float(np.quantile(delays_ms, PEAK_QUANTILE))
+    overflows_ms = drops_ms[drops_ms >= NEAR_PEAK * peak_ms]
+    tail = Queue("droptail", peak_ms, is_lower_bound=True)
+    if len(overflows_ms) >= (1 if is_congested else MIN_OVERFLOWS):
+        tail = Queue("droptail", float(np.quantile(overflows_ms, 0.75)), is_lower_bound=False)
+    early = len(drops_ms) - len(overflows_ms)
+    drops_early = early >= MIN_OVERFLOWS and len(overflows_ms) < MOSTLY * len(drops_ms)
+    red_ms = RED_BUFFER_OVER_DROPS * float(np.median(drops_ms)) if drops_early else 0.0
+    readings = [
+        tail,
+        Queue("red", max(peak_ms, red_ms), not drops_early),
+        replace(tail, aqm="codel"),
+    ]
+    if aqm is None and not drops_early:
+        aqm = "droptail"
+    return [reading for reading in readings if aqm in (None, reading.aqm)]
+
+
+def _delays_ms(flows: Sequence[tuple[FlowSeries, Flags]]) -> tuple[Floats, Floats]:
+    """Every sample of the queue, and the last one before each drop."""
+    samples, at_drops = [np.empty(0)], [np.empty(0)]
     for series, is_drop in flows:
         delay_ms = _delay_ms(series)
         known = np.flatnonzero(np.isfinite(delay_ms))
         if len(known) >= 3:
-            held_ms = _held(delay_ms[known])
-            peak_ms = max(peak_ms, float(held_ms.max()))
+            samples.append(_held(delay_ms[known]))
             nearest = np.searchsorted(known, np.flatnonzero(is_drop)) - 1
-            at_drops.append(held_ms[nearest.clip(0, len(known) - 1)])
-    drops_ms = np.concatenate(at_drops)
-    overflows_ms = drops_ms[drops_ms >= NEAR_PEAK * peak_ms]
-    tail = Queue("droptail", peak_ms, is_lower_bound=True)
-    if len(overflows_ms) >= MIN_OVERFLOWS:
-        tail = Queue("droptail", float(np.quantile(overflows_ms, 0.75)), is_lower_bound=False)
-    has_drops = len(drops_ms) >= MIN_OVERFLOWS
-    red_ms = RED_BUFFER_OVER_DROPS * float(np.median(drops_ms)) if has_drops else 0.0
-    readings = [tail, Queue("red", max(peak_ms, red_ms), not has_drops), replace(tail, aqm="codel")]
-    if aqm is None and len(overflows_ms) >= MOSTLY * len(drops_ms):
-        aqm = "droptail"
-    return [reading for reading in readings if aqm in (None, reading.aqm)]
+            at_drops.append(samples[-1][nearest.clip(0)])
+    return np.concatenate(samples), np.concatenate(at_drops)
 
 
 def _delay_ms(series: FlowSeries) -> Floats:

@@ -82,7 +82,7 @@ def weigh_readings(
     def try_out(readings: Sequence[Reading]) -> Reading:
         if new := [reading for reading in dict.fromkeys(readings) if reading not in fits]:
             paths = [[to_path(reading)] * effort.trials for reading in new]
-            for reading, runs in zip(new, replay(paths, effort.packets, seed), strict=True):
+            for reading, runs in zip(new, replay(paths, effort, seed), strict=True):
                 fits[reading] = _log_likelihood(observed, runs)
         return max(fits, key=log_posterior)
 

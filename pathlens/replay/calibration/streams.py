@@ -7,8 +7,6 @@ from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.selection import Observed
 from pathlens.replay.path import Stream
 
-#: Round trips within this factor of the shortest are one path, seen through different queues.
-SAME_PATH = 1.5
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
 #: receivers that tune their window raise it as the flow grows.
 WINDOW_BOUND_SHARE = 0.25
@@ -43,11 +41,9 @@ def to_streams(
     flows: Sequence[Flow], base_rtt_ms: float, mss_bytes: int, given: Assumptions
 ) -> tuple[Stream, ...]:
     start_s, end_s = span_s(flows)
-    total_bytes = sum(flow.data_bytes for flow in flows)
+    running = sum(flow.duration_s for flow in flows) / (end_s - start_s)
 
     def stream(flow: Flow) -> Stream:
-        own_ms = flow.base_rtt_ms or base_rtt_ms
-        is_apart = given.base_rtt_ms is None and own_ms > SAME_PATH * base_rtt_ms
         stop_s = flow.start_s + flow.duration_s
         is_short = flow.limit == "slow-start"
         app_mbps = flow.goodput_mbps if flow.limit == "application" else None
@@ -55,11 +51,11 @@ def to_streams(
         window_bytes = given.window_bytes or (flow.max_window_bytes if is_bound else None)
         stops_early = end_s - stop_s > END_SHARE * (end_s - start_s)
         return Stream(
-            base_rtt_ms=own_ms if is_apart else base_rtt_ms,
+            base_rtt_ms=given.base_rtt_ms or flow.base_rtt_ms or base_rtt_ms,
             start_s=flow.start_s - start_s,
             stop_s=stop_s - start_s if stops_early and not is_short else None,
             size_bytes=flow.data_bytes if is_short else None,
-            app_mbps=given.app_mbps * flow.data_bytes / total_bytes if given.app_mbps else app_mbps,
+            app_mbps=given.app_mbps / max(running, 1) if given.app_mbps else app_mbps,
             window_bytes=window_bytes and max(window_bytes, mss_bytes),
         )
 

@@ -1,0 +1,141 @@
+"""Predictions from a capture, against what the true path does under the same change."""
+
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+
+from pathlens.errors import UsageError
+from pathlens.features import open_traffic
+from pathlens.replay import Assumptions, Change, whatif
+from pathlens.replay.effort import QUICK, THOROUGH
+from pathlens.replay.path import Stream
+from pathlens.replay.runs import replay
+from pathlens.replay.scaling import plan_replay
+from pathlens.replay.scenario import LossChain
+
+LOSSY = {"loss": LossChain.independent(0.008), "cc": "reno", "duration_s": 40}
+
+
+def truth(path, effort=THOROUGH):
+    runs = replay([[path] * 6], effort, seed=123)[0]
+    return fmean(run.goodput_mbps for run in runs), fmean(run.queue_delay_ms for run in runs)
+
+
+@pytest.mark.parametrize(
+    ("differences", "change", "verdict"),
+    [
+        (LOSSY, Change(streams=3), "faster"),
+        (LOSSY, Change(cc="bbr"), "faster"),
+        (LOSSY, Change(4, "fractional"), "faster"),
+        (LOSSY, Change(cc="pert"), "no-gain"),
+        ({"buffer_packets": 150}, Change(aqm="codel"), "less-delay"),
+        ({}, Change(streams=4), "no-gain"),
+        ({}, Change(capacity_mbps=6), "slower"),
+        ({"streams": (Stream(50, window_bytes=20_000),)}, Change(window_bytes=50_000), "faster"),
+    ],
+)
+def test_a_prediction_holds(path, captured, differences, change, verdict):
+    real = path(**differences)
+    result = whatif(captured(real), change)
+    goodput_mbps, queue_delay_ms = truth(change.apply(real))
+    low_mbps, high_mbps = result.prediction.goodput_range_mbps
+    assert result.agreement == "good"
+    assert low_mbps <= goodput_mbps <= high_mbps < 1.5 * low_mbps
+    assert result.prediction.queue_delay_ms == pytest.approx(queue_delay_ms, rel=0.15, abs=2)
+    assert result.prediction.verdict == verdict
+
+
+def test_competing_flows_lose_what_more_streams_gain(path, captured):
+    result = whatif(captured(path(competing_flows=2, duration_s=40)), Change(streams=4))
+    # They had two thirds of the link, and keep one third.
+    assert result.prediction.competing_loss_share == pytest.approx(0.5, abs=0.08)
+
+
+def test_hackers_schemes_gain_as_his_laws_say_and_take_less_from_others(path, captured):
+    changes = [Change(9), Change(9, "fractional"), Change(9, "combined", combined_j=10)]
+    plain, fractional, combined = whatif(
+        captured(path(**LOSSY | {"loss": LossChain.independent(0.003)}, capacity_mbps=30)), changes
+    ).sweep
+    assert fractional.gain == pytest.approx(3, rel=0.2)
+    assert combined.gain > 1 + 8 / 90**0.5 and combined.fairness < 0.8 < fractional.fairness
+    assert plain.competing_loss_share > fractional.competing_loss_share + 0.1
+
+
+def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, captured):
+    result = whatif(captured(path(**LOSSY)), quick=True)
+    by_name = {suggestion.name: suggestion for suggestion in result.suggestions}
+    assert {suggestion.name for suggestion in result.suggestions[:2]} == {"bbr", "streams"}
+    assert by_name["bbr"].confirm_with == "iperf3 -c 198.51.100.2 -t 40 -P 1 -C bbr"
+    assert by_name["pert"].prediction.reason == "no queue to respond to"
+    assert by_name["fractional"].prediction.gain > 1.5 and not by_name["fractional"].deployable
+    assert by_name["dch"].prediction is None and by_name["dch"].reason
+    assert [effect.change.streams for effect in result.sweep] == [1, 2, 4, 8, 16]
+
+
+def test_nothing_helps_an_application_that_offers_no_more(path, captured):
+    result = whatif(captured(path(streams=(Stream(50, app_mbps=2),))), quick=True)
+    effects = [each.prediction for each in result.suggestions if each.prediction]
+    assert {(effect.verdict, effect.reason) for effect in effects} == {
+        ("no-gain", "the application offers no more")
+    }
+
+
+def test_a_baseline_that_disagrees_widens_the_range_or_declines(path, captured):
+    traffic = captured(path())
+
+    def assuming(capacity_mbps):
+        return whatif(traffic, Change(streams=2), assume=Assumptions(capacity_mbps), quick=True)
+
+    right, wrong, absurd = map(assuming, (12, 9, 2))
+    assert (right.agreement, wrong.agreement, absurd.agreement) == ("good", "loose", "poor")
+    assert right.prediction.goodput_range_mbps[0] > 0.85 * right.prediction.goodput_mbps
+    assert wrong.prediction.goodput_range_mbps[0] < 0.8 * wrong.prediction.goodput_mbps
+    assert absurd.prediction is None and "--assume" in absurd.withheld
+
+
+def test_too_little_data_is_an_answer(path, captured, samples):
+    assert "10 s or more" in whatif(captured(path(duration_s=0.25))).withheld
+    with open_traffic([samples / "bursty-loss.pcap.zst"], from_s=1e6) as traffic:
+        assert "no TCP transfer" in whatif(traffic).withheld
+
+
+def test_the_seed_alone_decides_the_answer(path, captured):
+    traffic = captured(path(**LOSSY))
+    first, again, other = (whatif(traffic, Change(2), quick=True, seed=seed) for seed in (1, 1, 2))
+    assert first.prediction == again.prediction != other.prediction
+
+
+@pytest.mark.parametrize(
+    "differences",
+    [
+        {"cc": "reno"},
+        {"cc": "cubic", "aqm": "codel"},
+        {"cc": "pert", "streams": (Stream(30),) * 2},
+        {"cc": "bbr", "loss": LossChain.independent(0.01)},
+        {"streams": (Stream(30, window_bytes=400_000),)},
+        {"streams": (Stream(1),) * 2, "buffer_packets": 30},
+    ],
+)
+def test_a_scaled_or_shortened_replay_stands_for_the_full_one(path, differences):
+    fast = path(
+        **{"streams": (Stream(30),), "capacity_mbps": 200, "buffer_packets": 500, "duration_s": 10}
+        | differences
+    )
+    small, full = (replace(THOROUGH, packets=packets) for packets in (25_000, 1e9))
+    assert plan_replay(fast, small).packets < plan_replay(fast, full).packets / 3
+    assert truth(fast, small) == pytest.approx(truth(fast, full), rel=0.07, abs=2.5)
+
+
+def test_a_minute_at_ten_gigabits_is_planned_in_few_packets(path):
+    fast = path(duration_s=60, capacity_mbps=10_000, buffer_packets=40_000)
+    for streams in (1, 8, 64):
+        assert plan_replay(Change(streams).apply(fast), THOROUGH).packets < 1e6
+        assert plan_replay(Change(streams).apply(fast), QUICK).packets < 1e5
+
+
+def test_a_simulation_too_large_to_finish_is_refused(path, captured):
+    with pytest.raises(UsageError, match="million simulated packets"):
+        whatif(
+            captured(path()), Change(streams=1000, capacity_mbps=1e6, buffer_packets=1), quick=True
+        )
