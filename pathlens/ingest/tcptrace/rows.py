@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pathlens import _core
 from pathlens.ingest.tcptrace.endpoints import Direction
@@ -88,8 +89,10 @@ def _identity(direction: Direction) -> Row:
     return {"protocol": "tcp", "src": src, "src_port": src_port, "dst": dst, "dst_port": dst_port}
 
 
-def _sent_ns(samples: RoundTrips) -> np.ndarray:
-    return np.maximum(np.array(samples.times_ns) - np.array(samples.rtts_ms) * MILLISECOND_NS, 0)
+def _sent_ns(samples: RoundTrips) -> NDArray[np.int64]:
+    sent_ns: NDArray[np.int64] = np.array(samples.times_ns, dtype=np.int64)
+    sent_ns -= np.array(samples.rtts_ms) * MILLISECOND_NS
+    return sent_ns.clip(min=0)
 
 
 def _segment_bytes(totals: Totals) -> int | None:
