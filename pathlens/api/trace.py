@@ -11,7 +11,7 @@ from pathlens.api.results import Analysis, File, FitResult, FlowListing, Sharing
 from pathlens.errors import UsageError
 from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
 from pathlens.features.listing import list_flows
-from pathlens.fit.options import WhichLosses
+from pathlens.fit.results import WhichLosses
 from pathlens.reports.analysis import analyze
 from pathlens.reports.files import check_output
 from pathlens.reports.outputs import write_report

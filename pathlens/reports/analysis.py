@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pathlens import detect, fit, replay
+from pathlens import detect, replay
 from pathlens.features import (
     Capture,
     Flow,
@@ -20,6 +20,7 @@ from pathlens.features import (
     reordering,
 )
 from pathlens.features.selection import Selection
+from pathlens.fit import FitOptions, FitResult, ModelFile, PathFit, fit
 from pathlens.ingest import Progress
 from pathlens.replay.prediction import NOTICEABLE
 from pathlens.reports.findings import Finding, find
@@ -85,7 +86,7 @@ class Analysis:
     #: In the order of their ids.
     flows: list[Flow]
     sharing: detect.Sharing
-    fit: fit.FitResult
+    fit: FitResult
     whatif: replay.WhatIf
     #: What the time budget passed over, and how to ask for it.
     left_out: list[str] = field(default_factory=list)
@@ -102,12 +103,12 @@ class Analysis:
         return self.transfer is not None and _is_busy(self.transfer, self.totals)
 
     @property
-    def main_path(self) -> "fit.PathFit | None":
+    def main_path(self) -> PathFit | None:
         """The largest path that has a loss model, or else the largest."""
         return min(self.fit.paths, key=lambda path: path.model is None, default=None)
 
     @property
-    def model_file(self) -> "fit.ModelFile | None":
+    def model_file(self) -> ModelFile | None:
         """The main path's loss model, with the rest of the path if that is the one replayed."""
         path, replayed = self.main_path, self.whatif.path
         if path is None:
@@ -144,7 +145,7 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
     with steps("Testing for shared bottlenecks"):
         sharing = detect.detect(traffic, None if thorough else detect.QUICK)
     with steps("Fitting loss models"):
-        fitted = fit.fit(traffic, fit.FitOptions(quick=not thorough))
+        fitted = fit(traffic, FitOptions(quick=not thorough))
     with steps("Replaying changes"):
         whatif = replay.whatif(traffic, quick=not thorough)
     with steps("Summarising"):

@@ -51,7 +51,8 @@ def flow_names(flows: Sequence[Flow]) -> dict[int, str]:
 def names_in(analysis: Analysis) -> dict[int, str]:
     """For every flow that an analysis draws or compares."""
     sharing = analysis.sharing
-    compared = {flow for each in (*sharing.pairs, *sharing.groups) for flow in each.flows}
+    compared = {flow for pair in sharing.pairs for flow in pair.flows}
+    compared |= {flow for group in sharing.groups for flow in group.flows}
     wanted = (
         compared | {it.id for it in analysis.main_flows} | {it.flow for it in analysis.findings}
     )

@@ -1,7 +1,7 @@
 """The traffic over time, reduced inside DuckDB to what a chart can show."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +57,7 @@ class TimeSequence:
     flow: Flow
     sent: Columns
     #: By the name of their mark.
-    events: dict[str, Columns]
+    events: Mapping[str, Columns]
     #: One in this many is kept: of first transmissions, and of the most thinned kind of event.
     stride: int
     event_stride: int
@@ -126,8 +126,10 @@ def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: int) -> Lane
         return Envelope(*(spread(f"{stem}_{it}", np.nan) - floor for it in ("min", "avg", "max")))
 
     floor_ms = (traffic.delay_floors_ns[flow.id] or 0) / 1e6 if flow else np.nan
-    counts = (spread(name, 0.0) for name in ("data_bytes", "lost", "reordered"))
-    return Lane(flow, *counts, envelope("rtt", 0.0), envelope("delay", floor_ms))  # type: ignore[call-arg]
+    counts = {name: spread(name, 0.0) for name in ("data_bytes", "lost", "reordered")}
+    return Lane(
+        flow, **counts, rtt_ms=envelope("rtt", 0.0), queue_delay_ms=envelope("delay", floor_ms)
+    )
 
 
 def _time_sequence(traffic: Traffic, flow: Flow, most_points: int) -> TimeSequence:

@@ -36,7 +36,7 @@ def rows(result: Comparison) -> Iterator[Row]:
         return both(label, describe)
 
     yield both("Capture", _files)
-    yield both("Hosts", lambda side: side.transfer and summary.hosts(side.transfer))
+    yield both("Hosts", lambda side: summary.hosts(side.transfer) if side.transfer else None)
     yield of_transfer("Streams", "flow_count")
     yield of_transfer("Data", "data_bytes", size)
     yield of_transfer("Time", "duration_s", duration)
