@@ -104,8 +104,16 @@ class Analysis:
 
     @property
     def main_path(self) -> PathFit | None:
-        """The largest path that has a loss model, or else the largest."""
-        return min(self.fit.paths, key=lambda path: path.model is None, default=None)
+        """The fit to show: one that has a model if any does, and then the largest transfer's."""
+        return min(
+            self.fit.paths,
+            key=lambda path: (path.model is None, not self.is_own(path)),
+            default=None,
+        )
+
+    def is_own(self, path: PathFit) -> bool:
+        """Whether the largest transfer takes this path."""
+        return self.transfer is not None and not set(path.flows).isdisjoint(self.transfer.flows)
 
     @property
     def model_file(self) -> ModelFile | None:

@@ -121,9 +121,10 @@ def loss(totals: Totals, reordering: Reordering | None) -> str:
     return "; ".join(parts)
 
 
-def sharing(result: Sharing, names: Mapping[int, str]) -> str:
+def sharing(analysis: Analysis, names: Mapping[int, str]) -> str:
+    result, flow_count = analysis.sharing, analysis.totals.flow_count
     if len(result.flows) < 2:
-        return "Does not apply: it takes two sizeable flows at once"
+        return "Does not apply: it takes two flows to share a bottleneck"
     if not result.groups:
         reasons = Counter(each.reason for each in result.undecided).most_common(1)
         return f"Not decidable: {reasons[0][0] if reasons else 'too little evidence'}"
@@ -132,7 +133,8 @@ def sharing(result: Sharing, names: Mapping[int, str]) -> str:
         parts.append(f"{len(result.undecided):,} undecided")
     if changes_s := [period.from_s for period in result.timeline[1:]]:
         parts.append(f"this changes at {number(changes_s[0], 2)} s")
-    return capitalised("; ".join(parts))
+    among = f"of the largest {len(result.flows)}: " if len(result.flows) < flow_count else ""
+    return capitalised(among + "; ".join(parts))
 
 
 def _groups(result: Sharing, names: Mapping[int, str]) -> Iterator[str]:
@@ -160,7 +162,11 @@ def _groups(result: Sharing, names: Mapping[int, str]) -> Iterator[str]:
 
 def model(analysis: Analysis) -> str:
     path = analysis.main_path
-    return headline(path) if path else "Withheld: no flow carries data"
+    if path is None:
+        return "Withheld: no flow shows its losses"
+    if path.model and not analysis.is_own(path):
+        return f"{headline(path)}, on another path ({harmless(f'{path.src} -> {path.dst}')})"
+    return headline(path)
 
 
 def predicted(effect: Effect, unit: str = " Mb/s") -> str:
@@ -201,7 +207,7 @@ def whatif(analysis: Analysis) -> str:
     result = analysis.whatif
     if result.withheld:
         return f"Withheld: {harmless(result.withheld)}"
-    best = [each for each in analysis.actions if each.name not in PAPER_SCHEMES][:2]
+    best = [each for each in analysis.actions if each.deployable][:2]
     schemes = [each for each in result.suggestions if each.name in PAPER_SCHEMES]
     return " | ".join(_outlook(each, analysis.would_help(each)) for each in best + schemes)
 

@@ -38,7 +38,7 @@ def _answers(analysis: Analysis, transfer: MainTransfer) -> Iterator[Row]:
         yield "Streams", summary.stragglers(transfer, names)
     yield "Delay", summary.delay(transfer)
     yield "Loss", summary.loss(transfer, analysis.reordering)
-    sharing = summary.sharing(analysis.sharing, names)
+    sharing = summary.sharing(analysis, names)
     yield "Sharing", _marked(sharing, "inferred", analysis.sharing.groups)
     yield "Model", _marked(summary.model(analysis), "inferred", path and path.model)
     yield "What if", _marked(summary.whatif(analysis), "simulated", not analysis.whatif.withheld)
