@@ -26,7 +26,10 @@ def plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if is_dataclass(value):
         kind: Any = type(value)
-        items = ((name, getattr(value, name)) for name in _keys(kind))
+        items = (
+            (name, getattr(value, name) or None if zero_is_null else getattr(value, name))
+            for name, zero_is_null in _keys(kind)
+        )
         return {name: plain(item) for name, item in items if not isinstance(item, np.ndarray)}
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
@@ -38,5 +41,6 @@ def plain(value: Any) -> Any:
 
 
 @cache
-def _keys(kind: Any) -> list[str]:
-    return [field.name for field in fields(kind) if field.metadata.get("json", True)]
+def _keys(kind: Any) -> list[tuple[str, bool]]:
+    shown = (field for field in fields(kind) if field.metadata.get("json", True))
+    return [(field.name, "zero_is_null" in field.metadata) for field in shown]

@@ -42,13 +42,15 @@ def add_up(traffic: Traffic, flows: Sequence[Flow]) -> Totals:
     data_bytes, duration_s = sum(flow.data_bytes for flow in flows), _open_time_s(flows)
     segments, lost = total("data_segments"), total("lost_segments")
     judged = sum(flow.data_segments or 0 for flow in flows if flow.lost_segments is not None)
-    delays = [(it.queue_delay_ms, it.data_bytes) for it in flows if it.queue_delay_ms is not None]
+    delays = [
+        (it.queue_delay_ms, it.data_bytes or 1) for it in flows if it.queue_delay_ms is not None
+    ]
     weight = sum(size for _, size in delays)
     return Totals(
         flow_count=len(flows),
         data_bytes=data_bytes,
         duration_s=duration_s,
-        goodput_mbps=data_bytes * 8e-6 / duration_s if duration_s else None,
+        goodput_mbps=data_bytes * 8e-6 / duration_s if data_bytes and duration_s else None,
         data_segments=segments,
         lost_segments=lost,
         loss_rate=(lost or 0) / judged if judged else None,

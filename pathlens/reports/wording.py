@@ -65,6 +65,11 @@ def size(byte_count: float) -> str:
     return f"{byte_count:.0f} B"
 
 
+def flow_size(data_bytes: int) -> str:
+    """A flow carries data, so 0 means that the input does not say how much."""
+    return size(data_bytes) if data_bytes else number(None)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -27,7 +27,8 @@ class Flow:
     #: Seconds from the first packet of the input.
     start_s: float
     duration_s: float
-    data_bytes: int
+    #: A flow carries data, so 0 can only mean unknown, as from an RTT graph. It is null in JSON.
+    data_bytes: int = field(metadata={"zero_is_null": True})
     data_segments: int | None
     lost_segments: int | None
     retransmitted_segments: int | None

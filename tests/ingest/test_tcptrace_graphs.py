@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import pathlens
 from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.features import open_traffic
 from pathlens.ingest.tcptrace import output
@@ -68,12 +69,18 @@ def test_graphs_from_the_receiver_show_its_reordering(tcptrace, samples):
     assert got.reordered_segments == pytest.approx(want.reordered_segments, rel=0.15)
 
 
-def test_concurrent_flows_keep_their_times(tcptrace, samples):
+def test_detect_fit_and_whatif_answer_as_from_the_capture(tcptrace, samples):
+    def answers(source):
+        with pathlens.load(source) as trace:
+            pairs, paths = trace.detect().pairs, trace.fit().paths
+            findings = [(it.verdict, it.kind) for it in pairs], [it.model for it in paths]
+            return *findings, trace.whatif(pathlens.Change(streams=4)).prediction.goodput_mbps
+
     capture = samples / "false-sharing.pcap.zst"
-    with open_traffic([capture]) as want, open_traffic([tcptrace(capture, "-nS")]) as got:
-        starts_s = [{flow.dst_port: flow.start_s for flow in it.flows} for it in (want, got)]
-    assert len(starts_s[0]) > 1
-    assert starts_s[1] == pytest.approx(starts_s[0], abs=2e-6)
+    want, got = answers(capture), answers(tcptrace(capture, "-nS"))
+    assert got[0] == want[0] == [("false-shared", "disjoint")]
+    assert [type(model) for model in got[1]] == [type(model) for model in want[1]] != []
+    assert got[2] == pytest.approx(want[2], rel=0.05)
 
 
 def test_connections_with_relative_times_are_not_taken_for_concurrent(tcptrace, samples):
@@ -108,6 +115,11 @@ def test_an_rtt_graph_gives_delays_and_no_fates(capture, graphs):
         (late,) = traffic.flows
     assert late.start_s >= 5
     assert (late.lost_segments, late.data_segments, late.handshake_seen) == (None, None, None)
+
+
+def test_an_rtt_graph_leaves_the_bytes_unknown(ask, graphs):
+    (flow,) = ask("flows", graphs / "a2b_rtt.xpl")["flows"]
+    assert (flow["data_bytes"], flow["goodput_mbps"]) == (None, None)
 
 
 def test_a_folder_with_the_capture_too_counts_only_the_capture(capture, graphs, tmp_path):

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from pathlens.detect import Group, Outcome, Pair, Sharing
 from pathlens.reports.terminal.console import labelled, table
-from pathlens.reports.wording import counted, number, percent, route, size
+from pathlens.reports.wording import counted, flow_size, number, percent, route
 
 #: More pairs than this, those of four flows, are shown as a matrix.
 MAX_PAIRS_IN_FULL = 6
@@ -43,7 +43,9 @@ def _flows(sharing: Sharing) -> RenderableType:
     for flow in sorted(sharing.flows, key=lambda flow: flow.id):
         if flow.id in paired:
             figures = flow.goodput_mbps, flow.base_rtt_ms, flow.queue_delay_ms
-            rows.add_row(str(flow.id), route(flow), size(flow.data_bytes), *map(number, figures))
+            rows.add_row(
+                str(flow.id), route(flow), flow_size(flow.data_bytes), *map(number, figures)
+            )
     return rows
 
 

@@ -9,7 +9,15 @@ from pathlens.features.events import Event
 from pathlens.features.listing import FlowListing
 from pathlens.features.reordering import Reordering
 from pathlens.reports.terminal.console import labelled, table
-from pathlens.reports.wording import UNKNOWN, counted, endpoint, harmless, number, percent, size
+from pathlens.reports.wording import (
+    UNKNOWN,
+    counted,
+    endpoint,
+    flow_size,
+    harmless,
+    number,
+    percent,
+)
 
 
 def render(listing: FlowListing, most: int) -> RenderableType:
@@ -37,7 +45,7 @@ def _flows(flows: Sequence[Flow]) -> RenderableType:
             str(flow.id),
             f"{endpoint(flow.src, flow.src_port)}\n{endpoint(flow.dst, flow.dst_port)}",
             f"{flow.vantage or UNKNOWN}\n{'' if kind == 'TCP' else kind}",
-            f"{size(flow.data_bytes)}\n{number(flow.goodput_mbps)}",
+            f"{flow_size(flow.data_bytes)}\n{number(flow.goodput_mbps)}",
             f"{number(lost)}\n{percent(lost / segments) if lost and segments else ''}",
             f"{number(flow.retransmitted_segments)}\n{number(flow.spurious_retransmissions)}",
             number(flow.reordered_segments),
@@ -98,9 +106,10 @@ def _reordering(measures: Sequence[Reordering]) -> Iterator[RenderableType]:
 
 def _capture(capture: Capture) -> Iterator[tuple[str, str]]:
     frames = f"{number(capture.frames)} frames in {number(capture.duration_s)} s"
-    connections = counted(capture.tcp_connections or 0, "TCP connection")
+    known = capture.tcp_connections
+    connections = "" if known is None else f", {counted(known, 'TCP connection')}"
     filtered = f"; {capture.filtered_frames:,} filtered out" if capture.filtered_frames else ""
-    yield "Capture", f"{frames}, {connections}{filtered}"
+    yield "Capture", f"{frames}{connections}{filtered}"
     skips = (f"{packets:,} {harmless(reason)}" for reason, packets in capture.skipped.items())
     yield "Skipped", "; ".join(skips) or "nothing"
     for index, finding in enumerate(capture.health):
