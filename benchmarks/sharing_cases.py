@@ -39,7 +39,7 @@ class Setting:
     rtt_ms: float = 50
     duration_s: float = 20
     aqm: Aqm = "droptail"
-    #: The mean of a long-tailed extra delay on each flow's last hop, redrawn every few packets.
+    #: The mean of a long-tailed extra delay on each flow's first or last hop.
     jitter_ms: float = 0
     #: The range of the number of unseen bulk flows at each bottleneck.
     rivals: tuple[int, int] = (2, 5)
@@ -117,11 +117,13 @@ class Network:
         forward_ms = setting.rtt_ms * (rtt_factor * dice.uniform(0.93, 1.07) - 0.5)
         # Half of the seeds put the bottleneck next to the sender, and half anywhere on the path.
         before_ms = forward_ms * dice.choice([1, dice.random()]) * (self.seed % 2)
-        jitter = Jitter(setting.jitter_ms, True, setting.jitter_ms) if setting.jitter_ms else None
-        last_hop = self.add(Link(delay_ms=forward_ms - before_ms, jitter=jitter))
+        hold_ms = dice.choice([0, setting.jitter_ms])
+        jitter = Jitter(setting.jitter_ms, True, hold_ms) if setting.jitter_ms else None
+        hops = [self._access(before_ms), *necks, self.add(Link(delay_ms=forward_ms - before_ms))]
+        hops.insert(dice.choice([1, len(hops)]), self.add(Link(jitter=jitter)))
         latest_start_s = setting.rtt_ms / 1e3 if setting.twins else setting.duration_s / 20
         flow = Connection(
-            [self._access(before_ms), *necks, last_hop],
+            hops,
             self.ack_path,
             dice.choice(setting.controls),
             stack=setting.stack,
@@ -174,7 +176,7 @@ def draw(seed: int, max_packets: int = 100_000) -> tuple[str, Setting]:
         rtt_ms,
         duration_s=min(40, max_packets * PACKET_MBIT / rate_mbps, 0.8 * rtt_ms),
         aqm=dice.choice(["droptail", "droptail", "red", "codel"]),
-        jitter_ms=0 if is_broadband or dice.random() < 0.7 else rtt_ms * dice.uniform(0.02, 0.12),
+        jitter_ms=rtt_ms * dice.uniform(0.02, 0.12) if dice.random() < 0.2 else 0,
         rivals=(0, 0) if not is_broadband and dice.random() < 0.3 else (2, 6),
         twins=dice.random() < 0.3,
         ack_queue=has_timestamps and rtt_ms > 10 and dice.random() < 0.1,
