@@ -1,10 +1,10 @@
-"""Fits the two regressions in pathlens/detect/odds.py to simulated captures.
+"""Fits the two regressions in pathlens/detect/odds.py, and prints their tables.
 
-python -m benchmarks.calibrate_sharing
+It learns from simulated captures, and from the testbed's sharing cases in FOLDER if one is given.
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
@@ -15,22 +15,41 @@ from benchmarks.sharing_cases import draw, pair
 from pathlens.detect.curve import delay_curve
 from pathlens.detect.odds import IN_COMMON, MAX_POINTS, NO_OTHER, measure
 from pathlens.features import open_traffic
+from testbed.scoring.cases import recorded_in
 
-#: Each capture is cut to these shares of its length, so that thin evidence is well represented.
-LENGTHS = (1 / 14, 1 / 8, 1)
+#: A real kernel's capture counts for this many simulated ones.
+TESTBED_WEIGHT = 4
+ONE_QUEUE, APART = {"shared", "rtt-mismatch"}, {"disjoint", "separate-queues"}
 
 Example = tuple[str, dict[str, float]]
 
 
-def examples(seed: int, folder: Path) -> Iterator[Example]:
-    relation, setting = draw(seed)
-    with open_traffic([pair(relation, setting, seed).write(folder / "case.pcap")]) as traffic:
-        for length in LENGTHS:
-            part = traffic.between(None, length * setting.duration_s)
-            curves = [curve for curve in map(delay_curve, part.series_of(part.flows)) if curve]
-            has_queue = len(curves) == 2 and any(curve.has_queue for curve in curves)
-            if has_queue and (found := measure(curves[0], curves[1], MAX_POINTS)):
-                yield relation, found[1]
+def examples(path: Path, early_s: float, pairs: list[tuple[str, list[int]]]) -> Iterator[Example]:
+    """Each pair twice: over the whole capture, and over its start, where evidence is thin."""
+    with open_traffic([path]) as whole:
+        for traffic in (whole, whole.between(None, early_s)):
+            flows = sorted(traffic.flows, key=lambda flow: flow.data_bytes)
+            curves = {each.flow.dst_port: delay_curve(each) for each in traffic.series_of(flows)}
+            for relation, ports in pairs:
+                a, b = map(curves.get, ports)
+                if a and b and (a.has_queue or b.has_queue) and (found := measure(a, b, MAX_POINTS)):
+                    yield relation, found[1]
+
+
+def simulated(seeds: Iterable[int]) -> Iterator[Example]:
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in seeds:
+            relation, setting = draw(seed)
+            path = pair(relation, setting, seed).write(Path(folder) / "case.pcap")
+            early_s = setting.duration_s / (8 if seed % 3 else 14)
+            yield from examples(path, early_s, [(relation, [5001, 5002])])
+
+
+def recorded(folder: Path) -> Iterator[Example]:
+    for case in recorded_in(folder):
+        # The pairs of one capture are far from independent, so a third of them is enough.
+        pairs = [(each["relation"], each["ports"]) for each in case.truth["pairs"][::3]]
+        yield from examples(case.capture(), 5, pairs)
 
 
 def fitted(names: Sequence[str], rows: Sequence[Example], yes: set[str], no: set[str]) -> str:
@@ -42,13 +61,12 @@ def fitted(names: Sequence[str], rows: Sequence[Example], yes: set[str], no: set
 
 
 @click.command(help=__doc__)
-@click.option("--cases", default=1500, show_default=True)
-def main(cases: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        rows = [row for seed in range(cases) for row in examples(seed, Path(folder))]
-    one_queue, apart = {"shared", "rtt-mismatch"}, {"disjoint", "separate-queues"}
-    print("IN_COMMON =", fitted(list(IN_COMMON), rows, one_queue | {"partial"}, apart))
-    print("NO_OTHER =", fitted(list(NO_OTHER), rows, one_queue, {"partial"}))
+@click.argument("folder", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option("--cases", default=660, show_default=True, help="Simulated captures.")
+def main(folder: Path | None, cases: int) -> None:
+    rows = list(simulated(range(cases))) + (list(recorded(folder)) if folder else []) * TESTBED_WEIGHT
+    print("IN_COMMON =", fitted(list(IN_COMMON), rows, ONE_QUEUE | {"partial"}, APART))
+    print("NO_OTHER =", fitted(list(NO_OTHER), rows, ONE_QUEUE, {"partial"}))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from statistics import fmean, median
 
 import click
 
-from benchmarks.sharing_cases import Network, Setting, draw, pair
+from benchmarks.sharing_cases import AQMS, Network, Setting, draw, pair
 from pathlens.detect import PUBLISHED_TESTS, Outcome, Pair, Sharing, detect
 from pathlens.features import Traffic, open_traffic
 from pathlens.replay.scenario import CLASSIC, Capture
@@ -90,7 +90,7 @@ def side_by_side(cases: int, folder: Path) -> str:
     trials: dict[str, list[Trial]] = {name: [] for name in ("pathlens", *PUBLISHED_TESTS)}
     for relation in COMPARED:
         for seed in range(FIRST_SEED, FIRST_SEED + cases):
-            aqm = ("droptail", "droptail", "red", "codel")[seed // 2 % 4]
+            aqm = AQMS[seed // 2 % len(AQMS)]
             setting = Setting(10, 25 + seed * 37 % 75, LENGTHS_S[-1], aqm, twins=seed % 3 == 0)
             with opened(pair(relation, setting, seed), folder) as traffic:
                 whole = only_pair(detect(traffic))

@@ -28,6 +28,7 @@ RELATIONS = {
     "partial": 20,
     "uncongested": 4,
 }
+AQMS: list[Aqm] = ["droptail", "droptail", "red", "codel"]
 PACKET_MBIT = 0.012
 
 
@@ -160,7 +161,7 @@ def pair(relation: str, setting: Setting, seed: int) -> Network:
     return network
 
 
-def draw(seed: int, max_packets: int = 100_000) -> tuple[str, Setting]:
+def draw(seed: int, max_packets: int = 60_000) -> tuple[str, Setting]:
     """A relation and a path. Half are broadband paths; the rest span 1 Mb/s to 10 Gb/s."""
     dice = random.Random(f"draw {seed}")
     is_broadband = dice.random() < 0.5
@@ -175,7 +176,7 @@ def draw(seed: int, max_packets: int = 100_000) -> tuple[str, Setting]:
         rate_mbps,
         rtt_ms,
         duration_s=min(40, max_packets * PACKET_MBIT / rate_mbps, 0.8 * rtt_ms),
-        aqm=dice.choice(["droptail", "droptail", "red", "codel"]),
+        aqm=dice.choice(AQMS),
         jitter_ms=rtt_ms * dice.uniform(0.02, 0.12) if dice.random() < 0.2 else 0,
         rivals=(0, 0) if not is_broadband and dice.random() < 0.3 else (2, 6),
         twins=dice.random() < 0.3,

@@ -5,30 +5,26 @@ from functools import cached_property
 
 import numpy as np
 
-from pathlens.detect.results import DelaySource
 from pathlens.features import Flow
-from pathlens.features.series import Flags, Floats, FlowSeries
+from pathlens.features.series import Floats, FlowSeries
 
 #: Fewer points than this have no shape to compare.
 MIN_POINTS = 6
 #: Samples are averaged in bins of this share of a round trip, which is finer than any sender's
 #: reaction, and of at least one clock tick.
-BINS_PER_RTT = 24
+BINS_PER_RTT = 32
 #: Stands in for the round trip of one-way streams. It only sets time scales.
 TYPICAL_RTT_MS = 60.0
 #: The step of a capture's own clock, where nothing coarser is involved.
 CAPTURE_TICK_MS = 0.001
-#: A queue lower than this many ticks of the peer's clock is better seen in the RTT.
-LEGIBLE_TICKS = 4
 #: RFC 8382 section 5.1: differences under 1% of the delay's range carry no information.
 NEGLIGIBLE_SHARE = 0.01
-#: Half of the shortest delayed-ACK timer in common use (Linux, 40 ms).
-DELAYED_ACK_MS = 20.0
 #: A standing queue is at least this many clock ticks, and this share of the round trip.
 STANDING_TICKS = 2
 STANDING_SHARE_OF_RTT = 0.01
-#: Jitter forgets its value from one round trip to the next; a queue does not.
-MIN_QUEUE_MEMORY = 0.3
+#: With no loss or mark to vouch for it, a queue must also remember its length from one round trip
+#: to the next, by two standard errors more than the most that idle testbed paths show.
+JITTER_MEMORY = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +32,15 @@ class Curve:
     """Queueing delay against the time of sending, give or take a constant."""
 
     flow: Flow
-    source: DelaySource
     time_s: Floats
     delay_ms: Floats
+    #: When each sample reached the receiver, give or take a constant. These are never thinned.
+    arrivals_s: Floats
     #: Each point is the mean of the samples in a bin this wide.
     bin_s: float
     tick_ms: float
+    base_rtt_s: float
+    #: The usual round trip, queueing included, which sets the pace of the senders.
     rtt_s: float
     #: The whole path's round trip when `delay_ms` is zero.
     floor_rtt_ms: float | None
@@ -59,9 +58,10 @@ class Curve:
         rounds = np.floor(self.time_s / self.rtt_s)
         lowest_ms = np.minimum.reduceat(self.delay_ms, np.unique(rounds, return_index=True)[1])
         needed_ms = max(STANDING_TICKS * self.tick_ms, STANDING_SHARE_OF_RTT * self.rtt_s * 1e3)
-        if np.quantile(lowest_ms, 0.9) <= needed_ms:
-            return False
-        return _is_told_of_congestion(self.flow) or _memory(lowest_ms) > MIN_QUEUE_MEMORY
+        if _is_told_of_congestion(self.flow):
+            return bool(np.quantile(lowest_ms, 0.9) > needed_ms)
+        needed_memory = JITTER_MEMORY + 2 / len(lowest_ms) ** 0.5
+        return _range_ms(lowest_ms) > needed_ms and _memory(lowest_ms) > needed_memory
 
     def between(self, from_s: float, until_s: float) -> "Curve":
         part = slice(self.time_s.searchsorted(from_s), self.time_s.searchsorted(until_s, "right"))
@@ -90,43 +90,23 @@ class Curve:
 def delay_curve(series: FlowSeries) -> Curve | None:
     """None when the flow has too few delay samples."""
     flow = series.flow
-    source, delay_ms, tick_ms = _best_delays(series)
-    is_usable = ~np.isnan(delay_ms)
-    if source is None or is_usable.sum() < MIN_POINTS:
+    is_usable = ~np.isnan(series.queue_delay_ms)
+    if is_usable.sum() < MIN_POINTS:
         return None
-    if flow.protocol == "tcp" and flow.vantage != "receiver" and source != "both-ends":
-        is_usable[is_usable] = ~_waited_for_ack_timer(series, delay_ms)
-    time_s, delay_ms = series.time_s[is_usable], delay_ms[is_usable]
+    time_s, delay_ms = series.time_s[is_usable], series.queue_delay_ms[is_usable]
     if flow.vantage == "receiver":
         time_s = time_s - delay_ms / 1e3
     floor_rtt_ms = flow.base_rtt_ms
     floors_ms = series.rtt_ms[is_usable] - delay_ms
     if flow.vantage in ("sender", "both") and not np.isnan(floors_ms).all():
         floor_rtt_ms = float(np.nanquantile(floors_ms, 0.1))
-    rtt_s = (flow.base_rtt_ms or TYPICAL_RTT_MS) / 1e3
-    raw = Curve(flow, source, time_s, delay_ms, 0, tick_ms, rtt_s, floor_rtt_ms)
+    base_rtt_s = (flow.base_rtt_ms or TYPICAL_RTT_MS) / 1e3
+    rtt_s = base_rtt_s + max(0, float(np.median(delay_ms))) / 1e3
+    tick_ms = max(flow.delay_resolution_ms or 0, CAPTURE_TICK_MS)
+    arrivals_s = np.sort(time_s + delay_ms / 1e3)
+    raw = Curve(flow, time_s, delay_ms, arrivals_s, 0, tick_ms, base_rtt_s, rtt_s, floor_rtt_ms)
     curve = raw.rebinned(time_s, max(tick_ms / 1e3, rtt_s / BINS_PER_RTT))
     return curve if len(curve.time_s) >= MIN_POINTS else None
-
-
-def _best_delays(series: FlowSeries) -> tuple[DelaySource | None, Floats, float]:
-    flow = series.flow
-    tick_ms = max(flow.delay_resolution_ms or 0, CAPTURE_TICK_MS)
-    rtts_ms = series.rtt_ms[~np.isnan(series.rtt_ms)]
-    is_coarse = flow.delay_source == "timestamps" and flow.vantage == "sender"
-    if is_coarse and len(rtts_ms) and _range_ms(rtts_ms) < LEGIBLE_TICKS * tick_ms:
-        return "rtt", series.rtt_ms - rtts_ms.min(), CAPTURE_TICK_MS
-    return flow.delay_source, series.queue_delay_ms, tick_ms
-
-
-def _waited_for_ack_timer(series: FlowSeries, delay_ms: Floats) -> Flags:
-    """For each sample: it towers over its neighbours, and no segment followed to prompt an ACK."""
-    rows = np.flatnonzero(~np.isnan(delay_ms))
-    padded_ms = np.pad(delay_ms[rows], 1, mode="reflect")
-    towers = padded_ms[1:-1] - (padded_ms[:-2] + padded_ms[2:]) / 2 > DELAYED_ACK_MS
-    delivered_s = np.r_[series.time_s[~series.lost], np.inf]
-    next_s = delivered_s[np.cumsum(~series.lost)[rows]]
-    return np.asarray(towers & (next_s - series.time_s[rows] > DELAYED_ACK_MS / 1e3), np.bool_)
 
 
 def _is_told_of_congestion(flow: Flow) -> bool:

@@ -10,33 +10,13 @@ from pathlens.detect.same_instant import Match, match
 # `benchmarks/calibrate_sharing.py` fits them and prints these tables.
 
 #: Have the flows any queue in common?
-IN_COMMON = {
-    "constant": -1.63,
-    "coarse correlation": 5.28,
-    "fine coincidence": 1.5,
-    "fine persistence": -4.43,
-    "coarse imbalance": 1.9,
-    "coarse coincidence": 0.94,
-    "fine excess": -0.73,
-    "size": -0.3,
-    "coarse closeness": 1.16,
-}
+IN_COMMON = {'constant': -3.36, 'correlation': 3.12, 'coarse correlation': 2.31, 'coincidence': 0.91, 'coarse coincidence': 0.74, 'coarse persistence': -3.45, 'wander': -1.54, 'imbalance': 1.76}
 #: If so, is it the only queue that either meets?
-NO_OTHER = {
-    "constant": 6.99,
-    "coarse excess": -2.73,
-    "coarse persistence": -7.65,
-    "fine imbalance": -7.53,
-    "fine coincidence": -1.19,
-    "coarse closeness": 2.8,
-    "size": 0.97,
-    "fine persistence": -4.53,
-    "fine excess": -0.78,
-}
+NO_OTHER = {'constant': 2.42, 'size': 1.26, 'coarse excess': -2.58, 'leftover': -1.95, 'wander': -1.37, 'persistence': -4.27, 'coarse persistence': -1.45, 'coincidence': -0.91}
 
 #: No verdict is given below this probability.
-DECISIVE = 0.85
-#: The regression's tails claim more than the few thousand cases behind it can show.
+DECISIVE = 0.8
+#: The regression's tails claim more than the two thousand examples behind it can show.
 MAX_PROBABILITY = 0.999
 #: Enough for the weakest coincidence that matters; more only costs time.
 MAX_POINTS = 1200
@@ -86,15 +66,18 @@ def measure(a: Curve, b: Curve, max_points: int) -> tuple[Match, dict[str, float
     fine = match(a, b, max_points)
     if fine is None:
         return None
-    coarse = match(a.coarse, b.coarse, max_points // 2) or fine
-    measures = {"constant": 1.0, "size": log(fine.points / 100)}
-    for view, found in (("fine", fine), ("coarse", coarse)):
-        measures |= {
-            f"{view} closeness": log(found.shuffled_ms / found.difference_ms),
-            f"{view} excess": log(found.difference_ms / found.expected_ms),
-            f"{view} persistence": found.persistence,
-            f"{view} correlation": found.correlation,
-            f"{view} coincidence": asinh(found.coincidence),
-            f"{view} imbalance": abs(log(found.swings_ms[0] / found.swings_ms[1])),
-        }
-    return fine, measures
+    coarse = match(a.coarse, b.coarse, max_points) or fine
+    return fine, {
+        "constant": 1.0,
+        "size": log(fine.points / 100),
+        "correlation": fine.correlation,
+        "coarse correlation": coarse.correlation,
+        "coincidence": asinh(fine.coincidence),
+        "coarse coincidence": asinh(coarse.coincidence),
+        "persistence": fine.persistence,
+        "coarse persistence": coarse.persistence,
+        "coarse excess": log(coarse.difference_ms / coarse.expected_ms),
+        "leftover": log(fine.closest_ms / min(fine.swings_ms)),
+        "wander": log(fine.wander_ms / fine.shuffled_ms),
+        "imbalance": log(max(fine.swings_ms) / min(fine.swings_ms)),
+    }

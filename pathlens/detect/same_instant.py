@@ -1,22 +1,28 @@
 """The same-instant test: packets that enter one FIFO queue together wait equally long.
 
 Each point of the sparser flow is set against the denser flow's delay at the same instant, after a
-shift that is searched for. Nothing here has a unit: every measure is a ratio to what the same two
-curves give when shifted far apart, or to how well a flow predicts itself.
+shift that is searched for. The differences are judged against two yardsticks from the same data,
+so that no cut-off has a unit: the curves shifted far apart, and how well a flow predicts itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pathlens.detect.curve import MIN_POINTS, Curve
-from pathlens.features.series import Floats
+from pathlens.features.series import Floats, Integers
 
-#: Long overlaps are sampled in this many evenly spaced runs of consecutive points.
-RUNS = 12
-MAX_LAGS = 64
+#: Long overlaps are sampled in evenly spaced runs of this many consecutive points.
+RUN_POINTS = 60
+#: A difference lasts if it survives a running median of this many points.
+WANDER_POINTS = 5
+CLOSEST_SHARE = 0.35
+#: A scale is the same at every lag, so one row in this many is enough to find it.
+SCALE_ROW_STEP = 8
+MAX_LAGS = 48
 #: The shifts of the null distribution, as shares of the overlap; the curve wraps around.
-NULL_SHIFTS = np.linspace(0.1, 0.9, 24)
+NULL_SHIFTS = np.linspace(0.1, 0.9, 16)
 #: Two flows reach a queue either together or as far apart as their round trips differ. Those two
 #: lags get most of the prior, in peaks of this width; the search goes this far beyond them. Both
 #: are shares of the shorter round trip.
@@ -42,6 +48,10 @@ class Match:
     shuffled_ms: float
     #: What one queue would leave: the denser flow's error in predicting itself across such gaps.
     expected_ms: float
+    #: The typical difference at the instants when both flows have a point almost at once.
+    closest_ms: float
+    #: The root mean square of the lasting differences, which shows a queue that is often empty.
+    wander_ms: float
     #: The correlation of each difference with the next. Noise forgets; a second queue does not.
     persistence: float
     #: The correlation of the two flows' changes in delay.
@@ -51,6 +61,11 @@ class Match:
     #: Each flow's typical distance from its median delay.
     swings_ms: tuple[float, float]
 
+    def swapped(self) -> "Match":
+        """The same, with the two flows in the other order."""
+        swings_ms = self.swings_ms[1], self.swings_ms[0]
+        return replace(self, lag_s=-self.lag_s, offset_ms=-self.offset_ms, swings_ms=swings_ms)
+
 
 def match(a: Curve, b: Curve, max_points: int) -> Match | None:
     """None when the flows have too few points at the same time."""
@@ -58,54 +73,58 @@ def match(a: Curve, b: Curve, max_points: int) -> Match | None:
         return None
     overlap_s = max(a.time_s[0], b.time_s[0]), min(a.time_s[-1], b.time_s[-1])
     within_a, within_b = a.between(*overlap_s), b.between(*overlap_s)
-    is_swapped = len(within_a.time_s) < len(within_b.time_s)
-    dense, sparse = (b, within_a) if is_swapped else (a, within_b)
-    if len(sparse.time_s) < MIN_POINTS:
+    if min(len(within_a.time_s), len(within_b.time_s)) < MIN_POINTS:
         return None
+    grain_ms = max(a.grain_ms, b.grain_ms)
+    if len(within_a.time_s) >= len(within_b.time_s):
+        return _match(a, within_b, grain_ms, max_points)
+    return _match(b, within_a, grain_ms, max_points).swapped()
+
+
+def _match(dense: Curve, sparse: Curve, grain_ms: float, max_points: int) -> Match:
+    """The tables have a column for each point, and a row for each lag and then each null shift."""
     rows = _runs(len(sparse.time_s), max_points)
     time_s, own_ms = sparse.time_s[rows], sparse.delay_ms[rows]
-    grain_ms = max(a.grain_ms, b.grain_ms)
-
     lags_s, prior = _lags(dense, sparse)
-    null = slice(len(lags_s), None)
-    span_s = overlap_s[1] - overlap_s[0]
-    wrapped_s = overlap_s[0] + (time_s - overlap_s[0] + NULL_SHIFTS[:, None] * span_s) % span_s
-    other_ms, gaps_s = _interpolate(dense, np.r_[time_s + lags_s[:, None], wrapped_s])
-    weights = 1 / (1 + (gaps_s / (np.median(gaps_s[::8]) + dense.bin_s)) ** 2)
+    span_s = time_s[-1] - time_s[0]
+    wrapped_s = time_s[0] + (time_s - time_s[0] + NULL_SHIFTS[:, None] * span_s) % span_s
+    other_ms, gaps_s = _interpolate(dense, np.vstack([time_s + lags_s[:, None], wrapped_s]))
+    weights = 1 / (1 + (gaps_s / (np.median(gaps_s[::SCALE_ROW_STEP]) + dense.bin_s)) ** 2)
 
     offsets_ms = np.median(own_ms - other_ms, axis=1)
     differences_ms = own_ms - other_ms - offsets_ms[:, None]
     log_spreads = np.average(np.log(np.abs(differences_ms) + grain_ms), axis=1, weights=weights)
+    # Neighbouring points are not independent, so each counts as half an observation.
     best = np.argmin(log_spreads[: len(lags_s)] * len(rows) / 2 - np.log(prior))
     log_expected = np.average(_own_log_error(dense, gaps_s[best], grain_ms), weights=weights[best])
-    swings_ms = _swing_ms(other_ms[best], grain_ms), _swing_ms(own_ms, grain_ms)
-    sign = -1 if is_swapped else 1
+    is_closest = gaps_s[best] <= np.quantile(gaps_s[best], CLOSEST_SHARE)
     return Match(
         points=len(rows),
-        lag_s=-sign * float(lags_s[best]),
-        offset_ms=sign * float(offsets_ms[best]),
+        lag_s=-float(lags_s[best]),
+        offset_ms=float(offsets_ms[best]),
         difference_ms=float(np.exp(log_spreads[best])),
-        shuffled_ms=float(np.exp(log_spreads[null].mean())),
+        shuffled_ms=float(np.exp(log_spreads[len(lags_s) :].mean())),
         expected_ms=float(np.exp(log_expected)),
+        closest_ms=_swing_ms(differences_ms[best, is_closest], grain_ms),
+        wander_ms=_wander_ms(differences_ms[best], weights[best], grain_ms),
         persistence=_persistence(differences_ms[best], weights[best], grain_ms),
         correlation=_correlation(own_ms, other_ms[best], weights[best], grain_ms),
         coincidence=_coincidence(own_ms, other_ms, weights, prior, grain_ms),
-        swings_ms=(swings_ms[1], swings_ms[0]) if is_swapped else swings_ms,
+        swings_ms=(_swing_ms(other_ms[best], grain_ms), _swing_ms(own_ms, grain_ms)),
     )
 
 
-def _runs(count: int, max_points: int) -> np.ndarray:
+def _runs(count: int, max_points: int) -> Integers:
     if count <= max_points:
         return np.arange(count)
-    length = max_points // RUNS
-    starts = np.linspace(0, count - length, RUNS).astype(np.int64)
-    return (starts[:, None] + np.arange(length)).ravel()
+    starts = np.linspace(0, count - RUN_POINTS, max_points // RUN_POINTS).astype(np.int64)
+    return (starts[:, None] + np.arange(RUN_POINTS)).ravel()
 
 
 def _lags(dense: Curve, sparse: Curve) -> tuple[Floats, Floats]:
     """The lags to try, and the prior probability of each."""
-    peaks_s = np.array([0, sparse.rtt_s - dense.rtt_s])
-    rtt_s = min(dense.rtt_s, sparse.rtt_s)
+    peaks_s = np.array([0, sparse.base_rtt_s - dense.base_rtt_s])
+    rtt_s = min(dense.base_rtt_s, sparse.base_rtt_s)
     low_s, high_s = peaks_s.min() - SEARCH_MARGIN * rtt_s, peaks_s.max() + SEARCH_MARGIN * rtt_s
     steps = int((high_s - low_s) / min(dense.bin_s, sparse.bin_s))
     lags_s = np.union1d(np.linspace(low_s, high_s, min(steps + 2, MAX_LAGS)), peaks_s)
@@ -146,12 +165,17 @@ def _own_log_error(curve: Curve, gaps_s: Floats, grain_ms: float) -> Floats:
 
 def _softened(values: Floats, grain_ms: float) -> Floats:
     """Scaled into (-1, 1), so that no one burst or late ACK outweighs the rest."""
-    scale = np.median(np.abs(np.atleast_2d(values)[::8])) + grain_ms
+    scale = np.median(np.abs(np.atleast_2d(values)[::SCALE_ROW_STEP])) + grain_ms
     return np.asarray(values / np.sqrt(values * values + scale * scale), np.float64)
 
 
 def _swing_ms(delay_ms: Floats, grain_ms: float) -> float:
     return float(np.exp(np.log(np.abs(delay_ms - np.median(delay_ms)) + grain_ms).mean()))
+
+
+def _wander_ms(differences_ms: Floats, weights: Floats, grain_ms: float) -> float:
+    runs_ms = sliding_window_view(differences_ms * weights, WANDER_POINTS)
+    return float(np.sqrt(np.mean(np.median(runs_ms, axis=1) ** 2))) + grain_ms
 
 
 def _cosine(x: Floats, y: Floats) -> float:

@@ -7,12 +7,14 @@ from pathlens.detect.cost import false_sharing_cost, uncoupling_gain
 from pathlens.detect.curve import Curve
 from pathlens.detect.odds import DECISIVE, Odds
 from pathlens.detect.relation import Relation
-from pathlens.detect.results import Kind, Outcome, Pair, Verdict
+from pathlens.detect.results import DelaySource, Kind, Outcome, Pair, Verdict
 from pathlens.detect.same_instant import Match
+from pathlens.detect.same_link import leave_by_one_link
 from pathlens.detect.settings import Settings
 from pathlens.detect.timeline import Phase
 
 SAME_INSTANT = "same-instant"
+WEAKEST_SOURCE_FIRST: tuple[DelaySource, ...] = ("rtt", "timestamps", "both-ends")
 NO_BOTTLENECK = "Neither flow meets a standing queue; capture while the path is under load."
 NO_OVERLAP = "They have too few delay samples at the same time; capture for longer while both send."
 RTT_ALONE = " This rests on RTTs, which include any queue on the ACK path."
@@ -30,8 +32,8 @@ def judge(relation: Relation, settings: Settings) -> Pair:
         pair = _different_queues(a, b, odds)
     else:
         pair = _one_queue_or_unknown(a, b, odds, settings)
-    sources = {a.source, b.source}
-    source = "rtt" if "rtt" in sources else "timestamps" if "timestamps" in sources else a.source
+    sources = a.flow.delay_source, b.flow.delay_source
+    source = next((each for each in WEAKEST_SOURCE_FIRST if each in sources), None)
     are_apart = pair.kind in ("disjoint", "separate-queues")
     return replace(
         pair,
@@ -82,7 +84,7 @@ def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
     if not (a.has_queue and b.has_queue):
         queued, free = ids if a.has_queue else ids[::-1]
         evidence = f"Flow {queued} waits in a queue that flow {free} does not meet: {found}."
-        return Pair(ids, "false-shared", evidence, _kind_when_apart(a, b), confidence)
+        return Pair(ids, "false-shared", evidence, _kind_when_apart(a, b)[0], confidence)
     if odds.partial > odds.disjoint:
         extra = ids[odds.match.swings_ms[1] > odds.match.swings_ms[0]]
         evidence = (
@@ -91,8 +93,7 @@ def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
             f" leave {odds.match.expected_ms:.2g} ms."
         )
         return Pair(ids, "false-shared", evidence, "partial", confidence, extra)
-    kind = _kind_when_apart(a, b)
-    cause = "Separate queues for different DSCPs" if kind != "disjoint" else "No queue in common"
+    kind, cause = _kind_when_apart(a, b)
     return Pair(ids, "false-shared", f"{cause}: {found}.", kind, confidence)
 
 
@@ -108,10 +109,13 @@ def _changed(a: Curve, b: Curve, phases: Sequence[Phase]) -> Pair:
     return replace(pair, evidence=f"In one queue only {together}. Otherwise: {pair.evidence}")
 
 
-def _kind_when_apart(a: Curve, b: Curve) -> Kind:
-    """Delays alone do not tell two classes on one link from two links."""
-    marks = a.flow.dscp, b.flow.dscp
-    return "separate-queues" if None not in marks and marks[0] != marks[1] else "disjoint"
+def _kind_when_apart(a: Curve, b: Curve) -> tuple[Kind, str]:
+    """How flows with no queue in common are kept apart, and the words for it."""
+    if leave_by_one_link(a, b):
+        return "separate-queues", "Their packets take turns on one link, from separate queues"
+    if a.flow.dscp != b.flow.dscp and None not in (a.flow.dscp, b.flow.dscp):
+        return "separate-queues", f"DSCPs {a.flow.dscp} and {b.flow.dscp} are queued separately"
+    return "disjoint", "No queue in common"
 
 
 def _differences(found: Match) -> str:

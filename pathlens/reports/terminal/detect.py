@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
 
 from rich.console import Group as Lines
 from rich.console import RenderableType
 
 from pathlens.detect import Group, Outcome, Pair, Sharing
+from pathlens.detect.results import Verdict
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.reports.wording import counted, flow_size, number, percent, route
 
@@ -109,7 +111,7 @@ def _matrix(pairs: Sequence[Pair]) -> RenderableType:
 
 
 def _tally(pairs: Sequence[Pair]) -> RenderableType:
-    verdicts = ("shared", "false-shared", "inconclusive")
+    verdicts = get_args(Verdict)
     tally = table("Pairs by test", *(f">{verdict}" for verdict in verdicts))
     for name in pairs[0].tests:
         counts = Counter(pair.tests[name].verdict for pair in pairs)

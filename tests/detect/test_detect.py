@@ -1,0 +1,154 @@
+"""The verdict, from simulated and bundled captures."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.sharing_cases import Network, Setting, pair
+from pathlens.detect import Settings, detect
+from pathlens.features import open_traffic
+from pathlens.replay.scenario import Capture
+
+SHORT = Setting(duration_s=12)
+
+
+@pytest.fixture
+def examine(tmp_path):
+    def examine(network, settings=None, **window):
+        with open_traffic([network.write(tmp_path / "case.pcap")], **window) as traffic:
+            return detect(traffic, settings, tests=())
+
+    return examine
+
+
+def ports(sharing, groups=None):
+    port = {flow.id: flow.dst_port for flow in sharing.flows}
+    return sorted(sorted(map(port.get, group.flows)) for group in groups or sharing.groups)
+
+
+@pytest.mark.parametrize(
+    ("relation", "verdict", "kind", "groups"),
+    [
+        ("shared", "shared", None, [[5001, 5002]]),
+        ("rtt-mismatch", "false-shared", "rtt-mismatch", [[5001, 5002]]),
+        ("disjoint", "false-shared", "disjoint", [[5001], [5002]]),
+        ("partial", "false-shared", "partial", [[5001], [5002]]),
+        ("separate-queues", "false-shared", "separate-queues", [[5001], [5002]]),
+        ("uncongested", "inconclusive", None, []),
+    ],
+)
+def test_each_relation_is_named(examine, relation, verdict, kind, groups):
+    sharing = examine(pair(relation, Setting(), seed=1))
+    (found,) = sharing.pairs
+    assert (found.verdict, found.kind, ports(sharing)) == (verdict, kind, groups)
+    assert (found.cost is not None) == (verdict == "false-shared")
+    assert (found.confidence is None) == (verdict == "inconclusive")
+    assert len(sharing.undecided) == (0 if groups else 2)
+    assert not sharing.timeline
+
+
+TRAPS = {
+    "twin links": replace(SHORT, twins=True),
+    "a queue on the ACK path": replace(SHORT, ack_queue=True),
+    "CoDel": replace(SHORT, aqm="codel"),
+    "BBR": replace(SHORT, controls=("bbr",)),
+    "jitter": replace(SHORT, jitter_ms=3),
+    "skew at the receiver": replace(SHORT, capture=Capture("receiver", receiver_skew_ppm=200)),
+    "1 Mb/s at 300 ms": Setting(1, 300, duration_s=90),
+    "10 Gb/s at 1 ms": Setting(10_000, 1, duration_s=0.15),
+}
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+@pytest.mark.parametrize(("relation", "kind"), [("shared", None), ("disjoint", "disjoint")])
+def test_is_not_fooled_by(examine, trap, relation, kind):
+    (found,) = examine(pair(relation, TRAPS[trap], seed=2)).pairs
+    assert (found.verdict, found.kind) == ("false-shared" if kind else "shared", kind)
+
+
+def test_jitter_alone_is_no_bottleneck(examine):
+    (found,) = examine(pair("uncongested", replace(SHORT, jitter_ms=8), seed=1)).pairs
+    assert found.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("extra_queue_first", [False, True])
+def test_the_flow_with_the_extra_queue_is_named(examine, extra_queue_first):
+    sharing = examine(pair("partial", Setting(extra_queue_first=extra_queue_first), seed=3))
+    (extra,) = (flow for flow in sharing.flows if flow.id == sharing.pairs[0].extra_queue_flow)
+    assert extra.dst_port == 5002
+
+
+def test_without_timestamps_the_verdict_says_that_it_rests_on_rtts(examine):
+    setting = replace(SHORT, capture=Capture(tsval_tick_ms=None))
+    (found,) = examine(pair("shared", setting, seed=1)).pairs
+    assert (found.verdict, found.delay_source) == ("shared", "rtt")
+    assert "ACK path" in found.evidence
+
+
+def test_the_rtt_ratio_is_the_users_to_choose(examine):
+    (found,) = examine(pair("rtt-mismatch", SHORT, seed=1), Settings(rtt_ratio=5)).pairs
+    assert found.verdict == "shared"
+    assert 2 < found.rtt_ratio < 4.5
+
+
+def test_overlays_of_one_group_lie_on_each_other(examine):
+    a, b = examine(pair("rtt-mismatch", SHORT, seed=1)).overlays
+    apart_ms = np.abs(np.interp(b.time_s, a.time_s, a.delay_ms) - b.delay_ms)
+    assert np.median(apart_ms) < 0.25 * np.std(a.delay_ms)
+
+
+def test_flows_that_never_send_together_are_inconclusive(examine):
+    network = Network(SHORT, seed=1)
+    neck = network.bottleneck()
+    network.capture(neck, stop_s=5)
+    network.capture(neck, start_s=7)
+    sharing = examine(network)
+    assert "at the same time" in sharing.pairs[0].evidence
+    assert (len(sharing.groups), len(sharing.undecided)) == (0, 2)
+
+
+def test_a_glimpse_is_inconclusive(examine):
+    sharing = examine(pair("shared", SHORT, seed=1), from_s=6, until_s=6.06)
+    assert [each.verdict for each in sharing.pairs] == ["inconclusive"]
+
+
+def test_the_timeline_shows_when_a_second_queue_fills(examine):
+    network = Network(Setting(duration_s=40), seed=1)
+    common = network.bottleneck()
+    before = len(network.unseen), len(network.sources)
+    private = network.bottleneck(rivals=4)
+    network.unseen[before[0] :] = [replace(f, start_s=20) for f in network.unseen[before[0] :]]
+    del network.sources[before[1] :]
+    network.capture(common)
+    network.capture(common, private)
+    sharing = examine(network)
+    together, apart = sharing.timeline
+    assert ports(sharing, together.groups) == [[5001, 5002]]
+    assert ports(sharing, apart.groups) == [[5001], [5002]]
+    assert together.until_s == apart.from_s == pytest.approx(20, abs=4)
+    assert sharing.pairs[0].verdict == "false-shared"
+
+
+def crowd(flows, necks):
+    network = Network(Setting(20, 40, duration_s=8, rivals=(0, 0)), seed=1)
+    links = [network.bottleneck() for _ in range(necks)]
+    for index in range(flows):
+        network.capture(links[index % necks])
+    return network
+
+
+def test_flows_beyond_the_pair_budget_are_still_grouped(examine):
+    sharing = examine(crowd(40, 4), Settings(pairs_among=3))
+    assert ports(sharing) == [list(range(first, 5041, 4)) for first in range(5001, 5005)]
+    assert len(sharing.pairs) == 3
+    assert "37 more were only grouped" in sharing.left_out[0]
+
+
+def test_what_the_budget_leaves_out_is_stated(examine):
+    sharing = examine(crowd(6, 1), Settings(max_flows=4, max_segments=5000))
+    flows, stretch = sharing.left_out
+    assert "largest 4 of 6 flows" in flows
+    assert "Only the stretch" in stretch
+    assert [len(group.flows) for group in sharing.groups] == [4]
+    assert all(np.ptp(each.time_s) < 5 for each in sharing.overlays)
