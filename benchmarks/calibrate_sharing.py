@@ -32,7 +32,12 @@ def examples(path: Path, early_s: float, pairs: list[tuple[str, list[int]]]) -> 
             curves = {each.flow.dst_port: delay_curve(each) for each in traffic.series_of(flows)}
             for relation, ports in pairs:
                 a, b = map(curves.get, ports)
-                if a and b and (a.has_queue or b.has_queue) and (found := measure(a, b, MAX_POINTS)):
+                if (
+                    a
+                    and b
+                    and (a.has_queue or b.has_queue)
+                    and (found := measure(a, b, MAX_POINTS))
+                ):
                     yield relation, found[1]
 
 
@@ -64,7 +69,9 @@ def fitted(names: Sequence[str], rows: Sequence[Example], yes: set[str], no: set
 @click.argument("folder", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--cases", default=660, show_default=True, help="Simulated captures.")
 def main(folder: Path | None, cases: int) -> None:
-    rows = list(simulated(range(cases))) + (list(recorded(folder)) if folder else []) * TESTBED_WEIGHT
+    rows = (
+        list(simulated(range(cases))) + (list(recorded(folder)) if folder else []) * TESTBED_WEIGHT
+    )
     print("IN_COMMON =", fitted(list(IN_COMMON), rows, ONE_QUEUE | {"partial"}, APART))
     print("NO_OTHER =", fitted(list(NO_OTHER), rows, ONE_QUEUE, {"partial"}))
 

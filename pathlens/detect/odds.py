@@ -10,9 +10,27 @@ from pathlens.detect.same_instant import Match, match
 # `benchmarks/calibrate_sharing.py` fits them and prints these tables.
 
 #: Have the flows any queue in common?
-IN_COMMON = {'constant': -3.36, 'correlation': 3.12, 'coarse correlation': 2.31, 'coincidence': 0.91, 'coarse coincidence': 0.74, 'coarse persistence': -3.45, 'wander': -1.54, 'imbalance': 1.76}
+IN_COMMON = {
+    "constant": -3.36,
+    "correlation": 3.12,
+    "coarse correlation": 2.31,
+    "coincidence": 0.91,
+    "coarse coincidence": 0.74,
+    "coarse persistence": -3.45,
+    "wander": -1.54,
+    "imbalance": 1.76,
+}
 #: If so, is it the only queue that either meets?
-NO_OTHER = {'constant': 2.42, 'size': 1.26, 'coarse excess': -2.58, 'leftover': -1.95, 'wander': -1.37, 'persistence': -4.27, 'coarse persistence': -1.45, 'coincidence': -0.91}
+NO_OTHER = {
+    "constant": 2.42,
+    "size": 1.26,
+    "coarse excess": -2.58,
+    "leftover": -1.95,
+    "wander": -1.37,
+    "persistence": -4.27,
+    "coarse persistence": -1.45,
+    "coincidence": -0.91,
+}
 
 #: No verdict is given below this probability.
 DECISIVE = 0.8

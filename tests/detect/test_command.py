@@ -39,5 +39,10 @@ def test_the_help_names_every_test_and_the_true_defaults(run):
     text = "".join(run("detect", "--help").stdout.split())
     defaults = Settings()
     assert all(name in text for name in PUBLISHED_TESTS)
-    for value in defaults.rtt_ratio, defaults.interval_level, defaults.pairs_among, defaults.max_flows:
+    for value in (
+        defaults.rtt_ratio,
+        defaults.interval_level,
+        defaults.pairs_among,
+        defaults.max_flows,
+    ):
         assert f"[default:{value}]" in text
