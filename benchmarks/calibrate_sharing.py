@@ -1,25 +1,25 @@
-"""Fits the two regressions in pathlens/detect/odds.py, and prints their tables.
+"""Fits the regression in pathlens/detect/odds.py, and prints its table.
 
 It learns from simulated captures, and from the testbed's sharing cases in FOLDER if one is given.
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
 import numpy as np
-from statsmodels.discrete.discrete_model import Logit
+from statsmodels.discrete.discrete_model import MNLogit
 
 from benchmarks.sharing_cases import draw, pair
 from pathlens.detect.curve import delay_curve
-from pathlens.detect.odds import IN_COMMON, MAX_POINTS, NO_OTHER, measure
+from pathlens.detect.odds import MAX_POINTS, WEIGHTS, measure
 from pathlens.features import open_traffic
 from testbed.scoring.cases import recorded_in
 
 #: A real kernel's capture counts for this many simulated ones.
-TESTBED_WEIGHT = 4
-ONE_QUEUE, APART = {"shared", "rtt-mismatch"}, {"disjoint", "separate-queues"}
+TESTBED_WEIGHT = 10
+CLASSES = {"disjoint": 0, "separate-queues": 0, "shared": 1, "rtt-mismatch": 1, "partial": 2}
 
 Example = tuple[str, dict[str, float]]
 
@@ -32,12 +32,7 @@ def examples(path: Path, early_s: float, pairs: list[tuple[str, list[int]]]) -> 
             curves = {each.flow.dst_port: delay_curve(each) for each in traffic.series_of(flows)}
             for relation, ports in pairs:
                 a, b = map(curves.get, ports)
-                if (
-                    a
-                    and b
-                    and (a.has_queue or b.has_queue)
-                    and (found := measure(a, b, MAX_POINTS))
-                ):
+                if a and b and relation in CLASSES and (found := measure(a, b, MAX_POINTS)):
                     yield relation, found[1]
 
 
@@ -57,14 +52,6 @@ def recorded(folder: Path) -> Iterator[Example]:
         yield from examples(case.capture(), 5, pairs)
 
 
-def fitted(names: Sequence[str], rows: Sequence[Example], yes: set[str], no: set[str]) -> str:
-    rows = [row for row in rows if row[0] in yes | no]
-    inputs = np.array([[measures[name] for name in names] for _, measures in rows])
-    weights = Logit([int(relation in yes) for relation, _ in rows], inputs).fit(disp=False).params
-    lines = (f'    "{name}": {weight:.2f},' for name, weight in zip(names, weights, strict=True))
-    return "\n".join(["{", *lines, "}"])
-
-
 @click.command(help=__doc__)
 @click.argument("folder", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--cases", default=660, show_default=True, help="Simulated captures.")
@@ -72,8 +59,10 @@ def main(folder: Path | None, cases: int) -> None:
     rows = (
         list(simulated(range(cases))) + (list(recorded(folder)) if folder else []) * TESTBED_WEIGHT
     )
-    print("IN_COMMON =", fitted(list(IN_COMMON), rows, ONE_QUEUE | {"partial"}, APART))
-    print("NO_OTHER =", fitted(list(NO_OTHER), rows, ONE_QUEUE, {"partial"}))
+    inputs = np.array([[measures[name] for name in WEIGHTS] for _, measures in rows])
+    weights = MNLogit([CLASSES[relation] for relation, _ in rows], inputs).fit(disp=False).params
+    for name, (one_queue, partial) in zip(WEIGHTS, weights, strict=True):
+        print(f'    "{name}": ({one_queue:.2f}, {partial:.2f}),')
 
 
 if __name__ == "__main__":

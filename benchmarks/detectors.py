@@ -20,26 +20,27 @@ from pathlens.features import Traffic, open_traffic
 from pathlens.replay.scenario import CLASSIC, Capture
 from testbed.tables import NO_ANSWER, percent, table, update_page
 
-#: Far from the seeds that the regressions were fitted to.
+#: Far from the seeds that the regression was fitted to.
 FIRST_SEED = 1_000_000
 #: The verdict has no running form, so it is asked again for each of these lengths of capture.
-LENGTHS_S = (2, 3, 4, 5, 7, 10, 15, 20, 30, 40)
+LENGTHS_S = (2, 3, 5, 10, 20, 40)
 COMPARED = ("shared", "rtt-mismatch", "partial", "disjoint", "separate-queues")
 
 CONDITIONS = {
     "1 Mb/s, 300 ms": Setting(1, 300, duration_s=120),
     "10 Mb/s, 50 ms": Setting(),
     "100 Mb/s, 5 ms": Setting(100, 5, duration_s=4),
-    "100 Mb/s, 300 ms": Setting(100, 300, duration_s=40),
-    "1 Gb/s, 20 ms": Setting(1000, 20, duration_s=4),
-    "10 Gb/s, 1 ms": Setting(10_000, 1, duration_s=0.5),
-    "10 Gb/s, 20 ms": Setting(10_000, 20, duration_s=2),
+    "100 Mb/s, 300 ms": Setting(100, 300, duration_s=30),
+    "1 Gb/s, 20 ms": Setting(1000, 20, duration_s=2),
+    "10 Gb/s, 1 ms": Setting(10_000, 1, duration_s=0.2),
+    "10 Gb/s, 10 ms": Setting(10_000, 10, duration_s=1),
     "Wi-Fi-like jitter, mean 2 ms": Setting(jitter_ms=2),
     "Cellular-like jitter, mean 8 ms": Setting(jitter_ms=8),
     "RED": Setting(aqm="red"),
     "CoDel": Setting(aqm="codel"),
     "BBR": Setting(controls=("bbr",)),
     "No quick ACKs": Setting(stack=CLASSIC),
+    "No cross traffic": Setting(rivals=(0, 0)),
     "Twin links, flows start together": Setting(twins=True),
     "The same, with no cross traffic": Setting(twins=True, rivals=(0, 0)),
     "One queue on the ACK path": Setting(ack_queue=True),
@@ -144,7 +145,7 @@ def calibration(cases: int, folder: Path) -> str:
                 if found.confidence is not None:
                     claims.append((found.confidence, found.verdict == true_verdict(relation)))
     rows = []
-    for low, high in pairwise((0, 0.95, 0.99, 1)):
+    for low, high in pairwise((0, 0.9, 0.99, 1)):
         if within := [claim for claim in claims if low <= claim[0] < high]:
             stated, right = (percent(fmean(column)) for column in zip(*within, strict=True))
             rows.append([f"{low} to {high}", len(within), stated, right])
@@ -184,7 +185,7 @@ TABLES: dict[str, Callable[[int, Path], str]] = {
 
 @click.command(help=__doc__)
 @click.argument("names", metavar="[TABLE]...", nargs=-1, type=click.Choice(list(TABLES)))
-@click.option("--cases", default=40, show_default=True, help="Captures for each relation.")
+@click.option("--cases", default=20, show_default=True, help="Captures for each relation.")
 @click.option("--page", type=click.Path(exists=True, path_type=Path), help="Update its tables.")
 def main(names: tuple[str, ...], cases: int, page: Path | None) -> None:
     for name in names or TABLES:

@@ -1,12 +1,11 @@
 """Sorting many flows into bottleneck groups without testing every pair."""
 
 from collections.abc import Iterator, Sequence
-from math import log
 
 import numpy as np
 
 from pathlens.detect.curve import Curve
-from pathlens.detect.odds import DECISIVE, compare
+from pathlens.detect.odds import DECISIVE_LOG_ODDS, compare
 from pathlens.detect.results import Group
 from pathlens.features.series import Floats
 
@@ -15,7 +14,8 @@ CANDIDATE_GROUPS = 3
 CANDIDATE_POINTS = 480
 #: Likeness is judged on a grid of one column a round trip, and no more columns than this.
 MAX_COLUMNS = 4096
-DECISIVE_LOG_ODDS = log(DECISIVE / (1 - DECISIVE))
+#: The search ends at a match of 20 to 1.
+SURE_LOG_ODDS = 3.0
 
 
 class Grouping:
@@ -62,7 +62,7 @@ def place_by_likeness(grouping: Grouping, curves: Sequence[Curve]) -> None:
         for other in _candidates(grouping, curves, likeness[row - placed, :row]):
             odds = compare(other, curve, CANDIDATE_POINTS)
             log_odds[other.flow.id] = odds.log_odds if odds else 0
-            if log_odds[other.flow.id] >= DECISIVE_LOG_ODDS:
+            if log_odds[other.flow.id] >= SURE_LOG_ODDS:
                 break
         grouping.place(curve, log_odds)
 

@@ -1,87 +1,75 @@
 """From the same-instant test to probabilities: one queue, a queue in common, or none."""
 
 from dataclasses import dataclass
-from math import asinh, copysign, log, tanh
+from math import asinh, log
+
+import numpy as np
 
 from pathlens.detect.curve import Curve
 from pathlens.detect.same_instant import Match, match
 
-# Two logistic regressions over the measures below, as log odds for each unit of a measure.
-# `benchmarks/calibrate_sharing.py` fits them and prints these tables.
-
-#: Have the flows any queue in common?
-IN_COMMON = {
-    "constant": -3.36,
-    "correlation": 3.12,
-    "coarse correlation": 2.31,
-    "coincidence": 0.91,
-    "coarse coincidence": 0.74,
-    "coarse persistence": -3.45,
-    "wander": -1.54,
-    "imbalance": 1.76,
+#: A multinomial regression: what a unit of each measure adds to the log odds of one queue, and of
+#: a partly shared path, against disjoint queues. `benchmarks/calibrate_sharing.py` fits it.
+WEIGHTS = {
+    "constant": (-1.41, -5.66),
+    "size": (0.79, -1.20),
+    "correlation": (2.68, 1.93),
+    "coarse correlation": (2.07, 3.73),
+    "coincidence": (0.56, 1.66),
+    "coarse coincidence": (0.39, 0.83),
+    "persistence": (-5.53, -0.67),
+    "coarse persistence": (-3.85, -1.64),
+    "coarse excess": (-1.50, 1.18),
+    "leftover": (-0.53, 1.91),
+    "wander": (-3.17, -1.46),
 }
-#: If so, is it the only queue that either meets?
-NO_OTHER = {
-    "constant": 2.42,
-    "size": 1.26,
-    "coarse excess": -2.58,
-    "leftover": -1.95,
-    "wander": -1.37,
-    "persistence": -4.27,
-    "coarse persistence": -1.45,
-    "coincidence": -0.91,
-}
-
-#: No verdict is given below this probability.
-DECISIVE = 0.8
-#: The regression's tails claim more than the two thousand examples behind it can show.
-MAX_PROBABILITY = 0.999
+#: The measures of a few points are themselves noisy: with this many, the log odds are halved.
+DOUBT_POINTS = 15
+#: About 200 to 1. Beyond that, the regression claims more than its examples can show.
+MAX_LOG_ODDS = 5.3
+#: No verdict is given below a probability of 0.7.
+DECISIVE_LOG_ODDS = log(0.7 / 0.3)
 #: Enough for the weakest coincidence that matters; more only costs time.
 MAX_POINTS = 1200
 
 
 @dataclass(frozen=True)
 class Odds:
-    """The probabilities of how two flows' queues are related, and the evidence for them."""
+    """How two flows' queues are related, and the evidence for it."""
 
-    one_queue: float
-    partial: float
-    disjoint: float
+    #: That both flows wait in one queue and in no other.
+    log_odds: float
+    #: Failing that, the probability that they still have a queue in common.
+    partial_if_not: float
     match: Match
 
     @property
-    def confidence(self) -> float:
-        """In the likelier answer to whether they are in one queue and no other."""
-        return min(max(self.one_queue, 1 - self.one_queue), MAX_PROBABILITY)
+    def one_queue(self) -> float:
+        return _logistic(self.log_odds)
 
     @property
-    def is_decisive(self) -> bool:
-        return self.confidence >= DECISIVE
+    def is_one_queue(self) -> bool:
+        return self.log_odds >= DECISIVE_LOG_ODDS
 
     @property
-    def log_odds(self) -> float:
-        """For one queue, against anything else."""
-        return copysign(log(self.confidence / (1 - self.confidence)), self.one_queue - 0.5)
+    def is_apart(self) -> bool:
+        return self.log_odds <= -DECISIVE_LOG_ODDS
 
 
 def compare(a: Curve, b: Curve, max_points: int = MAX_POINTS) -> Odds | None:
-    """None when the flows have too few points at the same time."""
+    """None when neither flow meets a queue, or they have too few points at the same time."""
     found = measure(a, b, max_points)
     if found is None:
         return None
     fine, measures = found
-    in_common, no_other = _probability(IN_COMMON, measures), _probability(NO_OTHER, measures)
-    return Odds(in_common * no_other, in_common * (1 - no_other), 1 - in_common, fine)
-
-
-def _probability(weights: dict[str, float], measures: dict[str, float]) -> float:
-    log_odds = sum(weight * measures[name] for name, weight in weights.items())
-    return 0.5 + (MAX_PROBABILITY - 0.5) * tanh(log_odds / 2)
+    one_queue, partial = np.array([measures[name] for name in WEIGHTS]) @ [*WEIGHTS.values()]
+    log_odds = (one_queue - np.logaddexp(partial, 0)) * fine.points / (fine.points + DOUBT_POINTS)
+    return Odds(float(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)), _logistic(partial), fine)
 
 
 def measure(a: Curve, b: Curve, max_points: int) -> tuple[Match, dict[str, float]] | None:
-    """The regressions' inputs, from a fine view of the curves and from a coarse one."""
-    fine = match(a, b, max_points)
+    """The regression's inputs, from a fine view of the curves and from a coarse one."""
+    fine = match(a, b, max_points) if a.has_queue or b.has_queue else None
     if fine is None:
         return None
     coarse = match(a.coarse, b.coarse, max_points) or fine
@@ -97,5 +85,8 @@ def measure(a: Curve, b: Curve, max_points: int) -> tuple[Match, dict[str, float
         "coarse excess": log(coarse.difference_ms / coarse.expected_ms),
         "leftover": log(fine.closest_ms / min(fine.swings_ms)),
         "wander": log(fine.wander_ms / fine.shuffled_ms),
-        "imbalance": log(max(fine.swings_ms) / min(fine.swings_ms)),
     }
+
+
+def _logistic(log_odds: float) -> float:
+    return float(1 + np.tanh(log_odds / 2)) / 2

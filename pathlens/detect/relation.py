@@ -10,6 +10,8 @@ from pathlens.features.series import Floats
 
 #: A second look at a pair must find a log Bayes factor this large: about 3,000 to 1.
 SECOND_LOOK_COINCIDENCE = 8.0
+#: Flows that match this well over the whole capture were not apart for long.
+STEADY_PROBABILITY = 0.9
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,13 @@ class Relation:
 
 
 def relate(a: Curve, b: Curve, window_edges_s: Floats) -> Relation:
-    odds = compare(a, b) if a.has_queue or b.has_queue else None
+    odds = compare(a, b)
     if odds is None:
         return Relation(a, b, None, [])
-    if odds.disjoint > odds.partial + odds.one_queue and _leave_one_queue_together(a, b):
-        odds = replace(odds, partial=odds.disjoint, disjoint=odds.partial)
-    return Relation(a, b, odds, phases(a, b, window_edges_s))
+    if odds.is_apart and odds.partial_if_not < 0.5 and _leave_one_queue_together(a, b):
+        odds = replace(odds, partial_if_not=1 - odds.partial_if_not)
+    is_steady = odds.one_queue > STEADY_PROBABILITY
+    return Relation(a, b, odds, [] if is_steady else phases(a, b, window_edges_s))
 
 
 def _leave_one_queue_together(a: Curve, b: Curve) -> bool:

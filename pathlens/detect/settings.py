@@ -29,4 +29,4 @@ class Settings:
 
 
 #: About a second's work on any capture.
-QUICK = Settings(pairs_among=8, max_flows=48, max_segments=600_000)
+QUICK = Settings(pairs_among=6, max_flows=48, max_segments=400_000)

@@ -13,10 +13,9 @@ from pathlens.features.series import Floats
 MIN_WINDOWS, MAX_WINDOWS = 4, 10
 #: A shorter window seldom holds a whole cycle of the queue.
 MIN_WINDOW_RTTS = 50
-WINDOW_POINTS = 240
-#: The log odds against a change at any one boundary. It exceeds what one window can muster, so a
-#: phase takes two windows at either end of the capture, and three in the middle.
-CHANGE_PENALTY = 7.0
+WINDOW_POINTS = 360
+#: The log odds against a change at any one boundary between windows: about 50 to 1.
+CHANGE_PENALTY = 4.0
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def phases(a: Curve, b: Curve, edges_s: Floats) -> list[Phase]:
         span_s = float(edges_s[first]), float(edges_s[end])
         odds = _odds_within(a, b, span_s, MAX_POINTS)
         # Each phase must stand as a whole, too.
-        if odds is None or not odds.is_decisive or (odds.log_odds > 0) != states[first]:
+        if odds is None or not (odds.is_one_queue if states[first] else odds.is_apart):
             return []
         found.append(Phase(*span_s, odds))
     return found
@@ -60,8 +59,7 @@ def phases(a: Curve, b: Curve, edges_s: Floats) -> list[Phase]:
 def _odds_within(
     a: Curve, b: Curve, span_s: tuple[float, float], max_points: int = WINDOW_POINTS
 ) -> Odds | None:
-    a, b = a.between(*span_s), b.between(*span_s)
-    return compare(a, b, max_points) if a.has_queue or b.has_queue else None
+    return compare(a.between(*span_s), b.between(*span_s), max_points)
 
 
 def _likeliest_states(log_odds: Sequence[float]) -> list[bool]:

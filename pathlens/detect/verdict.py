@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import log
 
 from pathlens.detect.cost import false_sharing_cost, uncoupling_gain
 from pathlens.detect.curve import Curve
-from pathlens.detect.odds import DECISIVE, Odds
+from pathlens.detect.odds import Odds
 from pathlens.detect.relation import Relation
-from pathlens.detect.results import DelaySource, Kind, Outcome, Pair, Verdict
+from pathlens.detect.results import DelaySource, Kind, Outcome, Pair
 from pathlens.detect.same_instant import Match
 from pathlens.detect.same_link import leave_by_one_link
 from pathlens.detect.settings import Settings
@@ -15,6 +16,8 @@ from pathlens.detect.timeline import Phase
 
 SAME_INSTANT = "same-instant"
 WEAKEST_SOURCE_FIRST: tuple[DelaySource, ...] = ("rtt", "timestamps", "both-ends")
+#: Swings whose logarithms differ by less than this may be in either order by chance.
+CLOSE_SWINGS = 0.3
 NO_BOTTLENECK = "Neither flow meets a standing queue; capture while the path is under load."
 NO_OVERLAP = "They have too few delay samples at the same time; capture for longer while both send."
 RTT_ALONE = " This rests on RTTs, which include any queue on the ACK path."
@@ -28,7 +31,7 @@ def judge(relation: Relation, settings: Settings) -> Pair:
         return Pair((a.flow.id, b.flow.id), "inconclusive", reason, tests=tests)
     if relation.phases:
         pair = _changed(a, b, relation.phases)
-    elif 1 - odds.one_queue >= DECISIVE:
+    elif odds.is_apart:
         pair = _different_queues(a, b, odds)
     else:
         pair = _one_queue_or_unknown(a, b, odds, settings)
@@ -48,7 +51,6 @@ def judge(relation: Relation, settings: Settings) -> Pair:
 
 def _outcome(odds: Odds) -> Outcome:
     """The same-instant test's own answer, which is about queues and not about round trips."""
-    verdict: Verdict = "shared" if odds.log_odds > 0 else "false-shared"
     found = odds.match
     statistics: dict[str, float | None] = {
         "instants": found.points,
@@ -57,10 +59,11 @@ def _outcome(odds: Odds) -> Outcome:
         "shuffled_ms": found.shuffled_ms,
         "expected_ms": found.expected_ms,
         "p_one_queue": odds.one_queue,
-        "p_partial": odds.partial,
-        "p_disjoint": odds.disjoint,
+        "p_partial": (1 - odds.one_queue) * odds.partial_if_not,
     }
-    return Outcome(verdict if odds.is_decisive else "inconclusive", statistics=statistics)
+    if odds.is_one_queue:
+        return Outcome("shared", statistics=statistics)
+    return Outcome("false-shared" if odds.is_apart else "inconclusive", statistics=statistics)
 
 
 def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) -> Pair:
@@ -68,10 +71,10 @@ def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) ->
     ratio = _rtt_ratio(rtts_ms)
     found = _differences(odds.match)
     if rtts_ms and ratio and ratio > settings.rtt_ratio:
-        queue = f"One queue ({found})" if odds.is_decisive else "They may be in one queue"
+        queue = f"One queue ({found})" if odds.is_one_queue else "They may be in one queue"
         evidence = f"{queue}, but their base RTTs are {rtts_ms[0]:.3g} and {rtts_ms[1]:.3g} ms."
         return Pair(ids, "false-shared", evidence, "rtt-mismatch", odds.one_queue)
-    if odds.is_decisive:
+    if odds.is_one_queue:
         caveat = "" if rtts_ms else "; their RTTs are not known"
         return Pair(ids, "shared", f"One queue: {found}{caveat}.", confidence=odds.one_queue)
     evidence = f"{odds.match.points} instants are too few or too noisy ({found})"
@@ -79,14 +82,14 @@ def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) ->
 
 
 def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
-    ids, confidence = (a.flow.id, b.flow.id), odds.confidence
+    ids, confidence = (a.flow.id, b.flow.id), 1 - odds.one_queue
     found = _differences(odds.match)
     if not (a.has_queue and b.has_queue):
         queued, free = ids if a.has_queue else ids[::-1]
         evidence = f"Flow {queued} waits in a queue that flow {free} does not meet: {found}."
         return Pair(ids, "false-shared", evidence, _kind_when_apart(a, b)[0], confidence)
-    if odds.partial > odds.disjoint:
-        extra = ids[odds.match.swings_ms[1] > odds.match.swings_ms[0]]
+    if odds.partial_if_not > 0.5:
+        extra = ids[_second_has_the_extra_queue(odds.match)]
         evidence = (
             f"Their delays jump together, but flow {extra} passes a second queue: at the same"
             f" instant they differ by {odds.match.difference_ms:.2g} ms, where one queue would"
@@ -97,6 +100,12 @@ def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
     return Pair(ids, "false-shared", f"{cause}: {found}.", kind, confidence)
 
 
+def _second_has_the_extra_queue(found: Match) -> bool:
+    """Another queue widens a flow's swings. It adds delay too, which decides the close calls."""
+    more_delay = max(-1, min(1, found.offset_ms / found.difference_ms))
+    return log(found.swings_ms[1] / found.swings_ms[0]) + CLOSE_SWINGS * more_delay > 0
+
+
 def _changed(a: Curve, b: Curve, phases: Sequence[Phase]) -> Pair:
     """They are judged by the phase in which they were most clearly apart."""
     apart = min(phases, key=lambda phase: phase.odds.one_queue)
@@ -104,7 +113,7 @@ def _changed(a: Curve, b: Curve, phases: Sequence[Phase]) -> Pair:
     together = " and ".join(
         f"from {each.from_s:.1f} to {each.until_s:.1f} s"
         for each in phases
-        if each.odds.log_odds > 0
+        if each.odds.is_one_queue
     )
     return replace(pair, evidence=f"In one queue only {together}. Otherwise: {pair.evidence}")
 
@@ -129,7 +138,7 @@ def _base_rtts_ms(a: Curve, b: Curve, odds: Odds) -> tuple[float, float] | None:
     """In one queue, a flow that never saw it empty can borrow the other's lowest point."""
     if not (a.flow.base_rtt_ms and b.flow.base_rtt_ms and a.floor_rtt_ms and b.floor_rtt_ms):
         return None
-    offset_ms = odds.match.offset_ms if odds.one_queue > 1 - DECISIVE else 0
+    offset_ms = 0 if odds.is_apart else odds.match.offset_ms
     borrowed_ms = a.floor_rtt_ms - max(offset_ms, 0), b.floor_rtt_ms - max(-offset_ms, 0)
     if min(borrowed_ms) <= 0:
         return a.flow.base_rtt_ms, b.flow.base_rtt_ms

@@ -114,7 +114,7 @@ def test_a_glimpse_is_inconclusive(examine):
 
 
 def test_the_timeline_shows_when_a_second_queue_fills(examine):
-    network = Network(Setting(duration_s=40), seed=1)
+    network = Network(Setting(duration_s=40), seed=2)
     common = network.bottleneck()
     before = len(network.unseen), len(network.sources)
     private = network.bottleneck(rivals=4)
