@@ -41,12 +41,11 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub fn new(window_bytes: Option<u32>) -> Self {
-        Self {
-            window_end: window_bytes.map(i64::from),
-            heard: window_bytes.is_some(),
-            ..Self::default()
-        }
+    /// Starts from its latest ACK before any data: the window field, and whether that was on a SYN.
+    pub fn new(window: Option<(u16, bool)>, handshake: &Handshake) -> Self {
+        let Some((window, on_syn)) = window else { return Self::default() };
+        let window_end = handshake.window_bytes(window, on_syn).map(i64::from);
+        Self { window, window_end, heard: true, ..Self::default() }
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 use pathlens_capture::{Packet, Tcp, TcpFlags};
 
+use super::acks::Receiver;
 use super::stream::{Handshake, Stream};
 use crate::duplicates::RecentPackets;
 use crate::tracker::{Conversation, Output};
@@ -137,9 +138,8 @@ impl Connection {
             flow.first_seq = own.first_seq(seq);
             flow.dscp = packet.dscp;
             out.sink.open(&flow);
-            let window_bytes =
-                peer.window.and_then(|(window, on_syn)| handshake.window_bytes(window, on_syn));
-            own.stream = Some(Box::new(Stream::new(flow, packet, window_bytes)));
+            let receiver = Receiver::new(peer.window, handshake);
+            own.stream = Some(Box::new(Stream::new(flow, packet, receiver)));
         }
         if let Some(stream) = &mut own.stream {
             stream.on_send(seq, packet, tcp, handshake, &mut out.counts);

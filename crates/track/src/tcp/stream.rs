@@ -58,13 +58,13 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(flow: Flow, first: &Packet, window_bytes: Option<u32>) -> Self {
+    pub fn new(flow: Flow, first: &Packet, receiver: Receiver) -> Self {
         Self {
             flow,
             rows: Rows::default(),
             spans: Spans::default(),
             sender: Sender::new(first.time_ns),
-            receiver: Receiver::new(window_bytes),
+            receiver,
             delay: DelayMeter::new(first.ttl),
             next_harvest: RUN_ROWS,
         }

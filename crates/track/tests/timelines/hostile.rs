@@ -1,0 +1,43 @@
+//! Input that no working network produces.
+
+use pathlens_capture::{Packet, Tcp, TcpFlags, Transport};
+use pathlens_track::Marks;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::script::{AT_RECEIVER, Outcome, packet};
+
+#[test]
+fn rows_stay_in_proportion_to_packets_however_wide_the_holes() {
+    let timeline: String =
+        (1..=1000).map(|index| format!("{index} > {}\n", index * 4000)).collect();
+    assert!(AT_RECEIVER.run(&timeline).segments().len() <= 6000);
+}
+
+prop_compose! {
+    /// Numbers from a narrow range, so that data, ACKs and SACK blocks often touch.
+    fn any_packet()(
+        (time_ms, from_sender, ip_id) in (0..3000_u32, any::<bool>(), 0..40_u16),
+        (seq, ack, payload_bytes, flags) in (0..30_u32, 0..30_u32, 0..8_u32, prop_oneof![9 => Just(0x10), 1 => any::<u8>()]),
+        (edges, sack_count, timestamps) in (any::<[(u8, u8); 4]>(), 0..3_u8, proptest::option::of((0..50_u32, 0..50_u32))),
+    ) -> Packet {
+        let sack_blocks = edges.map(|(left, right)| (u32::from(left % 30) * 500, u32::from(right % 30) * 500));
+        let flags = TcpFlags::from_bits_retain(flags);
+        let tcp = Tcp { seq: seq * 500, ack: ack * 500, flags, sack_blocks, sack_count, timestamps, ..Tcp::default() };
+        Packet { ip_id: Some(ip_id), payload_bytes: payload_bytes * 500, ..packet(time_ms.into(), from_sender, Transport::Tcp(tcp)) }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_packets_give_consistent_fates(packets in proptest::collection::vec(any_packet(), 0..80)) {
+        for row in Outcome::of(packets).rows.values().flatten() {
+            prop_assert!(!row.is(Marks::LOST | Marks::DELIVERED), "{row:?}");
+            prop_assert!(!row.is(Marks::SPURIOUS) || row.is(Marks::RESENT | Marks::DELIVERED), "{row:?}");
+            prop_assert!(!row.is(Marks::REORDERED | Marks::RESENT), "{row:?}");
+            prop_assert!(row.rtt_ns.is_none_or(|rtt_ns| rtt_ns >= 0), "{row:?}");
+        }
+    }
+}

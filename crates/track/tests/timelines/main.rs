@@ -1,0 +1,10 @@
+//! The tracker's behaviour, as short timelines. `script` explains how to read them.
+
+mod at_receiver;
+mod at_sender;
+mod both_ends;
+mod connections;
+mod datagrams;
+mod delays;
+mod hostile;
+mod script;
