@@ -68,6 +68,7 @@ def _updating(path: Path) -> Iterator[Store]:
             # While it is still locked, so that no other process has begun to write to it.
             with suppress(PathlensError), store.explaining_failures():
                 if is_new and not queries.capture_sets(store):
+                    Path(f"{path}.wal").unlink(missing_ok=True)
                     path.unlink()
 
 

@@ -1,5 +1,6 @@
 """Where parallel work runs: threads of this process, or the workers of a Dask cluster."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from pathlens.errors import PathlensError, PathlensWarning, UsageError
 
 CONNECT_TIMEOUT_S = 10
+SCHEDULER_GONE = "The scheduler has gone. Finished work is kept; run the command again."
 
 Result = TypeVar("Result")
 
@@ -34,9 +36,7 @@ class Workers:
         try:
             result, problem = future.result()
         except (CancelledError, OSError):
-            raise PathlensError(
-                "The scheduler has gone. Finished work is kept; run the command again."
-            ) from None
+            raise PathlensError(SCHEDULER_GONE) from None
         except tuple(self.faults) as error:
             problem = next(text for kind, text in self.faults.items() if isinstance(error, kind))
         if problem is not None:
@@ -78,6 +78,7 @@ def _cluster(address: str) -> Iterator[Workers]:
     except ImportError:
         raise PathlensError("--scheduler needs Dask: pip install 'pathlens[dask]'") from None
     try:
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except ValueError as error:
         raise UsageError(f"--scheduler: {error}. Give one like tcp://HOST:8786.") from None
@@ -85,7 +86,7 @@ def _cluster(address: str) -> Iterator[Workers]:
         raise PathlensError(
             f"No Dask scheduler answers at {address}. Start one with `dask scheduler`."
         ) from None
-    with client:
+    with _quiet_dask(), client:
         if not client.nthreads():
             message = f"{address} has no workers yet. Waiting; start some with `dask worker`."
             warnings.warn(message, PathlensWarning, stacklevel=1)
@@ -93,4 +94,19 @@ def _cluster(address: str) -> Iterator[Workers]:
             distributed.KilledWorker: "Each worker that took it died. Give them more memory.",
             ImportError: "A worker cannot import pathlens. Install this release on every worker.",
         }
-        yield Workers(partial(client.submit, pure=False), faults)
+        try:
+            yield Workers(partial(client.submit, pure=False), faults)
+        except distributed.client.ClosedClientError:
+            raise PathlensError(SCHEDULER_GONE) from None
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """It logs a traceback for each broken connection, of which the user is told in one line."""
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -41,9 +41,11 @@ class Dataset(Store):
         with _locked(folder), cls(folder) as dataset, dataset.explaining_failures():
             if not is_dataset(folder):
                 Manifest(FORMAT_VERSION).write(folder)
-            dataset.add_segment_files(dataset._load_dataset(folder).segments)
+            manifest = dataset._load_dataset(folder)
+            dataset.add_segment_files(manifest.segments)
             for table in (*SMALL_TABLES, SEGMENTS):
                 (folder / table).mkdir(exist_ok=True)
+            _remove_unlisted(folder, manifest)
             yield dataset
 
     def add_segment_files(self, files: Iterable[SegmentFile]) -> None:
@@ -64,12 +66,7 @@ class Dataset(Store):
         segments = [*self._segment_files, *self._write_unpublished_segments()]
         manifest = Manifest(FORMAT_VERSION, tables, segments)
         manifest.write(self.folder)
-        kept = manifest.file_names
-        for table in (*SMALL_TABLES, SEGMENTS):
-            for file in (self.folder / table).iterdir():
-                name = f"{table}/{file.name}"
-                if FILE_NAME.fullmatch(name) and name not in kept:
-                    file.unlink()
+        _remove_unlisted(self.folder, manifest)
 
     def _write_unpublished_segments(self) -> Iterator[SegmentFile]:
         """A joined flow has a file of its own, because it goes when either of its sets does."""
@@ -85,6 +82,16 @@ class Dataset(Store):
         name = new_file_name(table)
         self.connection.execute(parquet.copy(query, self.folder / name))
         return name
+
+
+def _remove_unlisted(folder: Path, manifest: Manifest) -> None:
+    """Files that have been replaced, or that an interrupted run left."""
+    listed = manifest.file_names
+    for table in (*SMALL_TABLES, SEGMENTS):
+        for file in (folder / table).iterdir():
+            name = f"{table}/{file.name}"
+            if FILE_NAME.fullmatch(name) and name not in listed:
+                file.unlink()
 
 
 def _check_folder(folder: Path) -> None:

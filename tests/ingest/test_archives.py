@@ -157,6 +157,12 @@ def test_impossible_settings_are_refused(archive, tmp_path, options):
         ingest([archive], tmp_path, **options)
 
 
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "127.0.0.1:port", "bogus://127.0.0.1:0"])
+def test_a_malformed_address_is_refused(archive, tmp_path, address):
+    with pytest.raises(UsageError, match="tcp://HOST:8786"):
+        ingest([archive], tmp_path, scheduler=address)
+
+
 def test_without_dask_the_extra_is_named(archive, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(PathlensError, match=r"pathlens\[dask\]"):

@@ -78,12 +78,19 @@ def names_under(folder):
     return {Path(parent, name) for parent, a, b in os.walk(folder) for name in a + b}
 
 
-def test_a_full_disk_is_named_and_loses_nothing(archive, target, contents, single_run, run):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+def disk_full_at(file_bytes):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
 
+
+def test_a_new_store_that_fills_the_disk_is_not_left_behind(samples, run, tmp_path):
+    arguments = ["ingest", samples / "parallel-transfer.pcap.zst", "--db", tmp_path / "new.duckdb"]
+    assert "free space" in run(*arguments, preexec_fn=disk_full_at(900_000), status=1).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_full_disk_is_named_and_loses_nothing(archive, target, contents, single_run, run):
     before = contents(target)
-    done = run("ingest", archive, "--db", target, preexec_fn=small_disk, status=1)
+    done = run("ingest", archive, "--db", target, preexec_fn=disk_full_at(50_000), status=1)
     assert "free space" in done.stderr
     assert contents(target) == before
     ingest([archive], target)
