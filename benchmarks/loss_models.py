@@ -119,7 +119,7 @@ def choice_row(model: LossModel, runs: int) -> list[object]:
 
 
 @click.command(help=__doc__)
-@click.option("--runs", default=200, show_default=True, help="For recovery; a quarter for choice.")
+@click.option("--runs", default=100, show_default=True, help="For recovery; a quarter for choice.")
 @click.option("--update", type=click.Path(exists=True, path_type=Path), help="A page to rewrite.")
 @click.argument("parts", nargs=-1, type=click.Choice(["speed", "recovery", "choice"]))
 def main(runs: int, update: Path | None, parts: tuple[str, ...]) -> None:
