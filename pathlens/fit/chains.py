@@ -182,10 +182,8 @@ def _splits(machine: Machine, state: int) -> Iterator[tuple[Floats, Floats]]:
         between: tuple[float, float],
         losses: tuple[float, float],
     ) -> tuple[Floats, Floats]:
-        flows, probabilities = (
-            machine.flows[np.ix_(copies, copies)],
-            machine.loss_probabilities[copies],
-        )
+        flows = machine.flows[np.ix_(copies, copies)]
+        probabilities = machine.loss_probabilities[copies]
         flows[:, [state, twin]] *= entries
         flows[[state, twin]] *= np.array(exits)[:, None]
         flows[[state, twin], [twin, state]] = leaving * np.array(between)

@@ -29,7 +29,7 @@ NO_PACKETS = LossFit(
 
 def measure(trace: Trace, round_trip_s: float) -> LossFit:
     """The counts alone; `withheld` is set if they cannot support a model."""
-    episodes = len(_episode_sizes(trace.loss_times_s, round_trip_s))
+    episodes = len(episode_sizes(trace.loss_times_s, round_trip_s))
     return LossFit(
         packets=trace.packets,
         lost_packets=len(trace.lost),
@@ -41,7 +41,7 @@ def measure(trace: Trace, round_trip_s: float) -> LossFit:
     )
 
 
-def _episode_sizes(times_s: Floats, round_trip_s: float) -> Floats:
+def episode_sizes(times_s: Floats, round_trip_s: float) -> Floats:
     begins = np.diff(times_s, prepend=-np.inf) >= round_trip_s
     since_begin = times_s - times_s[begins][begins.cumsum() - 1]
     part = since_begin // (_EPISODE_ROUND_TRIPS * round_trip_s)
@@ -50,7 +50,7 @@ def _episode_sizes(times_s: Floats, round_trip_s: float) -> Floats:
 
 def rate_range(loss_times_s: Floats, packets: int, round_trip_s: float) -> tuple[float, float]:
     """Poisson limits (Wilson and Hilferty's form) on as many equal events as would vary as much."""
-    sizes = _episode_sizes(loss_times_s, round_trip_s)
+    sizes = episode_sizes(loss_times_s, round_trip_s)
     weight = float(sizes @ sizes / sizes.sum()) if len(sizes) else 1.0
     events = len(loss_times_s) / weight
 

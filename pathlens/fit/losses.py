@@ -17,6 +17,8 @@ from pathlens.fit.trace import Trace
 #: Stands in where the round trip is unknown; it only groups losses into episodes.
 DEFAULT_ROUND_TRIP_S = 0.1
 _MOST_INCIDENTS = 3
+#: How many times the usual limit on losses may be exceeded, to take in enough episodes.
+_MOST_STRETCH = 5
 
 
 def fit_losses(
@@ -41,14 +43,25 @@ def fit_losses(
         raise UsageError(f"the round trip must be above 0 s, not {round_trip_s}")
     if not len(times):
         return evidence.NO_PACKETS
-    losses, most = np.flatnonzero(flags), options.effort.most_losses
-    if len(losses) <= most:
+    losses = np.flatnonzero(flags)
+    taken = _affordable_losses(times[losses], round_trip_s, options.effort.most_losses)
+    if taken == len(losses):
         return _fit(times, flags, round_trip_s, options)
-    end = losses[most]
-    return _fit(times[:end], flags[:end], round_trip_s, options).warn(
-        f"Fitted to the first {most:,} of {len(losses):,} losses, up to {times[end]:.1f} s; "
-        "choose another stretch with --from."
+    end = losses[taken]
+    fit = _fit(times[:end], flags[:end], round_trip_s, options)
+    if fit.withheld:
+        # A longer capture would be cut at the same place.
+        fit = replace(fit, withheld=replace(fit.withheld, capture_s=None))
+    return fit.warn(
+        f"Took the first {taken:,} of {len(losses):,} losses, up to {times[end]:.1f} s; "
+        "choose another stretch with --from, or fewer flows with --flow."
     )
+
+
+def _affordable_losses(loss_times_s: Floats, round_trip_s: float, most: int) -> int:
+    """At most `most`, unless the bursts are so large that this many would hold too few."""
+    sizes = evidence.episode_sizes(loss_times_s[: _MOST_STRETCH * most], round_trip_s)
+    return min(max(most, int(sizes[: evidence.ADVISED_EPISODES].sum())), len(loss_times_s))
 
 
 def _fit(

@@ -16,7 +16,12 @@ Dwell = Literal["packets", "exponential", "fixed"]
 #: Visits are drawn in batches that double in size.
 _FIRST_BATCH = 64
 #: About ten seconds and a gigabyte.
-_MOST_VISITS = 20_000_000
+_MOST_EVENTS = 20_000_000
+
+
+def check_run_size(events: float) -> None:
+    if events > _MOST_EVENTS:
+        raise UsageError(f"this run of the model would hold {events:.2g} events; make it shorter")
 
 
 def stationary(flows: Floats) -> Floats:
@@ -146,8 +151,7 @@ class Machine:
 
     def draw(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
         """The numbers of the packets lost in one run, at a cost that follows the losses."""
-        if self.expected_visits(schedule) > _MOST_VISITS:
-            raise UsageError("the model changes state too often for so long a run; shorten the run")
+        check_run_size(self.expected_visits(schedule))
         if self.dwell == "packets":
             states, ends = self.visits(schedule.packets, rng)
             sent = ends.astype(np.int64)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pathlens.errors import UsageError
 from pathlens.features.series import Flags, Floats, Integers
-from pathlens.fit.machine import Dwell, Machine
+from pathlens.fit.machine import Dwell, Machine, check_run_size
 from pathlens.fit.schedule import Schedule
 
 #: Lets probabilities that were rounded for a file add up to 1.
@@ -78,6 +78,7 @@ class Poisson(LossModel):
         return self
 
     def draw(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
+        check_run_size(self.rate_per_s * schedule.duration_s)
         faults = rng.poisson(self.rate_per_s * schedule.duration_s)
         times = rng.uniform(schedule.time_s[0], schedule.time_s[-1], faults)
         return np.unique(schedule.sent_by(times).clip(max=schedule.packets - 1))

@@ -34,6 +34,7 @@ class _Packets:
     lost: Flags
     #: For each flow's id, the times of its modelled losses.
     loss_times_s: dict[int, Floats]
+    other_losses: int
 
 
 def fit(traffic: Traffic, options: FitOptions | None = None) -> FitResult:
@@ -104,7 +105,7 @@ def _fit_path(
     packets = _read(traffic.between(None, until_s) if until_s else traffic, judged, options)
 
     result = fit_losses(packets.time_s, packets.lost, options, round_trip_s)
-    result = _mention_other_losses(replace(result, losses=options.losses), judged)
+    result = _mention_other_losses(replace(result, losses=options.losses), packets.other_losses)
     if len(largest) < len(flows):
         result = result.warn(f"Fitted to the largest {len(largest)} of {len(flows):,} flows.")
     if until_s:
@@ -152,14 +153,15 @@ def _read(traffic: Traffic, flows: Sequence[Flow], options: FitOptions) -> _Pack
     if (time_s[1:] < time_s[:-1]).any():
         order = np.argsort(time_s, kind="stable")
         time_s, lost = time_s[order], lost[order]
-    return _Packets(time_s, lost, loss_times_s)
+    return _Packets(time_s, lost, loss_times_s, int((~wanted).sum()))
 
 
-def _mention_other_losses(result: LossFit, flows: Sequence[Flow]) -> LossFit:
-    others = sum(flow.lost_segments or 0 for flow in flows) - result.lost_packets
-    if not result.withheld or result.losses == "all" or others <= 0:
+def _mention_other_losses(result: LossFit, others: int) -> LossFit:
+    if not result.withheld or not others:
         return result
-    reason = f"{result.withheld.reason}; {others:,} more are not known to be systemic (see --losses)"
+    reason = (
+        f"{result.withheld.reason}; {others:,} more are not known to be systemic (see --losses)"
+    )
     return replace(result, withheld=replace(result.withheld, reason=reason))
 
 

@@ -172,6 +172,33 @@ def test_a_quick_fit_says_how_much_it_took():
     assert "first 2,000 of" in fit.warnings[0]
 
 
+def test_large_bursts_are_not_cut_down_to_too_few():
+    times = np.arange(1_000_000) / 20_000
+
+    fit = fit_to(Mmpp.two_state(gap_s=2, burst_s=0.05, burst_loss=0.4), times)
+
+    assert fit.lost_packets > 5000
+    assert fit.kind == "mmpp"
+
+
+def odd_losses(seed):
+    """Send times and losses of no particular law, with ties, pauses and runs."""
+    rng = np.random.default_rng(seed)
+    packets = int(10 ** rng.uniform(1.2, 3.7))
+    gaps = rng.lognormal(rng.uniform(-6, 2), rng.uniform(0, 4), packets)
+    times = np.cumsum(gaps * (rng.random(packets) > rng.choice([0, 0.5, 0.95])))
+    lost = np.repeat(rng.random(packets) < 10 ** rng.uniform(-2, 0), rng.choice([1, 1, 3, 30]))
+    return times, lost[:packets]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_losses_end_in_a_model_that_can_be_saved_or_in_a_reason(seed):
+    fit = fit_losses(*odd_losses(seed), QUICK)
+
+    assert fit.withheld.reason if fit.model is None else fit.model_file().to_json()
+    assert all(each.low <= each.value <= each.high for each in fit.parameters.values())
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -1,13 +1,15 @@
 """Saving, loading and sampling, and what a damaged file says."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.loss_models import EVERY_KIND, TWO_STATES
 from pathlens.errors import PathlensError, UsageError
-from pathlens.fit import Hacker, Machine, ModelFile, PathSettings, Source, load_model
+from pathlens.fit import Hacker, Machine, Mmpp, ModelFile, PathSettings, Poisson, Source, load_model
 
 MODELS = (*EVERY_KIND, Hacker(0.1, 0.2, (0.5, 2.0), (0.75, 0.25)))
 FILE = ModelFile(TWO_STATES, MODELS[:2], Source(packet_rate_per_s=800.0), PathSettings(rtt_ms=40.0))
@@ -79,6 +81,23 @@ def test_a_damaged_file_is_named_with_its_fault(content, complaint, tmp_path):
     with pytest.raises(PathlensError, match=f"model.json.*{complaint}") as caught:
         load_model(tmp_path / "model.json")
     assert not isinstance(caught.value, UsageError)
+
+
+def test_the_documented_file_and_its_python_example_run(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "loss-models.md").read_text()
+    blocks = dict(re.findall(r"```(json|python)\n(.*?)```", page, re.DOTALL))
+    monkeypatch.chdir(tmp_path)
+    Path("model.json").write_text(blocks["json"])
+
+    exec(blocks["python"])
+
+    assert capsys.readouterr().out.startswith("2-state MMPP Estimate(value=0.1")
+
+
+@pytest.mark.parametrize("model", [Poisson(1e12), Mmpp.two_state(1e-9, 1e-9, 0.5)])
+def test_a_run_too_large_to_sample_is_refused(model):
+    with pytest.raises(UsageError, match="make it shorter"):
+        model.sample([0.0, 100.0])
 
 
 def test_a_failed_save_says_where(tmp_path):
