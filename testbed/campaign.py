@@ -14,11 +14,12 @@ from testbed.scenario import Scenario
 
 ANSWER_KEY = "truth.json"
 RUNS_PER_CHANGE = 3
+RUNS_ALONE_FROM_MBPS = 50
 
 
 def run_case(case: Case, folder: Path) -> None:
     """The answer key is written last, so a folder that has one is complete."""
-    truth = run(case.scenario, folder) | dict(case.labels)
+    truth = run(case.scenario, folder, case.bottlenecks) | dict(case.labels)
     if case.changes:
         truth["outcomes"] = [_outcome(*change) for change in case.changes.items()]
     folder.mkdir(parents=True, exist_ok=True)
@@ -30,10 +31,18 @@ def run_case(case: Case, folder: Path) -> None:
 def run_cases(cases: dict[Path, Case], root: Path, jobs: int) -> None:
     """Run those that `root` does not hold yet."""
     wanted = {name: case for name, case in cases.items() if not _is_done(case, root / name)}
+    fast = {name: case for name, case in wanted.items() if _is_fast(case)}
+    slow = {name: case for name, case in wanted.items() if name not in fast}
+    if overloaded := _run_side_by_side(fast, root, jobs=1) + _run_side_by_side(slow, root, jobs):
+        raise LabError(f"{overloaded} cases overloaded this machine; run again with fewer --jobs")
+
+
+def _run_side_by_side(cases: dict[Path, Case], root: Path, jobs: int) -> int:
+    """Returns how many the machine could not keep up with."""
     overloaded = 0
     pool = ThreadPoolExecutor(jobs)
     try:
-        names = {pool.submit(run_case, case, root / name): name for name, case in wanted.items()}
+        names = {pool.submit(run_case, case, root / name): name for name, case in cases.items()}
         for count, future in enumerate(as_completed(names), start=1):
             try:
                 future.result()
@@ -43,8 +52,12 @@ def run_cases(cases: dict[Path, Case], root: Path, jobs: int) -> None:
                 print(f"{count}/{len(names)} {names[future]}: {overload}", file=sys.stderr)
     finally:
         pool.shutdown(cancel_futures=True)
-    if overloaded:
-        raise LabError(f"{overloaded} cases overloaded this machine; run again with fewer --jobs")
+    return overloaded
+
+
+def _is_fast(case: Case) -> bool:
+    links = case.scenario["links"]
+    return sum(links[name]["mbps"] for name in case.bottlenecks) >= RUNS_ALONE_FROM_MBPS
 
 
 def _is_done(case: Case, folder: Path) -> bool:

@@ -1,6 +1,6 @@
 """The pieces that every set builds its scenarios from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
@@ -19,6 +19,7 @@ class Case:
     scenario: Scenario
     labels: Mapping[str, object] = field(default_factory=dict)
     changes: Mapping[str, Scenario] = field(default_factory=dict)  # by `pathlens whatif` options
+    bottlenecks: Sequence[str] = ()  # links that the labels take to be congested
 
 
 class Dice(Random):

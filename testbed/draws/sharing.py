@@ -48,6 +48,7 @@ class Network:
         self.links: dict[str, Link] = {
             name: {"delay_ms": self.rtt_ms / 2} for name in ("back", "feed")
         }
+        self.bottlenecks: list[str] = []
         self.unseen: list[Flow] = []
         self.captured: list[Flow] = []
 
@@ -57,6 +58,7 @@ class Network:
         if self.aqm == "codel":
             link["buffer_packets"] = max(link["buffer_packets"], CODEL_BUFFER_PACKETS)
         self.links[name] = self.links[like].copy() if like else link
+        self.bottlenecks.append(name)
         self.crowd(name, rivals)
 
     def crowd(self, hop: str, rivals: int | None = None) -> None:
@@ -102,7 +104,7 @@ class Network:
             }
             for a, b in combinations(self.captured, 2)
         ]
-        return Case(scenario, {"pairs": pairs})
+        return Case(scenario, {"pairs": pairs}, bottlenecks=self.bottlenecks)
 
 
 def shared(dice: Dice, scale: Scale = SLOW) -> Case:

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -20,12 +20,14 @@ from testbed.scenario import FIRST_CROSS_PORT, FIRST_PORT, CapturePoint, Scenari
 
 ATTEMPTS = 3
 MOST_LATE_EVENTS = 0.03  # share of the emulator's events that ran over 2 ms late
+LEAST_UTILISATION = 0.75  # of a bottleneck; CoDel can hold a congested one at 80%
 SETTLE_S = 1.5  # the kernel can take a second to bring a link up, and tcpdump to see a packet
 STARTUP_POLL_S = 0.05
 DEFAULT_CAPTURE: list[CapturePoint] = ["sender"]
 DEFAULT_SNAPLEN = 128
 CAPTURE_BUFFER_KIB = 16_384
-EMULATOR_PRIORITY = 10  # SCHED_FIFO
+# Real-time priorities, so that other work on the machine delays neither links nor senders.
+EMULATOR_PRIORITY, HOST_PRIORITY = 10, 5
 
 
 class OverloadError(LabError):
@@ -38,37 +40,48 @@ def check_machine() -> None:
     require("gcc", "ip", "sysctl", "ethtool", "chrt", "tcpdump", "zstd")
 
 
-def run(scenario: Scenario, folder: Path | None = None) -> Json:
-    """Return the answer key, and write the captures into `folder` if there is one."""
+def run(scenario: Scenario, folder: Path | None = None, bottlenecks: Sequence[str] = ()) -> Json:
+    """Return the answer key, and write the captures into `folder` if there is one.
+
+    The run counts only if the senders kept the links named in `bottlenecks` busy.
+    """
     for _ in range(ATTEMPTS - 1):
         try:
-            return _run_once(scenario, folder)
+            return _run_once(scenario, folder, bottlenecks)
         except OverloadError as overload:
             print(f"{overload}; running it again", file=sys.stderr)
-    return _run_once(scenario, folder)
+    return _run_once(scenario, folder, bottlenecks)
 
 
-def _run_once(scenario: Scenario, folder: Path | None) -> Json:
+def _run_once(scenario: Scenario, folder: Path | None, bottlenecks: Sequence[str]) -> Json:
     points = scenario.get("capture", DEFAULT_CAPTURE) if folder else []
     with TemporaryDirectory() as scratch:
         work = Path(scratch)
         emulator.build(work / "linkemu")
         with network_for(scenario) as network:
             _play(scenario, network, points, work)
-        log = emulator.parse_log((work / "log").read_text())
-        if log.late_event_share > MOST_LATE_EVENTS:
-            raise OverloadError(f"the emulator ran {log.late_event_share:.0%} of its events late")
+        truth = answer_key(scenario, emulator.parse_log((work / "log").read_text()))
+        check_kept_up(truth, bottlenecks)
         if folder:
             for point in points:
                 _save_capture(scenario, point, work, folder)
-        return answer_key(scenario, log)
+        return truth
+
+
+def check_kept_up(truth: Json, bottlenecks: Sequence[str]) -> None:
+    if (late := truth["late_event_share"]) > MOST_LATE_EVENTS:
+        raise OverloadError(f"the emulator ran {late:.0%} of its events late")
+    for name in bottlenecks:
+        if (used := truth["queues"].get(name, {}).get("utilisation", 0)) < LEAST_UTILISATION:
+            raise OverloadError(f"the senders filled only {used:.0%} of link {name}")
 
 
 def _play(scenario: Scenario, network: Network, points: list[CapturePoint], work: Path) -> None:
     (work / "config").write_text(emulator.configuration(scenario))
     (work / "scenario").write_text(json.dumps(scenario))
     linkemu = [work / "linkemu", TUN, work / "config", work / "log", scenario.get("seed", 0)]
-    hosts = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "testbed.lab.hosts"]
+    python = ["env", f"PYTHONPATH={ROOT}", sys.executable]
+    hosts = ["chrt", "--rr", HOST_PRIORITY, *python, "-m", "testbed.lab.hosts"]
     listeners = [
         network.router.command("chrt", "--fifo", EMULATOR_PRIORITY, *linkemu),
         network.receiver.command(*hosts, "server", work / "scenario"),

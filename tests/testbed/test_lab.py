@@ -8,6 +8,7 @@ from testbed.lab import emulator
 from testbed.lab.answers import flow_answers
 from testbed.lab.clock import with_clock
 from testbed.lab.emulator import Packet
+from testbed.lab.runs import OverloadError, check_kept_up
 from testbed.programs import ROOT, LabError, output_of
 
 
@@ -43,6 +44,13 @@ def test_a_straggler_is_reordered_and_its_retransmission_needless():
 def test_a_flow_that_delivers_nothing_has_no_delay():
     answers = flow_answers([segment(0, 0, "policer")], is_tcp=True)
     assert (answers["goodput_mbps"], answers["queue_delay_ms"]) == (0, None)
+
+
+@pytest.mark.parametrize(("late", "used", "complaint"), [(0.1, 1, "late"), (0, 0.5, "only 50%")])
+def test_a_run_that_fell_behind_does_not_count(late, used, complaint):
+    queues = {"neck": {"utilisation": used}, "access": {"utilisation": 0.1}}
+    with pytest.raises(OverloadError, match=complaint):
+        check_kept_up({"late_event_share": late, "queues": queues}, ["neck"])
 
 
 def test_another_clock_shifts_and_stretches_time():
