@@ -18,4 +18,4 @@ class Effort:
 #: For one change; for a sweep or the ranking, which replay about ten; and for a first screen.
 THOROUGH = Effort(members=20, trials=4, packets=150_000)
 BROAD = Effort(members=10, trials=3, packets=80_000)
-QUICK = Effort(members=4, trials=2, packets=25_000, coarseness=4.0)
+QUICK = Effort(members=6, trials=2, packets=40_000, coarseness=4.0)

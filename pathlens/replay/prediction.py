@@ -152,14 +152,16 @@ def _floored(value: float) -> float:
 
 def _range(centre: float, values: Sequence[float], error: float) -> Range:
     """A log-normal range with its own spread on each side, since capacity bounds only one."""
-    logs = np.log([_floored(value) / _floored(centre) for value in values])
+    median = _floored(float(np.median(values)))
+    logs = np.log([_floored(value) / median for value in values])
     # A small sample understates the spread; this is close to Student's prediction interval.
     widening = 1 + 2 / len(logs)
     below, above = (
         math.hypot(widening * math.sqrt(2 * np.mean(side**2)), error)
         for side in (logs.clip(max=0), logs.clip(min=0))
     )
-    return centre * math.exp(-Z_90 * below), centre * math.exp(Z_90 * above)
+    low, high = median * math.exp(-Z_90 * below), median * math.exp(Z_90 * above)
+    return min(low, centre), max(high, centre)
 
 
 def _summarise(paths: Sequence[PathModel], runs: Sequence[Run], doubt: float) -> Prediction:

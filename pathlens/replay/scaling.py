@@ -20,7 +20,7 @@ MIN_PACKETS_PER_S = 1000
 #: A shortened run lasts at least this many round trips, window cycles and changes of loss state.
 MIN_ROUND_TRIPS = 200
 MIN_SAWTEETH = 4
-MIN_LOSS_STATES = 20
+MIN_LOSS_STATES = 200
 #: CUBIC regains a window of W segments in the cube root of this times W seconds: (1 - β)/C.
 CUBIC_REGROWTH_S3 = 0.75
 #: Mathis's constant, doubled to allow for CUBIC and for losses that come in runs.
@@ -78,8 +78,11 @@ def _window_packets(path: PathModel) -> float:
         for stream in path.streams
     )
     window = math.inf if path.competing_flows else own_bytes / path.mss_bytes
-    if path.loss and path.cc != "bbr" and (episodes := path.loss.episode_rate(path.packets_per_s)):
-        window = min(window, WINDOW_TIMES_ROOT_LOSS / math.sqrt(episodes))
+    if path.loss and path.cc != "bbr":
+        # Bursts come by the second, so a slower flow meets more of them for each packet.
+        for _ in range(3):
+            episodes = path.loss.episode_rate(min(path.packets_per_s, window / rtt_s))
+            window = min(window, WINDOW_TIMES_ROOT_LOSS / math.sqrt(max(episodes, 1e-15)))
     return window
 
 

@@ -15,6 +15,8 @@ SplitPolicy = Literal["biased", "even"]
 
 #: IPv4 and TCP headers with timestamps. Link rates count them.
 HEADER_BYTES = 52
+#: Scaling raises a burst's drop probability no further, or it would wipe out whole windows.
+MAX_SCALED_DROP = 0.3
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,10 @@ class LossChain:
             return self
         if self.clock == "packet":
             return self.independent(min(1.0, self.episode_rate(1.0) * scale))
-        return replace(
-            self, drop_probabilities=[1 - (1 - p) ** scale for p in self.drop_probabilities]
-        )
+        drops = [
+            max(p, min(1 - (1 - p) ** scale, MAX_SCALED_DROP)) for p in self.drop_probabilities
+        ]
+        return replace(self, drop_probabilities=drops)
 
     def _exits(self) -> Floats:
         transitions = np.asarray(self.transitions, dtype=float)

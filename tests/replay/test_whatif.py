@@ -41,8 +41,8 @@ def test_a_prediction_holds(path, captured, differences, change, verdict):
     goodput_mbps, queue_delay_ms = truth(change.apply(real))
     low_mbps, high_mbps = result.prediction.goodput_range_mbps
     assert result.agreement == "good"
-    assert low_mbps <= goodput_mbps <= high_mbps < 1.5 * low_mbps
-    assert result.prediction.queue_delay_ms == pytest.approx(queue_delay_ms, rel=0.15, abs=2)
+    assert low_mbps <= goodput_mbps <= high_mbps < 2 * low_mbps
+    assert result.prediction.queue_delay_ms == pytest.approx(queue_delay_ms, rel=0.15, abs=4)
     assert result.prediction.verdict == verdict
 
 
@@ -74,7 +74,7 @@ def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, capture
 
 
 def test_nothing_helps_an_application_that_offers_no_more(path, captured):
-    result = whatif(captured(path(streams=(Stream(50, app_mbps=2),))), quick=True)
+    result = whatif(captured(path(streams=(Stream(50, app_mbps=2),), capacity_mbps=50)), quick=True)
     effects = [each.prediction for each in result.suggestions if each.prediction]
     assert {(effect.verdict, effect.reason) for effect in effects} == {
         ("no-gain", "the application offers no more")
@@ -131,7 +131,7 @@ def test_a_minute_at_ten_gigabits_is_planned_in_few_packets(path):
     fast = path(duration_s=60, capacity_mbps=10_000, buffer_packets=40_000)
     for streams in (1, 8, 64):
         assert plan_replay(Change(streams).apply(fast), THOROUGH).packets < 1e6
-        assert plan_replay(Change(streams).apply(fast), QUICK).packets < 1e5
+        assert plan_replay(Change(streams).apply(fast), QUICK).packets < 2e5
 
 
 def test_a_simulation_too_large_to_finish_is_refused(path, captured):

@@ -63,7 +63,7 @@ def test_a_saved_model_can_be_assumed(ask, capture, tmp_path):
         ("--combined-j 10", "add --cc combined"),
         ("--assume speed=1", "capacity-mbps"),
         ("--assume base-rtt-ms=fast", "no value for base-rtt-ms"),
-        ("--assume loss=2", "from 0 to 1"),
+        ("--assume loss=2", "between 0 and 1"),
     ],
 )
 def test_impossible_settings_are_refused_before_the_input_is_read(run, options, reason):

@@ -49,6 +49,7 @@ class Capacity:
 class _Departures:
     """One flow's segments whose passage through the bottleneck can be timed."""
 
+    rtt_s: float
     #: When each left the bottleneck, and when it would have with nothing ahead, plus a constant.
     left_s: Floats
     unhindered_s: Floats
@@ -64,7 +65,9 @@ class _Departures:
             values[stride:] - values[:-stride] for values in (self.left_s, self.bits, self.lost)
         )
         arrived_late_s = self.unhindered_s[1:] - self.left_s[:-1]
-        is_idle = arrived_late_s > np.diff(self.left_s) / np.diff(self.segments) / 2
+        # Half a packet's time allows for jitter; a whole round trip is the sender waiting.
+        slack_s = np.minimum(np.diff(self.left_s) / np.diff(self.segments), self.rtt_s / 2) / 2
+        is_idle = arrived_late_s > slack_s
         idle = np.concatenate([[0], is_idle.cumsum()])
         usable = (spacing_s > 0) & (lost == 0) & (idle[stride:] == idle[:-stride])
         return np.asarray((spacing_s / bits)[usable])
@@ -83,7 +86,9 @@ def estimate_capacity(excerpts: Sequence[Sequence[FlowSeries]]) -> Capacity | No
                 mode_mbps, math.hypot(MODE_SPREAD, (MODE_WIDTH - 1) / len(spacings) ** 0.5)
             )
         if sustained_mbps < MODE_WIDTH * mode_mbps:
-            return Capacity(sustained_mbps, SATURATED_SPREAD)
+            # Brief idle spells lower the sustained rate, but not the backlogged one.
+            busy_mbps = min(backlogged_mbps(excerpts) or 0.0, mode_mbps)
+            return Capacity(max(sustained_mbps, busy_mbps), SATURATED_SPREAD)
     return Capacity(sustained_mbps, None) if sustained_mbps else None
 
 
@@ -116,12 +121,15 @@ def _departures(series: FlowSeries) -> _Departures:
         timed = np.isfinite(series.rtt_ms)
         left_s = series.time_s + series.rtt_ms / 1e3
     unhindered_s = np.full(len(left_s), -np.inf)
-    if series.flow.vantage in ("sender", "both") and timed.any():
-        unhindered_s = series.time_s + (series.flow.rtt_min_ms or np.nanmin(series.rtt_ms)) / 1e3
+    rtt_s = (series.flow.rtt_min_ms or 0.0) / 1e3
+    if series.flow.vantage in ("sender", "both") and rtt_s:
+        unhindered_s = series.time_s + rtt_s
     waited_s = series.queue_delay_ms / 1e3
     bits = 8.0 * (series.length_bytes + HEADER_BYTES) * ~series.lost
     totals = bits.cumsum(), np.arange(len(bits), dtype=float), series.lost.cumsum(dtype=float)
-    return _Departures(*(values[timed] for values in (left_s, unhindered_s, waited_s, *totals)))
+    return _Departures(
+        rtt_s, *(values[timed] for values in (left_s, unhindered_s, waited_s, *totals))
+    )
 
 
 def _stride(flow: _Departures) -> int:

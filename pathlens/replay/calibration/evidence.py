@@ -1,7 +1,7 @@
 """The part of a capture that calibration reads: all of a small transfer, excerpts of a huge one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,15 +13,12 @@ MAX_FLOWS = 32
 MAX_SEGMENTS = 600_000
 #: A larger transfer is read at its start and in further excerpts, up to this many in all.
 EXCERPTS = 4
-#: Base round trips this close belong to one path, whatever the queue.
-SAME_PATH = 1.1
 #: A loss is put down to a cause that is at least this probable.
 LIKELY = 0.5
 
 
 @dataclass(frozen=True)
 class Evidence:
-    #: These and their series count delay from the path's empty queue, not each flow's lowest.
     flows: list[Flow]
     #: For each stretch of time, the flows that sent in it.
     excerpts: list[list[FlowSeries]]
@@ -49,35 +46,7 @@ def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
         starts_s = _excerpt_starts(start_s, end_s, length_s, np.concatenate([*drops_s.values()]))
         parts = [traffic.between(at_s, at_s + length_s) for at_s in starts_s]
     excerpts = [[s for s in part.series_of(largest) if len(s.time_s)] for part in parts]
-    standing_ms = _standing_ms(flows, [series for excerpt in excerpts for series in excerpt])
-    return Evidence(
-        [_from_floor(flow, standing_ms[flow.id]) for flow in flows],
-        [
-            [replace(s, queue_delay_ms=s.queue_delay_ms + standing_ms[s.flow.id]) for s in excerpt]
-            for excerpt in excerpts
-            if excerpt
-        ],
-        drops_s,
-    )
-
-
-def _standing_ms(flows: Sequence[Flow], read: Sequence[FlowSeries]) -> dict[int, float]:
-    """The queue within each flow's base round trip: one that starts late may never see it empty."""
-    standing_ms = dict.fromkeys((flow.id for flow in flows), 0.0)
-    if known := [(flow.base_rtt_ms, flow.id, flow) for flow in flows if flow.base_rtt_ms]:
-        base_ms, _, first = min(known)
-        peaks_ms = (np.nanmax(s.queue_delay_ms, initial=0) for s in read if s.flow.id == first.id)
-        highest_ms = max(SAME_PATH * base_ms, base_ms + max(peaks_ms, default=0))
-        for own_ms, _, flow in known:
-            if own_ms <= highest_ms and (flow.src, flow.dst) == (first.src, first.dst):
-                standing_ms[flow.id] = own_ms - base_ms
-    return standing_ms
-
-
-def _from_floor(flow: Flow, standing_ms: float) -> Flow:
-    delay_ms = None if flow.queue_delay_ms is None else flow.queue_delay_ms + standing_ms
-    base_ms = flow.base_rtt_ms and round(flow.base_rtt_ms - standing_ms, 6)
-    return replace(flow, base_rtt_ms=base_ms, queue_delay_ms=delay_ms)
+    return Evidence(list(flows), [excerpt for excerpt in excerpts if excerpt], drops_s)
 
 
 def _excerpt_starts(start_s: float, end_s: float, length_s: float, drops_s: Floats) -> list[float]:

@@ -6,9 +6,9 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from pathlens.fit import LossModel, PathSettings
-from pathlens.replay.calibration.assumptions import Assumptions
+from pathlens.fit import PathSettings
 from pathlens.replay.calibration.capacity import Capacity
+from pathlens.replay.calibration.measurement import Measurement
 from pathlens.replay.calibration.selection import Reading
 from pathlens.replay.path import PathModel
 
@@ -62,11 +62,11 @@ class Findings:
 def describe(
     path: PathModel,
     members: Sequence[PathModel],
-    given: Assumptions,
-    capacity: Capacity,
+    measured: Measurement,
     weights: Mapping[Reading, float],
-    loss: LossModel,
 ) -> Findings:
+    given, capacity = measured.given, measured.capacity
+
     def number(value: T, name: str, override: object, source: Source = "inferred") -> Finding[T]:
         low, high = np.quantile(
             [getattr(member, name) for member in members], [0.05, 0.95]
@@ -95,7 +95,7 @@ def describe(
         ),
         aqm=Finding(path.aqm, _source(given.aqm, aqm_source)),
         loss_rate=number(path.systemic_loss_rate, "systemic_loss_rate", given.loss),
-        loss_model=Finding(loss.title if path.loss else None, _source(given.loss)),
+        loss_model=Finding(measured.loss.title if path.loss else None, _source(given.loss)),
         policer_mbps=Finding(path.policer.rate_mbps if path.policer else None, "inferred"),
         competing_flows=number(path.competing_flows, "competing_flows", given.competing_flows),
         background_mbps=number(path.background_mbps, "background_mbps", given.background_mbps),
@@ -131,4 +131,7 @@ def _unknowns(findings: Findings, capacity: Capacity) -> Iterator[str]:
     if findings.background_mbps.value:
         yield "The unseen background traffic is taken not to give way, though it may."
     if findings.app_mbps.value:
-        yield "The application is taken to offer the same total rate over any number of streams."
+        yield (
+            "The application is taken to offer the same total rate over any number of streams. If"
+            " a send buffer held it back, give that size with --assume window-bytes=SIZE."
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pathlens.replay.scenario import Aqm
 #: A clock must step this many times within a delay to measure it.
 MIN_TICKS = 20
 #: A drop at this share of the highest delay or more is an overflow. Among systemic losses, a few
-#: can fall there by chance, so it takes this many to show the buffer.
+#: can fall there by chance, so it takes this many, and half of those there, to show the buffer.
 NEAR_PEAK = 0.8
 MIN_OVERFLOWS = 5
 #: A queue that drops this many is often full, and delays above this quantile are stalls elsewhere.
@@ -32,6 +33,8 @@ class Queue:
     buffer_ms: float
     #: The buffer was never seen to overflow, so `buffer_ms` is only the most that it held.
     is_lower_bound: bool
+    #: The losses that looked systemic are its doing too.
+    causes_all_loss: bool = False
 
 
 def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None) -> list[Queue]:
@@ -39,15 +42,16 @@ def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None)
 
     With each flow come its losses to congestion.
     """
-    delays_ms, drops_ms = _delays_ms(flows)
-    lost = sum(int(series.lost.sum()) for series, _ in flows)
-    is_congested = len(drops_ms) >= MOSTLY * lost
+    delays_ms, losses_ms, is_drop = _delays_ms(flows)
+    drops_ms = losses_ms[is_drop]
+    is_congested = len(drops_ms) >= MOSTLY * len(losses_ms)
     peak_ms = float(delays_ms.max(initial=0))
     if is_congested and len(drops_ms) >= MANY_DROPS:
         peak_ms = float(np.quantile(delays_ms, PEAK_QUANTILE))
     overflows_ms = drops_ms[drops_ms >= NEAR_PEAK * peak_ms]
     tail = Queue("droptail", peak_ms, is_lower_bound=True)
-    if len(overflows_ms) >= (1 if is_congested else MIN_OVERFLOWS):
+    near_peak = np.count_nonzero(losses_ms >= NEAR_PEAK * peak_ms)
+    if len(overflows_ms) >= (1 if is_congested else max(MIN_OVERFLOWS, near_peak / 2)):
         tail = Queue("droptail", float(np.quantile(overflows_ms, 0.75)), is_lower_bound=False)
     early = len(drops_ms) - len(overflows_ms)
     drops_early = early >= MIN_OVERFLOWS and len(overflows_ms) < MOSTLY * len(drops_ms)
@@ -62,17 +66,25 @@ def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None)
     return [reading for reading in readings if aqm in (None, reading.aqm)]
 
 
-def _delays_ms(flows: Sequence[tuple[FlowSeries, Flags]]) -> tuple[Floats, Floats]:
-    """Every sample of the queue, and the last one before each drop."""
-    samples, at_drops = [np.empty(0)], [np.empty(0)]
+def hidden_aqms(flows: Sequence[FlowSeries], aqm: Aqm | None) -> list[Queue]:
+    """An AQM drops while the queue is still short, which can pass for systemic loss."""
+    every_loss = [(series, series.lost) for series in flows]
+    names = [name for name in get_args(Aqm) if name != "droptail" and aqm in (None, name)]
+    return [replace(plausible_queues(every_loss, name)[0], causes_all_loss=True) for name in names]
+
+
+def _delays_ms(flows: Sequence[tuple[FlowSeries, Flags]]) -> tuple[Floats, Floats, Flags]:
+    """Every sample of the queue, the last one before each loss, and which losses were drops."""
+    samples, at_losses, drops = [np.empty(0)], [np.empty(0)], [np.empty(0, dtype=bool)]
     for series, is_drop in flows:
         delay_ms = _delay_ms(series)
         known = np.flatnonzero(np.isfinite(delay_ms))
         if len(known) >= 3:
             samples.append(_held(delay_ms[known]))
-            nearest = np.searchsorted(known, np.flatnonzero(is_drop)) - 1
-            at_drops.append(samples[-1][nearest.clip(0)])
-    return np.concatenate(samples), np.concatenate(at_drops)
+            nearest = np.searchsorted(known, np.flatnonzero(series.lost)) - 1
+            at_losses.append(samples[-1][nearest.clip(0)])
+            drops.append(is_drop[series.lost])
+    return np.concatenate(samples), np.concatenate(at_losses), np.concatenate(drops)
 
 
 def _delay_ms(series: FlowSeries) -> Floats:

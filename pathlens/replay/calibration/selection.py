@@ -22,11 +22,12 @@ EPISODE_OFFSET = 5.0
 TOLERANCE = np.array([0.04, 0.08, 0.10])
 #: Misses follow Student's t with these degrees of freedom, so that one figure cannot veto.
 DEGREES_OF_FREEDOM = 5
-#: A reading this likely needs no unseen traffic to explain it: about 2.5 tolerances on one figure.
-GOOD_LOG_LIKELIHOOD = -2.5
-#: The log prior odds against unseen traffic, and against each less likely control or queue.
+#: The log prior odds against unseen traffic, each less likely control, and an AQM.
+GOOD_MISFIT = 2.5
+#: The log prior odds against unseen traffic, each less likely control, and an AQM.
 TRAFFIC_PENALTY = 1.5
-RANK_PENALTY = 0.7
+CONTROL_PENALTY = 0.7
+AQM_PENALTY = 1.5
 MAX_COMPETITORS = 200
 #: Counts of competing flows to try, as multiples of the count that equal shares imply.
 COMPETITOR_MULTIPLES = (0.6, 0.8, 1.0, 1.25, 1.6)
@@ -53,6 +54,11 @@ class Reading:
     competing_flows: int = 0
     background_mbps: float = 0.0
 
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """Readings that differ only in amounts, or in Reno for CUBIC, are of one kind."""
+        return self.cc == "bbr", self.queue, bool(self.competing_flows), bool(self.background_mbps)
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -64,6 +70,49 @@ class Choices:
     background_mbps: float | None
 
 
+class _Trials:
+    """Replays each reading once, and says how well it explains the capture."""
+
+    def __init__(
+        self,
+        choices: Choices,
+        run: Callable[[Sequence[Reading]], list[list[Run]]],
+        observed: Observed,
+    ) -> None:
+        self._choices, self._run, self._observed = choices, run, _figures(observed)
+        self.figures: dict[Reading, Floats] = {}
+
+    def best_of(self, readings: Sequence[Reading]) -> Reading:
+        new = [reading for reading in dict.fromkeys(readings) if reading not in self.figures]
+        for reading, runs in zip(new, self._run(new), strict=True):
+            self.figures[reading] = np.array([_figures(run) for run in runs])
+        return max(readings, key=self.log_posterior)
+
+    def misfit(self, reading: Reading) -> float:
+        """Minus the log-likelihood against a perfect match. An unknown figure is left out."""
+        squares = (self._observed - self.figures[reading].mean(axis=0)) ** 2 / self._variance(
+            reading
+        )
+        terms = np.log1p(squares / DEGREES_OF_FREEDOM)
+        return float((DEGREES_OF_FREEDOM + 1) / 2 * np.nansum(terms))
+
+    def log_posterior(self, reading: Reading) -> float:
+        # A reading that allows anything is less likely to give just what was seen.
+        vagueness = np.log(self._variance(reading))[np.isfinite(self._observed)].sum() / 2
+        penalty = (
+            CONTROL_PENALTY * self._choices.controls.index(reading.cc)
+            + AQM_PENALTY * (reading.queue.aqm != "droptail")
+            + TRAFFIC_PENALTY * bool(reading.competing_flows or reading.background_mbps)
+        )
+        return float(-penalty - self.misfit(reading) - vagueness)
+
+    def _variance(self, reading: Reading) -> Floats:
+        """A few runs say little about luck, so readings of one kind pool theirs."""
+        alike = [runs for other, runs in self.figures.items() if other.kind == reading.kind]
+        luck = np.mean([runs.var(axis=0, ddof=1) * (1 + 1 / len(runs)) for runs in alike], axis=0)
+        return np.asarray(luck + TOLERANCE**2)
+
+
 def weigh_readings(
     choices: Choices,
     to_path: Callable[[Reading], PathModel],
@@ -72,36 +121,26 @@ def weigh_readings(
     seed: int,
 ) -> dict[Reading, float]:
     """The probability of each reading tried. It varies one choice at a time, from the best."""
-    fits: dict[Reading, float] = {}
 
-    def log_posterior(reading: Reading) -> float:
-        ranks = choices.controls.index(reading.cc) + choices.queues.index(reading.queue)
-        has_traffic = bool(reading.competing_flows or reading.background_mbps)
-        return fits[reading] - RANK_PENALTY * ranks - TRAFFIC_PENALTY * has_traffic
+    def run(readings: Sequence[Reading]) -> list[list[Run]]:
+        return replay([[to_path(reading)] * effort.trials for reading in readings], effort, seed)
 
-    def try_out(readings: Sequence[Reading]) -> Reading:
-        if new := [reading for reading in dict.fromkeys(readings) if reading not in fits]:
-            paths = [[to_path(reading)] * effort.trials for reading in new]
-            for reading, runs in zip(new, replay(paths, effort, seed), strict=True):
-                fits[reading] = _log_likelihood(observed, runs)
-        return max(fits, key=log_posterior)
+    trials = _Trials(choices, run, observed)
 
     def vary_sender_and_queue(best: Reading) -> Reading:
-        best = try_out([replace(best, queue=queue) for queue in choices.queues])
-        return try_out([replace(best, cc=cc) for cc in choices.controls])
+        best = trials.best_of([replace(best, cc=cc) for cc in choices.controls])
+        return trials.best_of([replace(best, queue=queue) for queue in choices.queues])
+
+    def vary_traffic(best: Reading) -> Reading:
+        return trials.best_of(_with_traffic(best, to_path(best), choices, observed) or [best])
 
     given = choices.competing_flows or 0, choices.background_mbps or 0.0
     first = Reading(choices.controls[0], choices.queues[0], *given)
-    best = vary_sender_and_queue(first)
-    if fits[best] < GOOD_LOG_LIKELIHOOD:
-        traffic = _with_traffic(first, to_path(first), choices, observed)
-        if traffic:
-            try_out(traffic)
-            best = vary_sender_and_queue(max(traffic, key=log_posterior))
-            try_out(_with_traffic(best, to_path(best), choices, observed))
-    top = max(map(log_posterior, fits))
-    odds = {reading: math.exp(log_posterior(reading) - top) for reading in fits}
-    return {reading: value / sum(odds.values()) for reading, value in odds.items()}
+    if trials.misfit(vary_sender_and_queue(first)) > GOOD_MISFIT:
+        vary_traffic(vary_sender_and_queue(vary_traffic(first)))
+    logs = np.array([trials.log_posterior(reading) for reading in trials.figures])
+    odds = np.exp(logs - logs.max())
+    return dict(zip(trials.figures, (odds / odds.sum()).tolist(), strict=True))
 
 
 def _with_traffic(
@@ -136,11 +175,3 @@ def _figures(source: Observed | Run) -> Floats:
     values = [source.goodput_mbps, source.queue_delay_ms, source.loss_episodes]
     offsets = np.array([1e-9, QUEUE_OFFSET_MS, EPISODE_OFFSET])
     return np.asarray(np.log(np.array(values, dtype=float) + offsets))
-
-
-def _log_likelihood(observed: Observed, runs: Sequence[Run]) -> float:
-    """Relative to a perfect match. A figure that the capture does not show is left out."""
-    figures = np.array([_figures(run) for run in runs])
-    luck = figures.var(axis=0, ddof=1) * (1 + 1 / len(runs))
-    squares = (_figures(observed) - figures.mean(axis=0)) ** 2 / (luck + TOLERANCE**2)
-    return float(-(DEGREES_OF_FREEDOM + 1) / 2 * np.nansum(np.log1p(squares / DEGREES_OF_FREEDOM)))

@@ -46,7 +46,9 @@ def to_streams(
     def stream(flow: Flow) -> Stream:
         stop_s = flow.start_s + flow.duration_s
         is_short = flow.limit == "slow-start"
-        app_mbps = flow.goodput_mbps if flow.limit == "application" else None
+        app_mbps = (
+            flow.goodput_mbps if flow.limit == "application" and not given.window_bytes else None
+        )
         is_bound = flow.limit_shares.get("receive-window", 0) >= WINDOW_BOUND_SHARE
         window_bytes = given.window_bytes or (flow.max_window_bytes if is_bound else None)
         stops_early = end_s - stop_s > END_SHARE * (end_s - start_s)

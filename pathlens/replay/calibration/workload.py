@@ -7,14 +7,14 @@ from dataclasses import fields, replace
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.replay.calibration.assumptions import Assumptions
-from pathlens.replay.calibration.ensemble import (
+from pathlens.replay.calibration.evidence import gather
+from pathlens.replay.calibration.measurement import (
     ETHERNET_MSS_BYTES,
     MAX_DURATION_S,
     MIN_ROUND_TRIPS,
     MIN_SEGMENTS,
     Withheld,
 )
-from pathlens.replay.calibration.evidence import gather
 from pathlens.replay.calibration.sender import infer_stack, plausible_controls
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import span_s, to_streams
