@@ -1,5 +1,6 @@
 """Parallel links, and the way a router spreads packets over them."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -39,6 +40,8 @@ class Parallel:
     method: SplitMethod | Literal["spray"]
     policy: SplitPolicy = "biased"
     spraying: Spraying | None = None
+    #: `spray` is replayed with at most this gap between the paths' delays.
+    sprayed_gap_ms: float = math.inf
 
     @classmethod
     def inferred(cls, spraying: Spraying) -> "Parallel":
@@ -59,10 +62,11 @@ class Parallel:
         split = Split(list(places), self.method, self.policy, self._steps())
         fastest_ms = min(link.delay_ms for link in self.links)
         spare_mbps = min(SPARE_CAPACITY * (first.rate_mbps or 0), MAX_RATE_MBPS)
+        most_ms = self.sprayed_gap_ms if self.method == "spray" else math.inf
         own = [
             Link(
                 link.capacity_mbps / scale if link.capacity_mbps else spare_mbps,
-                link.delay_ms - fastest_ms,
+                min(link.delay_ms - fastest_ms, most_ms),
                 max(1, round(link.buffer(packet_bytes) / scale)),
                 loss=LossChain.independent(link.loss_rate).scaled(scale, keep_share=False),
             )

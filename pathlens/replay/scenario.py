@@ -119,6 +119,8 @@ class Split:
     policy: SplitPolicy = "biased"
     #: For `spray`: the probability that a flow goes from the row's link to the column's.
     steps: Sequence[Sequence[float]] = ()
+    #: DCH's dials are of equal size, as in Ji's own runs, and not weighted by capacity.
+    equal_dials: bool = False
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,8 @@ class Stack:
     delayed_ack_ms: float = 40.0
     #: The receiver acknowledges at once at the start, after a pause, and on PSH.
     quick_acks: bool = True
+    #: The receiver discards a segment that a later one has overtaken to fill a hole (RFC 7323).
+    paws: bool = False
     initial_window: int = 10
     #: The floor of the variance term of the retransmission timeout.
     min_rto_ms: float = 200.0

@@ -132,6 +132,9 @@ pub struct Split {
     pub links: Vec<usize>,
     pub method: String,
     pub policy: SplitPolicy,
+    /// DCH's dials are of equal size, as in Ji's own runs, and not weighted by capacity.
+    #[serde(default)]
+    pub equal_dials: bool,
     /// For `spray`: the probability that a flow goes from the row's link to the column's.
     #[serde(default)]
     pub steps: Vec<Vec<f64>>,
@@ -230,6 +233,9 @@ pub struct Stack {
     pub delayed_ack_ms: f64,
     /// The receiver acknowledges at once at the start, after a pause, and on PSH.
     pub quick_acks: bool,
+    /// The receiver discards a segment that a later one has overtaken to fill a hole (RFC 7323
+    /// section 5). Only reordering brings that about.
+    pub paws: bool,
     pub initial_window: u32,
     /// The floor of the variance term of the retransmission timeout.
     pub min_rto_ms: f64,
@@ -246,6 +252,7 @@ impl Default for Stack {
             ack_every: 2,
             delayed_ack_ms: 40.0,
             quick_acks: true,
+            paws: false,
             initial_window: 10,
             min_rto_ms: 200.0,
         }

@@ -1,7 +1,7 @@
 """Calibration: measure what can be, replay to choose the rest, and draw plausible paths."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pathlens.replay.calibration.measurement import Measurement, measure
 from pathlens.replay.calibration.queue import hidden_aqms, plausible_queues
 from pathlens.replay.calibration.selection import Choices, Observed, Reading, weigh_readings
 from pathlens.replay.calibration.sender import plausible_controls
+from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
 from pathlens.replay.effort import Effort
 from pathlens.replay.path import PathModel
 
@@ -38,7 +39,11 @@ def calibrate(
 ) -> Calibration:
     """Raises `Withheld` if the flows say too little."""
     measured = measure(traffic, flows, given)
-    weights = weigh_readings(_choices(measured), measured.to_path, measured.observed, effort, seed)
+    choices = _choices(measured)
+    if has_wide_gap(measured.path):
+        parallel = fit_gap(measured.to_path(choices.likeliest), measured.observed, effort, seed)
+        measured = replace(measured, path=replace(measured.path, parallel=parallel))
+    weights = weigh_readings(choices, measured.to_path, measured.observed, effort, seed)
     likeliest = measured.to_path(max(weights, key=weights.__getitem__))
     members = _draw(measured, weights, effort.members, seed)
     findings = describe(likeliest, members, measured, weights)
@@ -55,7 +60,8 @@ def _choices(measured: Measurement) -> Choices:
     if path.loss and given.loss is None:
         queues += hidden_aqms(evidence.series, aqm)
     competing_flows, background_mbps = given.competing_flows, given.background_mbps
-    if is_alone:
+    # Spraying over so wide a gap explains any shortfall, which then says nothing of others.
+    if is_alone or has_wide_gap(path):
         competing_flows, background_mbps = competing_flows or 0, background_mbps or 0.0
     controls = [given.cc] if given.cc else plausible_controls(evidence.series, path.stack)
     return Choices(controls, queues, competing_flows, background_mbps)

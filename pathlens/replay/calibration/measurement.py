@@ -15,7 +15,7 @@ from pathlens.replay.calibration.loss import find_policer, to_chain
 from pathlens.replay.calibration.queue import Queue
 from pathlens.replay.calibration.selection import Observed, Reading
 from pathlens.replay.calibration.sender import infer_stack
-from pathlens.replay.calibration.splitting import infer_parallel, less_detours
+from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import observe, span_s, to_streams
 from pathlens.replay.change import MAX_STREAMS, RATE_RANGE_MBPS
 from pathlens.replay.path import PathModel
@@ -84,7 +84,7 @@ def measure(traffic: Traffic, flows: Sequence[Flow], given: Assumptions) -> Meas
     evidence = from_empty_queue(
         evidence, packet_ms=8e-3 * (mss_bytes + HEADER_BYTES) / capacity.mbps
     )
-    observed = less_detours(observe(evidence.flows), parallel)
+    observed = observe(evidence.flows)
     loss, others = _loss_models(traffic, flows, given)
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes
     chains = filter(None, (to_chain(model, sent_per_s) for model in others))

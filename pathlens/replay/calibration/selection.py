@@ -20,9 +20,11 @@ QUEUE_OFFSET_MS = 5.0
 EPISODE_OFFSET = 5.0
 #: What the simulator may miss by with the right settings, in the logarithm of each figure.
 TOLERANCE = np.array([0.04, 0.08, 0.10])
+#: It may miss by this many times more where packets are sprayed, which upsets loss recovery.
+SPRAYED_TOLERANCES = 3
 #: Misses follow Student's t with these degrees of freedom, so that one figure cannot veto.
 DEGREES_OF_FREEDOM = 5
-#: The log prior odds against unseen traffic, each less likely control, and an AQM.
+#: A reading that misses by less needs no unseen traffic to explain it.
 GOOD_MISFIT = 2.5
 #: The log prior odds against unseen traffic, each less likely control, and an AQM.
 TRAFFIC_PENALTY = 1.5
@@ -69,6 +71,11 @@ class Choices:
     competing_flows: int | None
     background_mbps: float | None
 
+    @property
+    def likeliest(self) -> Reading:
+        given = self.competing_flows or 0, self.background_mbps or 0.0
+        return Reading(self.controls[0], self.queues[0], *given)
+
 
 class _Trials:
     """Replays each reading once, and says how well it explains the capture."""
@@ -78,7 +85,9 @@ class _Trials:
         choices: Choices,
         run: Callable[[Sequence[Reading]], list[list[Run]]],
         observed: Observed,
+        tolerance: Floats,
     ) -> None:
+        self._tolerance = tolerance
         self._choices, self._run, self._observed = choices, run, _figures(observed)
         self.figures: dict[Reading, Floats] = {}
 
@@ -110,7 +119,7 @@ class _Trials:
         """A few runs say little about luck, so readings of one kind pool theirs."""
         alike = [runs for other, runs in self.figures.items() if other.kind == reading.kind]
         luck = np.mean([runs.var(axis=0, ddof=1) * (1 + 1 / len(runs)) for runs in alike], axis=0)
-        return np.asarray(luck + TOLERANCE**2)
+        return np.asarray(luck + self._tolerance**2)
 
 
 def weigh_readings(
@@ -125,7 +134,8 @@ def weigh_readings(
     def run(readings: Sequence[Reading]) -> list[list[Run]]:
         return replay([[to_path(reading)] * effort.trials for reading in readings], effort, seed)
 
-    trials = _Trials(choices, run, observed)
+    tolerances = SPRAYED_TOLERANCES if to_path(choices.likeliest).parallel else 1
+    trials = _Trials(choices, run, observed, tolerances * TOLERANCE)
 
     def vary_sender_and_queue(best: Reading) -> Reading:
         best = trials.best_of([replace(best, cc=cc) for cc in choices.controls])
@@ -134,8 +144,7 @@ def weigh_readings(
     def vary_traffic(best: Reading) -> Reading:
         return trials.best_of(_with_traffic(best, to_path(best), choices, observed) or [best])
 
-    given = choices.competing_flows or 0, choices.background_mbps or 0.0
-    first = Reading(choices.controls[0], choices.queues[0], *given)
+    first = choices.likeliest
     if trials.misfit(vary_sender_and_queue(first)) > GOOD_MISFIT:
         vary_traffic(vary_sender_and_queue(vary_traffic(first)))
     logs = np.array([trials.log_posterior(reading) for reading in trials.figures])

@@ -35,7 +35,8 @@ def infer_stack(flows: Sequence[FlowSeries]) -> Stack:
     stack = LINUX if marked >= MIN_PUSHED_SHARE * segments else CLASSIC
     steps = np.concatenate([[], *(np.diff(np.flatnonzero(np.isfinite(s.rtt_ms))) for s in flows)])
     ack_every = int(np.clip(np.median(steps), 2, MAX_ACK_EVERY)) if len(steps) else 2
-    return replace(stack, ack_every=ack_every, ecn=any(s.ce_marked.any() for s in flows))
+    ecn = any(series.ce_marked.any() for series in flows)
+    return replace(stack, ack_every=ack_every, ecn=ecn, paws=stack == LINUX)
 
 
 def plausible_controls(flows: Sequence[FlowSeries], stack: Stack) -> list[Control]:

@@ -106,24 +106,24 @@ struct Dch {
     random: Random,
 }
 
-pub fn build(_split: &Split, policy: Policy, random: Random) -> Box<dyn Method> {
-    Box::new(Dch::new(policy, random))
+pub fn build(split: &Split, policy: Policy, random: Random) -> Box<dyn Method> {
+    Box::new(Dch::new(policy, split.equal_dials, random))
 }
 
 pub fn build_rotating(_split: &Split, policy: Policy, random: Random) -> Box<dyn Method> {
-    let mut dch = Dch::new(policy, random);
     // Every vertex stands for every link in turn, so no dial can be weighted by capacity.
-    dch.dials = Dials::new(&vec![1.0; dch.links.len()]);
+    let mut dch = Dch::new(policy, true, random);
     // The router has been running, so the first rotation may come at any time.
     dch.rotate_at = time::from_s(dch.rotation_s() * dch.random.uniform());
     Box::new(dch)
 }
 
 impl Dch {
-    fn new(policy: Policy, random: Random) -> Self {
+    fn new(policy: Policy, equal_dials: bool, random: Random) -> Self {
         let count = policy.capacities.len();
+        let weights = if equal_dials { &vec![1.0; count] } else { &policy.capacities };
         Self {
-            dials: Dials::new(&policy.capacities),
+            dials: Dials::new(weights),
             policy,
             meters: vec![Meter::default(); count],
             links: (0..count).collect(),

@@ -23,7 +23,7 @@ pub struct LossDetector {
     /// The latest transmission known to have arrived, and its round trip.
     latest: (Nanos, Seq),
     latest_rtt: Nanos,
-    reordering_seen: bool,
+    pub reordering_seen: bool,
     window_quarters: u64,
     widened_for: u32,
     /// The window widens once in a round trip: not again until this has been acknowledged.

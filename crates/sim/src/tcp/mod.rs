@@ -68,7 +68,11 @@ impl Connection {
             return None;
         }
         if packet.kind == Kind::Data {
-            self.count_arrival(packet);
+            let is_refused = self.receiver.refuses(packet);
+            self.count_arrival(packet, is_refused);
+            if is_refused {
+                return None;
+            }
         }
         self.receiver.on_packet(now, packet)
     }
@@ -116,14 +120,14 @@ impl Connection {
         }
     }
 
-    fn count_arrival(&mut self, packet: &Packet) {
+    fn count_arrival(&mut self, packet: &Packet, is_refused: bool) {
         let outcome = &mut self.outcome;
         outcome.arrived_segments += 1;
         outcome.ce_marked_segments += u64::from(packet.ce_marked);
         outcome.queued_ms += time::to_ms(packet.queued);
         if self.receiver.holds(packet.seq) {
             outcome.duplicate_segments += 1;
-        } else {
+        } else if !is_refused {
             outcome.delivered_bytes += u64::from(self.mss_bytes);
         }
         if !packet.resent {

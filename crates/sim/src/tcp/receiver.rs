@@ -12,6 +12,8 @@ use crate::time::{self, MILLISECOND, NEVER, Nanos};
 const QUICK_ACKS: u32 = 16;
 /// Linux goes back to quick ACKs after a silence of its own RTO: one round trip and this.
 const SILENCE_MARGIN: Nanos = 200 * MILLISECOND;
+/// Linux lets a timestamp be one tick of a millisecond too old, so on average this much.
+const PAWS_WINDOW: Nanos = 3 * MILLISECOND / 2;
 
 pub struct Receiver {
     stack: Stack,
@@ -45,6 +47,11 @@ impl Receiver {
 
     pub fn holds(&self, seq: Seq) -> bool {
         seq < self.ack.seq || self.block_of(seq).is_some()
+    }
+
+    /// Whether it discards new data for its old timestamp.
+    pub fn refuses(&self, packet: &Packet) -> bool {
+        self.stack.paws && packet.sent_at + PAWS_WINDOW < self.ack.echo && !self.holds(packet.seq)
     }
 
     pub fn deadline(&self) -> Nanos {

@@ -55,7 +55,8 @@ impl Sender {
             self.reduction.pace(&mut self.window, self.board.in_flight(), news.delivered, is_safe);
         }
         let growth = match (self.stack.byte_window, news.advanced) {
-            (_, 0) => 0,
+            // On a path that reorders, Linux lets a SACK count too (`tcp_may_raise_cwnd`).
+            (_, 0) if !(self.has_rack() && self.detector.reordering_seen) => 0,
             _ if is_reducing || !was_full => 0,
             // RFC 3465 section 2.3: the ACK that fills a hole must not set off a burst.
             (_, advanced) if !self.stack.recovery.has_sack() => advanced.min(self.stack.ack_every),
@@ -76,7 +77,9 @@ impl Sender {
             unacked: self.board.unacked,
             next: self.board.next(),
             rtt: news.timed.map(|(_, last_sent_at)| now - last_sent_at),
-            may_be_delayed: news.delivered == 1 && packet.block_count == 0,
+            may_be_delayed: news.delivered == 1
+                && packet.block_count == 0
+                && self.stack.ack_every > 1,
             smoothed_rtt: self.rtt.smoothed,
             rate,
         };
