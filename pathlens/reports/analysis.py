@@ -45,6 +45,8 @@ MOST_EXAMINED_SEGMENTS = 4_000_000
 MOST_REORDERING_SEGMENTS = 100_000
 #: A transfer with this share of all the data is what the capture is about.
 DOMINANT_SHARE = 0.8
+#: One with this share of the largest's data deserves a look of its own.
+RIVAL_SHARE = 0.1
 MOST_ACTIONS = 3
 
 _FOR_PLOTS = {"json": False}
@@ -101,6 +103,11 @@ class Analysis:
     def is_busy(self) -> bool:
         """Whether much of the data belongs to other transfers than the largest."""
         return self.transfer is not None and _is_busy(self.transfer, self.totals)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether sharing was decided for two flows or more."""
+        return sum(len(group.flows) for group in self.sharing.groups) > 1
 
     @property
     def main_path(self) -> PathFit | None:
@@ -182,7 +189,8 @@ def summarise(traffic: Traffic, capture: Capture, totals: Totals) -> tuple[MainT
         src=first.src,
         dst=first.dst,
         flows=[flow.id for flow in largest.flows],
-        stragglers=[flow.id for flow in largest.stragglers],
+        # Streams that wait for their application lag for no fault of the network.
+        stragglers=[it.id for it in largest.stragglers if it.limit not in ("application", None)],
     )
     noun = "transfer" if first.protocol == "tcp" else "stream"
     subject = f"The largest {noun}" if _is_busy(transfer, totals) else f"The {noun}"
@@ -260,7 +268,7 @@ def _listed(flows: Sequence[Flow]) -> list[Flow]:
 
 
 def _left_out(analysis: Analysis, traffic: Traffic) -> Iterator[str]:
-    floor_bytes = MAIN_SHARE * traffic.transfers[0].data_bytes
+    floor_bytes = RIVAL_SHARE * traffic.transfers[0].data_bytes
     if others := sum(each.data_bytes >= floor_bytes for each in traffic.transfers[1:]):
         yield (
             f"{counted(others, 'smaller transfer')} got no verdict or prediction;"

@@ -7,6 +7,7 @@ from pathlens.detect import Sharing
 from pathlens.features import Capture, Flow, Reordering
 from pathlens.features.selection import Selection
 from pathlens.replay import Effect, Suggestion, WhatIf
+from pathlens.replay.prediction import NOTICEABLE
 from pathlens.reports.analysis import Analysis, MainTransfer
 from pathlens.reports.terminal.fit import headline
 from pathlens.reports.totals import Totals
@@ -123,9 +124,9 @@ def loss(totals: Totals, reordering: Reordering | None) -> str:
 
 def sharing(analysis: Analysis, names: Mapping[int, str]) -> str:
     result, flow_count = analysis.sharing, analysis.totals.flow_count
-    if len(result.flows) < 2:
-        return "Does not apply: it takes two flows to share a bottleneck"
-    if not result.groups:
+    if not analysis.has_groups:
+        if len(analysis.main_flows) < 2:
+            return "Does not apply: it takes two sizeable flows"
         reasons = Counter(each.reason for each in result.undecided).most_common(1)
         return f"Not decidable: {reasons[0][0] if reasons else 'too little evidence'}"
     parts = list(_groups(result, names))
@@ -164,18 +165,25 @@ def model(analysis: Analysis) -> str:
     path = analysis.main_path
     if path is None:
         return "Withheld: no flow shows its losses"
+    limit = analysis.verdict.limit
+    if (
+        not path.lost_packets
+        and limit in ("congestion", "policer")
+        and analysis.totals.lost_segments
+    ):
+        return f"Withheld: the losses come from {LIMIT_NAMES[limit]}, not from the path itself"
     if path.model and not analysis.is_own(path):
         return f"{headline(path)}, on another path ({harmless(f'{path.src} -> {path.dst}')})"
     return headline(path)
 
 
-def predicted(effect: Effect, unit: str = " Mb/s") -> str:
+def predicted(effect: Effect) -> str:
     """The figure that a change improves, with its range."""
     if effect.verdict == "less-delay":
         low, high = (number(bound, 2) for bound in effect.queue_delay_range_ms)
         return f"{number(effect.queue_delay_ms, 2)} ms queueing ({low}-{high})"
     low, high = (number(bound, 2) for bound in effect.goodput_range_mbps)
-    return f"{number(effect.goodput_mbps, 2)}{unit} ({low}-{high})"
+    return f"{number(effect.goodput_mbps, 2)} Mb/s ({low}-{high})"
 
 
 def side_effects(suggestion: Suggestion, result: WhatIf) -> str:
@@ -218,7 +226,8 @@ def _outlook(suggestion: Suggestion, helps: bool) -> str:
         return f"{suggestion.title} does not apply"
     if not helps:
         return f"{suggestion.title} {'slower' if effect.verdict == 'slower' else 'no gain'}"
-    return f"{suggestion.title} {predicted(effect)}"
+    cost = f" at {number(effect.goodput_mbps, 2)} Mb/s" * (effect.gain < 1 - NOTICEABLE)
+    return f"{suggestion.title} {predicted(effect)}{cost}"
 
 
 def health(capture: Capture, main_flows: Sequence[Flow], most_findings: int) -> str:

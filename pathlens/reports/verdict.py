@@ -15,6 +15,8 @@ Confidence = Literal["high", "medium", "low"]
 CLEAR_SHARE = 0.6
 #: A congestion control takes tens of round trips to settle.
 ENOUGH_ROUND_TRIPS = 50
+#: About what slow start sends in its first three round trips.
+ENOUGH_SEGMENTS = 100
 #: With fewer, one misjudged episode can change which cause leads.
 ENOUGH_EPISODES = 8
 #: The share of the segments that a capture may miss before its counts are in doubt.
@@ -54,8 +56,9 @@ class Verdict:
 def judge(transfer: Transfer, totals: Totals, capture: Capture, subject: str) -> Verdict:
     """`subject` starts the sentence, as in "The transfer"."""
     limit = transfer.limit
-    if limit is None:
-        return _undecided(transfer, totals, subject)
+    is_mostly_missed = _missed_packets(capture) > (capture.frames or 0)
+    if limit is None or transfer.flows[0].protocol != "tcp" or is_mostly_missed:
+        return _undecided(transfer, totals, subject, is_mostly_missed)
     held = transfer.limit_shares.get(limit, 0.0)
     doubts = list(_doubts(transfer, totals, capture, held))
     sentence = (
@@ -76,16 +79,18 @@ def without_flows(capture: Capture) -> Verdict:
     )
 
 
-def _undecided(transfer: Transfer, totals: Totals, subject: str) -> Verdict:
+def _undecided(transfer: Transfer, totals: Totals, subject: str, is_mostly_missed: bool) -> Verdict:
     first = transfer.flows[0]
     moved = f"{subject} moved {size(totals.data_bytes) if totals.data_bytes else 'its data'}"
     if totals.duration_s:
         moved += f" in {duration(totals.duration_s)}"
     if first.protocol != "tcp":
         lost = "" if totals.loss_rate is None else f" and lost {percent(totals.loss_rate)}"
-        return Verdict(f"{moved}{lost}.", "limits are found for TCP only, and this is UDP")
+        return Verdict(f"{moved}{lost}.", "this is UDP, whose rate its application sets")
     if first.is_outline:
         basis, advice = "tcptrace's output shows no segments", "Give the capture, or -nS graphs."
+    elif is_mostly_missed:
+        basis, advice = "the capture missed most of the packets", "Capture headers only."
     elif first.acks_seen is False:
         basis, advice = "the capture holds none of its ACKs", "Capture both directions."
     else:
@@ -127,15 +132,19 @@ def _doubts(transfer: Transfer, totals: Totals, capture: Capture, held: float) -
         yield "no round trip could be measured"
     elif round_trips < ENOUGH_ROUND_TRIPS and limit != "slow-start":
         yield f"it lasted only {counted(round_trips, 'round trip')}"
+    elif (totals.data_segments or 0) < ENOUGH_SEGMENTS:
+        yield f"it has only {counted(totals.data_segments or 0, 'segment')}"
     episodes = sum(flow.loss_episodes or 0 for flow in flows)
     if limit in ("systemic-loss", "policer") and episodes < ENOUGH_EPISODES:
         yield f"it met only {counted(episodes, 'loss episode')}"
     if flows[0].vantage in ("receiver", "middle"):
-        yield "the capture was not taken at the sender, whose window is therefore inferred"
+        yield "the capture was not taken at the sender"
     if limit == "application" and not all(flow.handshake_seen for flow in flows):
         yield "without the handshake, a receive-window limit would look the same"
-    missed = sum(
-        it.count for it in capture.health if it.code in ("capture-drops", "recorded-drops")
-    )
+    missed = _missed_packets(capture)
     if missed > TOLERABLE_MISSED * (capture.frames or missed):
         yield f"the capture missed {counted(missed, 'packet')}"
+
+
+def _missed_packets(capture: Capture) -> int:
+    return sum(it.count for it in capture.health if it.code in ("capture-drops", "recorded-drops"))

@@ -39,7 +39,7 @@ def share(fraction: float | None) -> str:
 def rate(mbps: float | None) -> str:
     if mbps is None:
         return UNKNOWN
-    unit, scale = ("Gb/s", 1e3) if mbps >= 1e3 else ("Mb/s", 1) if mbps >= 0.1 else ("kb/s", 1e-3)
+    unit, scale = ("Gb/s", 1e3) if mbps >= 1e3 else ("Mb/s", 1) if mbps >= 1 else ("kb/s", 1e-3)
     return f"{number(mbps / scale)} {unit}"
 
 

@@ -33,13 +33,14 @@ def _answers(analysis: Analysis, transfer: MainTransfer) -> Iterator[Row]:
     if analysis.is_busy:
         yield "Among", f"{summary.extent(analysis.totals)}; this is the largest transfer"
     confidence = f"inferred, {verdict.confidence} confidence"
-    yield "Limit", _marked(summary.limit(verdict), confidence, verdict.limit)
+    if transfer.protocol == "tcp":
+        yield "Limit", _marked(summary.limit(verdict), confidence, verdict.limit)
     if transfer.stragglers:
         yield "Streams", summary.stragglers(transfer, names)
     yield "Delay", summary.delay(transfer)
     yield "Loss", summary.loss(transfer, analysis.reordering)
     sharing = summary.sharing(analysis, names)
-    yield "Sharing", _marked(sharing, "inferred", analysis.sharing.groups)
+    yield "Sharing", _marked(sharing, "inferred", analysis.has_groups)
     yield "Model", _marked(summary.model(analysis), "inferred", path and path.model)
     yield "What if", _marked(summary.whatif(analysis), "simulated", not analysis.whatif.withheld)
 
