@@ -34,19 +34,21 @@ Steps = Callable[[str], AbstractContextManager[Progress | None]]
 
 #: As many as the colour-blind palette tells apart.
 MOST_MAIN_FLOWS = 5
-#: A flow under this share of the largest one's data would not show in a chart.
-MAIN_SHARE = 0.02
+#: The timeline ends at a silence this many times as long as all the traffic.
+LONGEST_SILENCE = 3
 #: The flows that are listed one by one: under 2 MB of a report.
 MOST_LISTED_FLOWS = 10_000
-#: The causes of loss are read for this many of the transfer's flows, or segments: about a second.
+#: Causes and limits are charted for this many lossy flows and segments: about a second's work.
 MOST_EXAMINED_FLOWS = 32
-MOST_EXAMINED_SEGMENTS = 4_000_000
+MOST_EXAMINED_SEGMENTS = 2_000_000
 #: Spraying shows in the start of a flow as well as in all of it.
 MOST_REORDERING_SEGMENTS = 100_000
 #: A transfer with this share of all the data is what the capture is about.
 DOMINANT_SHARE = 0.8
-#: One with this share of the largest's data deserves a look of its own.
+#: A transfer or flow with this share of the largest's data deserves a look of its own.
 RIVAL_SHARE = 0.1
+#: Less delay is no help at the cost of more than this share of the goodput.
+TOLERABLE_COST = 0.2
 MOST_ACTIONS = 3
 
 _FOR_PLOTS = {"json": False}
@@ -145,7 +147,8 @@ class Analysis:
             return False
         if effect.verdict in ("faster", "uncertain"):
             return effect.goodput_mbps > (1 + NOTICEABLE) * observed.goodput_mbps
-        return effect.verdict == "less-delay"
+        is_cheap = effect.goodput_mbps > (1 - TOLERABLE_COST) * observed.goodput_mbps
+        return effect.verdict == "less-delay" and is_cheap
 
 
 def silently(_: str) -> AbstractContextManager[None]:
@@ -197,30 +200,51 @@ def summarise(traffic: Traffic, capture: Capture, totals: Totals) -> tuple[MainT
     return transfer, judge(largest, transfer, capture, subject)
 
 
-def main_flows(transfers: Sequence[Transfer]) -> list[Flow]:
-    """The few that get a colour: the largest flows of the largest transfers."""
-    flows = [flow for each in transfers[:MOST_MAIN_FLOWS] for flow in _largest_first(each.flows)]
-    large = [flow for flow in flows if flow.data_bytes >= MAIN_SHARE * flows[0].data_bytes]
-    return sorted(large[:MOST_MAIN_FLOWS], key=lambda flow: flow.id)
+def _main_flows(own: Sequence[Flow], beside: Sequence[Flow]) -> list[Flow]:
+    """The few that get a colour: the largest of the transfer's own, then any that rival them."""
+    least_bytes = RIVAL_SHARE * max(flow.data_bytes for flow in own)
+    rivals = [flow for flow in beside if flow.data_bytes >= least_bytes]
+    ranked = {flow.id: flow for flow in (*_largest_first(own), *_largest_first(rivals))}
+    return sorted([*ranked.values()][:MOST_MAIN_FLOWS], key=lambda flow: flow.id)
+
+
+def _around(own: Sequence[Flow], flows: Sequence[Flow], open_s: float) -> list[Flow]:
+    """The flows that no long silence parts from the transfer. One would flatten every chart."""
+    run: list[Flow] = []
+    reached_s = 0.0
+    for flow in sorted(flows, key=lambda flow: flow.start_s):
+        if flow.start_s - reached_s > LONGEST_SILENCE * open_s:
+            if flow.start_s > max(each.start_s for each in own):
+                break
+            if flow.start_s <= min(each.start_s for each in own):
+                run = []
+        run.append(flow)
+        reached_s = max(reached_s, flow.start_s + flow.duration_s)
+    return run
 
 
 def _with_transfer(analysis: Analysis, traffic: Traffic) -> Analysis:
     transfer, verdict = summarise(traffic, analysis.capture, analysis.totals)
-    own, main = traffic.transfers[0].flows, main_flows(traffic.transfers)
-    examined = list({flow.id: flow for flow in (*main, *_affordable(own))}.values())
-    losses = dict(zip((flow.id for flow in examined), losses_of(traffic, examined), strict=True))
-    span = traffic.flows if _is_busy(transfer, analysis.totals) else [*own, *main]
+    own = traffic.transfers[0].flows
+    beside = _around(own, traffic.flows, analysis.totals.duration_s)
+    main = _main_flows(own, beside)
+    lossy = _largest_first([flow for flow in own if flow.lost_segments])[:MOST_EXAMINED_FLOWS]
+    examined = list({flow.id: flow for flow in (*main, *lossy)}.values())
+    until_s = _time_of_segment(examined, MOST_EXAMINED_SEGMENTS)
+    start = traffic if until_s is None else traffic.between(None, until_s)
+    losses = dict(zip((flow.id for flow in examined), losses_of(start, examined), strict=True))
+    span = beside if _is_busy(transfer, analysis.totals) else [*own, *main]
     return replace(
         analysis,
         verdict=verdict,
         transfer=transfer,
         findings=find(traffic, own, losses),
         reordering=_reordering(traffic, own),
-        left_out=list(_left_out(analysis, traffic)),
+        left_out=list(_left_out(analysis, traffic, until_s)),
         main_flows=main,
         timeline=read_timeline(traffic, main, span) if _has_segments(traffic, main) else None,
         losses=losses,
-        limits=dict(zip((flow.id for flow in main), limits_of(traffic, main), strict=True)),
+        limits=dict(zip((flow.id for flow in main), limits_of(start, main), strict=True)),
     )
 
 
@@ -231,12 +255,10 @@ def _has_segments(traffic: Traffic, flows: Sequence[Flow]) -> bool:
 
 def _reordering(traffic: Traffic, flows: Sequence[Flow]) -> Reordering | None:
     flow = max(flows, key=lambda flow: flow.reordered_segments or 0)
-    if not flow.reordered_segments or not flow.data_segments:
+    if not flow.reordered_segments:
         return None
-    if flow.data_segments > MOST_REORDERING_SEGMENTS:
-        span_s = flow.duration_s * MOST_REORDERING_SEGMENTS / flow.data_segments
-        traffic = traffic.between(None, flow.start_s + span_s)
-        flow = replace(flow, data_segments=MOST_REORDERING_SEGMENTS, duration_s=span_s)
+    if (until_s := _time_of_segment([flow], MOST_REORDERING_SEGMENTS)) is not None:
+        traffic = traffic.between(None, until_s)
     return reordering(traffic, flow)
 
 
@@ -248,12 +270,13 @@ def _largest_first(flows: Sequence[Flow]) -> list[Flow]:
     return sorted(flows, key=lambda flow: -flow.data_bytes)
 
 
-def _affordable(flows: Sequence[Flow]) -> Iterator[Flow]:
-    segments = 0
-    for flow in _largest_first([it for it in flows if it.lost_segments])[:MOST_EXAMINED_FLOWS]:
-        segments += flow.data_segments or 0
-        if segments <= MOST_EXAMINED_SEGMENTS:
-            yield flow
+def _time_of_segment(flows: Sequence[Flow], count: int) -> float | None:
+    """About when the flows have sent so many between them; None if they never do."""
+    segments = sum(flow.data_segments or 0 for flow in flows)
+    if segments <= count:
+        return None
+    whole = Transfer(tuple(flows))
+    return whole.start_s + whole.duration_s * count / segments
 
 
 def _listed(flows: Sequence[Flow]) -> list[Flow]:
@@ -267,7 +290,9 @@ def _listed(flows: Sequence[Flow]) -> list[Flow]:
     return sorted([*ranked.values()][:MOST_LISTED_FLOWS], key=lambda flow: flow.id)
 
 
-def _left_out(analysis: Analysis, traffic: Traffic) -> Iterator[str]:
+def _left_out(
+    analysis: Analysis, traffic: Traffic, examined_until_s: float | None
+) -> Iterator[str]:
     floor_bytes = RIVAL_SHARE * traffic.transfers[0].data_bytes
     if others := sum(each.data_bytes >= floor_bytes for each in traffic.transfers[1:]):
         yield (
@@ -276,4 +301,9 @@ def _left_out(analysis: Analysis, traffic: Traffic) -> Iterator[str]:
         )
     if unlisted := len(traffic.flows) - len(analysis.flows):
         yield f"{counted(unlisted, 'small flow')} counted but not listed; `pathlens flows` has all."
+    if examined_until_s is not None:
+        yield (
+            f"Causes of loss and limits are charted up to {examined_until_s:,.1f} s;"
+            " --from chooses a later stretch."
+        )
     yield from analysis.sharing.left_out

@@ -66,7 +66,10 @@ def _losses(
     traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses]
 ) -> Iterator[Finding]:
     examined = {it.id: likeliest_causes(losses[it.id]) for it in flows if it.id in losses}
-    is_partial = any(flow.lost_segments and flow.id not in losses for flow in flows)
+    is_partial = any(
+        (flow.lost_segments or 0) > (len(losses[flow.id].time_s) if flow.id in losses else 0)
+        for flow in flows
+    )
     for cause, phrase in CAUSES.items():
         counts = {flow: int(causes[cause].sum()) for flow, causes in examined.items()}
         if total := sum(counts.values()):

@@ -54,6 +54,7 @@ def names_in(analysis: Analysis) -> dict[int, str]:
     sharing = analysis.sharing
     compared = {flow for pair in sharing.pairs for flow in pair.flows}
     compared |= {flow for group in sharing.groups for flow in group.flows}
+    compared = compared if len(analysis.main_flows) > 1 or analysis.has_groups else set()
     wanted = (
         compared | {it.id for it in analysis.main_flows} | {it.flow for it in analysis.findings}
     )
@@ -165,13 +166,10 @@ def model(analysis: Analysis) -> str:
     path = analysis.main_path
     if path is None:
         return "Withheld: no flow shows its losses"
-    limit = analysis.verdict.limit
-    if (
-        not path.lost_packets
-        and limit in ("congestion", "policer")
-        and analysis.totals.lost_segments
-    ):
-        return f"Withheld: the losses come from {LIMIT_NAMES[limit]}, not from the path itself"
+    limit, lost = analysis.verdict.limit, analysis.totals.lost_segments or 0
+    if path.withheld and limit in ("congestion", "policer") and 2 * path.lost_packets < lost:
+        most = "most" if path.lost_packets else "the"
+        return f"Withheld: {most} losses come from {LIMIT_NAMES[limit]}, not from the path itself"
     if path.model and not analysis.is_own(path):
         return f"{headline(path)}, on another path ({harmless(f'{path.src} -> {path.dst}')})"
     return headline(path)
@@ -187,15 +185,16 @@ def predicted(effect: Effect) -> str:
 
 
 def side_effects(suggestion: Suggestion, result: WhatIf) -> str:
-    effect, baseline = suggestion.prediction, result.baseline
-    assert effect and baseline
+    effect, observed = suggestion.prediction, result.observed
+    assert effect and observed
     if effect.verdict == "less-delay":
-        parts = [f"from {number(baseline.queue_delay_ms, 2)} ms, at {rate(effect.goodput_mbps)}"]
+        parts = [f"at {rate(effect.goodput_mbps)}"]
     else:
-        parts = [
-            f"{effect.gain - 1:+,.0%} over the replay"
-            + ", but unsure" * (effect.verdict == "uncertain")
-        ]
+        is_sure = (
+            effect.verdict == "faster" and effect.goodput_range_mbps[0] > observed.goodput_mbps
+        )
+        gain = effect.goodput_mbps / observed.goodput_mbps - 1
+        parts = [f"{gain:+,.0%}" if is_sure else f"perhaps {gain:+,.0%}"]
     if (effect.competing_loss_share or 0) >= NOTABLE_COST:
         would = "" if effect.competing_goodput_mbps else "would "
         parts.append(f"others {would}lose {share(effect.competing_loss_share)}")
@@ -214,7 +213,8 @@ def selected(selection: Selection) -> str:
 def whatif(analysis: Analysis) -> str:
     result = analysis.whatif
     if result.withheld:
-        return f"Withheld: {harmless(result.withheld)}"
+        is_tcp = analysis.transfer is not None and analysis.transfer.protocol == "tcp"
+        return f"Withheld: {harmless(result.withheld)}" if is_tcp else "Does not apply to UDP"
     best = [each for each in analysis.actions if each.deployable][:2]
     schemes = [each for each in result.suggestions if each.name in PAPER_SCHEMES]
     return " | ".join(_outlook(each, analysis.would_help(each)) for each in best + schemes)
@@ -225,7 +225,7 @@ def _outlook(suggestion: Suggestion, helps: bool) -> str:
     if effect is None:
         return f"{suggestion.title} does not apply"
     if not helps:
-        return f"{suggestion.title} {'slower' if effect.verdict == 'slower' else 'no gain'}"
+        return f"{suggestion.title} {'slower' if effect.gain < 1 - NOTICEABLE else 'no gain'}"
     cost = f" at {number(effect.goodput_mbps, 2)} Mb/s" * (effect.gain < 1 - NOTICEABLE)
     return f"{suggestion.title} {predicted(effect)}{cost}"
 
@@ -237,7 +237,7 @@ def health(capture: Capture, main_flows: Sequence[Flow], most_findings: int) -> 
     parts = [_VANTAGES[vantage]] if vantage else []
     parts += [finding.what for finding in findings[:most_findings]]
     if more := len(findings[most_findings:]):
-        parts.append(f"{more} more in the report")
+        parts.append(f"{more} more")
     if skipped := sum(capture.skipped.values()):
         commonest = next(iter(capture.skipped))
         why = commonest if len(capture.skipped) == 1 else f"mostly {commonest}"

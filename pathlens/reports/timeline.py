@@ -70,6 +70,8 @@ class Timeline:
     bin_s: float
     lanes: list[Lane]
     sequences: list[TimeSequence]
+    #: How many flows ran wholly before or after.
+    flows_outside: int
 
     @property
     def time_s(self) -> Floats:
@@ -105,7 +107,8 @@ def read_timeline(traffic: Traffic, main_flows: Sequence[Flow], span: Sequence[F
         lanes.append(_lane(traffic, rows, None, bins))
     points = MOST_SEQUENCE_POINTS // len(main_flows)
     sequences = [_time_sequence(traffic, flow, points) for flow in main_flows]
-    return Timeline(from_s, from_s + bins * bin_s, bin_s, lanes, sequences)
+    outside = sum(not from_s - it.duration_s <= it.start_s <= until_s for it in traffic.flows)
+    return Timeline(from_s, from_s + bins * bin_s, bin_s, lanes, sequences, outside)
 
 
 def round_up(value: float) -> float:

@@ -98,10 +98,10 @@ def test_dragging_across_one_chart_zooms_them_all(page):
 
 def test_the_flow_table_sorts_and_filters(page):
     page.get_by_role("button", name="Lost", exact=True).click()
-    lost = [int(cell) for cell in column(page, 9)]
+    lost = [int(cell) for cell in column(page, 7)]
     assert lost == sorted(lost, reverse=True)
     page.get_by_role("button", name="Lost").first.click()
-    assert [int(cell) for cell in column(page, 9)] == sorted(lost)
+    assert [int(cell) for cell in column(page, 7)] == sorted(lost)
     page.get_by_role("searchbox").fill(":5004")
     assert column(page, 3) == ["198.51.100.2:5004"]
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pathlens.replay import Effect, Prediction, WhatIf
+from pathlens.replay.prediction import NOTICEABLE
 from pathlens.reports.compare import Comparison
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
+from pathlens.reports.wording import share
 
 
 def widest_mbps(whatif: WhatIf) -> float:
@@ -15,6 +17,11 @@ def widest_mbps(whatif: WhatIf) -> float:
     predictions = [whatif.baseline, *(each.prediction for each in whatif.suggestions)]
     ends = [each.goodput_range_mbps[1] for each in predictions if each]
     return 1.03 * max(*ends, whatif.observed.goodput_mbps if whatif.observed else 0.0, 1e-6)
+
+
+def cost_to_others(effect: Effect) -> str:
+    lost = effect.competing_loss_share
+    return "nothing" if lost is not None and lost < NOTICEABLE else share(lost)
 
 
 def sweep(effects: Sequence[Effect]) -> Iterator[Chart]:

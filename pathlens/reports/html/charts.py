@@ -23,8 +23,8 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED = (
 )
 BLACK, GREY = "#1b1f24", "#9aa3ad"
 SERIES_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY)
-#: Of a layer's largest value: a millionth of the axis is finer than any zoom needs.
-SIGNIFICANT_DIGITS = 7
+#: Of the spread of a layer's values: a millionth of the axis is finer than any zoom needs.
+SIGNIFICANT_DIGITS = 6
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,6 @@ def _numbers(values: ArrayLike) -> list[float | None]:
     if array.dtype.kind != "f":
         return list(array.tolist())
     known = np.isfinite(array)
-    largest = np.abs(array[known]).max(initial=0.0) or 1.0
-    digits = SIGNIFICANT_DIGITS + 1 - int(np.ceil(np.log10(largest)))
+    spread = np.ptp(array[known]) if known.any() else 0.0
+    digits = SIGNIFICANT_DIGITS - int(np.floor(np.log10(spread or 1.0)))
     return list(np.where(known, array.round(digits), None).tolist())  # type: ignore[call-overload]

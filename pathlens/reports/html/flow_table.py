@@ -18,19 +18,19 @@ COLUMNS: tuple[tuple[str, str, Callable[[Flow], object]], ...] = (
     ("Flow", "text", lambda flow: f"#{flow.id}"),
     ("From", "text", lambda flow: endpoint(flow.src, flow.src_port)),
     ("To", "text", lambda flow: endpoint(flow.dst, flow.dst_port)),
-    ("Kind", "text", lambda flow: "mptcp" if flow.mptcp_token is not None else flow.protocol),
-    ("Start s", "number", lambda flow: round(flow.start_s, 3)),
-    ("For s", "number", lambda flow: round(flow.duration_s, 3)),
     ("Data", "bytes", lambda flow: flow.data_bytes),
     ("Mb/s", "number", lambda flow: flow.goodput_mbps),
+    ("Limit", "text", lambda flow: flow.limit),
     ("Lost", "count", lambda flow: flow.lost_segments),
     ("Lost %", "number", _loss_percent),
+    ("RTT ms", "number", lambda flow: flow.base_rtt_ms),
+    ("Queue ms", "number", lambda flow: flow.queue_delay_ms),
     ("Resent", "count", lambda flow: flow.retransmitted_segments),
     ("Needless", "count", lambda flow: flow.spurious_retransmissions),
     ("Reordered", "count", lambda flow: flow.reordered_segments),
-    ("RTT ms", "number", lambda flow: flow.base_rtt_ms),
-    ("Queue ms", "number", lambda flow: flow.queue_delay_ms),
-    ("Limit", "text", lambda flow: flow.limit),
+    ("Kind", "text", lambda flow: "mptcp" if flow.mptcp_token is not None else flow.protocol),
+    ("Start s", "number", lambda flow: flow.start_s),
+    ("For s", "number", lambda flow: flow.duration_s),
 )
 #: The column by which the table comes sorted.
 SORTED_BY = "Data"
@@ -45,4 +45,4 @@ def data(flows: Sequence[Flow]) -> dict[str, Any]:
 
 
 def _rounded(value: object) -> object:
-    return float(f"{value:.6g}") if isinstance(value, float) else value
+    return round(value, 6 if value < 1 else 3) if isinstance(value, float) else value

@@ -5,12 +5,13 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
+import re
 from importlib.resources import files
 from pathlib import Path, PurePath
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from pathlens.fit.model_file import write_whole
 from pathlens.reports import summary, wording
@@ -21,6 +22,7 @@ from pathlens.reports.terminal import compare, papers, whatif
 
 #: BokehJS and its plotting interface, as the Bokeh wheel ships them.
 _BOKEH_SCRIPTS = ("bokeh.min.js", "bokeh-api.min.js")
+_CODE = re.compile("`([^`]+)`")
 _OWN_SCRIPTS = ("page.js", "charts.js")
 
 
@@ -80,6 +82,9 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= dict(inspect.getmembers(wording, inspect.isfunction))
     environment.filters["file_name"] = lambda path: wording.harmless(PurePath(path).name)
+    environment.filters["with_code"] = lambda text: Markup(
+        _CODE.sub(r"<code>\1</code>", escape(text))
+    )
     environment.globals |= {
         "summary": summary,
         "changes": changes,

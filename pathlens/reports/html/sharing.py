@@ -35,9 +35,8 @@ def matrix(sharing: Sharing) -> dict[int, dict[int, Pair | None]]:
 
 
 def overlay(sharing: Sharing, names: Mapping[int, str], colours: Mapping[int, str]) -> Chart:
-    spare = cycle(
-        [*(it for it in charts.SERIES_COLOURS if it not in colours.values()), charts.GREY]
-    )
+    unused = (each for each in charts.SERIES_COLOURS if each not in colours.values())
+    spare = cycle([*unused, charts.RED, charts.BLACK, charts.GREY])
     # Curves that coincide would hide each other, so each lies on a wider one of its group.
     curves = sorted(sharing.overlays, key=lambda curve: curve.flow)
     widths = {

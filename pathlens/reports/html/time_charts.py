@@ -207,11 +207,12 @@ def time_sequence(sequence: TimeSequence, name: str, colour: str) -> Chart:
     unit, scale = "datagrams", 1.0
     if flow.protocol == "tcp":
         unit, scale = ("MB", 1e6) if flow.data_bytes >= 1e6 else ("kB", 1e3)
+    passed = {"receiver": "arrived", "middle": "seen"}.get(flow.vantage or "", "sent")
     acked = np.isfinite(sent["rtt_s"])
     acked_s = (sent["time_s"] + sent["rtt_s"])[acked]
     layers = [
         Layer("trail", charts.GREY, acked_s, sent["place"][acked] / scale, "acknowledged"),
-        Layer("trail", colour, sent["time_s"], sent["place"] / scale, "sent", frames=sent["frame"]),
+        Layer("trail", colour, sent["time_s"], sent["place"] / scale, passed, frames=sent["frame"]),
     ]
     for mark, (mark_colour, marker) in _EVENTS.items():
         rows = sequence.events[mark]

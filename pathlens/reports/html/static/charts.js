@@ -104,7 +104,7 @@
     return { x_range: x, y_range: y };
   }
 
-  function styleAxes(plot, { rows, scale, x_label }) {
+  function styleAxes(plot, { layers, rows, scale, x_label }) {
     for (const axis of [...plot.xaxes, ...plot.yaxes]) {
       for (const [name, value] of Object.entries(FONT)) {
         axis.setv({ [`major_label_text_${name}`]: value, [`axis_label_text_${name}`]: value });
@@ -123,6 +123,7 @@
       plot.xaxes[0].formatter.doFormat = (ticks) => ticks.map((it) => `${+it.toFixed(6)} s`);
     }
     plot.yaxes[0].ticker.desired_num_ticks = 4;
+    if (layers.every(({ kind }) => kind === "stems")) plot.yaxes[0].ticker.min_interval = 1;
     if (rows.length) {
       plot.yaxes[0].setv({
         ticker: new Bokeh.FixedTicker({ ticks: [...rows.keys()] }),
