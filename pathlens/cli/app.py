@@ -41,6 +41,12 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"pathlens.cli.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            _die_of(signal.SIGPIPE)  # Click would exit 1, which means bad input.
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:

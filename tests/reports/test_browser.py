@@ -1,5 +1,6 @@
 """The HTML pages in headless Chromium."""
 
+import subprocess
 from contextlib import contextmanager
 
 import dpkt
@@ -19,7 +20,8 @@ QUIET = [
 LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 800}
 PATIENCE_MS = 180_000
 MARKUP = "<img src=x onerror=alert(1)><!--<script>{{7*7}}$$x$$"
-TIME_RANGES = """[...Bokeh.index].map(view => view.model)
+PLOTS = "[...Bokeh.index].map(view => view.model).filter(model => model.x_range)"
+TIME_RANGES = f"""{PLOTS}
     .filter(plot => plot.below[0].axis_label === "")
     .map(plot => [plot.x_range.start, plot.x_range.end])"""
 
@@ -69,7 +71,7 @@ def test_the_first_screen_needs_no_scrolling(page):
 
 
 def test_every_section_has_its_figures(page):
-    assert page.evaluate("[...Bokeh.index].length") == page.locator(".plot").count()
+    assert page.evaluate(f"{PLOTS}.length") == page.locator(".plot").count()
     for section, figures in {"time": 9, "sharing": 1, "model": 2, "whatif": 2}.items():
         assert page.locator(f"#{section} .plot").count() >= figures
     assert page.locator(".matrix td.shared").count() == 6
@@ -128,19 +130,12 @@ def test_markup_in_a_file_name_stays_text(opened, write_requests, tmp_path):
             assert page.locator("img").count() == 0
 
 
-def test_markup_in_a_tcptrace_host_name_stays_text(opened, tmp_path):
+def test_markup_in_a_tcptrace_host_name_stays_text(opened, program, write_requests, tmp_path):
     host = "</script><img/src=x/onerror=alert(1)>"
-    (tmp_path / "brief.txt").write_text(
-        "TCP connection 1:\n"
-        f"\thost a:        {host}:40000\n"
-        "\thost b:        server:80\n"
-        "\telapsed time:  0:00:10.000000\n"
-        "   a->b:\t\t\t      b->a:\n"
-        "     total packets:           100           total packets:            50\n"
-        "     unique bytes sent:    144800           unique bytes sent:         0\n"
-        "     actual data pkts:        100           actual data pkts:          0\n"
-    )
-    pathlens.analyze(tmp_path / "brief.txt", output=tmp_path)
+    command = [program("tcptrace"), "-nl", write_requests(tmp_path / "one.pcap")]
+    totals = subprocess.check_output(command, text=True)
+    (tmp_path / "totals.txt").write_text(totals.replace("203.0.113.9", host))
+    pathlens.analyze(tmp_path / "totals.txt", output=tmp_path)
     with opened(tmp_path / "report.html") as page:
         assert column(page, 2) == [f"{host}:40000"]
         assert page.locator("img").count() == 0

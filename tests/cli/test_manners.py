@@ -1,0 +1,95 @@
+"""How the command behaves in a shell."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+COMMAND = Path(sys.executable).with_name("pathlens")
+
+
+@pytest.fixture
+def capture(samples):
+    return samples / "both-ends-sender.pcap.zst"
+
+
+def on_a_terminal(*arguments, **variables):
+    """What standard output and standard error together put on the screen."""
+    ours, theirs = pty.openpty()
+    environment = {"PATH": os.environ["PATH"], "TERM": "xterm-256color", **variables}
+    shown = b""
+    with subprocess.Popen([COMMAND, *arguments], stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        with suppress(OSError):  # Linux ends a terminal's output with EIO.
+            while chunk := os.read(ours, 1 << 16):
+                shown += chunk
+    os.close(ours)
+    return shown.decode()
+
+
+def test_help_imports_nothing_heavy(run):
+    imports = run("--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "click" in names
+    assert not names & {"numpy", "duckdb", "rich", "jinja2", "pathlens._core"}
+
+
+def test_progress_and_colour_are_for_terminals_only(run, capture):
+    shown = on_a_terminal("compare", capture, capture)
+    assert "Reading" in shown
+    assert "\x1b[38;" in shown
+    piped = run("compare", capture, capture)
+    assert piped.stderr == ""
+    assert "\x1b" not in piped.stdout
+
+
+def test_no_color_is_obeyed(capture):
+    shown = on_a_terminal("compare", capture, capture, NO_COLOR="1")
+    assert "Goodput" in shown
+    assert "\x1b[3" not in shown
+
+
+@pytest.mark.parametrize("options", [(), ("--json",), ("--csv",)])
+def test_a_closed_pipe_is_quiet(capture, options):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(
+        [COMMAND, "flows", capture, *options], stdout=writing, stderr=subprocess.PIPE
+    )
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+
+
+def test_ctrl_c_ends_quietly_and_leaves_nothing(samples, tmp_path):
+    pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([COMMAND, "analyze", "-"], cwd=tmp_path, **pipes) as process:
+        # More than a pipe holds, so this returns only once the command is reading.
+        process.stdin.write((samples / "parallel-transfer.pcap.zst").read_bytes()[:1_000_000])
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=120) == -signal.SIGINT
+        assert process.stderr.read().strip() == b""
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("pathlens ana", "analyze"), ("pathlens report --ano", "--anonymize")],
+)
+def test_bash_completes_commands_and_options(program, typed, offered):
+    script = f"""eval "$(pathlens completion bash)"
+        COMP_WORDS=({typed}); COMP_CWORD={typed.count(" ")}
+        _pathlens_completion pathlens; echo "${{COMPREPLY[@]}}" """
+    path = f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"
+    command = [program("bash"), "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, env={"PATH": path})
+    assert done.stdout.strip() == offered
+
+
+def test_a_mistyped_command_gets_a_hint(run):
+    assert "analyze" in run("analyse", "x.pcap", status=2).stderr
