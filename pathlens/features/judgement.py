@@ -40,12 +40,12 @@ def _judge(traffic: Traffic, flows: Sequence[Flow]) -> dict[int, Judgement]:
         UNION SELECT sibling.* FROM flows sibling JOIN (FROM flows WHERE {policed}) policed
         USING (set_id, src, dst)"""
     )
-    summarising = _core.Summarising(rows, in_detail=True)
+    judging = _core.Judging(rows)
     among = queries.among("flow_id", [row["id"] for row in rows])
     during = traffic.selection.time_condition(traffic.origin_ns)
-    for chunk in queries.segment_chunks(traffic.store, f"{among} AND {during}"):
-        summarising.add(chunk)
+    for chunk in queries.segment_chunks(traffic.store, f"{among} AND {during}", judging.COLUMNS):
+        judging.add(chunk)
     return {
         flow_id: Judgement(spans, causes.reshape(-1, 3))
-        for flow_id, spans, causes in summarising.details()
+        for flow_id, spans, causes in judging.finish()
     }

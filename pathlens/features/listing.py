@@ -1,18 +1,48 @@
 """The answer to `flows`: the capture, its flows, and the detail that was asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 from pathlens.features.events import Event, events
 from pathlens.features.health import Capture, describe_capture
 from pathlens.features.reordering import Reordering, reordering
 from pathlens.features.traffic import Traffic
-from pathlens.store import Flow
+from pathlens.features.transfers import Transfer
+from pathlens.store import Flow, Limit
+
+
+@dataclass(frozen=True)
+class ParallelTransfer:
+    """A `Transfer` of several streams, with its flows given by id."""
+
+    src: str
+    dst: str
+    flows: list[int]
+    stragglers: list[int]
+    control: list[int]
+    start_s: float
+    duration_s: float
+    data_bytes: int
+    goodput_mbps: float | None
+    lost_segments: int | None
+    limit: Limit | None
+    limit_shares: dict[Limit, float]
+    systemic_share: float | None
+
+    @classmethod
+    def of(cls, transfer: Transfer) -> Self:
+        values = {field.name: getattr(transfer, field.name) for field in fields(cls)}
+        for name in ("flows", "stragglers", "control"):
+            values[name] = [flow.id for flow in values[name]]
+        return cls(**values)
 
 
 @dataclass(frozen=True)
 class FlowListing:
     capture: Capture
     flows: list[Flow]
+    #: Those with two streams or more, largest first.
+    transfers: list[ParallelTransfer]
     #: None unless asked for.
     events: list[Event] | None
     #: For the flows with reordered segments. None unless asked for.
@@ -26,6 +56,7 @@ def list_flows(
     return FlowListing(
         capture=describe_capture(traffic),
         flows=traffic.flows,
+        transfers=[ParallelTransfer.of(it) for it in traffic.transfers if len(it.flows) > 1],
         events=events(traffic) if with_events else None,
         reordering=[each for each in measures if each] if with_reordering else None,
     )

@@ -169,8 +169,8 @@ def find_transfers(flows: Iterable[Flow]) -> list[Transfer]:
     for connection in _connections(flows):
         between[frozenset((connection.flows[0].src, connection.flows[0].dst))].append(connection)
     leaders = [leader for connections in between.values() for leader in _gather(connections)]
-    leaders.sort(key=lambda leader: -sum([flow.data_bytes for flow in leader.flows]))
-    return [Transfer(_by_id(leader.flows), _by_id(leader.control)) for leader in leaders]
+    transfers = [Transfer(_by_id(leader.flows), _by_id(leader.control)) for leader in leaders]
+    return sorted(transfers, key=lambda transfer: (-transfer.data_bytes, transfer.flows[0].id))
 
 
 def _by_id(flows: list[Flow]) -> tuple[Flow, ...]:

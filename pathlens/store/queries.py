@@ -70,7 +70,7 @@ def among(column: str, ids: Sequence[int]) -> str:
     return f"{column} BETWEEN {low} AND {high} AND TRY({bit}) = 1"
 
 
-def segment_chunks(store: Store, condition: str) -> Iterator[Columns]:
+def segment_chunks(store: Store, condition: str, columns: str = "*") -> Iterator[Columns]:
     """Rows of `segment_rows`, a bounded number at a time, each flow's in order."""
     query = f"SELECT count(*), min(time_ns), max(time_ns) FROM segment_rows WHERE {condition}"
     ((count, first_ns, last_ns),) = store.connection.execute(query).fetchall()
@@ -79,9 +79,9 @@ def segment_chunks(store: Store, condition: str) -> Iterator[Columns]:
         cuts = [first_ns, *(first_ns + int(edge) for edge in edges), last_ns + 1]
         for start_ns, end_ns in pairwise(cuts):
             during = f"time_ns >= {start_ns} AND time_ns < {end_ns}"
-            yield from segment_chunks(store, f"{condition} AND {during}")
+            yield from segment_chunks(store, f"{condition} AND {during}", columns)
     elif count:
-        yield segment_columns(store, "*", condition)
+        yield segment_columns(store, columns, condition)
 
 
 def segment_columns(store: Store, columns: str, condition: str) -> Columns:

@@ -3,6 +3,7 @@
 mod columns;
 mod flow_rows;
 mod ingest;
+mod judging;
 mod likelihood;
 mod pipeline;
 mod segment_rows;
@@ -17,6 +18,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     ingest::register(module)?;
     stored::register(module)?;
+    judging::register(module)?;
     sim::register(module)?;
     likelihood::register(module)?;
     Ok(())

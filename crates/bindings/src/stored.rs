@@ -1,9 +1,8 @@
 //! Work on rows that are already stored: summarising part of a flow, and joining its two ends.
 
 use foldhash::HashMap;
-use numpy::PyArray1;
-use pathlens_summary::{Detail, Limit, Summariser, Summary};
-use pathlens_track::{Flow, FlowId, Protocol, Sink};
+use pathlens_summary::{Summariser, Summary};
+use pathlens_track::{Flow, FlowId, Protocol, Segment, Sink};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -17,7 +16,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 /// Summarises flows from batches of their `segment_rows`, in stored order.
 #[pyclass]
-struct Summarising {
+pub struct Summarising {
     flows: HashMap<FlowId, Flow>,
     summariser: Summariser,
 }
@@ -25,9 +24,24 @@ struct Summarising {
 #[pymethods]
 impl Summarising {
     #[new]
-    #[pyo3(signature = (flows, in_detail = false))]
-    fn new(flows: Vec<StoredFlow>, in_detail: bool) -> Self {
-        let mut summariser = Summariser::new(in_detail);
+    fn new(flows: Vec<StoredFlow>) -> Self {
+        Self::with(&flows, Summariser::default())
+    }
+
+    fn add(&mut self, py: Python<'_>, columns: &Bound<'_, PyDict>) -> PyResult<()> {
+        let (ids, rows) = read_segments(columns)?;
+        py.detach(|| self.feed(&ids, &rows));
+        Ok(())
+    }
+
+    /// The columns of `flow_rows` for the flows that had rows.
+    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        flow_columns(py, &self.summaries())
+    }
+}
+
+impl Summarising {
+    pub fn with(flows: &[StoredFlow], mut summariser: Summariser) -> Self {
         let flows = flows.iter().map(|stored| {
             let flow = stored.flow();
             summariser.open(&flow);
@@ -37,43 +51,16 @@ impl Summarising {
         Self { flows: flows.collect(), summariser }
     }
 
-    fn add(&mut self, py: Python<'_>, columns: &Bound<'_, PyDict>) -> PyResult<()> {
-        let (ids, rows) = read_segments(columns)?;
-        py.detach(|| {
-            let mut rest = &rows[..];
-            for run in ids.chunk_by(|a, b| a == b) {
-                let (own, others) = rest.split_at(run.len());
-                if let Some(flow) = self.flows.get(&run[0]) {
-                    self.summariser.segments(flow, own);
-                }
-                rest = others;
+    pub fn feed(&mut self, ids: &[FlowId], mut rows: &[Segment]) {
+        for run in ids.chunk_by(|a, b| a == b) {
+            let own = rows.split_off(..run.len()).unwrap_or_default();
+            if let Some(flow) = self.flows.get(&run[0]) {
+                self.summariser.segments(flow, own);
             }
-        });
-        Ok(())
+        }
     }
 
-    /// The columns of `flow_rows` for the flows that had rows.
-    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        flow_columns(py, &self.summaries())
-    }
-
-    /// Instead of `finish`: for each flow that had rows, its limits over time, and for each of
-    /// its lost rows the probabilities of congestion, systemic loss and a policer.
-    fn details<'py>(&mut self, py: Python<'py>) -> Vec<(FlowId, Spans, Bound<'py, PyArray1<f64>>)> {
-        let details = self.summaries().into_iter().filter_map(|summary| {
-            let Detail { spans, causes } = summary.detail?;
-            let spans = spans.iter().map(|it| (it.start_ns, it.end_ns, it.limit.map(Limit::name)));
-            let causes = causes.iter().flat_map(|it| [it.congestion, it.systemic, it.policer]);
-            Some((summary.flow.id, spans.collect(), PyArray1::from_iter(py, causes)))
-        });
-        details.collect()
-    }
-}
-
-type Spans = Vec<(i64, i64, Option<&'static str>)>;
-
-impl Summarising {
-    fn summaries(&mut self) -> Vec<Summary> {
+    pub fn summaries(&mut self) -> Vec<Summary> {
         let mut summariser = std::mem::take(&mut self.summariser);
         let mut flows: Vec<Flow> = self.flows.drain().map(|(_, flow)| flow).collect();
         flows.sort_by_key(|flow| flow.id);

@@ -4,13 +4,12 @@
 //! every loss, and never further. At any other rate, and for loss of any other kind, they do not.
 //! A queue that the flows have to themselves is such a bucket too: its delay tells it apart.
 
+use pathlens_track::Protocol;
+
 use crate::case::Case;
 use crate::curve::Curve;
+use crate::rate::best_rate;
 
-/// Rates are tried as the mean rate times `1 + 2^x`, for x in this range.
-const EXCESS_EXPONENTS: std::ops::RangeInclusive<i32> = -12..=5;
-/// Each refinement halves the step in x.
-const REFINEMENTS: i32 = 6;
 /// How far from dry a bucket may seem at a loss, as parts of its depth. The best one is used.
 const TOLERANCES: [f64; 5] = [0.0, 0.03, 0.08, 0.15, 0.3];
 /// A packet is refused with up to a packet of tokens left, and timing adds about as much.
@@ -21,6 +20,16 @@ const LEAST_DEPTH_PACKETS: f64 = 4.0;
 const FREE_EPISODES: f64 = 2.0;
 /// The bucket must explain this share of the other episodes.
 const LEAST_EXPLAINED: f64 = 0.4;
+/// Between its first refusal and its last, a bucket must pass this many times its depth. Any one
+/// peak in the sending rate fits a bucket that is deep enough.
+const LEAST_TURNOVER: f64 = 1.5;
+/// With this part of its depth in hand, a bucket surely had tokens to spare.
+const SPARE_DEPTH: f64 = 0.6;
+/// Less traffic than this meeting spare tokens says little about other loss.
+const LEAST_SPARE_SHARE: f64 = 0.2;
+/// A debt is pinned if this share of episodes finds it within this part of chance's wandering.
+const PINNED_SHARE: f64 = 0.95;
+const PINNED_WANDER: f64 = 0.2;
 /// The log likelihood ratio against systemic loss that a bucket must reach.
 const LEAST_EVIDENCE: f64 = 6.0;
 
@@ -52,19 +61,29 @@ struct Split {
 
 impl<'a> Replay<'a> {
     fn new(curve: &'a Curve, bytes_per_ns: f64) -> Self {
-        let (mut debt_bytes, mut deepest_bytes) = (0.0, 1.0);
-        let debts = curve.steps.iter().map(|step| {
-            debt_bytes = larger(debt_bytes + (step.bytes - bytes_per_ns * step.elapsed_ns), 0.0);
-            deepest_bytes = larger(debt_bytes, deepest_bytes);
-            debt_bytes
+        let debts = curve.steps.iter().scan(0.0, |debt_bytes, step| {
+            *debt_bytes = f64::max(*debt_bytes + step.bytes - bytes_per_ns * step.elapsed_ns, 0.0);
+            Some(*debt_bytes)
         });
-        Self { curve, bytes_per_ns, debts_bytes: debts.collect(), deepest_bytes }
+        let debts_bytes: Vec<f64> = debts.collect();
+        let deepest_bytes = debts_bytes.iter().copied().fold(1.0, f64::max);
+        Self { curve, bytes_per_ns, debts_bytes, deepest_bytes }
     }
 
-    /// The root keeps losses of another kind from pulling the rate their way.
-    fn misfit(&self) -> f64 {
-        let left = |step: usize| 1.0 - self.debts_bytes[step] / self.deepest_bytes;
-        self.curve.drops.iter().map(|drop| drop.weight * left(drop.step).sqrt()).sum()
+    fn bytes_between_refusals(&self, split: &Split) -> f64 {
+        let steps = self.curve.drops.iter().map(|drop| drop.step);
+        let dry = steps.filter(|&step| self.debts_bytes[step] >= split.least_debt_bytes);
+        self.curve.between(dry).bytes
+    }
+
+    /// Datagrams that never slow keep a bucket dry, so its victims are no different from the rest.
+    /// But `n` losses at random would let the debt wander by about the root of `n` packets.
+    fn pins_datagrams(&self, split: &Split, cases: &[Case]) -> bool {
+        let variance = |case: &Case| case.totals.lost as f64 * case.packet_bytes().powi(2);
+        let wander_bytes = cases.iter().map(variance).sum::<f64>().sqrt();
+        cases.iter().all(|case| case.flow.protocol != Protocol::Tcp)
+            && split.explained >= PINNED_SHARE
+            && self.deepest_bytes - split.least_debt_bytes <= PINNED_WANDER * wander_bytes
     }
 
     fn split(&self, tolerance_bytes: f64) -> Split {
@@ -96,30 +115,12 @@ impl Split {
         self.episodes * divergence
     }
 
-    /// Losses that met tokens show how many of the rest would have been lost anyway.
-    fn refused_share(&self) -> f64 {
-        let anyway = (1.0 - self.explained) * self.exposed / (1.0 - self.exposed);
-        1.0 - anyway / self.explained
+    /// The share of the episodes at a dry bucket that it caused. Those that met a bucket with
+    /// tokens to `spare` show how many would have been lost anyway.
+    fn refused_share(&self, spare: &Self) -> f64 {
+        let hazard = (1.0 - spare.explained) / (1.0 - spare.exposed).max(LEAST_SPARE_SHARE);
+        (1.0 - hazard * self.exposed / self.explained).max(0.0)
     }
-}
-
-/// `f64::max` without its care for NaN, which costs as much as the rest of a step.
-#[inline]
-fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-/// A bucket that is dry at the first loss and the last has at least the mean rate between them.
-fn best_replay(curve: &Curve) -> Option<Replay<'_>> {
-    let mean_rate = curve.rate_between_losses()?;
-    let replay = |exponent: f64| Replay::new(curve, mean_rate * (1.0 + exponent.exp2()));
-    let tried = |exponent: f64| (replay(exponent).misfit(), exponent);
-    let better = |a: (f64, f64), b: (f64, f64)| if b.0 < a.0 { b } else { a };
-    let mut best = EXCESS_EXPONENTS.map(f64::from).map(tried).reduce(better)?;
-    for step in (1..=REFINEMENTS).map(|halvings| 0.5_f64.powi(halvings)) {
-        best = [best.1 - step, best.1 + step].map(tried).into_iter().fold(best, better);
-    }
-    Some(replay(best.1))
 }
 
 /// The bucket that these flows share.
@@ -130,22 +131,28 @@ pub fn find(cases: &[Case]) -> Option<Bucket> {
     }
     let packet_bytes = cases.iter().map(Case::packet_bytes).fold(0.0, f64::max);
     let curve = Curve::of(cases);
-    let replay = best_replay(&curve)?;
-    let split = TOLERANCES
+    let replay = Replay::new(&curve, best_rate(&curve)?);
+    let splits = TOLERANCES
         .map(|part| (part * replay.deepest_bytes).max(LEAST_TOLERANCE_PACKETS * packet_bytes))
-        .map(|tolerance_bytes| replay.split(tolerance_bytes))
-        .into_iter()
-        .max_by(|a, b| a.evidence().total_cmp(&b.evidence()))?;
-    if split.evidence() < LEAST_EVIDENCE
-        || replay.deepest_bytes < LEAST_DEPTH_PACKETS * packet_bytes
+        .map(|tolerance_bytes| replay.split(tolerance_bytes));
+    let clearest = splits.iter().max_by(|a, b| a.evidence().total_cmp(&b.evidence()));
+    let split = clearest
+        .filter(|split| split.evidence() >= LEAST_EVIDENCE)
+        .or_else(|| splits.iter().find(|split| replay.pins_datagrams(split, cases)))?;
+    if replay.deepest_bytes < LEAST_DEPTH_PACKETS * packet_bytes
+        || replay.bytes_between_refusals(split) < LEAST_TURNOVER * replay.deepest_bytes
     {
         return None;
     }
+    let loose = replay.split(SPARE_DEPTH * replay.deepest_bytes);
+    let refusal = |debt_bytes: f64| {
+        let within = [split, &loose].into_iter().find(|it| debt_bytes >= it.least_debt_bytes);
+        within.map_or(0.0, |it| it.refused_share(&loose))
+    };
     let debts = || curve.drops.iter().map(|drop| replay.debts_bytes[drop.step]);
-    let is_dry = |debt_bytes: &f64| *debt_bytes >= split.least_debt_bytes;
     Some(Bucket {
         bytes_per_ns: replay.bytes_per_ns,
-        depth_bytes: crate::median(debts().filter(is_dry))?,
-        refusals: debts().map(|debt| f64::from(is_dry(&debt)) * split.refused_share()).collect(),
+        depth_bytes: crate::median(debts().filter(|&debt| debt >= split.least_debt_bytes))?,
+        refusals: debts().map(refusal).collect(),
     })
 }

@@ -5,6 +5,9 @@ use pathlens_track::Flow;
 use crate::Totals;
 use crate::evidence::{DEFAULT_RTT_NS, Evidence, HEADER_BYTES, Loss};
 
+/// Full segments take longer than the handshake by less than this part of the round trip.
+const STANDING_QUEUE_RTTS: f64 = 0.25;
+
 #[derive(Debug)]
 pub struct Case {
     pub flow: Flow,
@@ -31,13 +34,22 @@ impl Case {
         self.flow.delay_resolution_ns.unwrap_or(0) as f64
     }
 
-    /// The lowest forward delay, if the clock behind it is fine enough to show a queue.
+    /// The forward delay without a queue, if the clock behind it is fine enough to show one.
     pub fn delay_floor_ns(&self) -> Option<f64> {
-        let floor_ns = self.totals.delay_floor_ns? as f64;
+        let floor_ns = self.totals.delay_floor_ns? as f64 - self.standing_queue_ns();
         (self.delay_resolution_ns() <= self.base_rtt_ns()).then_some(floor_ns)
     }
 
+    /// A queue that never drained while the data flowed shows only against the handshake.
+    fn standing_queue_ns(&self) -> f64 {
+        let excess_ns =
+            self.totals.rtt_min_ns.min(self.totals.delay_floor_ns).map_or(0.0, |ns| ns as f64)
+                - self.base_rtt_ns();
+        if excess_ns > STANDING_QUEUE_RTTS * self.base_rtt_ns() { excess_ns } else { 0.0 }
+    }
+
+    /// The queue that a lost segment met, as its neighbours show it.
     pub fn queue_ns(&self, loss: &Loss) -> Option<f64> {
-        Some(loss.delay_ns? as f64 - self.delay_floor_ns()?)
+        Some(loss.delay_ns()? as f64 - self.delay_floor_ns()?)
     }
 }

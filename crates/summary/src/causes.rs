@@ -2,12 +2,12 @@
 
 use crate::bucket::{self, Bucket};
 use crate::case::Case;
+use crate::discipline::deep_ns;
 use crate::{median, queue};
 
 /// A bucket is a queue if its victims' neighbours waited this part of the time it takes to drain.
 const QUEUE_WAIT_SHARE: f64 = 0.5;
-/// No bucket is sought where a queue of this part of the round trip explains this share of losses.
-const PLAIN_QUEUE_RTTS: f64 = 0.25;
+/// No bucket is sought where a deep queue explains this share of the loss episodes.
 const PLAIN_QUEUE_SHARE: f64 = 0.5;
 
 /// The probability of each cause of one loss. They add up to 1.
@@ -54,11 +54,14 @@ impl Blame {
     }
 
     fn is_plainly_a_queue(&self, case: &Case) -> bool {
-        let deep_ns = PLAIN_QUEUE_RTTS * case.base_rtt_ns();
-        let losses = case.evidence.losses.iter().zip(&self.causes);
-        let queued = losses.filter(|(loss, _)| case.queue_ns(loss) >= Some(deep_ns));
-        let explained: f64 = queued.map(|(_, causes)| causes.congestion).sum();
-        explained >= PLAIN_QUEUE_SHARE * self.causes.len() as f64
+        let (mut first, mut episodes, mut explained) = (0, 0.0, 0.0);
+        for episode in case.evidence.episodes() {
+            if case.queue_ns(&episode[0]) >= Some(deep_ns(case)) {
+                explained += self.causes[first].congestion;
+            }
+            (first, episodes) = (first + episode.len(), episodes + 1.0);
+        }
+        explained >= PLAIN_QUEUE_SHARE * episodes
     }
 
     fn add_bucket(&mut self, refusals: &[f64], policer: Option<Policer>) {

@@ -1,6 +1,9 @@
 //! The bytes that some flows got through, all together, over time.
 
+use pathlens_track::Vantage;
+
 use crate::case::Case;
+use crate::evidence::Loss;
 
 /// A corner of the curve.
 #[derive(Clone, Copy, Debug)]
@@ -67,28 +70,32 @@ impl Curve {
         Self { steps, drops }
     }
 
-    /// Bytes per nanosecond from the first loss to the last.
-    pub fn rate_between_losses(&self) -> Option<f64> {
-        let places = || self.drops.iter().map(|drop| drop.step);
-        let between = &self.steps[places().min()? + 1..=places().max()?];
-        let bytes: f64 = between.iter().map(|step| step.bytes).sum();
-        let elapsed_ns: f64 = between.iter().map(|step| step.elapsed_ns).sum();
-        (bytes > 0.0 && elapsed_ns > 0.0).then(|| bytes / elapsed_ns)
+    /// From the earliest of these steps to the latest, as one step.
+    pub fn between(&self, steps: impl Iterator<Item = usize> + Clone) -> Step {
+        let (first, last) = steps.clone().min().zip(steps.max()).unwrap_or_default();
+        let steps = self.steps[first..=last].iter().skip(1);
+        Step {
+            elapsed_ns: steps.clone().map(|step| step.elapsed_ns).sum(),
+            bytes: steps.map(|step| step.bytes).sum(),
+        }
     }
 }
 
 fn corners(case: &Case, first_drop: usize) -> Vec<Corner> {
     let evidence = &case.evidence;
     let corner = |time_ns, passed_bytes| Corner { time_ns, passed_bytes, drop: None };
+    // Downstream of a loss its time is a guess. A bucket was no fuller at the segment before it.
+    let is_timed = matches!(case.flow.vantage, Some(Vantage::Sender | Vantage::Both));
+    let time_ns = |loss: &Loss| if is_timed { loss.time_ns } else { loss.passed_ns };
     let mut corners = Vec::with_capacity(2 * evidence.pauses.len() + evidence.losses.len() + 1);
     for pause in evidence.pauses.iter() {
         let ends = [pause.end_ns - pause.length_ns, pause.end_ns];
         corners.extend(ends.map(|time_ns| corner(time_ns, pause.passed_bytes)));
     }
-    corners.push(corner(evidence.latest_ns, evidence.passed_bytes));
+    corners.push(corner(evidence.passed_ns, evidence.passed_bytes));
     corners.extend(evidence.losses.iter().zip(first_drop..).map(|(loss, index)| Corner {
         drop: Some(index),
-        ..corner(loss.time_ns, loss.passed_bytes)
+        ..corner(time_ns(loss), loss.passed_bytes)
     }));
     corners.sort_by_key(|corner| (corner.time_ns, corner.passed_bytes));
     corners

@@ -1,6 +1,8 @@
 //! What is kept of a flow's rows until it is judged. Nothing here depends on where a run of rows
 //! ends, or on what the tracker has learnt of the flow by then.
 
+use std::hint::select_unpredictable;
+
 use pathlens_track::{Flow, MICROSECOND, MILLISECOND, Marks, Segment};
 
 use crate::thinned::{Absorb, Thinned};
@@ -19,27 +21,42 @@ const OPTION_BYTES: u16 = 40;
 const WINDOW_SLACK_DIVISOR: u32 = 16;
 /// With two round trips, more than an ACK can take: Linux delays one by 40 ms.
 const ACK_PATIENCE_NS: i64 = 50 * MILLISECOND;
+/// One sample this far above both its neighbours holds most of that delay.
+const SPIKE_NS: i64 = 30 * MILLISECOND;
 
 /// A lost segment.
 #[derive(Clone, Copy, Debug)]
 pub struct Loss {
     pub time_ns: i64,
-    /// IP bytes that got through before it.
+    /// The IP bytes that got through before it, and when the last of them did.
     pub passed_bytes: u64,
-    /// The higher of the forward delays sampled just before and just after it.
-    pub delay_ns: Option<i64>,
+    pub passed_ns: i64,
+    /// The forward delays sampled just before and just after it.
+    pub before_ns: Option<i64>,
+    pub after_ns: Option<i64>,
+    /// The mean forward delay of the round before.
+    pub recent_ns: Option<i64>,
     /// Losses within a round trip of an episode's first share its number.
     pub episode: u32,
-    awaits_sample: bool,
+}
+
+impl Loss {
+    pub fn delay_ns(&self) -> Option<i64> {
+        self.before_ns.max(self.after_ns)
+    }
 }
 
 impl Absorb for Loss {
     fn absorb(&mut self, _: &Self) {}
 }
 
-/// The forward delay around any segment, measured as for a [`Loss`].
+/// The forward delays around any segment, measured as for a [`Loss`].
 #[derive(Clone, Copy, Debug)]
-pub struct Exposure(pub i64);
+pub struct Exposure {
+    /// The higher of two successive samples.
+    pub delay_ns: i64,
+    pub recent_ns: i64,
+}
 
 impl Absorb for Exposure {
     #[inline]
@@ -57,7 +74,10 @@ pub struct Pause {
 impl Absorb for Pause {
     #[inline]
     fn absorb(&mut self, later: &Self) {
-        *self = std::hint::select_unpredictable(later.length_ns > self.length_ns, *later, *self);
+        let is_longer = later.length_ns > self.length_ns;
+        self.end_ns = select_unpredictable(is_longer, later.end_ns, self.end_ns);
+        self.passed_bytes = select_unpredictable(is_longer, later.passed_bytes, self.passed_bytes);
+        self.length_ns = self.length_ns.max(later.length_ns);
     }
 }
 
@@ -70,6 +90,8 @@ pub struct Round {
     pub starved_ns: i64,
     /// Time spent with the receiver's window full.
     pub blocked_ns: i64,
+    /// Summed over the rounds that this one has absorbed.
+    pub longest_pause_ns: i64,
     pub passed_bytes: u64,
     pub peak_flight_bytes: u32,
     pub marks: Marks,
@@ -91,6 +113,7 @@ impl Absorb for Round {
     fn absorb(&mut self, later: &Self) {
         self.length_ns += later.length_ns;
         self.starved_ns += later.starved_ns;
+        self.longest_pause_ns += later.longest_pause_ns;
         self.blocked_ns += later.blocked_ns;
         self.passed_bytes += later.passed_bytes;
         self.peak_flight_bytes = self.peak_flight_bytes.max(later.peak_flight_bytes);
@@ -103,15 +126,18 @@ impl Absorb for Round {
 #[derive(Clone, Debug)]
 pub struct Evidence {
     pub losses: Thinned<Loss, 32_768>,
-    pub exposures: Thinned<Exposure, 1024>,
+    pub exposures: Thinned<Exposure, 512>,
     pub pauses: Thinned<Pause, 4096>,
     pub rounds: Thinned<Round, 2048>,
     pub passed_bytes: u64,
+    /// When the latest segment got through, and when the latest was sent.
+    pub passed_ns: i64,
     pub latest_ns: i64,
     round: Round,
     rtt_ns: i64,
     /// The latest two samples, newest first.
     delays_ns: [Option<i64>; 2],
+    recent_ns: Option<i64>,
     episode: u32,
     episode_end_ns: i64,
     mss_bytes: u16,
@@ -127,10 +153,12 @@ impl Evidence {
             pauses: Thinned::with_stride(4),
             rounds: Thinned::with_stride(1),
             passed_bytes: 0,
+            passed_ns: start_ns,
             latest_ns: start_ns,
             round: Round { start_ns, ..Round::default() },
             rtt_ns: flow.handshake_rtt_ns.unwrap_or(DEFAULT_RTT_NS).max(SHORTEST_ROUND_NS),
             delays_ns: [None; 2],
+            recent_ns: None,
             episode: 0,
             episode_end_ns: i64::MIN,
             mss_bytes: SMALLEST_MSS_BYTES,
@@ -148,21 +176,18 @@ impl Evidence {
         if self.latest_ns - self.round.start_ns >= self.rtt_ns {
             self.end_round(self.latest_ns);
         }
-        let (end_ns, passed_bytes) = (self.latest_ns, self.passed_bytes);
-        self.pauses.add(Pause { end_ns, length_ns: pause_ns, passed_bytes });
         self.sample(row);
         if row.is(Marks::LOST) {
             self.lose();
         } else {
-            let bytes = u64::from(row.length_bytes) + HEADER_BYTES;
-            self.passed_bytes += bytes;
-            self.round.passed_bytes += bytes;
+            self.pass(row);
         }
         self.note_sender(row);
     }
 
     pub fn end_round(&mut self, end_ns: i64) {
         self.rounds.add(Round { length_ns: end_ns - self.round.start_ns, ..self.round });
+        self.recent_ns = self.round.mean_delay_ns().map(|ns| ns as i64);
         self.round = Round { start_ns: end_ns, ..Round::default() };
     }
 
@@ -173,6 +198,7 @@ impl Evidence {
         let was_probe = next.length_bytes <= 1;
         let wait_ns = if next.is(Marks::RESENT) && !was_probe { 0 } else { pause_ns };
         let is_starved = !self.filled_window & (self.ended_write | outlasted_acks);
+        self.round.longest_pause_ns = self.round.longest_pause_ns.max(pause_ns);
         self.round.blocked_ns += wait_ns * i64::from(self.filled_window);
         self.round.starved_ns += wait_ns * i64::from(is_starved);
     }
@@ -181,16 +207,39 @@ impl Evidence {
     fn sample(&mut self, row: &Segment) {
         self.rtt_ns = row.rtt_ns.unwrap_or(self.rtt_ns).max(SHORTEST_ROUND_NS);
         if let Some(delay_ns) = row.forward_delay_ns {
+            if self.losses.last().is_some_and(|loss| loss.after_ns.is_none()) {
+                self.settle_losses(delay_ns);
+            }
             self.delays_ns = [Some(delay_ns), self.delays_ns[0]];
             self.round.delay_samples += 1;
             self.round.delay_sum_ns += delay_ns as f64;
-            for loss in self.losses.iter_mut().rev().take_while(|loss| loss.awaits_sample) {
-                (loss.delay_ns, loss.awaits_sample) = (loss.delay_ns.max(Some(delay_ns)), false);
-            }
         }
         if let Some(delay_ns) = self.delays_ns[0].max(self.delays_ns[1]) {
-            self.exposures.add(Exposure(delay_ns));
+            self.exposures
+                .add(Exposure { delay_ns, recent_ns: self.recent_ns.unwrap_or(delay_ns) });
         }
+    }
+
+    /// The segment before a hole often waits for the delayed-ACK timer, which is no queue.
+    fn settle_losses(&mut self, after_ns: i64) {
+        let around_ns = self.delays_ns[1].map(|earlier_ns| earlier_ns.max(after_ns));
+        let is_spike = |before_ns: i64| around_ns.is_some_and(|ns| before_ns - ns > SPIKE_NS);
+        for loss in self.losses.iter_mut().rev().take_while(|loss| loss.after_ns.is_none()) {
+            loss.after_ns = Some(after_ns);
+            if loss.before_ns.is_some_and(is_spike) {
+                loss.before_ns = around_ns;
+            }
+        }
+    }
+
+    #[inline]
+    fn pass(&mut self, row: &Segment) {
+        let (end_ns, passed_bytes) = (self.latest_ns, self.passed_bytes);
+        self.pauses.add(Pause { end_ns, length_ns: end_ns - self.passed_ns, passed_bytes });
+        let bytes = u64::from(row.length_bytes) + HEADER_BYTES;
+        self.passed_bytes += bytes;
+        self.round.passed_bytes += bytes;
+        self.passed_ns = end_ns;
     }
 
     fn lose(&mut self) {
@@ -201,9 +250,11 @@ impl Evidence {
         self.losses.add(Loss {
             time_ns: self.latest_ns,
             passed_bytes: self.passed_bytes,
-            delay_ns: self.delays_ns[0],
+            passed_ns: self.passed_ns,
+            before_ns: self.delays_ns[0],
+            after_ns: None,
+            recent_ns: self.recent_ns,
             episode: self.episode,
-            awaits_sample: true,
         });
     }
 

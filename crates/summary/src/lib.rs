@@ -7,9 +7,11 @@ mod bucket;
 mod case;
 mod causes;
 mod curve;
+mod discipline;
 mod evidence;
 mod limits;
 mod queue;
+mod rate;
 mod siblings;
 mod thinned;
 mod totals;
@@ -31,7 +33,7 @@ pub struct Summary {
     pub flow: Flow,
     pub totals: Totals,
     pub verdict: Verdict,
-    /// Only on request.
+    /// Only from [`Summariser::in_detail`].
     pub detail: Option<Detail>,
 }
 
@@ -45,9 +47,9 @@ pub struct Summariser {
 }
 
 impl Summariser {
-    /// `in_detail` adds the cause of each loss, and the limit over time.
-    pub fn new(in_detail: bool) -> Self {
-        Self { in_detail, ..Self::default() }
+    /// One that also gives the cause of each loss, and the limit over time.
+    pub fn in_detail() -> Self {
+        Self { in_detail: true, ..Self::default() }
     }
 
     /// Before part of a flow is fed: the lowest forward delay of the whole, which that part's

@@ -88,14 +88,6 @@ struct Moment<'a> {
 }
 
 impl Moment<'_> {
-    fn is_starved(&self) -> bool {
-        2 * self.round.starved_ns > self.round.length_ns
-    }
-
-    fn is_blocked(&self) -> bool {
-        2 * self.round.blocked_ns > self.round.length_ns
-    }
-
     fn is_queued(&self) -> bool {
         self.queue_rtts >= Some(QUEUE_RTTS)
     }
@@ -196,13 +188,14 @@ impl<'a> Judge<'a> {
     }
 
     fn limit(&self, index: usize) -> Option<Limit> {
-        let moment = &self.moments[index];
+        let (moment, now) = (&self.moments[index], &self.moments[index..=index]);
         let end = self.moments.len().min(index + PROBE_ROUNDS + 1);
         let nearby = &self.moments[index.saturating_sub(PROBE_ROUNDS)..end];
-        if moment.is_starved() {
+        // Now and then a bulk sender's window ends with a short segment too.
+        if [now, nearby].iter().all(|moments| is_mostly(moments, |round| round.starved_ns)) {
             return Some(Limit::Application);
         }
-        if moment.is_blocked() {
+        if is_mostly(now, |round| round.blocked_ns) {
             // A window that mostly waits in a queue is more than the link can use.
             let is_ample = moment.queue_rtts > Some(1.0);
             return Some(if is_ample { Limit::Congestion } else { Limit::ReceiveWindow });
@@ -236,8 +229,16 @@ impl<'a> Judge<'a> {
 }
 
 /// A sender that its window does not hold paces itself to the link, or has no more to send.
+/// A large write makes a queue too, but leaves most of its round silent.
 fn beyond_the_window(nearby: &[Moment]) -> Limit {
-    if nearby.iter().any(Moment::is_queued) { Limit::Congestion } else { Limit::Application }
+    let is_bursty = is_mostly(nearby, |round| round.longest_pause_ns);
+    let fills_link = !is_bursty && nearby.iter().any(Moment::is_queued);
+    if fills_link { Limit::Congestion } else { Limit::Application }
+}
+
+fn is_mostly(moments: &[Moment], part_ns: impl Fn(&Round) -> i64) -> bool {
+    let excess_ns = |it: &Moment| part_ns(it.round) - it.round.length_ns / 2;
+    moments.iter().map(excess_ns).sum::<i64>() > 0
 }
 
 fn rate(moments: &[Moment]) -> f64 {

@@ -4,58 +4,29 @@
 //! segments. A queue drops when it is long. Each way of doing so is a [`Discipline`], and a flow's
 //! losses are a mixture of one of them with systemic loss. Every discipline and every mixture is
 //! weighed by Bayes' rule, and each loss gets the average of what they say of it.
-
-use pathlens_track::MILLISECOND;
+//!
+//! Priors and weights, here and in [`Kind`], were set on testbed and simulator runs.
 
 use crate::case::Case;
+use crate::discipline::{Discipline, Kind};
 
-/// The systemic shares of loss episodes that are tried. Most paths have one cause only.
+/// The systemic shares of loss episodes that are tried with each discipline.
 const SHARES: [f64; 12] = [0.0, 0.03, 0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85, 0.95, 1.0];
-const SHARE_PRIORS: [f64; 12] =
-    [0.45, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03, 0.25];
-/// The share of segments whose delay may lie above a full buffer's: stalls and delayed ACKs.
-const OUTLIER_SHARES: [f64; 2] = [0.002, 0.02];
-/// How far under a full buffer's delay a neighbour of its victim may be, as parts of that delay.
-const TAIL_WIDTHS: [f64; 4] = [0.015, 0.04, 0.1, 0.25];
-/// Where early dropping begins, as parts of the highest delay.
-const RAMP_STARTS: [f64; 2] = [0.2, 0.5];
-/// CoDel's target (RFC 8289), and the most that it lets a responsive flow's queue exceed it by.
-const CODEL_TARGET_NS: f64 = 5.0 * MILLISECOND as f64;
-const CODEL_TYPICAL_MOST_NS: f64 = 6.0 * CODEL_TARGET_NS;
-/// A buffer is shallow under this part of the round trip, and under CoDel's target.
-const SHALLOW_RTTS: f64 = 0.1;
-/// A sender's own bursts make delays as small as a shallow buffer's on any path.
-const SHALLOW_PRIOR: f64 = 0.01;
-/// How readily any discipline drops at a short queue, because delay samples can mislead.
-const STRAY_HAZARD: f64 = 0.002;
+/// The prior probability that no queue drops anything, on the scale of [`Kind::priors`].
+const NO_QUEUE_PRIOR: f64 = 0.1;
+/// Any loss ends a sender's rise, and so lies near a peak. However rare that peak, it counts as
+/// though this share of the segments had met it.
+const LEAST_MEAN_HAZARD: f64 = 0.025;
+/// The mean hazard of all segments is taken over this many of their delays.
+const QUANTILES: usize = 128;
 /// The losses of one episode met one queue, so they count as at most this many witnesses.
 const MOST_WITNESSES: f64 = 3.0;
+/// Slow start's overshoot falls within this many episodes. A systemic loss can come first.
+const OPENING_EPISODES: usize = 3;
+/// The weight of an overflow, by the tail that fits it best, at a queue that drops early.
+const EARLY_OVERFLOW: f64 = 0.01;
 /// A discipline with less of the posterior than this is not worth applying.
 const NEGLIGIBLE: f64 = 1e-3;
-
-/// How a queue's readiness to drop depends on its delay.
-#[derive(Clone, Copy, Debug)]
-enum Discipline {
-    DropTail { full_ns: f64, width_ns: f64 },
-    Red { start_ns: f64, full_ns: f64 },
-    Codel,
-}
-
-impl Discipline {
-    /// From 0 to 1.
-    #[inline]
-    fn hazard(self, queue_ns: f64) -> f64 {
-        match self {
-            Self::DropTail { full_ns, width_ns } => {
-                1.0 / (1.0 + ((full_ns - queue_ns).max(0.0) / width_ns).powi(4))
-            }
-            Self::Red { start_ns, full_ns } => {
-                ((queue_ns - start_ns) / (full_ns - start_ns)).clamp(0.0, 1.0)
-            }
-            Self::Codel => (2.0 * queue_ns / CODEL_TARGET_NS - 1.0).clamp(0.0, 1.0),
-        }
-    }
-}
 
 /// The queueing delays that a flow met.
 struct Delays {
@@ -67,13 +38,19 @@ struct Delays {
 }
 
 impl Delays {
-    fn of(case: &Case) -> Option<Self> {
+    /// `with_memory`, each is the higher of its own and the mean of the round before.
+    fn of(case: &Case, with_memory: bool) -> Option<Self> {
         let (floor_ns, evidence) = (case.delay_floor_ns()?, &case.evidence);
-        let mut exposures: Vec<i64> = evidence.exposures.iter().map(|it| it.0).collect();
-        exposures.sort_unstable();
-        let at_losses = evidence.losses.iter().map(|loss| case.queue_ns(loss));
+        let queue_ns = |delay_ns: Option<i64>, recent_ns: Option<i64>| {
+            Some(delay_ns.max(recent_ns.filter(|_| with_memory))? as f64 - floor_ns)
+        };
+        let everywhere =
+            evidence.exposures.iter().map(|it| queue_ns(Some(it.delay_ns), Some(it.recent_ns)));
+        let at_losses = evidence.losses.iter().map(|it| queue_ns(it.delay_ns(), it.recent_ns));
+        let mut everywhere_ns: Vec<f64> = everywhere.flatten().collect();
+        everywhere_ns.sort_unstable_by(f64::total_cmp);
         Some(Self {
-            everywhere_ns: exposures.into_iter().map(|ns| ns as f64 - floor_ns).collect(),
+            everywhere_ns,
             at_losses_ns: at_losses.collect::<Option<_>>()?,
             episode_sizes: evidence.episodes().map(<[_]>::len).collect(),
         })
@@ -84,106 +61,110 @@ impl Delays {
         self.everywhere_ns.iter().nth_back(above).copied().unwrap_or(0.0)
     }
 
-    fn episodes(&self) -> impl Iterator<Item = &[f64]> {
-        let mut rest = &self.at_losses_ns[..];
+    /// Cuts a value for each loss into episodes.
+    fn episodes<'a>(&'a self, mut rest: &'a [f64]) -> impl Iterator<Item = &'a [f64]> {
         self.episode_sizes.iter().filter_map(move |&size| rest.split_off(..size))
     }
+}
 
-    /// The disciplines that these delays allow, each with its prior weight.
-    fn disciplines(&self, case: &Case) -> Vec<(Discipline, f64)> {
-        let noise_ns = case.delay_resolution_ns().max(1.0);
-        let deep_ns = (SHALLOW_RTTS * case.base_rtt_ns()).min(CODEL_TARGET_NS).max(2.0 * noise_ns);
-        let mut found = Vec::new();
-        for full_ns in OUTLIER_SHARES.map(|share| self.exceeded_by(share)) {
-            let prior = if full_ns >= deep_ns { 1.0 } else { SHALLOW_PRIOR };
-            found.extend(TAIL_WIDTHS.map(|width| {
-                let width_ns = (width * full_ns).max(noise_ns / 2.0);
-                (Discipline::DropTail { full_ns, width_ns }, prior / 8.0)
-            }));
+/// How much likelier an episode's delays are if the queue caused it.
+#[derive(Clone, Copy)]
+struct Ratio {
+    /// With its losses as several witnesses, for the episode's own cause.
+    own: f64,
+    /// With them as one at most, for the flow's mixture, or bursts would outvote single losses.
+    shared: f64,
+}
+
+impl Ratio {
+    /// All the victims of an overflow met a full buffer, so one that did not speaks against it.
+    /// A burst of systemic loss that strikes a filling queue has victims at every height.
+    fn of(loss_ratios: &[f64], kind: Kind) -> Self {
+        let count = loss_ratios.len() as f64;
+        let mean = loss_ratios.iter().sum::<f64>() / count;
+        if kind != Kind::DropTail || count == 1.0 {
+            return Self { own: mean, shared: mean };
         }
-        // A queue that marks this flow's packets does not drop them early.
-        let (full_ns, typical_ns) = (self.exceeded_by(OUTLIER_SHARES[1]), self.exceeded_by(0.5));
-        if case.totals.ce_marked == 0 && full_ns >= deep_ns {
-            let ramp = |start| (Discipline::Red { start_ns: start * full_ns, full_ns }, 0.15);
-            found.extend(RAMP_STARTS.map(ramp));
-            if full_ns > CODEL_TARGET_NS && typical_ns < CODEL_TYPICAL_MOST_NS {
-                found.push((Discipline::Codel, 0.3));
-            }
-        }
-        found
+        let log_mean = log_product(loss_ratios, |ratio| ratio) / count;
+        let own = (log_mean * count.sqrt().min(MOST_WITNESSES)).exp();
+        Self { own, shared: own.clamp(log_mean.exp().min(mean), mean) }
     }
 }
 
 /// One discipline, held against a flow's losses.
 struct Hypothesis {
     discipline: Discipline,
-    prior: f64,
-    mean_hazard: f64,
-    /// For each episode: how much likelier its delays are if the queue caused it.
-    ratios: Vec<f64>,
+    /// For each episode.
+    ratios: Vec<Ratio>,
     /// For each of `SHARES`: first the logarithm of its weight, then its posterior probability.
     weights: [f64; SHARES.len()],
 }
 
 impl Hypothesis {
-    fn new(discipline: Discipline, prior: f64, delays: &Delays) -> Self {
-        let all = &delays.everywhere_ns;
-        // The extra segment at full hazard allows for a peak that the sample missed.
-        let hazards = 1.0 + all.iter().map(|&ns| discipline.hazard(ns)).sum::<f64>();
-        let mean_hazard = hazards / (1 + all.len()) as f64;
-        let mut this =
-            Self { discipline, prior, mean_hazard, ratios: Vec::new(), weights: SHARE_PRIORS };
-        this.ratios = delays.episodes().map(|episode| this.episode_ratio(episode)).collect();
-        this.weights = std::array::from_fn(|index| this.log_weight(index));
-        this
-    }
-
-    #[inline]
-    fn ratio(&self, queue_ns: f64) -> f64 {
-        (1.0 - STRAY_HAZARD) * self.discipline.hazard(queue_ns) / self.mean_hazard + STRAY_HAZARD
-    }
-
-    fn episode_ratio(&self, queues_ns: &[f64]) -> f64 {
-        if let [queue_ns] = queues_ns {
-            return self.ratio(*queue_ns);
-        }
-        let count = queues_ns.len() as f64;
-        let log_ratio = log_product(queues_ns, |ns| self.ratio(ns)) / count;
-        (log_ratio * count.sqrt().min(MOST_WITNESSES)).exp()
+    fn new(discipline: Discipline, delays: &Delays) -> Self {
+        let spread = delays.everywhere_ns.chunks(delays.everywhere_ns.len().div_ceil(QUANTILES));
+        let hazards =
+            spread.map(|alike| alike.len() as f64 * discipline.hazard(alike[alike.len() / 2]));
+        let mean_hazard = hazards.sum::<f64>() / delays.everywhere_ns.len() as f64;
+        let stray = discipline.kind.stray_share();
+        let scale = (1.0 - stray) / mean_hazard.max(LEAST_MEAN_HAZARD);
+        let ratio = |&queue_ns: &f64| scale * discipline.hazard(queue_ns) + stray;
+        let loss_ratios: Vec<f64> = delays.at_losses_ns.iter().map(ratio).collect();
+        let episodes = delays.episodes(&loss_ratios);
+        let ratios = episodes.map(|ratios| Ratio::of(ratios, discipline.kind)).collect();
+        Self { discipline, ratios, weights: [0.0; SHARES.len()] }
     }
 
     /// The first episode ends slow start, which overflows a queue even on a lossy path.
     fn systemic_prior(&self, episode: usize, share: f64) -> f64 {
-        if episode == 0 && self.prior > SHALLOW_PRIOR { share.min(0.5) } else { share }
+        let may_overshoot = episode == 0 && self.discipline.kind == Kind::DropTail;
+        if may_overshoot { share.min(0.5) } else { share }
     }
 
-    fn log_weight(&self, index: usize) -> f64 {
-        let share = SHARES[index];
-        let mixed = |share: f64, ratio: f64| share + (1.0 - share) * ratio;
-        let first = mixed(self.systemic_prior(0, share), self.ratios[0]);
-        // That there is no queue to overflow needs no deep buffer.
-        let prior = if share == 1.0 { self.prior.max(1.0 / 8.0) } else { self.prior };
-        (prior * SHARE_PRIORS[index] * first).ln()
-            + log_product(&self.ratios[1..], |ratio| mixed(share, ratio))
+    fn log_weight(&self, share: f64, rivals: usize) -> f64 {
+        let (alone, mixed) = self.discipline.kind.priors();
+        let prior = match share {
+            0.0 => alone,
+            1.0 => NO_QUEUE_PRIOR / rivals as f64,
+            _ => mixed / (SHARES.len() - 2) as f64,
+        };
+        let mix = |share: f64, ratio: f64| share + (1.0 - share) * ratio;
+        let (opening, rest) = self.ratios.split_at(self.ratios.len().min(OPENING_EPISODES));
+        let opening = opening.iter().enumerate();
+        let opening = opening.map(|(episode, it)| mix(self.systemic_prior(episode, share), it.own));
+        (prior * opening.product::<f64>()).ln() + log_product(rest, |it| mix(share, it.shared))
     }
 
     /// Adds this hypothesis's part of each loss's probability of congestion.
     fn vote(&self, delays: &Delays, congestion: &mut [f64]) {
         let mut congestion = congestion.iter_mut();
-        for (episode, (queues_ns, ratio)) in delays.episodes().zip(&self.ratios).enumerate() {
+        for (episode, &size) in delays.episode_sizes.iter().enumerate() {
+            let ratio = self.ratios[episode].own;
             let of_episode = |(&share, weight): (&f64, &f64)| {
                 let share = self.systemic_prior(episode, share);
                 weight * (1.0 - share) * ratio / (share + (1.0 - share) * ratio)
             };
             let probability: f64 = SHARES.iter().zip(&self.weights).map(of_episode).sum();
-            congestion.by_ref().take(queues_ns.len()).for_each(|sum| *sum += probability);
+            congestion.by_ref().take(size).for_each(|sum| *sum += probability);
+        }
+    }
+}
+
+/// A queue that drops early has a tail too, and slow start can reach it.
+fn allow_for_overflow(hypotheses: &mut [Hypothesis]) {
+    let (tails, early): (Vec<_>, Vec<_>) =
+        hypotheses.iter_mut().partition(|it| it.discipline.kind == Kind::DropTail);
+    for hypothesis in early {
+        for (episode, ratio) in hypothesis.ratios.iter_mut().enumerate().take(OPENING_EPISODES) {
+            let overflows = tails.iter().map(|tail| EARLY_OVERFLOW * tail.ratios[episode].own);
+            ratio.own = overflows.fold(ratio.own, f64::max);
         }
     }
 }
 
 /// One logarithm serves many factors, none of which is beyond 1e±10.
-fn log_product(values: &[f64], factor: impl Fn(f64) -> f64) -> f64 {
-    let product = |chunk: &[f64]| chunk.iter().map(|&value| factor(value)).product::<f64>();
+fn log_product<T: Copy>(values: &[T], factor: impl Fn(T) -> f64) -> f64 {
+    let product = |chunk: &[T]| chunk.iter().map(|&value| factor(value)).product::<f64>();
     values.chunks(24).map(|chunk| product(chunk).ln()).sum()
 }
 
@@ -192,18 +173,29 @@ pub fn congestion_probabilities(case: &Case) -> Option<Vec<f64>> {
     if case.evidence.losses.is_empty() {
         return Some(Vec::new());
     }
-    let delays = Delays::of(case)?;
-    let disciplines = delays.disciplines(case).into_iter();
-    let mut hypotheses: Vec<_> = disciplines
-        .map(|(discipline, prior)| Hypothesis::new(discipline, prior, &delays))
-        .collect();
+    let delays = Delays::of(case, false)?;
+    let disciplines = Discipline::candidates(case, |share| delays.exceeded_by(share));
+    let mut congestion = vec![0.0; delays.at_losses_ns.len()];
+    if disciplines.is_empty() {
+        return Some(congestion);
+    }
+    let has_red = disciplines.iter().any(|it| it.kind == Kind::Red);
+    let averaged = if has_red { Delays::of(case, true) } else { None };
+    let weigh = |&discipline: &Discipline| {
+        let own = averaged.as_ref().filter(|_| discipline.kind == Kind::Red);
+        Hypothesis::new(discipline, own.unwrap_or(&delays))
+    };
+    let mut hypotheses: Vec<_> = disciplines.iter().map(weigh).collect();
+    allow_for_overflow(&mut hypotheses);
+    for hypothesis in &mut hypotheses {
+        hypothesis.weights = SHARES.map(|share| hypothesis.log_weight(share, disciplines.len()));
+    }
     let best = hypotheses.iter().flat_map(|it| it.weights).fold(f64::MIN, f64::max);
     for hypothesis in &mut hypotheses {
         hypothesis.weights = hypothesis.weights.map(|log_weight| (log_weight - best).exp());
     }
     hypotheses.retain(|it| it.weights.iter().sum::<f64>() > NEGLIGIBLE);
     let total: f64 = hypotheses.iter().flat_map(|it| it.weights).sum();
-    let mut congestion = vec![0.0; delays.at_losses_ns.len()];
     hypotheses.iter().for_each(|hypothesis| hypothesis.vote(&delays, &mut congestion));
     Some(congestion.into_iter().map(|sum| (sum / total).min(1.0)).collect())
 }

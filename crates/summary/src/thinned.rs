@@ -28,6 +28,7 @@ impl<T: Absorb, const MOST: usize> Thinned<T, MOST> {
         self.room -= 1;
     }
 
+    #[inline(never)]
     fn push(&mut self, record: T) {
         if self.records.len() == MOST {
             for index in 0..MOST / 2 {

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 
 from pathlens.features import Capture, Flow
 from pathlens.features.events import Event
-from pathlens.features.listing import FlowListing
+from pathlens.features.listing import FlowListing, ParallelTransfer
 from pathlens.features.reordering import Reordering
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.reports.wording import (
@@ -17,7 +17,12 @@ from pathlens.reports.wording import (
     harmless,
     number,
     percent,
+    rate,
+    share,
+    size,
 )
+
+MOST_NAMED_FLOWS = 8
 
 
 def render(listing: FlowListing, most: int) -> RenderableType:
@@ -26,6 +31,8 @@ def render(listing: FlowListing, most: int) -> RenderableType:
     parts: list[RenderableType] = [_flows(shown) if shown else "No flow carries data."]
     if left_out := len(listing.flows) - len(shown):
         parts.append(f"... and {counted(left_out, 'smaller flow')}. --top N shows more.")
+    if listing.transfers:
+        parts += ["", labelled(*(("Transfer", _transfer(it)) for it in listing.transfers[:most]))]
     if listing.events is not None:
         parts += ["", _events(listing.events) if listing.events else "No loss or reordering."]
     if listing.reordering is not None:
@@ -53,6 +60,24 @@ def _flows(flows: Sequence[Flow]) -> RenderableType:
             (flow.limit or UNKNOWN).replace("-", "-\n").removesuffix("\n"),
         )
     return result
+
+
+def _transfer(transfer: ParallelTransfer) -> str:
+    def named(ids: list[int]) -> str:
+        return ", ".join(map(str, ids[:MOST_NAMED_FLOWS])) + ", ..." * (len(ids) > MOST_NAMED_FLOWS)
+
+    parts = [
+        f"{harmless(transfer.src)} -> {harmless(transfer.dst)}",
+        f"{counted(len(transfer.flows), 'stream')} ({named(transfer.flows)})",
+        f"{size(transfer.data_bytes)} at {rate(transfer.goodput_mbps)}",
+    ]
+    if transfer.limit:
+        parts.append(f"{transfer.limit} {share(transfer.limit_shares[transfer.limit])} of the time")
+    if transfer.stragglers:
+        parts.append(f"straggling: {named(transfer.stragglers)}")
+    if transfer.control:
+        parts.append(f"control: {named(transfer.control)}")
+    return "; ".join(parts)
 
 
 def _ms(value: float | None, sign: str = "") -> str:

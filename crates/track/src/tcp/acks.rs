@@ -51,7 +51,7 @@ impl Receiver {
     #[inline]
     pub fn view(&self) -> Option<AckView> {
         self.heard.then_some(AckView {
-            delivered_bytes: self.acked + self.sacked.total_bytes,
+            delivered_bytes: Some(self.acked + self.sacked.total_bytes),
             window_end: self.window_end,
         })
     }

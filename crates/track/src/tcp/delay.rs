@@ -32,7 +32,7 @@ const CLEAN_ACK_PATH_SAMPLES: u64 = 20;
 /// What an ACK tells the sender.
 #[derive(Clone, Copy, Debug)]
 pub struct AckView {
-    pub delivered_bytes: i64,
+    pub delivered_bytes: Option<i64>,
     pub window_end: Option<i64>,
 }
 
@@ -215,6 +215,10 @@ impl DelayMeter {
     pub fn senders_view(&self, handshake: &Handshake, latest: Option<AckView>) -> Option<AckView> {
         match self.vantage(handshake) {
             Some(Vantage::Sender) => latest,
+            // Without timestamps, the latest ACK still shows a window that has closed.
+            _ if self.echoed.is_none() && self.unechoed.is_empty() => {
+                latest.map(|view| AckView { delivered_bytes: None, ..view })
+            }
             _ => self.echoed?.view,
         }
     }

@@ -130,7 +130,8 @@ impl Stream {
             if let Some(view) = view {
                 let high = self.sender.high.max(segment.end());
                 let bytes = |count: i64| count.clamp(0, u32::MAX.into()) as u32;
-                segment.in_flight_bytes = Some(bytes(high - view.delivered_bytes));
+                segment.in_flight_bytes =
+                    view.delivered_bytes.map(|delivered| bytes(high - delivered));
                 segment.window_free_bytes =
                     view.window_end.map(|window_end| bytes(window_end - high));
             }
