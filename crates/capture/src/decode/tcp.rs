@@ -41,7 +41,7 @@ pub fn segment(rest: Cursor, ip: &Ip) -> Result<(Ports, Tcp, usize), Skip> {
         [NOP, NOP, TIMESTAMPS, 10, value @ ..] if value.len() == 8 => {
             tcp.timestamps = Some(pair(value));
         }
-        _ => read_options(options, &mut tcp),
+        _ => tcp = with_options(options, tcp),
     }
     // Tools that strip a SYN's options may leave its IP length. That is no Fast Open payload.
     let phantom_bytes = if tcp.flags.contains(TcpFlags::SYN) { ip.excess_bytes } else { 0 };
@@ -49,20 +49,22 @@ pub fn segment(rest: Cursor, ip: &Ip) -> Result<(Ports, Tcp, usize), Skip> {
 }
 
 /// Keeps whatever precedes a cut or an impossible length.
-fn read_options(mut options: &[u8], tcp: &mut Tcp) {
+/// By value and out of line, so that the usual header above never has to leave the registers.
+#[inline(never)]
+fn with_options(mut options: &[u8], mut tcp: Tcp) -> Tcp {
     loop {
         options = match *options {
             [NOP, ref rest @ ..] => rest,
             [kind, length @ 2..=u8::MAX, ref rest @ ..] if kind != END => {
                 let value_bytes = usize::from(length - 2);
                 if value_bytes > rest.len() && !tcp.options_cut {
-                    return;
+                    return tcp;
                 }
                 let (value, rest) = rest.split_at(value_bytes.min(rest.len()));
-                read_option(kind, value, tcp);
+                read_option(kind, value, &mut tcp);
                 rest
             }
-            _ => return,
+            _ => return tcp,
         };
     }
 }

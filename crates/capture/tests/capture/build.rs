@@ -242,7 +242,9 @@ pub const FORMATS: [Writer; 6] = [
     erf,
 ];
 
-pub const CODECS: [fn(&[u8]) -> Vec<u8>; 4] = [
+pub type Compressor = fn(&[u8]) -> Vec<u8>;
+
+pub const CODECS: [Compressor; 4] = [
     |plain| {
         let mut encoder = flate2::write::GzEncoder::new(vec![], flate2::Compression::fast());
         encoder.write_all(plain).unwrap();
