@@ -7,7 +7,7 @@ from pathlens.features.events import Event, events
 from pathlens.features.health import Capture, describe_capture
 from pathlens.features.reordering import Reordering, reordering
 from pathlens.features.traffic import Traffic
-from pathlens.features.transfers import Transfer
+from pathlens.features.transfers import Transfer, parallel_transfers
 from pathlens.store import Flow, Limit
 
 
@@ -41,7 +41,7 @@ class ParallelTransfer:
 class FlowListing:
     capture: Capture
     flows: list[Flow]
-    #: Those with two streams or more, largest first.
+    #: Those with several streams, one of them bulk, largest first.
     transfers: list[ParallelTransfer]
     #: None unless asked for.
     events: list[Event] | None
@@ -56,7 +56,7 @@ def list_flows(
     return FlowListing(
         capture=describe_capture(traffic),
         flows=traffic.flows,
-        transfers=[ParallelTransfer.of(it) for it in traffic.transfers if len(it.flows) > 1],
+        transfers=[ParallelTransfer.of(it) for it in parallel_transfers(traffic.flows)],
         events=events(traffic) if with_events else None,
         reordering=[each for each in measures if each] if with_reordering else None,
     )

@@ -2,16 +2,17 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
+from typing import Self
 
 from pathlens.store import Flow, Limit
 
 #: A connection with less than this share of the largest stream's data is not one of its peers...
 CONTROL_SHARE = 0.01
 #: ...unless it is a stream that was starved: it sent this much, and had more to send.
-STARVED_STREAM_BYTES = 100_000
+BULK_BYTES = 100_000
 #: A straggler has less than this share of the median stream's goodput...
 STRAGGLER_GOODPUT_SHARE = 0.5
 #: ...or takes this many times as long, and ends last.
@@ -124,6 +125,11 @@ class _Connection:
     data_bytes: int
     control: list[Flow] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, subflows: list[Flow]) -> Self:
+        whole = Transfer(tuple(subflows))
+        return cls(subflows, whole.start_s, max(map(_end_s, subflows)), whole.data_bytes)
+
     def overlap_s(self, other: "_Connection") -> float:
         return min(self.end_s, other.end_s) - max(self.start_s, other.start_s)
 
@@ -133,10 +139,8 @@ class _Connection:
         return self.overlap_s(other) > shorter_s / 2
 
     def is_dwarfed_by(self, leader: "_Connection") -> bool:
-        is_starved = self.data_bytes >= STARVED_STREAM_BYTES and self.flows[0].limit not in (
-            "application",
-            None,
-        )
+        had_more = self.flows[0].limit not in ("application", None)
+        is_starved = had_more and self.data_bytes >= BULK_BYTES
         return self.data_bytes < CONTROL_SHARE * leader.data_bytes and not is_starved
 
     def controls(self, leader: "_Connection") -> bool:
@@ -165,25 +169,39 @@ class _Leaders:
 
 def find_transfers(flows: Iterable[Flow]) -> list[Transfer]:
     """Largest first. Each flow is in exactly one, as a stream or as its control."""
-    between: defaultdict[frozenset[str], list[_Connection]] = defaultdict(list)
-    for connection in _connections(flows):
-        between[frozenset((connection.flows[0].src, connection.flows[0].dst))].append(connection)
-    leaders = [leader for connections in between.values() for leader in _gather(connections)]
-    transfers = [Transfer(_by_id(leader.flows), _by_id(leader.control)) for leader in leaders]
+    between: defaultdict[tuple[str, str], list[list[Flow]]] = defaultdict(list)
+    for subflows in _connections(flows):
+        between[_hosts(subflows[0])].append(subflows)
+    transfers = [transfer for group in between.values() for transfer in _gather(group)]
     return sorted(transfers, key=lambda transfer: (-transfer.data_bytes, transfer.flows[0].id))
+
+
+def parallel_transfers(flows: Sequence[Flow]) -> list[Transfer]:
+    """Those of several streams, one of them bulk. Quick where nearly all flows are small."""
+    busy = {_hosts(flow) for flow in flows if flow.data_bytes >= BULK_BYTES}
+    near = (flow for flow in flows if flow.mptcp_token is not None or _hosts(flow) in busy)
+    return [
+        transfer
+        for transfer in find_transfers(near)
+        if len(transfer.flows) > 1 and any(it.data_bytes >= BULK_BYTES for it in transfer.flows)
+    ]
+
+
+def _hosts(flow: Flow) -> tuple[str, str]:
+    return (flow.src, flow.dst) if flow.src < flow.dst else (flow.dst, flow.src)
 
 
 def _by_id(flows: list[Flow]) -> tuple[Flow, ...]:
     return tuple(flows if len(flows) < 2 else sorted(flows, key=lambda flow: flow.id))
 
 
-def _gather(connections: list[_Connection]) -> Iterator[_Connection]:
+def _gather(group: list[list[Flow]]) -> list[Transfer]:
     """Joins the connections between two hosts to the larger ones beside them."""
-    if len(connections) == 1:
-        yield from connections
-        return
+    if len(group) == 1:
+        return [Transfer(_by_id(group[0]))]
+    leaders = []
     lanes: defaultdict[tuple[str, str], _Leaders] = defaultdict(_Leaders)
-    for connection in sorted(connections, key=lambda it: -it.data_bytes):
+    for connection in sorted(map(_Connection.of, group), key=lambda it: -it.data_bytes):
         lane = lanes[connection.flows[0].protocol, connection.flows[0].src]
         peers = lane.beside(connection)
         anyone = (leader for each in lanes.values() for leader in each.beside(connection))
@@ -194,20 +212,20 @@ def _gather(connections: list[_Connection]) -> Iterator[_Connection]:
         else:
             if not peers:
                 lane.add(connection)
-            yield connection
+            leaders.append(connection)
+    return [Transfer(_by_id(leader.flows), _by_id(leader.control)) for leader in leaders]
 
 
-def _connections(flows: Iterable[Flow]) -> Iterator[_Connection]:
+def _connections(flows: Iterable[Flow]) -> Iterator[list[Flow]]:
+    """Each direction of each connection, as its subflows."""
     subflows = defaultdict(list)
     for flow in flows:
         if flow.mptcp_token is None:
-            yield _Connection([flow], flow.start_s, _end_s(flow), flow.data_bytes)
+            yield [flow]
         else:
             subflows[flow.mptcp_token].append(flow)
     for both_ways in subflows.values():
-        for one_way in filter(None, _directions(both_ways)):
-            whole = Transfer(tuple(one_way))
-            yield _Connection(one_way, whole.start_s, max(map(_end_s, one_way)), whole.data_bytes)
+        yield from filter(None, _directions(both_ways))
 
 
 def _directions(subflows: list[Flow]) -> tuple[list[Flow], list[Flow]]:

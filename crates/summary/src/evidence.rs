@@ -195,8 +195,8 @@ impl Evidence {
     #[inline]
     fn explain_pause(&mut self, pause_ns: i64, next: &Segment) {
         let outlasted_acks = pause_ns / 2 > self.rtt_ns + ACK_PATIENCE_NS / 2;
-        let was_probe = next.length_bytes <= 1;
-        let wait_ns = if next.is(Marks::RESENT) && !was_probe { 0 } else { pause_ns };
+        let is_window_probe = next.length_bytes <= 1;
+        let wait_ns = if next.is(Marks::RESENT) && !is_window_probe { 0 } else { pause_ns };
         let is_starved = !self.filled_window & (self.ended_write | outlasted_acks);
         self.round.longest_pause_ns = self.round.longest_pause_ns.max(pause_ns);
         self.round.blocked_ns += wait_ns * i64::from(self.filled_window);
