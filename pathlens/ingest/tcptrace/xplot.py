@@ -9,6 +9,8 @@ from pathlens.ingest.tcptrace.text import FormatError, Lines
 
 FIRST_LINE = re.compile(r"(?:(?:timeval|dtime|unsigned|signed|double)\s*){2}")
 _TITLE = re.compile(r"(?:.* )?(\S+)_==>_(\S+) \((.*)\)")
+#: Two host names of full length fit. The pattern takes time in the square of this.
+_MAX_TITLE_CHARACTERS = 600
 _POINT_SHAPES = frozenset(("darrow", "uarrow", "diamond", "dot", "dtick", "utick", "htick"))
 _TEXT_SHAPES = frozenset(("atext", "btext", "ctext", "ltext", "rtext"))
 #: The end of pcap's range, in 2106.
@@ -38,7 +40,7 @@ class Plot:
         self.is_relative = not next(self._lines, "").startswith("timeval")
         self.is_complete = False
         next((line for line in self._lines if line == "title"), None)
-        title = _TITLE.match(next(self._lines, ""))
+        title = _TITLE.match(next(self._lines, "")[-_MAX_TITLE_CHARACTERS:])
         #: "time sequence graph", "rtt samples" and so on.
         self.kind = title[3] if title else None
         self._ends = title.group(1, 2) if title else None
