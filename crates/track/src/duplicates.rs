@@ -8,7 +8,7 @@ use pathlens_capture::{Packet, Tcp};
 use crate::MILLISECOND;
 
 /// Copies trail each other by a switch's queue, which holds few packets of one flow.
-const REMEMBERED: usize = 16;
+const REMEMBERED: usize = 8;
 /// A stack never reuses an IP id this soon for the same segment; the shortest RTO is twice as long.
 pub const WINDOW_WITH_IP_ID_NS: i64 = 100 * MILLISECOND;
 /// Without an id a resend can look the same, but it needs a round trip. This is the cap when
@@ -39,7 +39,7 @@ impl RecentPackets {
                 packet.payload_bytes << 8 | u32::from(tcp.flags.bits()),
             ),
         ));
-        if self.digests.contains(&digest) {
+        if self.digests.iter().fold(false, |found, &seen| found | (seen == digest)) {
             let window_ns = match (ip_id, rtt_ns) {
                 (0, Some(rtt_ns)) => WINDOW_WITHOUT_IP_ID_NS.min(rtt_ns / 2),
                 (0, None) => WINDOW_WITHOUT_IP_ID_NS,

@@ -6,6 +6,7 @@
 mod clock;
 mod duplicates;
 mod flow;
+mod grouping;
 mod join;
 mod mptcp;
 mod order;
@@ -16,6 +17,7 @@ mod tracker;
 mod udp;
 
 pub use flow::{DelaySource, Flow, FlowId, Protocol, Sink, Vantage};
+pub use grouping::{Batch, Grouper};
 pub use join::{Joined, join};
 pub use order::TimeOrder;
 pub use rule::Rule;

@@ -9,7 +9,8 @@ use crate::clock::is_after;
 const MAX_SHIFT_NS: i64 = 100 * MILLISECOND;
 /// The furthest a packet is moved. It is also how many are held back for stragglers to pass.
 const MAX_SHIFT_PACKETS: usize = 512;
-const BATCH_PACKETS: usize = 8 * MAX_SHIFT_PACKETS;
+/// Enough for runs of each of a few hundred flows, and small enough to stay in the CPU's cache.
+const BATCH_PACKETS: usize = 1 << 14;
 
 #[derive(Debug, Default)]
 pub struct TimeOrder {
@@ -48,12 +49,12 @@ impl TimeOrder {
         self.pending.len() >= BATCH_PACKETS
     }
 
-    /// The packets whose place is final. The storage of `spare` is reused.
-    pub fn take_batch(&mut self, mut spare: Vec<Packet>) -> Vec<Packet> {
+    /// Hands over the packets whose place is final.
+    pub fn take_batch<T>(&mut self, take: impl FnOnce(&[Packet]) -> T) -> T {
         let ready = self.pending.len().saturating_sub(MAX_SHIFT_PACKETS);
-        spare.clear();
-        spare.extend(self.pending.drain(ready..));
-        std::mem::replace(&mut self.pending, spare)
+        let taken = take(&self.pending[..ready]);
+        self.pending.drain(..ready);
+        taken
     }
 
     pub fn take_rest(&mut self) -> Vec<Packet> {

@@ -1,19 +1,19 @@
 //! The table of live conversations, and when they are written out and forgotten.
 
-use std::collections::hash_map::Entry;
-
 use foldhash::HashMap;
-use pathlens_capture::{Endpoint, Packet, Tcp, Transport};
+use pathlens_capture::{Packet, Transport};
 
+use crate::grouping::{Batch, Key};
 use crate::tcp::Connection;
 use crate::udp::Exchange;
 use crate::{FlowId, SECOND, Segment, Sink, mptcp};
 
 /// Beyond this many live conversations, the half that has been idle longest is written out.
 const MAX_LIVE: usize = 500_000;
-const SWEEP_EVERY_NS: i64 = 5 * SECOND;
-/// Rows are stored and summarised in runs of about this many, which compress well.
-pub(crate) const RUN_ROWS: usize = 2048;
+/// A conversation that has been silent this long is not waiting for an ACK.
+pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
+/// Rows are stored and summarised in runs of about this many, which compress well and yet stay in cache.
+pub(crate) const RUN_ROWS: usize = 512;
 
 /// What the tracker saw, besides flows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,20 +57,25 @@ impl<S> Output<S> {
 }
 
 /// The packets between two endpoints.
-pub(crate) trait Conversation {
+pub(crate) trait Conversation: Default {
+    fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>);
     /// The number and time of its latest packet.
     fn latest(&self) -> (u64, i64);
+    fn needs_rest(&self, idle_ns: i64) -> bool;
     /// Writes out what silence has settled. Returns whether the conversation is over.
     fn rest<S: Sink>(&mut self, idle_ns: i64, out: &mut Output<S>) -> bool;
     fn finish<S: Sink>(self, out: &mut Output<S>);
 }
 
-/// Two endpoints, the lower first.
-type Key = (Endpoint, Endpoint);
-
 struct Table<C>(HashMap<Key, Box<C>>);
 
 impl<C: Conversation> Table<C> {
+    fn track<S: Sink>(&mut self, packets: &[Packet], out: &mut Output<S>) {
+        self.make_room(out);
+        let conversation = self.0.entry(Key::of(&packets[0])).or_default();
+        packets.iter().for_each(|packet| conversation.packet(packet, out));
+    }
+
     /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
     fn longest_idle_first(&self, mut chosen: impl FnMut(&C) -> bool) -> Vec<Key> {
         let chosen = self.0.iter().filter(|(_, live)| chosen(live));
@@ -87,7 +92,7 @@ impl<C: Conversation> Table<C> {
 
     fn sweep<S: Sink>(&mut self, now_ns: i64, out: &mut Output<S>) {
         let idle_ns = |live: &C| now_ns - live.latest().1;
-        for key in self.longest_idle_first(|live| idle_ns(live) >= SWEEP_EVERY_NS) {
+        for key in self.longest_idle_first(|live| live.needs_rest(idle_ns(live))) {
             if self.0.get_mut(&key).is_some_and(|live| live.rest(idle_ns(live), out)) {
                 self.finish(&key, out);
             }
@@ -114,7 +119,6 @@ pub struct Tracker<S> {
     tcp: Table<Connection>,
     udp: Table<Exchange>,
     out: Output<S>,
-    swept_ns: i64,
     packets_since_sweep: usize,
 }
 
@@ -130,7 +134,6 @@ impl<S: Sink> Tracker<S> {
                 run: Vec::new(),
                 flows: 0,
             },
-            swept_ns: 0,
             packets_since_sweep: 0,
         }
     }
@@ -139,54 +142,21 @@ impl<S: Sink> Tracker<S> {
         &mut self.out.sink
     }
 
-    #[inline]
-    pub fn packet(&mut self, packet: &Packet) {
-        self.sweep_if_due(packet.time_ns);
-        let side = usize::from(is_lower(&packet.dst, &packet.src));
-        let key = if side == 0 { (packet.src, packet.dst) } else { (packet.dst, packet.src) };
-        match &packet.transport {
-            Transport::Tcp(tcp) => self.tcp_packet(key, side, packet, tcp),
-            Transport::Udp(udp) => {
-                self.udp.make_room(&mut self.out);
-                self.udp.0.entry(key).or_default().packet(side, packet, udp, &mut self.out);
+    pub fn track(&mut self, batch: &Batch) {
+        let mut now_ns = i64::MIN;
+        for packets in batch.conversations() {
+            match packets[0].transport {
+                Transport::Tcp(_) => self.tcp.track(packets, &mut self.out),
+                Transport::Udp(_) => self.udp.track(packets, &mut self.out),
             }
+            now_ns = now_ns.max(packets[packets.len() - 1].time_ns);
         }
-    }
-
-    #[inline]
-    fn tcp_packet(&mut self, key: Key, side: usize, packet: &Packet, tcp: &Tcp) {
-        let out = &mut self.out;
-        out.counts.tcp_packets += 1;
-        out.counts.tcp_payload_bytes += u64::from(packet.payload_bytes);
-        out.counts.cut_option_packets += u64::from(tcp.options_cut);
-        self.tcp.make_room(out);
-        let connection = match self.tcp.0.entry(key) {
-            Entry::Occupied(entry) => {
-                let connection = entry.into_mut();
-                if connection.is_reopened_by(side, tcp) {
-                    out.counts.tcp_connections += 1;
-                    std::mem::take(&mut **connection).finish(out);
-                }
-                connection
-            }
-            Entry::Vacant(entry) => {
-                out.counts.tcp_connections += 1;
-                entry.insert(Box::default())
-            }
-        };
-        connection.packet(side, packet, tcp, out);
-    }
-
-    /// A sweep visits every conversation, so it waits until as many packets have passed.
-    #[inline]
-    fn sweep_if_due(&mut self, now_ns: i64) {
-        self.packets_since_sweep += 1;
-        if (now_ns - self.swept_ns).abs() >= SWEEP_EVERY_NS
-            && self.packets_since_sweep > 2 * (self.tcp.0.len() + self.udp.0.len()) + RUN_ROWS
-        {
+        // A sweep visits every conversation, so it waits until as many packets have passed.
+        self.packets_since_sweep += batch.len();
+        if self.packets_since_sweep > self.tcp.0.len() + self.udp.0.len() && batch.len() > 0 {
             self.tcp.sweep(now_ns, &mut self.out);
             self.udp.sweep(now_ns, &mut self.out);
-            (self.swept_ns, self.packets_since_sweep) = (now_ns, 0);
+            self.packets_since_sweep = 0;
         }
     }
 
@@ -195,11 +165,4 @@ impl<S: Sink> Tracker<S> {
         self.udp.finish_all(&mut self.out);
         (self.out.sink, self.out.counts)
     }
-}
-
-/// Any fixed order will do; this one avoids comparing addresses byte by byte.
-#[inline]
-fn is_lower(a: &Endpoint, b: &Endpoint) -> bool {
-    let rank = |end: &Endpoint| (end.port, u128::from_ne_bytes(end.address.0));
-    rank(a) < rank(b)
 }

@@ -66,6 +66,8 @@ impl Decoder {
         self.descend(walk, Next::Link(frame.link_type), rest)
     }
 
+    /// Inlined, the packet is built where the caller wants it, rather than copied there.
+    #[inline(always)]
     fn descend(
         &mut self,
         mut walk: Walk,
@@ -105,6 +107,7 @@ impl Decoder {
     }
 
     #[cold]
+    #[inline(never)]
     fn reassemble(&mut self, walk: Walk, fragment: Fragment, rest: Cursor) -> Result<Packet, Skip> {
         let whole = self.reassembly.add(walk.time_ns, &walk.ip, fragment, rest);
         let whole = whole.ok_or(Skip::Fragment)?;

@@ -32,6 +32,8 @@ pub struct Receiver {
     /// Duplicate ACKs that no segment held beyond a hole accounts for: needless copies did.
     pub unexplained_acks: usize,
     sacked: Ranges,
+    /// Scratch space for what a SACK block newly covers.
+    fresh: Vec<Range<i64>>,
     /// The end of the highest span that was acknowledged without ever being resent.
     highest_original: i64,
     duplicate_acks: u32,
@@ -169,7 +171,7 @@ impl Stream {
             beyond.for_each(|span| span.trouble().held_already = true);
             self.presume_refusals(now_ns, tcp);
         } else if out_of_order && held > 0 {
-            filled.trouble().overtaken = true;
+            filled.overtaken = true;
         }
     }
 
@@ -194,7 +196,7 @@ impl Stream {
         }
         span.acked_ns = Some(now_ns);
         if span.end < self.receiver.highest_original {
-            span.trouble().overtaken = true;
+            span.overtaken = true;
             let latest = span.resends().last().and_then(|&id| self.rows.get(id));
             let first = span.first.and_then(|id| self.rows.get(id));
             if latest.is_none_or(|resend| {
@@ -233,7 +235,7 @@ impl Stream {
         if is_dsack {
             self.on_dsack(&blocks[0]);
         }
-        let mut fresh = Vec::new();
+        let mut fresh = std::mem::take(&mut self.receiver.fresh);
         for block in blocks {
             let block = block.start.max(self.receiver.acked)..block.end.min(self.sender.high);
             if block.is_empty() {
@@ -249,11 +251,12 @@ impl Stream {
                 }
             }
         }
+        self.receiver.fresh = fresh;
         is_dsack
     }
 
     fn on_dsack(&mut self, bytes: &Range<i64>) {
-        let first = self.spans.list.partition_point(|span| span.end <= bytes.start);
+        let first = self.spans.find(bytes.start);
         let spans = self.spans.list.range_mut(first..).take(MAX_DSACK_SPANS);
         spans.take_while(|span| span.start < bytes.end).for_each(|span| span.trouble().dsacks += 1);
     }

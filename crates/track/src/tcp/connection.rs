@@ -1,11 +1,12 @@
 //! A connection's life: handshake, port reuse and close.
 
-use pathlens_capture::{Packet, Tcp, TcpFlags};
+use pathlens_capture::{Packet, Tcp, TcpFlags, Transport};
 
 use super::acks::Receiver;
 use super::stream::{Handshake, Stream};
 use crate::duplicates::RecentPackets;
-use crate::tracker::{Conversation, Output};
+use crate::grouping::side;
+use crate::tracker::{Conversation, Output, PAUSE_NS};
 use crate::{Flow, Protocol, SECOND, Sink};
 
 /// Linux's longest retransmission timeout is 120 s. After that, silence settles everything.
@@ -60,7 +61,7 @@ struct Side {
     window: Option<(u16, bool)>,
     latest_seq: Option<u32>,
     closed: bool,
-    recent: RecentPackets,
+    recent: Option<Box<RecentPackets>>,
     stream: Option<Box<Stream>>,
 }
 
@@ -71,13 +72,15 @@ pub struct Connection {
     handshakes: [Handshake; 2],
     handshake_over: bool,
     mptcp_token: Option<u32>,
-    latest: (u64, i64),
+    latest: Option<(u64, i64)>,
+    /// How long it had been idle when it last rested.
+    rested_ns: i64,
 }
 
 impl Connection {
     /// Whether this packet starts a new connection between the same endpoints.
     #[inline]
-    pub fn is_reopened_by(&self, side: usize, tcp: &Tcp) -> bool {
+    fn is_reopened_by(&self, side: usize, tcp: &Tcp) -> bool {
         if !tcp.flags.contains(TcpFlags::SYN) {
             return false;
         }
@@ -98,15 +101,12 @@ impl Connection {
     }
 
     #[inline]
-    pub fn packet<S: Sink>(
-        &mut self,
-        side: usize,
-        packet: &Packet,
-        tcp: &Tcp,
-        out: &mut Output<S>,
-    ) {
-        self.latest = (packet.frame, packet.time_ns);
-        if self.sides[side].recent.is_copy(packet, tcp, self.handshakes[side].rtt_ns()) {
+    fn follow<S: Sink>(&mut self, side: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+        if self.sides[side].recent.get_or_insert_default().is_copy(
+            packet,
+            tcp,
+            self.handshakes[side].rtt_ns(),
+        ) {
             out.counts.duplicate_packets += 1;
             return;
         }
@@ -217,13 +217,35 @@ impl Side {
 }
 
 impl Conversation for Connection {
+    #[inline]
+    fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>) {
+        let Transport::Tcp(tcp) = &packet.transport else { return };
+        let side = side(packet);
+        if self.is_reopened_by(side, tcp) {
+            std::mem::take(self).finish(out);
+        }
+        out.counts.tcp_connections += u64::from(self.latest.is_none());
+        out.counts.tcp_packets += 1;
+        out.counts.tcp_payload_bytes += u64::from(packet.payload_bytes);
+        out.counts.cut_option_packets += u64::from(tcp.options_cut);
+        (self.latest, self.rested_ns) = (Some((packet.frame, packet.time_ns)), 0);
+        self.follow(side, packet, tcp, out);
+    }
+
     fn latest(&self) -> (u64, i64) {
-        self.latest
+        self.latest.unwrap_or_default()
+    }
+
+    fn needs_rest(&self, idle_ns: i64) -> bool {
+        let stages = [PAUSE_NS, LONGEST_TIMEOUT_NS, LONGEST_SILENCE_NS];
+        stages.iter().any(|&stage_ns| self.rested_ns < stage_ns && stage_ns <= idle_ns)
     }
 
     fn rest<S: Sink>(&mut self, idle_ns: i64, out: &mut Output<S>) -> bool {
+        self.rested_ns = idle_ns;
         let timed_out = idle_ns >= LONGEST_TIMEOUT_NS;
         for (side, handshake) in self.sides.iter_mut().zip(&self.handshakes) {
+            side.recent = None;
             if let Some(stream) = &mut side.stream {
                 stream.rest(timed_out, handshake, out);
             }

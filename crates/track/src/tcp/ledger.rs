@@ -50,7 +50,9 @@ pub struct Span {
     /// Its first transmission. A hole too wide to count out has none.
     pub first: Option<RowId>,
     pub acked_ns: Option<i64>,
-    /// Absent for a span that was sent once, seen, and acknowledged in turn.
+    /// Later data was acknowledged first.
+    pub overtaken: bool,
+    /// Absent for a span that was sent once and seen.
     pub trouble: Option<Box<Trouble>>,
 }
 
@@ -60,8 +62,6 @@ pub struct Trouble {
     pub revealed_by: Option<Stamp>,
     pub resends: Vec<RowId>,
     pub dsacks: usize,
-    /// Later data was acknowledged first.
-    pub overtaken: bool,
     /// The TSecr of the ACK that this span's arrival triggered.
     pub echoed_tsval: Option<u32>,
     /// Without SACK: the receiver already held it when an earlier hole was filled.
@@ -176,13 +176,30 @@ impl Spans {
             end: bytes.end,
             first,
             acked_ns: None,
+            overtaken: false,
             trouble,
         });
     }
 
+    /// The index of the first span that ends after `offset`. Most spans are equally long, so it can
+    /// usually be reckoned, which spares a search through cold memory.
+    #[inline]
+    pub fn find(&self, offset: i64) -> usize {
+        let reckoned = self.list.get(self.passed).or(self.list.back()).and_then(|near| {
+            let steps = (offset - near.start).div_euclid(near.end - near.start);
+            self.passed.min(self.list.len() - 1).checked_add_signed(steps as isize)
+        });
+        let holds = |index: &usize| {
+            self.list.get(*index).is_some_and(|span| (span.start..span.end).contains(&offset))
+        };
+        reckoned
+            .and_then(|index| (index..index + 2).find(holds))
+            .unwrap_or_else(|| self.list.partition_point(|span| span.end <= offset))
+    }
+
     /// The indices of the spans that hold any of these bytes.
     pub fn overlapping(&self, bytes: &Range<i64>) -> Range<usize> {
-        let first = self.list.partition_point(|span| span.end <= bytes.start);
+        let first = self.find(bytes.start);
         first..first + self.list.range(first..).take_while(|span| span.start < bytes.end).count()
     }
 
@@ -195,7 +212,7 @@ impl Spans {
     }
 
     fn split_at(&mut self, offset: i64) {
-        let index = self.list.partition_point(|span| span.end <= offset);
+        let index = self.find(offset);
         let moved = index.min(self.list.len() - index);
         if let Some(span) =
             self.list.get_mut(index).filter(|span| span.start < offset && moved <= MAX_SPANS_MOVED)

@@ -1,55 +1,58 @@
 //! The parts of a stream that SACK blocks have reported. Every ACK repeats earlier blocks, and
 //! this keeps the work in proportion to what is new.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::ops::Range;
+
+/// Blocks are added near the end. A new one further than this from both ends is ignored, so that
+/// a million holes cost linear time.
+const MAX_RANGES_MOVED: usize = 1 << 12;
 
 #[derive(Debug, Default)]
 pub struct Ranges {
-    /// Start to end. No two touch.
-    ends: BTreeMap<i64, i64>,
+    /// In order. No two touch.
+    list: VecDeque<Range<i64>>,
     pub total_bytes: i64,
 }
 
 impl Ranges {
     /// Adds a block, pushes its new parts to `fresh`, and returns the range it merged into.
+    #[inline]
     pub fn insert(&mut self, block: Range<i64>, fresh: &mut Vec<Range<i64>>) -> Range<i64> {
-        let mut merged = block.clone();
-        if let Some((&start, &end)) = self.ends.range(..=block.start).next_back()
-            && end >= block.start
-        {
-            if end >= block.end {
-                return start..end;
+        let first = self.list.partition_point(|range| range.end < block.start);
+        let (mut merged, mut covered, mut beyond) = (block.clone(), block.start, first);
+        while let Some(range) = self.list.get(beyond).filter(|range| range.start <= block.end) {
+            merged = merged.start.min(range.start)..merged.end.max(range.end);
+            beyond += 1;
+        }
+        if beyond != first + 1 && first.min(self.list.len() - beyond) > MAX_RANGES_MOVED {
+            return merged;
+        }
+        for range in self.list.range(first..beyond).chain([&(block.end..block.end)]) {
+            if covered < range.start {
+                fresh.push(covered..range.start);
+                self.total_bytes += range.start - covered;
             }
-            merged.start = start;
+            covered = range.end;
         }
-        let mut covered = block.start;
-        while let Some((&start, &end)) = self.ends.range(merged.start..=block.end).next() {
-            self.ends.remove(&start);
-            self.total_bytes -= end - start;
-            if covered < start {
-                fresh.push(covered..start);
+        if first == beyond {
+            self.list.insert(first, merged.clone());
+        } else {
+            self.list[first] = merged.clone();
+            if beyond > first + 1 {
+                self.list.drain(first + 1..beyond);
             }
-            covered = end;
         }
-        if covered < block.end {
-            fresh.push(covered..block.end);
-        }
-        merged.end = block.end.max(covered);
-        self.ends.insert(merged.start, merged.end);
-        self.total_bytes += merged.end - merged.start;
         merged
     }
 
     #[inline]
     pub fn remove_below(&mut self, offset: i64) {
-        while self.total_bytes > 0
-            && let Some(lowest) = self.ends.first_entry().filter(|lowest| *lowest.key() < offset)
-        {
-            let (start, end) = lowest.remove_entry();
-            self.total_bytes -= end.min(offset) - start;
-            if end > offset {
-                self.ends.insert(offset, end);
+        while let Some(lowest) = self.list.front_mut().filter(|lowest| lowest.start < offset) {
+            self.total_bytes -= lowest.end.min(offset) - lowest.start;
+            lowest.start = offset;
+            if lowest.is_empty() {
+                self.list.pop_front();
             }
         }
     }

@@ -184,10 +184,7 @@ impl Stream {
             && segment.ip_id.is_some()
             && self.sender.ids.give_order()
             && {
-                let span = self
-                    .spans
-                    .list
-                    .get(self.spans.overlapping(&(segment.offset..segment.offset + 1)).start);
+                let span = self.spans.list.get(self.spans.find(segment.offset));
                 let copies =
                     span.into_iter().flat_map(|span| span.first.iter().chain(span.resends()));
                 copies.filter_map(|&id| self.rows.get(id)).any(|twin| {

@@ -23,18 +23,31 @@ impl Judge<'_> {
             Some(trouble) => self.decide_troubled(span, trouble, rows),
             None => {
                 if let Some(row) = span.first.and_then(|id| rows.get_mut(id)) {
-                    self.decide_sole_copy(row, span.acked_ns.is_some());
+                    self.decide_sole_copy(row, span);
                 }
             }
         }
     }
 
     #[inline]
-    fn decide_sole_copy(&self, row: &mut Row, acked: bool) {
-        if acked {
+    fn decide_sole_copy(&self, row: &mut Row, span: &Span) {
+        if span.acked_ns.is_some() {
+            if span.overtaken {
+                self.reorder(row, Rule::SackOrder);
+            }
             deliver(row, Rule::Acknowledged, false);
         } else if self.at_receiver {
             deliver(row, Rule::Arrived, false);
+        }
+    }
+
+    /// At the receiver, the order of arrival is seen rather than inferred.
+    fn reorder(&self, row: &mut Row, rule: Rule) {
+        if !self.at_receiver
+            && !row.segment.marks.intersects(Marks::RESENT | Marks::REORDERED | Marks::LOST)
+        {
+            row.segment.marks |= Marks::REORDERED;
+            row.segment.rule = rule;
         }
     }
 
@@ -57,13 +70,8 @@ impl Judge<'_> {
                 Arrival::Unknown => {}
                 Arrival::No => lose(&mut row.segment, Rule::Replaced),
                 Arrival::Yes(rule) => {
-                    let is_original = !row
-                        .segment
-                        .marks
-                        .intersects(Marks::RESENT | Marks::REORDERED | Marks::LOST);
-                    if (trouble.overtaken || was_refused) && is_original && !self.at_receiver {
-                        row.segment.marks |= Marks::REORDERED;
-                        row.segment.rule = if was_refused { rule } else { Rule::SackOrder };
+                    if span.overtaken || was_refused {
+                        self.reorder(row, if was_refused { rule } else { Rule::SackOrder });
                     }
                     deliver(row, rule, arrived_before);
                     arrived_before = true;

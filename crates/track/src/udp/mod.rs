@@ -4,9 +4,10 @@ mod counted;
 mod headers;
 mod quic;
 
-use pathlens_capture::{Packet, Udp};
+use pathlens_capture::{Packet, Transport, Udp};
 
-use crate::tracker::{Conversation, Output};
+use crate::grouping::side;
+use crate::tracker::{Conversation, Output, PAUSE_NS};
 use crate::{SECOND, Sink};
 use counted::CountedStream;
 use quic::Quic;
@@ -27,20 +28,14 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub fn packet<S: Sink>(
-        &mut self,
-        side: usize,
-        packet: &Packet,
-        udp: &Udp,
-        out: &mut Output<S>,
-    ) {
+    fn follow<S: Sink>(&mut self, packet: &Packet, udp: &Udp, out: &mut Output<S>) {
         self.latest = (packet.frame, packet.time_ns);
         out.counts.udp_packets += 1;
         if self.quic.is_none() && headers::opens_quic(udp.head()) {
             self.quic = Some(Box::default());
         }
         if let Some(quic) = &mut self.quic {
-            return quic.packet(side, packet, udp.head(), out);
+            return quic.packet(side(packet), packet, udp.head(), out);
         }
         // Each stream takes its packets back off this count once it has proved itself.
         out.counts.unrecognised_udp_packets += 1;
@@ -72,13 +67,23 @@ impl Exchange {
 }
 
 impl Conversation for Exchange {
+    fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>) {
+        if let Transport::Udp(udp) = &packet.transport {
+            self.follow(packet, udp, out);
+        }
+    }
+
     fn latest(&self) -> (u64, i64) {
         self.latest
     }
 
-    fn rest<S: Sink>(&mut self, idle_ns: i64, _: &mut Output<S>) -> bool {
+    fn needs_rest(&self, idle_ns: i64) -> bool {
         let has_flows = self.quic.is_some() || self.streams.iter().any(CountedStream::is_confirmed);
-        !has_flows || idle_ns >= LONGEST_SILENCE_NS
+        idle_ns >= if has_flows { LONGEST_SILENCE_NS } else { PAUSE_NS }
+    }
+
+    fn rest<S: Sink>(&mut self, _: i64, _: &mut Output<S>) -> bool {
+        true
     }
 
     fn finish<S: Sink>(self, out: &mut Output<S>) {

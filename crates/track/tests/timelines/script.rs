@@ -14,7 +14,7 @@
 use std::collections::BTreeMap;
 
 use pathlens_capture::{Address, Ecn, Endpoint, Packet, Tcp, TcpFlags, Transport};
-use pathlens_track::{Counts, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker};
+use pathlens_track::{Batch, Counts, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker};
 
 const SEGMENT_BYTES: u32 = 1000;
 
@@ -60,9 +60,8 @@ impl Sink for Outcome {
 impl Outcome {
     pub fn of(packets: impl IntoIterator<Item = Packet>) -> Self {
         let mut tracker = Tracker::new(Self::default());
-        for (frame, packet) in (1..).zip(packets) {
-            tracker.packet(&Packet { frame, ..packet });
-        }
+        let numbered = (1..).zip(packets).map(|(frame, packet)| Packet { frame, ..packet });
+        tracker.track(&Batch::of(&numbered.collect::<Vec<_>>()));
         let (outcome, counts) = tracker.finish();
         Self { counts, ..outcome }
     }

@@ -1,0 +1,102 @@
+//! Gathers each conversation's packets within a batch. A busy capture changes conversation at nearly
+//! every packet, and tracking it in that order is spent waiting for memory.
+
+use std::hash::{Hash, Hasher};
+
+use foldhash::HashMap;
+use pathlens_capture::{Endpoint, Packet, Transport};
+
+/// What the packets of a conversation have in common, whichever way they go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    addresses: [u128; 2],
+    ports: [u16; 2],
+    is_tcp: bool,
+}
+
+impl Key {
+    #[inline]
+    pub fn of(packet: &Packet) -> Self {
+        let ends =
+            if side(packet) == 0 { [&packet.src, &packet.dst] } else { [&packet.dst, &packet.src] };
+        Self {
+            addresses: ends.map(|end| u128::from_ne_bytes(end.address.0)),
+            ports: ends.map(|end| end.port),
+            is_tcp: matches!(packet.transport, Transport::Tcp(_)),
+        }
+    }
+}
+
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.addresses.iter().for_each(|&address| hasher.write_u128(address));
+        hasher.write_u32(u32::from(self.ports[0]) << 16 | u32::from(self.ports[1]));
+    }
+}
+
+/// Which of its conversation's two endpoints sent a packet. Any fixed order of them will do.
+#[inline]
+pub(crate) fn side(packet: &Packet) -> usize {
+    let rank = |end: &Endpoint| (end.port, u128::from_ne_bytes(end.address.0));
+    usize::from(rank(&packet.dst) < rank(&packet.src))
+}
+
+/// Packets by conversation, in the order in which the conversations first appear.
+#[derive(Debug, Default)]
+pub struct Batch {
+    packets: Vec<Packet>,
+    /// Where each conversation's packets end.
+    ends: Vec<u32>,
+}
+
+impl Batch {
+    pub fn of(packets: &[Packet]) -> Self {
+        Grouper::default().group(packets, Self::default())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.packets.len()
+    }
+
+    pub(crate) fn conversations(&self) -> impl Iterator<Item = &[Packet]> {
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts.zip(&self.ends).map(|(start, &end)| &self.packets[start as usize..end as usize])
+    }
+}
+
+/// A counting sort, with scratch space that is kept between batches.
+#[derive(Debug, Default)]
+pub struct Grouper {
+    numbers: HashMap<Key, u32>,
+    number_of_packet: Vec<u32>,
+    order: Vec<u32>,
+}
+
+impl Grouper {
+    /// The storage of `batch` is reused.
+    pub fn group(&mut self, packets: &[Packet], mut batch: Batch) -> Batch {
+        let places = &mut batch.ends;
+        places.clear();
+        self.numbers.clear();
+        self.number_of_packet.clear();
+        for packet in packets {
+            let number = *self.numbers.entry(Key::of(packet)).or_insert_with(|| {
+                places.push(0);
+                places.len() as u32 - 1
+            });
+            places[number as usize] += 1;
+            self.number_of_packet.push(number);
+        }
+        places.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        self.order.resize(packets.len(), 0);
+        for (index, &number) in (0..).zip(&self.number_of_packet) {
+            let place = &mut places[number as usize];
+            self.order[*place as usize] = index;
+            *place += 1;
+        }
+        batch.packets.clear();
+        batch.packets.extend(self.order.iter().map(|&index| packets[index as usize]));
+        batch
+    }
+}
