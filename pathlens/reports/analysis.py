@@ -13,7 +13,6 @@ from pathlens.features import (
     Losses,
     Reordering,
     Traffic,
-    Transfer,
     describe_capture,
     limits_of,
     losses_of,
@@ -23,6 +22,7 @@ from pathlens.features.selection import Selection
 from pathlens.fit import FitOptions, FitResult, ModelFile, PathFit, fit
 from pathlens.ingest import Progress
 from pathlens.replay.prediction import NOTICEABLE
+from pathlens.reports import focus
 from pathlens.reports.findings import Finding, find
 from pathlens.reports.timeline import Timeline, read_timeline
 from pathlens.reports.totals import Totals, add_up
@@ -32,12 +32,6 @@ from pathlens.reports.wording import counted
 #: Announces a step of the work by name, and may take its progress.
 Steps = Callable[[str], AbstractContextManager[Progress | None]]
 
-#: As many as the colour-blind palette tells apart.
-MOST_MAIN_FLOWS = 5
-#: The timeline ends at a silence this many times as long as all the traffic.
-LONGEST_SILENCE = 3
-#: The flows that are listed one by one: under 2 MB of a report.
-MOST_LISTED_FLOWS = 10_000
 #: Causes and limits are charted for this many lossy flows and segments: about a second's work.
 MOST_EXAMINED_FLOWS = 32
 MOST_EXAMINED_SEGMENTS = 2_000_000
@@ -45,8 +39,6 @@ MOST_EXAMINED_SEGMENTS = 2_000_000
 MOST_REORDERING_SEGMENTS = 100_000
 #: A transfer with this share of all the data is what the capture is about.
 DOMINANT_SHARE = 0.8
-#: A transfer or flow with this share of the largest's data deserves a look of its own.
-RIVAL_SHARE = 0.1
 #: Less delay is no help at the cost of more than this share of the goodput.
 TOLERABLE_COST = 0.2
 MOST_ACTIONS = 3
@@ -136,9 +128,10 @@ class Analysis:
 
     @property
     def actions(self) -> list[replay.Suggestion]:
-        """The changes that would help most, those that can be deployed today first."""
-        helpful = filter(self.would_help, self.whatif.suggestions)
-        return sorted(helpful, key=lambda each: not each.deployable)[:MOST_ACTIONS]
+        """The changes that help most: those that can be deployed today, then a research one."""
+        helpful = list(filter(self.would_help, self.whatif.suggestions))
+        research = [each for each in helpful if not each.deployable]
+        return [*(each for each in helpful if each.deployable), *research[:1]][:MOST_ACTIONS]
 
     def would_help(self, suggestion: replay.Suggestion) -> bool:
         """It must beat the capture too, and not only a replay that fell short of the capture."""
@@ -173,7 +166,7 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
             capture=capture,
             selection=traffic.selection,
             totals=totals,
-            flows=_listed(traffic.flows),
+            flows=focus.listed(traffic.flows),
             sharing=sharing,
             fit=fitted,
             whatif=whatif,
@@ -200,37 +193,14 @@ def summarise(traffic: Traffic, capture: Capture, totals: Totals) -> tuple[MainT
     return transfer, judge(largest, transfer, capture, subject)
 
 
-def _main_flows(own: Sequence[Flow], beside: Sequence[Flow]) -> list[Flow]:
-    """The few that get a colour: the largest of the transfer's own, then any that rival them."""
-    least_bytes = RIVAL_SHARE * max(flow.data_bytes for flow in own)
-    rivals = [flow for flow in beside if flow.data_bytes >= least_bytes]
-    ranked = {flow.id: flow for flow in (*_largest_first(own), *_largest_first(rivals))}
-    return sorted([*ranked.values()][:MOST_MAIN_FLOWS], key=lambda flow: flow.id)
-
-
-def _around(own: Sequence[Flow], flows: Sequence[Flow], open_s: float) -> list[Flow]:
-    """The flows that no long silence parts from the transfer. One would flatten every chart."""
-    run: list[Flow] = []
-    reached_s = 0.0
-    for flow in sorted(flows, key=lambda flow: flow.start_s):
-        if flow.start_s - reached_s > LONGEST_SILENCE * open_s:
-            if flow.start_s > max(each.start_s for each in own):
-                break
-            if flow.start_s <= min(each.start_s for each in own):
-                run = []
-        run.append(flow)
-        reached_s = max(reached_s, flow.start_s + flow.duration_s)
-    return run
-
-
 def _with_transfer(analysis: Analysis, traffic: Traffic) -> Analysis:
     transfer, verdict = summarise(traffic, analysis.capture, analysis.totals)
     own = traffic.transfers[0].flows
-    beside = _around(own, traffic.flows, analysis.totals.duration_s)
-    main = _main_flows(own, beside)
-    lossy = _largest_first([flow for flow in own if flow.lost_segments])[:MOST_EXAMINED_FLOWS]
+    beside = focus.around(own, traffic.flows, analysis.totals.duration_s)
+    main = focus.main_flows(own, beside)
+    lossy = focus.largest_first([flow for flow in own if flow.lost_segments])[:MOST_EXAMINED_FLOWS]
     examined = list({flow.id: flow for flow in (*main, *lossy)}.values())
-    until_s = _time_of_segment(examined, MOST_EXAMINED_SEGMENTS)
+    until_s = focus.time_of_segment(examined, MOST_EXAMINED_SEGMENTS)
     start = traffic if until_s is None else traffic.between(None, until_s)
     losses = dict(zip((flow.id for flow in examined), losses_of(start, examined), strict=True))
     span = beside if _is_busy(transfer, analysis.totals) else [*own, *main]
@@ -257,7 +227,7 @@ def _reordering(traffic: Traffic, flows: Sequence[Flow]) -> Reordering | None:
     flow = max(flows, key=lambda flow: flow.reordered_segments or 0)
     if not flow.reordered_segments:
         return None
-    if (until_s := _time_of_segment([flow], MOST_REORDERING_SEGMENTS)) is not None:
+    if (until_s := focus.time_of_segment([flow], MOST_REORDERING_SEGMENTS)) is not None:
         traffic = traffic.between(None, until_s)
     return reordering(traffic, flow)
 
@@ -266,34 +236,10 @@ def _is_busy(transfer: Totals, everything: Totals) -> bool:
     return transfer.data_bytes < DOMINANT_SHARE * everything.data_bytes
 
 
-def _largest_first(flows: Sequence[Flow]) -> list[Flow]:
-    return sorted(flows, key=lambda flow: -flow.data_bytes)
-
-
-def _time_of_segment(flows: Sequence[Flow], count: int) -> float | None:
-    """About when the flows have sent so many between them; None if they never do."""
-    segments = sum(flow.data_segments or 0 for flow in flows)
-    if segments <= count:
-        return None
-    whole = Transfer(tuple(flows))
-    return whole.start_s + whole.duration_s * count / segments
-
-
-def _listed(flows: Sequence[Flow]) -> list[Flow]:
-    """Of too many, a quarter are those that lost the most and the rest are the largest."""
-    if len(flows) <= MOST_LISTED_FLOWS:
-        return list(flows)
-    lossy = sorted(
-        (it for it in flows if it.lost_segments), key=lambda it: -(it.lost_segments or 0)
-    )
-    ranked = {it.id: it for it in (*lossy[: MOST_LISTED_FLOWS // 4], *_largest_first(flows))}
-    return sorted([*ranked.values()][:MOST_LISTED_FLOWS], key=lambda flow: flow.id)
-
-
 def _left_out(
     analysis: Analysis, traffic: Traffic, examined_until_s: float | None
 ) -> Iterator[str]:
-    floor_bytes = RIVAL_SHARE * traffic.transfers[0].data_bytes
+    floor_bytes = focus.RIVAL_SHARE * traffic.transfers[0].data_bytes
     if others := sum(each.data_bytes >= floor_bytes for each in traffic.transfers[1:]):
         yield (
             f"{counted(others, 'smaller transfer')} got no verdict or prediction;"

@@ -55,6 +55,8 @@ def write_analysis(
     keeps_store = given is not None and not anonymize
     for name in DOCUMENTS if keeps_store else (STORE, *DOCUMENTS):
         protect_inputs(folder / name, [*inputs, given])
+    if (folder / STORE).is_file():
+        Store.open(folder / STORE).close()  # Refuses another program's file, or a store in use.
     with _drafting(folder) as draft:
         store = given or draft / ("named.duckdb" if anonymize else STORE)
         if given is None:

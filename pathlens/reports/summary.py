@@ -222,10 +222,12 @@ def whatif(analysis: Analysis) -> str:
 
 def _outlook(suggestion: Suggestion, helps: bool) -> str:
     effect = suggestion.prediction
+    why = (suggestion.reason or "").partition(". ")[0]
     if effect is None:
-        return f"{suggestion.title} does not apply"
+        return f"{suggestion.title} does not apply: {why}"
     if not helps:
-        return f"{suggestion.title} {'slower' if effect.gain < 1 - NOTICEABLE else 'no gain'}"
+        outcome = "slower" if effect.gain < 1 - NOTICEABLE else "no gain"
+        return f"{suggestion.title} {outcome}: {why or f'{number(effect.goodput_mbps, 2)} Mb/s'}"
     cost = f" at {number(effect.goodput_mbps, 2)} Mb/s" * (effect.gain < 1 - NOTICEABLE)
     return f"{suggestion.title} {predicted(effect)}{cost}"
 

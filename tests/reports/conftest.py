@@ -55,7 +55,7 @@ def _frame(src, dst, ports, seq, ack, flags, payload=b""):
 def write_requests():
     """Writes a capture of short connections from 203.0.113.9, the first of which is the largest."""
 
-    def write(path, count=1, payload=b"x" * 100):
+    def write(path, count=1, payload=b"x" * 100, start_s=1_700_000_000):
         with path.open("wb") as file:
             writer = dpkt.pcap.Writer(file)
             for index in range(count):
@@ -68,7 +68,7 @@ def write_requests():
                     _frame(server, client, ports[::-1], 1, 1 + len(data), dpkt.tcp.TH_ACK),
                 )
                 for frame, offset_s in zip(frames, (0, 0.002, 0.0021, 0.0041), strict=True):
-                    writer.writepkt(frame, 1_700_000_000 + index * 0.005 + offset_s)
+                    writer.writepkt(frame, start_s + index * 0.005 + offset_s)
         return path
 
     return write

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 import pathlens
-from pathlens.reports import analysis, html
+from pathlens.reports import focus, html
 
 OUTPUTS = {"store.duckdb", "summary.json", "loss-model.json", "report.html"}
 
@@ -124,7 +124,7 @@ def test_a_capture_without_flows_is_an_answer(run, write_requests, tmp_path):
 def test_a_busy_capture_fits_one_screen_and_says_what_was_left_out(
     write_requests, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(analysis, "MOST_LISTED_FLOWS", 500)
+    monkeypatch.setattr(focus, "MOST_LISTED_FLOWS", 500)
     result = pathlens.analyze(write_requests(tmp_path / "busy.pcap", 2000), output=tmp_path)
     assert result.totals.flow_count == 2000
     assert result.verdict.sentence.startswith("The largest transfer moved 300 B")
@@ -154,3 +154,18 @@ def test_a_findings_filter_picks_its_resends_in_wireshark(analyzed, samples, pro
     command = [program("tshark"), "-r", capture, "-Y", wanted, "-Tfields", "-eframe.number"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert [int(frame) for frame in shown.split()] == finding["frames"]
+
+
+def test_another_programs_file_is_not_taken_for_an_earlier_store(run, write_requests, tmp_path):
+    (tmp_path / "store.duckdb").write_text("mine")
+    run("analyze", write_requests(tmp_path / "short.pcap"), "-o", tmp_path, status=1)
+    assert (tmp_path / "store.duckdb").read_text() == "mine"
+
+
+def test_a_long_silence_does_not_flatten_the_timeline(write_requests, tmp_path):
+    early = write_requests(tmp_path / "early.pcap", 3, start_s=1_600_000_000)
+    late = write_requests(tmp_path / "late.pcap", 5, payload=b"x" * 200)
+    with pathlens.load(early, late) as trace:
+        timeline = trace.analyze().timeline
+    assert timeline.until_s - timeline.from_s < 0.1
+    assert timeline.flows_outside == 3

@@ -11,6 +11,16 @@ from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
 from pathlens.reports.wording import share
 
+#: By a suggestion's name, for a reader who knows neither the papers nor the jargon.
+EXPLANATIONS = {
+    "bbr": "a sender that does not slow for loss",
+    "codel": "a queue that drops early",
+    "pert": "a sender that slows as delay rises",
+    "fractional": "streams that together push like one",
+    "combined": "one normal stream and gentle others",
+    "dch": "moves whole flows between paths",
+}
+
 
 def widest_mbps(whatif: WhatIf) -> float:
     """The end of the axis that all range bars share."""
@@ -48,6 +58,7 @@ def sweep(effects: Sequence[Effect]) -> Iterator[Chart]:
         layers,
         "streams",
         210,
+        note="Below zero, they gain." if (lost < 0).any() else None,
         why_empty="Not decidable: competing flows got nothing in the replay.",
     )
 

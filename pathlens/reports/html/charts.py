@@ -77,7 +77,7 @@ class Chart:
     def specification(self) -> dict[str, Any]:
         layers = [
             {
-                name: value if isinstance(value, str | float) else _numbers(value)
+                name: value if isinstance(value, str | float) else _numbers(value, self.scale)
                 for name, value in vars(layer).items()
                 if value is not None
             }
@@ -87,11 +87,12 @@ class Chart:
         return {**axes, "scale": self.scale, "layers": layers}
 
 
-def _numbers(values: ArrayLike) -> list[float | None]:
+def _numbers(values: ArrayLike, scale: str) -> list[float | None]:
     array = np.asarray(values)
     if array.dtype.kind != "f":
         return list(array.tolist())
     known = np.isfinite(array)
     spread = np.ptp(array[known]) if known.any() else 0.0
     digits = SIGNIFICANT_DIGITS - int(np.floor(np.log10(spread or 1.0)))
-    return list(np.where(known, array.round(digits), None).tolist())  # type: ignore[call-overload]
+    rounded = array if scale == "log" else array.round(digits)
+    return list(np.where(known, rounded, None).tolist())  # type: ignore[call-overload]

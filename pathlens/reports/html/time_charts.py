@@ -61,7 +61,7 @@ def overview(analysis: Analysis, timeline: Timeline) -> Chart:
     lossy_s = timeline.time_s[sum(lane.lost for lane in timeline.lanes) > 0]
     tick = np.full(len(lossy_s), -0.07 * total.max())
     layers.append(Layer("rug", charts.RED, lossy_s, tick, "loss", base=tick / 4, opacity=0.6))
-    return Chart("Throughput", ("measured",), "Mb/s", layers, height_px=200)
+    return Chart("Throughput", ("measured",), "Mb/s", layers, height_px=240)
 
 
 def series(analysis: Analysis, timeline: Timeline, names: Names) -> Iterator[Chart]:
