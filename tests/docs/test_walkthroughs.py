@@ -1,0 +1,66 @@
+"""The examples in the docs run, and print what the docs show.
+
+Figures may differ between machines, so only the words are compared. To write the present output
+into the pages, run: UPDATE_DOCS=1 pytest tests/docs
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+WALKTHROUGHS = ("why-is-it-slow.md", "do-they-share.md", "to-ns3.md")
+#: A command, and the lines up to the next one or the end of its block.
+STEP = re.compile(r"^\$ (.+)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
+
+
+@pytest.fixture
+def folder(samples, tmp_path):
+    (tmp_path / "sample_traces").symlink_to(samples)
+    return tmp_path
+
+
+def words(text):
+    return re.findall(r"[A-Za-z]+", text)
+
+
+@pytest.mark.parametrize("name", WALKTHROUGHS)
+def test_a_walkthrough_prints_what_it_shows(name, folder, program):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, "COLUMNS": "110"}
+
+    def rerun(step):
+        if step[1].startswith("g++"):
+            probe = [program("g++"), "-print-file-name=libns3-core.so"]
+            if not subprocess.check_output(probe).startswith(b"/"):
+                program("libns3-dev")
+        shell = [program("bash"), "-o", "pipefail", "-c", step[1]]
+        done = subprocess.run(shell, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return f"$ {step[1]}\n{done.stdout}"
+
+    page = (DOCS / name).read_text()
+    fresh, steps = STEP.subn(rerun, page)
+    assert steps
+    if os.environ.get("UPDATE_DOCS"):
+        (DOCS / name).write_text(fresh)
+    else:
+        assert words(fresh) == words(page)
+
+
+def test_the_python_examples_run(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    examples = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL)
+    for example in examples:
+        exec(example, {})
+    assert (folder / "loss-model.json").exists()
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,47 @@
+"""What was released stays, and everything public is documented."""
+
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+import pathlens
+from tests.surface.surface import all_json_keys, commands, flags, released, surface
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def quoted_words(text):
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`\n]+)`", text))))
+
+
+def test_nothing_released_has_gone():
+    assert sorted(released() - surface()) == []
+
+
+def test_nothing_is_public_by_accident():
+    hint = "If these are meant to stay for good, run: python -m tests.surface.surface"
+    assert sorted(surface() - released()) == [], hint
+
+
+@pytest.mark.parametrize("name", commands())
+def test_a_command_has_help_and_documentation(name):
+    command, page = commands()[name], (DOCS / "cli.md").read_text()
+    assert f"pathlens {name}" in command.help.partition("Examples:")[2]
+    assert all(it.help for it in command.params if isinstance(it, click.Option))
+    assert f"\n## {name}\n" in page
+    shared = page.partition("\n## analyze\n")[0]
+    own = page.partition(f"\n## {name}\n")[2].partition("\n## ")[0]
+    assert set(flags(command)) - {"--output"} - quoted_words(shared + own) == set()
+
+
+def test_every_json_key_is_documented():
+    keys = {path.rpartition(".")[2] for _, path in all_json_keys()}
+    pages = "".join((DOCS / name).read_text() for name in ("json.md", "loss-models.md"))
+    assert keys - quoted_words(pages) == set()
+
+
+def test_the_python_api_is_documented():
+    methods = {name for name in vars(pathlens.Trace) if not name.startswith("_")}
+    assert {*pathlens.__all__, *methods} - quoted_words((DOCS / "python.md").read_text()) == set()
