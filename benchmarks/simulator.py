@@ -15,12 +15,15 @@ from statistics import fmean
 
 import click
 
-from pathlens.replay.change import Change
-from pathlens.replay.effort import THOROUGH
+from pathlens.features import open_traffic
+from pathlens.replay import Change, whatif
+from pathlens.replay.effort import BROAD, QUICK, THOROUGH, Effort
 from pathlens.replay.path import PathModel, Stream
-from pathlens.replay.runs import replay
-from pathlens.replay.scenario import CLASSIC, LINUX, Connection, Link, LossChain, Scenario
-from pathlens.replay.simulator import simulate
+from pathlens.replay.prediction import Ensemble
+from pathlens.replay.runs import replay, to_scenario
+from pathlens.replay.scaling import plan_replay
+from pathlens.replay.scenario import CLASSIC, LINUX, Capture, Connection, Link, LossChain, Scenario
+from pathlens.replay.simulator import record, simulate
 from testbed.tables import table, update_page
 
 FLOWS, MBPS, RTT_MS, BUFFER_PACKETS, SECONDS = 4, 20, 60, 100, 60
@@ -29,6 +32,9 @@ REPEATS = 30
 NS3_MODULES = ("core", "network", "internet", "point-to-point", "applications")
 #: A queueing error is a share of at least this.
 QUEUE_FLOOR_MS = 10
+#: Replays every packet. Each path gets as many such runs as fit in this many packets.
+FULL = replace(THOROUGH, packets=math.inf)
+FULL_PACKETS = 15e6
 
 
 def time_ns3() -> tuple[float, float]:
@@ -76,12 +82,13 @@ def speed() -> str:
 
 
 def fast_paths() -> Iterator[tuple[str, PathModel]]:
-    def path(mbps: float, rtt_ms: float, bdps: float, **settings: object) -> PathModel:
+    def path(mbps: float, rtt_ms: float, bdps: float) -> PathModel:
         plain = PathModel(60, (Stream(rtt_ms),), mbps, 1)
-        return replace(plain, buffer_packets=round(bdps * plain.bdp_packets), **settings)  # type: ignore[arg-type]
+        return replace(plain, buffer_packets=round(bdps * plain.bdp_packets))
 
-    clean, lossy = path(1000, 40, 1), path(1000, 40, 1, loss=LossChain.independent(2e-5))
-    yield "100 Mb/s, 40 ms, Reno", path(100, 40, 1, cc="reno")
+    clean = path(1000, 40, 1)
+    lossy = replace(clean, loss=LossChain.independent(2e-5))
+    yield "100 Mb/s, 40 ms, Reno", replace(path(100, 40, 1), cc="reno")
     yield "1 Gb/s, 40 ms, CUBIC", clean
     yield "the same, CoDel", Change(aqm="codel").apply(clean)
     yield "the same, 4 PERT streams", Change(4, "pert").apply(clean)
@@ -99,46 +106,74 @@ def fast_paths() -> Iterator[tuple[str, PathModel]]:
     yield "10 Gb/s, 20 ms, 8 streams", Change(8).apply(path(10_000, 20, 1))
 
 
+def mean_figures(paths: list[PathModel], effort: Effort) -> tuple[float, float]:
+    runs = replay([paths], effort, seed=1)[0]
+    return fmean(run.goodput_mbps for run in runs), fmean(run.queue_delay_ms for run in runs)
+
+
 def scaling() -> str:
     rows, errors = [], []
     for name, path in fast_paths():
-        # A full replay of a fast path takes many seconds, and varies little.
-        paths = [[path] * (2 if path.capacity_mbps > 1000 else 6)]
-        full = replay(paths, replace(THOROUGH, packets=math.inf), seed=1)[0]
-        scaled = replay(paths, THOROUGH, seed=1)[0]
-        true_mbps, mbps = (fmean(run.goodput_mbps for run in runs) for runs in (full, scaled))
-        true_ms, ms = (fmean(run.queue_delay_ms for run in runs) for runs in (full, scaled))
-        error = mbps / true_mbps - 1, (ms - true_ms) / max(true_ms, QUEUE_FLOOR_MS)
-        errors.append(error)
-        plan = scaled[0].plan
-        rows.append(
-            [
-                name,
-                f"{plan.scale:.0f}",
-                f"{plan.duration_s:.0f}",
-                f"{true_mbps:,.0f}",
-                f"{error[0]:+.1%}",
-                f"{true_ms:.1f}",
-                f"{error[1]:+.1%}",
-            ]
+        paths = [path] * max(1, min(8, int(FULL_PACKETS / plan_replay(path, FULL).packets)))
+        true_mbps, true_ms = mean_figures(paths, FULL)
+        (mbps, ms), (quick_mbps, _) = (mean_figures(paths, each) for each in (THOROUGH, QUICK))
+        errors.append(
+            (
+                mbps / true_mbps - 1,
+                quick_mbps / true_mbps - 1,
+                (ms - true_ms) / max(true_ms, QUEUE_FLOOR_MS),
+            )
         )
-    goodput, queue = (f"{fmean(map(abs, column)):.1%}" for column in zip(*errors, strict=True))
-    rows.append(["**mean size of error**", "", "", "", goodput, "", queue])
-    return table(
-        [
-            "path, for 60 s",
-            "scale",
-            "seconds",
-            "Mb/s in full",
-            "error",
-            "queue ms in full",
-            "error",
-        ],
-        rows,
+        plan = plan_replay(path, THOROUGH)
+        sizes = (f"{value:,.0f}" for value in (true_mbps, plan.scale, plan.duration_s))
+        rows.append([name, *sizes, *(f"{error:+.1%}" for error in errors[-1])])
+    means = (f"{fmean(map(abs, column)):.1%}" for column in zip(*errors, strict=True))
+    rows.append(["**mean size of error**", "", "", "", *means])
+    header = [
+        "path, for 60 s",
+        "Mb/s",
+        "scale",
+        "seconds",
+        "goodput error",
+        "in `analyze`",
+        "queueing error",
+    ]
+    return table(header, rows)
+
+
+def cpu_s(work: Callable[[], object]) -> float:
+    before_s = time.process_time()
+    work()
+    return time.process_time() - before_s
+
+
+def answers() -> str:
+    slow, fast = (
+        PathModel(60, (Stream(40),) * 4, mbps, round(mbps * 40 / 12)) for mbps in (100, 10_000)
     )
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "sender.pcap"
+        record(to_scenario(slow, plan_replay(slow, FULL), seed=1), {file: Capture()})
+
+        def from_capture(changes: list[Change]) -> None:
+            with open_traffic([file]) as traffic:
+                whatif(traffic, changes)
+
+        whole_s = cpu_s(lambda: from_capture([Change(8)])), cpu_s(lambda: from_capture([]))
+
+    def replays(effort: Effort, changes: list[Change]) -> None:
+        Ensemble([fast] * effort.members, effort, seed=0).effects(changes, doubt=0.0)
+
+    sweep = [Change(streams) for streams in range(1, 13)]
+    replays_s = cpu_s(lambda: replays(THOROUGH, [Change(8)])), cpu_s(lambda: replays(BROAD, sweep))
+    rows = [
+        ["100 Mb/s, from the capture file", *(f"{seconds:.1f}" for seconds in whole_s)],
+        ["10 Gb/s, the replays alone", *(f"{seconds:.1f}" for seconds in replays_s)],
+    ]
+    return table(["CPU seconds for a minute at", "one change", "the ranking, or 12 changes"], rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {"speed": speed, "scaling": scaling}
+TABLES: dict[str, Callable[[], str]] = {"speed": speed, "answers": answers, "scaling": scaling}
 
 
 @click.command(help=__doc__)

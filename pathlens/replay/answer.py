@@ -28,6 +28,7 @@ from pathlens.replay.parallel import ParallelLink
 from pathlens.replay.path import PathModel
 from pathlens.replay.pert_signal import PertSignal, pert_signal
 from pathlens.replay.prediction import Z_90, Effect, Ensemble, Prediction
+from pathlens.replay.runs import TooLargeError
 from pathlens.replay.scenario import SplitMethod
 
 MAX_CHANGES = 64
@@ -79,7 +80,7 @@ def whatif(
 
     With `links`, all the TCP flows are replayed over those in place of the captured path, and
     without a change every way of splitting them is tried.
-    `quick` spends under a second on simulation, and gives rougher figures.
+    `quick` spends about a second on simulation, and gives rougher figures.
     """
     changes = [changes] if isinstance(changes, Change) else list(changes)
     check_sweep_size(len(changes))
@@ -90,19 +91,34 @@ def whatif(
         )
     result = WhatIf(list(transfers[0].flows), transfers_left_out=len(transfers) - 1)
     effort = QUICK if quick else THOROUGH if len(changes) == 1 else BROAD
+    given = assume or Assumptions()
     try:
         if links is not None:
-            return _over_links(traffic, changes, links, assume or Assumptions(), effort, seed)
-        calibration = calibrate(traffic, result.flows, assume or Assumptions(), effort, seed)
+            return _over_links(traffic, changes, links, given, effort, seed)
+        return _on_its_path(traffic, result, changes, given, effort, seed)
     except Withheld as reason:
         return replace(result, withheld=str(reason))
+    except TooLargeError:
+        if changes or links is not None or given != Assumptions():
+            raise
+        reason = "the transfer is too large to replay. Pick a stretch with --from and --until"
+        return replace(result, withheld=reason)
+
+
+def _on_its_path(
+    traffic: Traffic,
+    result: WhatIf,
+    changes: Sequence[Change],
+    given: Assumptions,
+    effort: Effort,
+    seed: int,
+) -> WhatIf:
+    calibration = calibrate(traffic, result.flows, given, effort, seed)
     result = _with_papers(result, calibration, changes)
     if not result.splitting and any(change.split for change in changes):
         return replace(result, withheld=NO_LINKS)
     ensemble = Ensemble(calibration.members, effort, seed)
-    result, doubt = _compare(
-        result, calibration, ensemble.baseline, is_assumed=assume not in (None, Assumptions())
-    )
+    result, doubt = _compare(result, calibration, ensemble.baseline, given != Assumptions())
     if result.withheld:
         return result
     if not changes:

@@ -31,6 +31,10 @@ BACKGROUND_PERIOD_S = 0.1
 THROUGHOUT = 0.8
 
 
+class TooLargeError(UsageError):
+    """A simulation that would not finish in good time."""
+
+
 @dataclass(frozen=True)
 class Timeline:
     """The transfer's goodput and queueing delay in the interval that ends at each time."""
@@ -64,7 +68,7 @@ def replay(groups: Sequence[Sequence[PathModel]], effort: Effort, seed: int) -> 
     paths = [(path, place) for group in groups for place, path in enumerate(group)]
     plans = [plan_replay(path, effort) for path, _ in paths]
     if (packets := sum(plan.packets for plan in plans)) > MAX_PACKETS:
-        raise UsageError(
+        raise TooLargeError(
             f"This needs about {packets / 1e6:,.0f} million simulated packets even when scaled"
             f" down, and the limit is {MAX_PACKETS / 1e6:.0f} million. Ask for fewer streams, a"
             " lower capacity, a larger buffer or a shorter sweep."

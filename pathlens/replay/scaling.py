@@ -21,6 +21,9 @@ MIN_PACKETS_PER_S = 1000
 MIN_ROUND_TRIPS = 200
 MIN_SAWTEETH = 4
 MIN_LOSS_STATES = 200
+#: A run that would overrun its budget this many times has those limits loosened, in these steps.
+OVERRUN = 4
+LOOSENINGS = (1, 2, 4)
 #: CUBIC regains a window of W segments in the cube root of this times W seconds: (1 - β)/C.
 CUBIC_REGROWTH_S3 = 0.75
 #: Mathis's constant, doubled to allow for CUBIC and for losses that come in runs.
@@ -38,24 +41,50 @@ class Plan:
 
 def plan_replay(path: PathModel, effort: Effort) -> Plan:
     """The most faithful replay within the budget, or else the smallest that still holds."""
+    for loosening in LOOSENINGS:
+        plan = _plan(path, effort.packets, loosening * effort.coarseness)
+        if plan.packets <= OVERRUN * effort.packets:
+            break
+    return plan
+
+
+def _plan(path: PathModel, packet_budget: float, coarseness: float) -> Plan:
     flows = path.most_streams_at_once + path.competing_flows
-    window = min(_window_packets(path), (path.bdp_packets + path.buffer_packets) / flows)
-    background_per_s = path.background_mbps / 8e-6 / path.packet_bytes
-    rate = min(path.packets_per_s, flows * window / (path.base_rtt_ms / 1e3) + background_per_s)
-    packets = rate * path.duration_s
-    if not path.competing_flows and not path.background_mbps:
-        size_bytes = sum(stream.size_bytes or math.inf for stream in path.streams)
-        packets = min(packets, size_bytes / path.mss_bytes)
+    window = min(_window_packets(path), _room_packets(path) / flows)
+    packets = _packets(path, flows * window)
     most = min(
         window / MIN_WINDOW_PACKETS,
         path.buffer_packets / MIN_BUFFER_PACKETS,
         path.packets_per_s / MIN_PACKETS_PER_S,
+        path.policer.burst_bytes / path.packet_bytes / MIN_BUFFER_PACKETS
+        if path.policer
+        else math.inf,
         *_link_scales(path),
     )
-    scale = max(1.0, min(packets / effort.packets, most * effort.coarseness))
-    shortest_s = _shortest_s(path, window) / effort.coarseness
-    kept = min(1.0, max(effort.packets * scale / packets, shortest_s / path.duration_s))
+    scale = max(1.0, min(packets / packet_budget, most * coarseness))
+    shortest_s = _shortest_s(path, window) / coarseness
+    kept = min(1.0, max(packet_budget * scale / packets, shortest_s / path.duration_s))
     return Plan(scale, kept * path.duration_s, kept * packets / scale)
+
+
+def _passing_share(path: PathModel) -> float:
+    """The share of the capacity that a policer lets through."""
+    return min(1.0, path.policer.rate_mbps / path.capacity_mbps) if path.policer else 1.0
+
+
+def _room_packets(path: PathModel) -> float:
+    """What all windows together can hold."""
+    return (path.bdp_packets + path.buffer_packets) * _passing_share(path)
+
+
+def _packets(path: PathModel, in_flight: float) -> float:
+    """About how many a full replay would send."""
+    background_per_s = path.background_mbps / 8e-6 / path.packet_bytes
+    offered_per_s = in_flight / (path.base_rtt_ms / 1e3)
+    per_s = min(offered_per_s, path.packets_per_s * _passing_share(path))
+    size_bytes = sum(stream.size_bytes or math.inf for stream in path.streams)
+    most = math.inf if path.competing_flows else size_bytes / path.mss_bytes
+    return min(per_s * path.duration_s, most) + background_per_s * path.duration_s
 
 
 def _link_scales(path: PathModel) -> Iterator[float]:

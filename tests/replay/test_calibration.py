@@ -72,7 +72,7 @@ def test_a_stream_that_starts_into_a_queue_shares_the_first_ones_round_trip(path
 def test_limits_at_the_ends_and_a_policer_are_found(path, captured):
     window = findings(captured(path(streams=(Stream(50, window_bytes=23_168),))))
     assert (window.window_bytes.value, window.competing_flows.value) == (23_168, 0)
-    application = findings(captured(path(streams=(Stream(50, app_mbps=2),), capacity_mbps=50)))
+    application = findings(captured(path(streams=(Stream(50, app_mbps=2),))))
     assert application.app_mbps.value == pytest.approx(2, rel=0.05)
     policed = findings(captured(path(capacity_mbps=100, policer=Policer(5, 100_000))))
     assert policed.policer_mbps.value == pytest.approx(5, rel=0.05)

@@ -28,7 +28,7 @@ def truth(path, effort=THOROUGH):
         (LOSSY, Change(streams=3), "faster"),
         (LOSSY, Change(cc="bbr"), "faster"),
         (LOSSY, Change(4, "fractional"), "faster"),
-        (LOSSY, Change(cc="pert"), "no-gain"),
+        ({"buffer_packets": 150, "streams": (Stream(50),) * 3}, Change(cc="pert"), "less-delay"),
         ({"buffer_packets": 150}, Change(aqm="codel"), "less-delay"),
         ({}, Change(streams=4), "no-gain"),
         ({}, Change(capacity_mbps=6), "slower"),
@@ -74,7 +74,7 @@ def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, capture
 
 
 def test_nothing_helps_an_application_that_offers_no_more(path, captured):
-    result = whatif(captured(path(streams=(Stream(50, app_mbps=2),), capacity_mbps=50)), quick=True)
+    result = whatif(captured(path(streams=(Stream(50, app_mbps=2),))), quick=True)
     effects = [each.prediction for each in result.suggestions if each.prediction]
     assert {(effect.verdict, effect.reason) for effect in effects} == {
         ("no-gain", "the application offers no more")

@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from click import ClickException
 
+from pathlens.cli.app import cli
+from pathlens.errors import UsageError
 from pathlens.fit import Bernoulli, ModelFile
 
 
@@ -66,5 +69,6 @@ def test_a_saved_model_can_be_assumed(ask, capture, tmp_path):
         ("--assume loss=2", "between 0 and 1"),
     ],
 )
-def test_impossible_settings_are_refused_before_the_input_is_read(run, options, reason):
-    assert reason in run("whatif", "absent.pcap", *options.split(), status=2).stderr
+def test_impossible_settings_are_refused_before_the_input_is_read(options, reason):
+    with pytest.raises((UsageError, ClickException), match=reason):
+        cli.main(["whatif", "absent.pcap", *options.split()], standalone_mode=False)

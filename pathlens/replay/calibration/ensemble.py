@@ -20,6 +20,8 @@ from pathlens.replay.path import PathModel
 
 #: A transfer that gets this share of the link whenever it has a backlog is alone on it.
 ALONE = 0.92
+#: A mean queue of up to this many packets is no more than the sender's own bursts.
+OWN_QUEUE_PACKETS = 2
 #: An AQM keeps the link at least this busy.
 BUSY = 0.6
 
@@ -52,8 +54,7 @@ def calibrate(
 
 def _choices(measured: Measurement) -> Choices:
     given, evidence, path = measured.given, measured.evidence, measured.path
-    backlog_mbps = backlogged_mbps(evidence.excerpts) or 0.0
-    is_alone = measured.capacity.spread is not None and backlog_mbps > ALONE * path.capacity_mbps
+    is_alone = _is_alone(measured)
     may_be_busy = not is_alone or measured.observed.goodput_mbps > BUSY * path.max_goodput_mbps
     aqm = given.aqm or (None if may_be_busy else "droptail")
     queues = plausible_queues(evidence.congestion_losses(), aqm)
@@ -65,6 +66,16 @@ def _choices(measured: Measurement) -> Choices:
         competing_flows, background_mbps = competing_flows or 0, background_mbps or 0.0
     controls = [given.cc] if given.cc else plausible_controls(evidence.series, path.stack)
     return Choices(controls, queues, competing_flows, background_mbps)
+
+
+def _is_alone(measured: Measurement) -> bool:
+    """Other traffic would make the transfer wait, and take part of the link while it does."""
+    if measured.capacity.spread is None:
+        return False
+    path, delay_ms = measured.path, measured.observed.queue_delay_ms
+    if delay_ms is not None and delay_ms / 1e3 * path.packets_per_s < OWN_QUEUE_PACKETS:
+        return True
+    return (backlogged_mbps(measured.evidence.excerpts) or 0.0) > ALONE * path.capacity_mbps
 
 
 def _draw(

@@ -24,10 +24,11 @@ TOLERANCE = np.array([0.04, 0.08, 0.10])
 SPRAYED_TOLERANCES = 3
 #: Misses follow Student's t with these degrees of freedom, so that one figure cannot veto.
 DEGREES_OF_FREEDOM = 5
-#: A reading that misses by less needs no unseen traffic to explain it.
+#: A reading that fits this well needs no unseen traffic: about 2.5 tolerances on one figure.
 GOOD_MISFIT = 2.5
-#: The log prior odds against unseen traffic, each less likely control, and an AQM.
-TRAFFIC_PENALTY = 1.5
+#: The log prior odds against each choice. Most traffic is TCP, so gives way.
+COMPETITOR_PENALTY = 1.5
+BACKGROUND_PENALTY = 4.0
 CONTROL_PENALTY = 0.7
 AQM_PENALTY = 1.5
 MAX_COMPETITORS = 200
@@ -111,7 +112,8 @@ class _Trials:
         penalty = (
             CONTROL_PENALTY * self._choices.controls.index(reading.cc)
             + AQM_PENALTY * (reading.queue.aqm != "droptail")
-            + TRAFFIC_PENALTY * bool(reading.competing_flows or reading.background_mbps)
+            + COMPETITOR_PENALTY * bool(reading.competing_flows)
+            + BACKGROUND_PENALTY * bool(reading.background_mbps)
         )
         return float(-penalty - self.misfit(reading) - vagueness)
 

@@ -134,6 +134,8 @@ def _changed(effect: Effect) -> list[str]:
 def _notes(result: WhatIf) -> Iterator[tuple[str, str]]:
     if result.agreement and result.baseline and result.path:
         yield "Replay", _AGREEMENTS[result.agreement] + _reduction(result.baseline)
+        if result.agreement == "loose" and len(result.flows) > 1:
+            yield "", "It takes the streams to share one bottleneck; `pathlens detect` tests that."
         if not result.path.competing_flows.value:
             yield (
                 "Others",
