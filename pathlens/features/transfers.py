@@ -231,7 +231,8 @@ def _connections(flows: Iterable[Flow]) -> Iterator[list[Flow]]:
 def _directions(subflows: list[Flow]) -> tuple[list[Flow], list[Flow]]:
     """A flow runs against the first if it starts at an address or port at which that one ends."""
     first = subflows[0]
-    along, against = [], []
+    along: list[Flow] = []
+    against: list[Flow] = []
     for flow in subflows:
         if flow.src == flow.dst or not {flow.src, flow.dst} & {first.src, first.dst}:
             is_against = flow.src_port == first.dst_port or flow.dst_port == first.src_port
