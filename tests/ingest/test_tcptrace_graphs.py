@@ -8,16 +8,16 @@ from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.features import open_traffic
 from pathlens.ingest.tcptrace import output
 
-COUNTS = [
+OBSERVED = [
     *("src", "src_port", "dst", "dst_port", "vantage", "mss_bytes", "max_window_bytes"),
-    *("data_bytes", "data_segments", "lost_segments", "retransmitted_segments"),
-    *("spurious_retransmissions", "reordered_segments"),
+    *("data_bytes", "data_segments", "retransmitted_segments"),
 ]
+INFERRED = ["lost_segments", "spurious_retransmissions", "reordered_segments"]
 
 
-def counts(*inputs):
-    with open_traffic(inputs, totals_only=True) as traffic:
-        return sorted([getattr(flow, name) for name in COUNTS] for flow in traffic.flows)
+def counts(source, names=OBSERVED + INFERRED):
+    with open_traffic([source], totals_only=True) as traffic:
+        return sorted([getattr(flow, name) for name in names] for flow in traffic.flows)
 
 
 def series(*inputs):
@@ -36,15 +36,22 @@ def graphs(tcptrace, capture):
     return tcptrace(capture, "-nSRTN")
 
 
-def test_graphs_give_the_counts_of_the_capture(capture, graphs):
-    assert counts(graphs) == counts(capture)
+def test_graphs_give_the_flows_of_the_capture(capture, graphs):
+    assert counts(graphs, names=OBSERVED) == counts(capture, names=OBSERVED)
 
 
 def test_graphs_give_the_series_of_the_capture(capture, graphs):
     want, got = series(capture), series(graphs)
     assert want.lost.any() and want.reordered.any()
-    for name in ("offset", "frame", "lost", "resent", "spurious", "reordered"):
+    for name in ("offset", "frame", "resent"):
         np.testing.assert_array_equal(getattr(got, name), getattr(want, name), err_msg=name)
+    # Only TCP timestamps show that a late segment arrived and was refused. Graphs have none.
+    with open_traffic([capture]) as traffic:
+        refused = traffic.store.columns("SELECT stream_offset FROM segments WHERE rule = 'refused'")
+    shown = ~np.isin(want.offset, refused["stream_offset"])
+    assert shown.mean() > 0.999
+    for name in ("lost", "spurious", "reordered"):
+        np.testing.assert_array_equal(getattr(got, name)[shown], getattr(want, name)[shown], name)
     np.testing.assert_allclose(got.time_s, want.time_s, atol=2e-6)
     for name in ("rtt_ms", "queue_delay_ms"):
         errors_ms = np.abs(getattr(got, name) - getattr(want, name))
@@ -52,13 +59,13 @@ def test_graphs_give_the_series_of_the_capture(capture, graphs):
         assert np.nanquantile(errors_ms, 0.9) < 0.1
 
 
-def test_the_senders_graph_is_enough(capture, graphs):
-    assert counts(graphs / "a2b_tsg.xpl") == counts(capture)
+def test_the_senders_graph_is_enough(graphs):
+    assert counts(graphs / "a2b_tsg.xpl") == counts(graphs)
 
 
 @pytest.mark.parametrize("options", ["-M", "-zxy", "--noshowzerolensegs", "--showrttdongles"])
-def test_drawing_options_change_no_count(tcptrace, capture, options):
-    assert counts(tcptrace(capture, "-nS", options)) == counts(capture)
+def test_drawing_options_change_no_count(tcptrace, capture, graphs, options):
+    assert counts(tcptrace(capture, "-nS", options)) == counts(graphs)
 
 
 def test_graphs_from_the_receiver_show_its_reordering(tcptrace, samples):
