@@ -185,7 +185,7 @@ TABLES: dict[str, Callable[[int, Path], str]] = {
 
 @click.command(help=__doc__)
 @click.argument("names", metavar="[TABLE]...", nargs=-1, type=click.Choice(list(TABLES)))
-@click.option("--cases", default=20, show_default=True, help="Captures for each relation.")
+@click.option("--cases", default=16, show_default=True, help="Captures for each relation.")
 @click.option("--page", type=click.Path(exists=True, path_type=Path), help="Update its tables.")
 def main(names: tuple[str, ...], cases: int, page: Path | None) -> None:
     for name in names or TABLES:
