@@ -39,14 +39,12 @@ def detect(
     series, left_out = select(traffic, settings)
     curves = [curve for curve in map(delay_curve, series) if curve]
     paired, others = curves[: settings.pairs_among], curves[settings.pairs_among :]
-    if others:
-        left_out.append(
-            f"Pairs are given for the largest {len(paired)} flows, and {len(others):,} more were"
-            " only grouped; `pathlens detect --pairs-among N` gives more."
-        )
-    edges_s = window_edges_s(paired)
-    by_id = sorted(paired, key=lambda curve: curve.flow.id)
-    relations = {(a.flow.id, b.flow.id): relate(a, b, edges_s) for a, b in combinations(by_id, 2)}
+    followed = paired[: settings.timeline_among]
+    edges_s = window_edges_s(followed)
+    relations = {
+        (a.flow.id, b.flow.id): relate(a, b, edges_s if a in followed and b in followed else None)
+        for a, b in combinations(sorted(paired, key=lambda curve: curve.flow.id), 2)
+    }
     grouping = _group(paired, relations)
     place_by_likeness(grouping, paired + [curve for curve in others if curve.has_queue])
     groups = grouping.groups()
@@ -55,8 +53,8 @@ def detect(
         pairs=tuple(_pairs(series, relations, settings, names)),
         groups=groups,
         undecided=tuple(_undecided(series, curves, groups)),
-        timeline=tuple(_timeline(paired, relations, edges_s)),
-        left_out=tuple(left_out),
+        timeline=tuple(_timeline(followed, relations, edges_s)),
+        left_out=(*left_out, *_passed_over(len(curves), len(paired), len(followed))),
         overlays=tuple(_overlay(curve, grouping, relations) for curve in paired),
     )
 
@@ -66,6 +64,19 @@ def _known_tests(tests: Iterable[str] | None) -> list[str]:
     if unknown := sorted(wanted - PUBLISHED_TESTS.keys()):
         raise UsageError(f"No test is called {unknown[0]!r}. Use {', '.join(PUBLISHED_TESTS)}.")
     return [name for name in PUBLISHED_TESTS if name in wanted]
+
+
+def _passed_over(examined: int, paired: int, followed: int) -> Iterator[str]:
+    if examined > paired:
+        yield (
+            f"Pairs are given for the largest {paired} flows, and {examined - paired:,} more were"
+            " only grouped; `pathlens detect --pairs-among N` gives more."
+        )
+    if examined > followed:
+        yield (
+            f"Changes over time were sought among the largest {followed} flows;"
+            " `pathlens detect --flow ID --flow ID` follows others."
+        )
 
 
 def _pairs(

@@ -37,14 +37,16 @@ class Relation:
         return self.odds.log_odds if self.odds else 0
 
 
-def relate(a: Curve, b: Curve, window_edges_s: Floats) -> Relation:
+def relate(a: Curve, b: Curve, window_edges_s: Floats | None) -> Relation:
+    """Without windows, no change over time is sought."""
     odds = compare(a, b)
     if odds is None:
         return Relation(a, b, None, [])
     if odds.is_apart and odds.partial_if_not < 0.5 and _leave_one_queue_together(a, b):
         odds = replace(odds, partial_if_not=1 - odds.partial_if_not)
-    is_steady = odds.one_queue > STEADY_PROBABILITY
-    return Relation(a, b, odds, [] if is_steady else phases(a, b, window_edges_s))
+    if window_edges_s is None or odds.one_queue > STEADY_PROBABILITY:
+        return Relation(a, b, odds, [])
+    return Relation(a, b, odds, phases(a, b, window_edges_s))
 
 
 def _leave_one_queue_together(a: Curve, b: Curve) -> bool:

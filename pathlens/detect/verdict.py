@@ -115,7 +115,8 @@ def _changed(a: Curve, b: Curve, phases: Sequence[Phase]) -> Pair:
         for each in phases
         if each.odds.is_one_queue
     )
-    return replace(pair, evidence=f"In one queue only {together}. Otherwise: {pair.evidence}")
+    evidence = f"In one queue only {together}. From {apart.from_s:.1f} s: {pair.evidence}"
+    return replace(pair, evidence=evidence)
 
 
 def _kind_when_apart(a: Curve, b: Curve) -> tuple[Kind, str]:
