@@ -22,8 +22,10 @@ NEGLIGIBLE_SHARE = 0.01
 #: A standing queue is at least this many clock ticks, and this share of the round trip.
 STANDING_TICKS = 2
 STANDING_SHARE_OF_RTT = 0.01
-#: With no loss or mark to vouch for it, a queue must also remember its length from one round trip
-#: to the next, by two standard errors more than the most that idle testbed paths show.
+#: Jitter cannot lift the lowest of several points by this share of the base round trip.
+DENSE_POINTS_PER_RTT, DEEP_SHARE = 4, 0.5
+#: A shallower queue with no loss or mark to vouch for it must remember its length from one round
+#: trip to the next, by two standard errors more than the most that idle testbed paths show.
 JITTER_MEMORY = 0.25
 
 
@@ -60,8 +62,16 @@ class Curve:
         needed_ms = max(STANDING_TICKS * self.tick_ms, STANDING_SHARE_OF_RTT * self.rtt_s * 1e3)
         if _is_told_of_congestion(self.flow):
             return bool(np.quantile(lowest_ms, 0.9) > needed_ms)
+        is_dense = len(self.time_s) >= DENSE_POINTS_PER_RTT * len(lowest_ms)
+        if is_dense and np.median(lowest_ms) > max(needed_ms, DEEP_SHARE * self.base_rtt_s * 1e3):
+            return True
         needed_memory = JITTER_MEMORY + 2 / len(lowest_ms) ** 0.5
         return _range_ms(lowest_ms) > needed_ms and _memory(lowest_ms) > needed_memory
+
+    def opposes(self, other: "Curve") -> bool:
+        """Whether the flows run in opposite directions between two hosts."""
+        ends = self.flow.src, self.flow.dst
+        return ends[0] != ends[1] and ends == (other.flow.dst, other.flow.src)
 
     def between(self, from_s: float, until_s: float) -> "Curve":
         part = slice(self.time_s.searchsorted(from_s), self.time_s.searchsorted(until_s, "right"))

@@ -48,6 +48,11 @@ class Odds:
         return _logistic(self.log_odds)
 
     @property
+    def ceiling(self) -> float:
+        """The most confidence that this many points allow in anything."""
+        return _logistic(MAX_LOG_ODDS * _trust(self.match))
+
+    @property
     def is_one_queue(self) -> bool:
         return self.log_odds >= DECISIVE_LOG_ODDS
 
@@ -62,8 +67,11 @@ def compare(a: Curve, b: Curve, max_points: int = MAX_POINTS) -> Odds | None:
     if found is None:
         return None
     fine, measures = found
+    if a.opposes(b):
+        # Each flow's ACKs wait with the other's data, so their round trips match to perfection.
+        return Odds(-MAX_LOG_ODDS, 0, fine)
     one_queue, partial = np.array([measures[name] for name in WEIGHTS]) @ [*WEIGHTS.values()]
-    log_odds = (one_queue - np.logaddexp(partial, 0)) * fine.points / (fine.points + DOUBT_POINTS)
+    log_odds = (one_queue - np.logaddexp(partial, 0)) * _trust(fine)
     return Odds(float(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)), _logistic(partial), fine)
 
 
@@ -86,6 +94,10 @@ def measure(a: Curve, b: Curve, max_points: int) -> tuple[Match, dict[str, float
         "leftover": log(fine.closest_ms / min(fine.swings_ms)),
         "wander": log(fine.wander_ms / fine.shuffled_ms),
     }
+
+
+def _trust(found: Match) -> float:
+    return found.points / (found.points + DOUBT_POINTS)
 
 
 def _logistic(log_odds: float) -> float:

@@ -40,8 +40,8 @@ class Relation:
 def relate(a: Curve, b: Curve, window_edges_s: Floats | None) -> Relation:
     """Without windows, no change over time is sought."""
     odds = compare(a, b)
-    if odds is None:
-        return Relation(a, b, None, [])
+    if odds is None or a.opposes(b):
+        return Relation(a, b, odds, [])
     if odds.is_apart and odds.partial_if_not < 0.5 and _leave_one_queue_together(a, b):
         odds = replace(odds, partial_if_not=1 - odds.partial_if_not)
     if window_edges_s is None or odds.one_queue > STEADY_PROBABILITY:

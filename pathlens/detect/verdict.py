@@ -73,7 +73,8 @@ def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) ->
     if rtts_ms and ratio and ratio > settings.rtt_ratio:
         queue = f"One queue ({found})" if odds.is_one_queue else "They may be in one queue"
         evidence = f"{queue}, but their base RTTs are {rtts_ms[0]:.3g} and {rtts_ms[1]:.3g} ms."
-        return Pair(ids, "false-shared", evidence, "rtt-mismatch", odds.one_queue)
+        # In one queue or not, they are falsely shared.
+        return Pair(ids, "false-shared", evidence, "rtt-mismatch", odds.ceiling)
     if odds.is_one_queue:
         caveat = "" if rtts_ms else "; their RTTs are not known"
         return Pair(ids, "shared", f"One queue: {found}{caveat}.", confidence=odds.one_queue)
@@ -84,6 +85,8 @@ def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) ->
 def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
     ids, confidence = (a.flow.id, b.flow.id), 1 - odds.one_queue
     found = _differences(odds.match)
+    if a.opposes(b):
+        return Pair(ids, "false-shared", "They run in opposite directions.", "disjoint", confidence)
     if not (a.has_queue and b.has_queue):
         queued, free = ids if a.has_queue else ids[::-1]
         evidence = f"Flow {queued} waits in a queue that flow {free} does not meet: {found}."
@@ -123,8 +126,10 @@ def _kind_when_apart(a: Curve, b: Curve) -> tuple[Kind, str]:
     """How flows with no queue in common are kept apart, and the words for it."""
     if leave_by_one_link(a, b):
         return "separate-queues", "Their packets take turns on one link, from separate queues"
-    if a.flow.dscp != b.flow.dscp and None not in (a.flow.dscp, b.flow.dscp):
-        return "separate-queues", f"DSCPs {a.flow.dscp} and {b.flow.dscp} are queued separately"
+    marks = a.flow.dscp, b.flow.dscp
+    has_same_hosts = (a.flow.src, a.flow.dst) == (b.flow.src, b.flow.dst)
+    if has_same_hosts and None not in marks and marks[0] != marks[1]:
+        return "separate-queues", f"DSCPs {marks[0]} and {marks[1]} are queued separately"
     return "disjoint", "No queue in common"
 
 
