@@ -20,6 +20,8 @@ from pathlens.store.manifest import SEGMENTS, SMALL_TABLES, Manifest, is_dataset
 FORMAT_VERSION = 1
 #: DuckDB's buffers. With the tracker's, a process stays under 1 GB; the rest spills to disk.
 MEMORY_LIMIT = "400MB"
+#: While a file is filled, its buffers would only cache what nobody reads.
+INGEST_MEMORY_LIMIT = "160MB"
 #: A DuckDB file has these bytes after its first checksum.
 DUCKDB_MAGIC = (8, b"DUCK")
 #: In a dataset, `segment_rows` is a view of its files, and the table takes this name.
@@ -55,8 +57,10 @@ class Store:
         self._scratch = tempfile.TemporaryDirectory(prefix="pathlens-")
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
-            "memory_limit": MEMORY_LIMIT,
+            "memory_limit": INGEST_MEMORY_LIMIT if path and not read_only else MEMORY_LIMIT,
             "python_enable_replacements": False,
+            # Each row group is written as it fills, rather than five at a time.
+            "write_buffer_row_group_count": 1,
             # The oldest DuckDB that users' own tools are likely to bring.
             "storage_compatibility_version": "v1.4.0",
         }
@@ -208,11 +212,14 @@ class Store:
     @contextmanager
     def registered(self, columns: Columns) -> Iterator[None]:
         """Offers NumPy columns to queries as the table `batch`."""
-        self.connection.register("batch", dict(columns))
+        batch = dict(columns)
+        self.connection.register("batch", batch)
         try:
             yield
         finally:
             self.connection.unregister("batch")
+            # A transaction holds on to whatever was registered in it until it ends.
+            batch.clear()
 
     def value(self, query: str, parameters: Sequence[object] = ()) -> Any:
         rows = self.connection.execute(query, parameters).fetchall()

@@ -10,6 +10,8 @@ use crate::{FlowId, SECOND, Segment, Sink, mptcp};
 
 /// Beyond this many live conversations, the half that has been idle longest is written out.
 const MAX_LIVE: usize = 500_000;
+/// With more live conversations than this, a flow ends when it has timed out, to free its memory.
+const CROWD: usize = 20_000;
 /// A conversation that has been silent this long is not waiting for an ACK.
 pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
 /// Rows are stored and summarised in runs of about this many, which compress well and yet stay in cache.
@@ -63,7 +65,7 @@ pub(crate) trait Conversation: Default {
     fn latest(&self) -> (u64, i64);
     fn needs_rest(&self, idle_ns: i64) -> bool;
     /// Writes out what silence has settled. Returns whether the conversation is over.
-    fn rest<S: Sink>(&mut self, idle_ns: i64, out: &mut Output<S>) -> bool;
+    fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool;
     fn finish<S: Sink>(self, out: &mut Output<S>);
 }
 
@@ -91,9 +93,10 @@ impl<C: Conversation> Table<C> {
     }
 
     fn sweep<S: Sink>(&mut self, now_ns: i64, out: &mut Output<S>) {
+        let crowded = self.0.len() > CROWD;
         let idle_ns = |live: &C| now_ns - live.latest().1;
         for key in self.longest_idle_first(|live| live.needs_rest(idle_ns(live))) {
-            if self.0.get_mut(&key).is_some_and(|live| live.rest(idle_ns(live), out)) {
+            if self.0.get_mut(&key).is_some_and(|live| live.rest(idle_ns(live), crowded, out)) {
                 self.finish(&key, out);
             }
         }

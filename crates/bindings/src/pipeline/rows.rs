@@ -9,8 +9,8 @@ use super::Message;
 use crate::segment_rows::SegmentColumns;
 
 /// DuckDB's row group. It writes whole groups straight to the file.
-const BATCH_SEGMENTS: usize = 2 * 122_880;
-const BATCH_FLOWS: usize = 16_384;
+const BATCH_SEGMENTS: usize = 122_880;
+const BATCH_FLOWS: usize = 8_192;
 
 pub struct Rows {
     segments: Option<SegmentColumns>,

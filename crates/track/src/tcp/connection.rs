@@ -61,6 +61,8 @@ struct Side {
     window: Option<(u16, bool)>,
     latest_seq: Option<u32>,
     closed: bool,
+    /// An earlier flow of its data ended in a long silence.
+    had_flow: bool,
     recent: Option<Box<RecentPackets>>,
     stream: Option<Box<Stream>>,
 }
@@ -147,6 +149,16 @@ impl Connection {
         }
     }
 
+    fn end_flows<S: Sink>(&mut self, out: &mut Output<S>) {
+        for (side, handshake) in self.sides.iter_mut().zip(&self.handshakes) {
+            if let Some(stream) = side.stream.take() {
+                side.had_flow = true;
+                let flow = stream.finish(side.closed, handshake, out);
+                out.sink.finish(Flow { mptcp_token: self.mptcp_token, ..flow });
+            }
+        }
+    }
+
     /// Returns false for a rival server's SYN-ACK, which says nothing about this connection.
     fn shake_hands(&mut self, side: usize, packet: &Packet, tcp: &Tcp) -> bool {
         let is_syn = tcp.flags.contains(TcpFlags::SYN);
@@ -210,7 +222,7 @@ impl Side {
         let starts = self.syn.map(|syn| syn.seq).into_iter().chain(self.rival_syn_seq);
         starts
             .map(|syn_seq| syn_seq.wrapping_add(1))
-            .filter(|&start| seq.wrapping_sub(start) <= MAX_FIRST_DATA_OFFSET)
+            .filter(|&start| !self.had_flow && seq.wrapping_sub(start) <= MAX_FIRST_DATA_OFFSET)
             .min_by_key(|&start| seq.wrapping_sub(start))
             .unwrap_or(seq)
     }
@@ -241,9 +253,12 @@ impl Conversation for Connection {
         stages.iter().any(|&stage_ns| self.rested_ns < stage_ns && stage_ns <= idle_ns)
     }
 
-    fn rest<S: Sink>(&mut self, idle_ns: i64, out: &mut Output<S>) -> bool {
+    fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool {
         self.rested_ns = idle_ns;
         let timed_out = idle_ns >= LONGEST_TIMEOUT_NS;
+        if timed_out && crowded {
+            self.end_flows(out);
+        }
         for (side, handshake) in self.sides.iter_mut().zip(&self.handshakes) {
             side.recent = None;
             if let Some(stream) = &mut side.stream {
@@ -254,12 +269,7 @@ impl Conversation for Connection {
         idle_ns >= LONGEST_SILENCE_NS || (timed_out && !is_open)
     }
 
-    fn finish<S: Sink>(self, out: &mut Output<S>) {
-        for (side, handshake) in self.sides.into_iter().zip(&self.handshakes) {
-            if let Some(stream) = side.stream {
-                let flow = stream.finish(side.closed, handshake, out);
-                out.sink.finish(Flow { mptcp_token: self.mptcp_token, ..flow });
-            }
-        }
+    fn finish<S: Sink>(mut self, out: &mut Output<S>) {
+        self.end_flows(out);
     }
 }

@@ -82,7 +82,7 @@ impl Conversation for Exchange {
         idle_ns >= if has_flows { LONGEST_SILENCE_NS } else { PAUSE_NS }
     }
 
-    fn rest<S: Sink>(&mut self, _: i64, _: &mut Output<S>) -> bool {
+    fn rest<S: Sink>(&mut self, _: i64, _: bool, _: &mut Output<S>) -> bool {
         true
     }
 

@@ -62,7 +62,8 @@ fn forward_delay_leaves_out_ack_queues_and_clock_drift() {
         assert_eq!(outcome.flows[0].delay_source, Some(DelaySource::Timestamps));
         for (exchange, expected_ms) in [(9, 40.0), (10, 40.0), (590, 52.0), (591, 52.0)] {
             let delay_ms = forward_delay_ms(&outcome, exchange);
-            assert!((delay_ms - expected_ms).abs() < 1.5, "{delay_ms} ms in exchange {exchange}");
+            // TSval ticks each millisecond, and both legs are measured against it.
+            assert!((delay_ms - expected_ms).abs() < 2.0, "{delay_ms} ms in exchange {exchange}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Input that no working network produces.
 
-use pathlens_capture::{Packet, Tcp, TcpFlags, Transport};
-use pathlens_track::Marks;
+use pathlens_capture::{Endpoint, Packet, Tcp, TcpFlags, Transport};
+use pathlens_track::{Batch, Marks, SECOND, Tracker};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -12,6 +12,27 @@ fn rows_stay_in_proportion_to_packets_however_wide_the_holes() {
     let timeline: String =
         (1..=1000).map(|index| format!("{index} > {}\n", index * 4000)).collect();
     assert!(AT_RECEIVER.run(&timeline).segments().len() <= 6000);
+}
+
+#[test]
+fn in_a_crowd_silence_ends_a_flow_but_not_its_connection() {
+    let packets = AT_RECEIVER.packets("0 > 1 \n 0 < ack=1 \n 300000 > 2 \n 300000 < ack=2");
+    let (before, after) = packets.split_at(5);
+    let bystander = |port| Packet {
+        src: Endpoint { port, ..before[0].src },
+        time_ns: 200 * SECOND,
+        ..before[0]
+    };
+    let crowd: Vec<_> = (10_000..31_000).flat_map(|port| [bystander(port); 2]).collect();
+    let mut tracker = Tracker::new(Outcome::default());
+    for batch in [before, &crowd, after] {
+        tracker.track(&Batch::of(batch));
+    }
+    let (outcome, counts) = tracker.finish();
+    assert_eq!(
+        (outcome.flows.len(), counts.tcp_connections, counts.missed_segments),
+        (2, 21_001, 0)
+    );
 }
 
 prop_compose! {
