@@ -1,0 +1,143 @@
+"""Akella, Seshan and Balakrishnan: what false sharing costs, and how fast a split repairs it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+
+from benchmarks.papers.common import NS2, NS2_MSS_BYTES, mean_mbps, run_each, way_back
+from pathlens.detect.cost import diffserv_rate, shared_state_rate
+from pathlens.replay.scenario import Connection, Link, Scenario
+from pathlens.replay.simulator import Outcome
+from testbed.tables import table
+
+NEWRENO = replace(NS2, recovery="newreno")
+SEGMENT_MBIT = 8e-6 * NS2_MSS_BYTES
+#: Assumed: the rates and delays stand only in a figure that the text does not repeat.
+LINK_MBPS, RTT_MS, BUFFER_PACKETS, BACKGROUND_FLOWS = 40, 100, 100, 20
+SECONDS, WARMUP_S = 150, 15
+#: The second path's share of the first one's capacity, and its round trip.
+PATHS = [(1, 100), (1 / 2, 100), (1 / 4, 100), (1, 200)]
+#: Section 3.2: the long flows in the assured and the best-effort class.
+CLASS_FLOWS = (10, 40)
+ASSURED_SHARES = (0.1, 0.2, 0.3, 0.5, 0.7)
+#: Section 3.3.
+SHORT_BYTES, SHORT_EVERY_S = 50_000, 0.2
+#: Section 5.2 detects false sharing after 5 to 10 s. It does not say what counts as restored.
+DETECTED_S, RESTORED_SHARE = 7.5, 0.8
+
+
+def _flow(
+    cc: str = "reno", path: int = 0, options: Mapping[str, float] | None = None
+) -> Connection:
+    return Connection([2 * path], [2 * path + 1], cc, options or {}, NEWRENO, NS2_MSS_BYTES)
+
+
+def _staggered(flows: Sequence[Connection]) -> list[Connection]:
+    return [replace(flow, start_s=n / len(flows), captured=False) for n, flow in enumerate(flows)]
+
+
+def _path(mbps: float, rtt_ms: float) -> list[Link]:
+    return [Link(mbps, rtt_ms / 2, BUFFER_PACKETS, "red"), way_back(rtt_ms / 2, mbps)]
+
+
+def two_paths(tested: list[Connection], share: float, rtt_ms: float) -> Scenario:
+    """Figure 1(b), with the tested flows first."""
+    links = _path(LINK_MBPS, RTT_MS) + _path(share * LINK_MBPS, rtt_ms)
+    others = _staggered([_flow(path=path) for path in (0, 1)] * BACKGROUND_FLOWS)
+    return Scenario(SECONDS, links, tested + others, warmup_s=WARMUP_S)
+
+
+def two_classes(tested: Connection, assured_share: float) -> Scenario:
+    """Figure 1(a), with the tested flow first in the assured class and then in the other."""
+    neck, back = _path(LINK_MBPS, RTT_MS)
+    links = [replace(neck, class_weights=[assured_share, 1 - assured_share]), back]
+    others = [_flow()] * CLASS_FLOWS[0] + [replace(_flow(), traffic_class=1)] * CLASS_FLOWS[1]
+    flows = [tested, replace(tested, traffic_class=1), *_staggered(others)]
+    return Scenario(SECONDS, links, flows, warmup_s=WARMUP_S)
+
+
+def _pair_mbps(runs: list[Outcome]) -> tuple[float, float]:
+    return mean_mbps(runs, slice(1)), mean_mbps(runs, slice(1, 2))
+
+
+def equation_1(seeds: int = 2) -> str:
+    scenarios = {
+        (cc, path): two_paths([_flow(cc, 0), _flow(cc, 1)], *path)
+        for cc in ("reno", "macroflow")
+        for path in PATHS
+    }
+    runs, rows = run_each(scenarios, seeds), []
+    for share, rtt_ms in PATHS:
+        first, second = _pair_mbps(runs["reno", (share, rtt_ms)])
+        rates_pps, rtts_s = (
+            (first / SEGMENT_MBIT, second / SEGMENT_MBIT),
+            (RTT_MS / 1e3, rtt_ms / 1e3),
+        )
+        figures = fmean(_pair_mbps(runs["macroflow", (share, rtt_ms)]))
+        formula = shared_state_rate(rates_pps, rtts_s) * SEGMENT_MBIT
+        name = f"{share * LINK_MBPS:.0f} Mb/s, {rtt_ms} ms"
+        rows.append([name, f"{first:.2f}, {second:.2f}", f"{figures:.2f}", f"{formula:.2f}"])
+    return table(["second path", "apart, Mb/s", "each in one macroflow", "equation 1"], rows)
+
+
+def equation_2(seeds: int = 2) -> str:
+    runs = run_each({a: two_classes(_flow("macroflow"), a) for a in ASSURED_SHARES}, seeds)
+    capacity_pps = LINK_MBPS * 1e3 / 8
+    formulas = (diffserv_rate(a, capacity_pps, CLASS_FLOWS, RTT_MS / 1e3) for a in ASSURED_SHARES)
+    rows = [
+        ["each in one macroflow, Mb/s", *(f"{fmean(_pair_mbps(it)):.2f}" for it in runs.values())],
+        ["equation 2", *(f"{rate_pps * SEGMENT_MBIT:.2f}" for rate_pps in formulas)],
+    ]
+    return table(["assured class's share", *(f"{a:.0%}" for a in ASSURED_SHARES)], rows)
+
+
+def short_flows(seeds: int = 2) -> str:
+    def scenario(cc: str, share: float) -> Scenario:
+        starts_s = np.arange(WARMUP_S, SECONDS, SHORT_EVERY_S).tolist()
+        pair = [replace(_flow(cc, path), size_bytes=SHORT_BYTES) for path in (0, 1)]
+        tested = [replace(flow, start_s=start_s) for start_s in starts_s for flow in pair]
+        return two_paths(tested, share, RTT_MS)
+
+    def loss(outcomes: list[Outcome], path: int) -> str:
+        links = [outcome.links[2 * path] for outcome in outcomes]
+        rates = (it.dropped_packets / (it.dropped_packets + it.sent_packets) for it in links)
+        return f"{fmean(rates):.2%}"
+
+    shares, controls = (1, 1 / 2, 1 / 4), ("reno", "macroflow")
+    runs = run_each({(cc, it): scenario(cc, it) for cc in controls for it in shares}, seeds)
+    rows = (
+        [f"{it * LINK_MBPS:.0f} Mb/s", *(loss(runs[cc, it], p) for p in (0, 1) for cc in controls)]
+        for it in shares
+    )
+    return table(
+        ["second path", "first path, apart", "shared", "second path, apart", "shared"], rows
+    )
+
+
+def recovery(seeds: int = 10) -> str:
+    shares = ASSURED_SHARES[2:]
+    split = _flow("macroflow", options={"split_s": DETECTED_S})
+    scenarios = {
+        share: replace(two_classes(split, share), duration_s=45, warmup_s=0, sample_s=0.5)
+        for share in shares
+    }
+    rows = []
+    for share, runs in run_each(scenarios, seeds).items():
+        totals = np.mean([[at.delivered_bytes for at in run.flows[0].timeline] for run in runs], 0)
+        fair_mbps = share * LINK_MBPS * NS2_MSS_BYTES / 1000 / (CLASS_FLOWS[0] + 1)
+        of_fair = 8e-6 * np.diff(totals, prepend=0) / 0.5 / fair_mbps
+        split_at = round(DETECTED_S / 0.5)
+        restored = np.flatnonzero(of_fair[split_at:] >= RESTORED_SHARE)
+        after = f"{0.5 * (restored[0] + 1):.1f}" if len(restored) else "never"
+        rows.append([f"{share:.0%}", f"{of_fair[split_at - 4 : split_at].mean():.0%}", after])
+    return table(["assured class's share", "of its fair rate, before", "seconds to 80%"], rows)
+
+
+EXPERIMENTS = {
+    "akella-equation-1": equation_1,
+    "akella-equation-2": equation_2,
+    "akella-short-flows": short_flows,
+    "akella-recovery": recovery,
+}

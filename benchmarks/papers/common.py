@@ -1,0 +1,35 @@
+"""What the experiments share: the era's TCP, and running each scenario on several seeds."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from pathlens.replay.scenario import CLASSIC, HEADER_BYTES, Jitter, Link, Scenario
+from pathlens.replay.simulator import Outcome, simulate_all
+
+Key = TypeVar("Key", bound=Hashable)
+
+#: TCP as ns-2 ran it for these papers: an ACK for every segment, and a small initial window.
+NS2 = replace(CLASSIC, ack_every=1, initial_window=2)
+NS2_MSS_BYTES = 1000 - HEADER_BYTES
+NS2_PACKET_BITS = 8000
+
+
+def way_back(delay_ms: float, bottleneck_mbps: float) -> Link:
+    """The ACKs' path. A packet's time of jitter keeps phase from deciding who loses."""
+    return Link(delay_ms=delay_ms, jitter=Jitter(NS2_PACKET_BITS / 1e3 / bottleneck_mbps))
+
+
+def run_each(scenarios: Mapping[Key, Scenario], seeds: int) -> dict[Key, list[Outcome]]:
+    runs = [replace(each, seed=seed) for each in scenarios.values() for seed in range(seeds)]
+    outcomes = iter(simulate_all(runs))
+    return {key: [next(outcomes) for _ in range(seeds)] for key in scenarios}
+
+
+def mean_mbps(outcomes: list[Outcome], flows: slice) -> float:
+    return sum(outcome.goodput_mbps(flows) for outcome in outcomes) / len(outcomes)
+
+
+def beside(ours: str, theirs: object) -> str:
+    """Our figure, then the paper's in brackets."""
+    return f"{ours} [{theirs}]"
