@@ -46,11 +46,11 @@ def over_links(
         if getattr(given, field.name) is not None and field.name not in FACTS_OF_THE_ENDS:
             fact = field.name.replace("_", "-")
             raise UsageError(f"The links describe the network, so --assume {fact} does not apply.")
-    mss_bytes = flows[0].mss_bytes or ETHERNET_MSS_BYTES
-    least_rtt_ms = max(2 * min(link.delay_ms for link in links), MIN_RTT_MS)
-    start_s, end_s = span_s(flows)
+    mss_bytes = max((flow.mss_bytes or 0 for flow in flows), default=0) or ETHERNET_MSS_BYTES
     if sum(flow.data_bytes for flow in flows) < MIN_SEGMENTS * mss_bytes:
         raise Withheld(f"the flows hold under {MIN_SEGMENTS} full segments. Capture for longer")
+    least_rtt_ms = max(2 * min(link.delay_ms for link in links), MIN_RTT_MS)
+    start_s, end_s = span_s(flows)
     if not MIN_ROUND_TRIPS * least_rtt_ms / 1e3 <= end_s - start_s <= MAX_DURATION_S:
         raise Withheld(
             f"the flows last {end_s - start_s:,.3g} s, and a replay needs from {MIN_ROUND_TRIPS}"
