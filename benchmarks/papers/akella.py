@@ -23,7 +23,7 @@ PATHS = [(1, 100), (1 / 2, 100), (1 / 4, 100), (1, 200)]
 CLASS_FLOWS = (10, 40)
 ASSURED_SHARES = (0.1, 0.2, 0.3, 0.5, 0.7)
 #: Section 3.3.
-SHORT_BYTES, SHORT_EVERY_S = 50_000, 0.2
+SHORT_BYTES, SHORT_EVERY_S, SHORT_SECONDS = 50_000, 0.2, 75
 #: Section 5.2 detects false sharing after 5 to 10 s. It does not say what counts as restored.
 DETECTED_S, RESTORED_SHARE = 7.5, 0.8
 
@@ -93,27 +93,31 @@ def equation_2(seeds: int = 2) -> str:
     return table(["assured class's share", *(f"{a:.0%}" for a in ASSURED_SHARES)], rows)
 
 
-def short_flows(seeds: int = 2) -> str:
-    def scenario(cc: str, share: float) -> Scenario:
-        starts_s = np.arange(WARMUP_S, SECONDS, SHORT_EVERY_S).tolist()
-        pair = [replace(_flow(cc, path), size_bytes=SHORT_BYTES) for path in (0, 1)]
-        tested = [replace(flow, start_s=start_s) for start_s in starts_s for flow in pair]
-        return two_paths(tested, share, RTT_MS)
+def short_scenario(sharing: str, share: float) -> Scenario:
+    tested = []
+    for pair, start_s in enumerate(np.arange(WARMUP_S, SHORT_SECONDS, SHORT_EVERY_S).tolist(), 1):
+        group = {"group": pair} if sharing == "by pair" else {}
+        flows = (_flow("reno" if sharing == "apart" else "macroflow", n, group) for n in (0, 1))
+        tested += [replace(flow, start_s=start_s, size_bytes=SHORT_BYTES) for flow in flows]
+    return replace(two_paths(tested, share, RTT_MS), duration_s=SHORT_SECONDS)
 
+
+def short_flows(seeds: int = 2) -> str:
     def loss(outcomes: list[Outcome], path: int) -> str:
         links = [outcome.links[2 * path] for outcome in outcomes]
         rates = (it.dropped_packets / (it.dropped_packets + it.sent_packets) for it in links)
         return f"{fmean(rates):.2%}"
 
-    shares, controls = (1, 1 / 2, 1 / 4), ("reno", "macroflow")
-    runs = run_each({(cc, it): scenario(cc, it) for cc in controls for it in shares}, seeds)
+    shares, ways = (1, 1 / 4), ("apart", "by pair", "all together")
+    runs = run_each({(way, it): short_scenario(way, it) for way in ways for it in shares}, seeds)
     rows = (
-        [f"{it * LINK_MBPS:.0f} Mb/s", *(loss(runs[cc, it], p) for p in (0, 1) for cc in controls)]
+        [
+            f"{it * LINK_MBPS:.0f} Mb/s",
+            *(f"{loss(runs[w, it], 0)}, {loss(runs[w, it], 1)}" for w in ways),
+        ]
         for it in shares
     )
-    return table(
-        ["second path", "first path, apart", "shared", "second path, apart", "shared"], rows
-    )
+    return table(["second path", *ways], rows)
 
 
 def recovery(seeds: int = 10) -> str:

@@ -51,12 +51,13 @@ def _link(mbps: float, delay_ms: float, loss_rate: float) -> Link:
 
 
 def _network(links: Sequence[Link], method: SplitMethod) -> list[Link]:
-    """Link 0 leads to the router. ACKs return on link 1, with the mean delay and no loss."""
-    back = Link(delay_ms=fmean(link.delay_ms for link in links))
+    """Link 0 leads to the router for data and link 1 to that for ACKs, which are never lost."""
+    both_ways = [*links, *(replace(link, loss=None) for link in links)]
     if len(links) == 1:
-        return [links[0], back]
-    split = Split(list(range(2, 2 + len(links))), method, equal_dials=True)
-    return [Link(split=split), back, *links]
+        return both_ways
+    places = list(range(2, 2 + len(both_ways)))
+    halves = places[: len(links)], places[len(links) :]
+    return [*(Link(split=Split(half, method, equal_dials=True)) for half in halves), *both_ways]
 
 
 def _generator(nominal_mbps: float, stack: Stack) -> Connection:

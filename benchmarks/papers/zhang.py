@@ -30,6 +30,8 @@ TABLE_3 = {
     "E2": Setting(200, (160, 160), 200, (50, 50), 0.9993),
     "E3": Setting(300, (120, 140), 1000, (60, 70), 0.9677),
 }
+#: Not the paper's: separate bottlenecks whose queues fill at clearly different slopes.
+UNLIKE = {"unlike paths": replace(TABLE_3["E1"], rtts_ms=(80, 200), tcp_flows=(30, 20))}
 
 
 def scenario(setting: Setting, cc: str, is_shared: bool) -> Scenario:
@@ -58,17 +60,18 @@ def rates_mbps(setting: Setting, run: Outcome) -> tuple[float, list[float]]:
 
 def gain_table(seeds: int = 1) -> str:
     def gain(name: str, cc: str) -> float:
-        rates = (rates_mbps(TABLE_3[name], run) for run in runs[name, cc])
+        rates = (rates_mbps(settings[name], run) for run in runs[name, cc])
         return fmean(session / max(tcp) - 1 for session, tcp in rates)
 
-    controls = CONTROLS.values()
+    settings, controls = TABLE_3 | UNLIKE, CONTROLS.values()
     runs = run_each(
-        {(k, cc): scenario(v, cc, is_shared=False) for k, v in TABLE_3.items() for cc in controls},
+        {(k, cc): scenario(v, cc, is_shared=False) for k, v in settings.items() for cc in controls},
         seeds,
     )
-    rows = [[name, *(f"{gain(name, cc):+.0%}" for cc in controls)] for name in TABLE_3]
+    rows = [[name, *(f"{gain(name, cc):+.0%}" for cc in controls)] for name in settings]
     coupled, switched, apart = (f"{fmean(gain(k, cc) for k in TABLE_3):+.0%}" for cc in controls)
-    return table(["", *CONTROLS], [*rows, ["mean", coupled, beside(switched, "+74%"), apart]])
+    rows.insert(len(TABLE_3), ["their mean", coupled, beside(switched, "+74%"), apart])
+    return table(["", *CONTROLS], rows)
 
 
 def fairness_table(seeds: int = 1) -> str:

@@ -121,6 +121,8 @@ class Split:
     steps: Sequence[Sequence[float]] = ()
     #: DCH's dials are of equal size, as in Ji's own runs, and not weighted by capacity.
     equal_dials: bool = False
+    #: Load is averaged over this long, and rebalanced this often. Ji gives no value.
+    period_s: float = 0.5
 
 
 @dataclass(frozen=True)

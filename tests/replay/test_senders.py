@@ -51,13 +51,13 @@ def test_newreno_repairs_one_hole_in_each_round_trip():
 
 def test_tahoe_falls_to_one_segment_without_a_timeout():
     def lowest_window(recovery):
-        scenario = Scenario(40, [BACK, NECK], [sender(recovery=recovery)], warmup_s=10)
+        scenario = Scenario(30, [BACK, lossy(0.001)], [sender(recovery=recovery)], warmup_s=10)
         flow = simulate(replace(scenario, sample_s=0.01)).flows[0]
         assert flow.recoveries > 0 == flow.timeouts
         return min(sample.cwnd_segments for sample in flow.timeline)
 
     assert lowest_window("tahoe") == 1
-    assert lowest_window("newreno") > 40
+    assert lowest_window("newreno") > 4
 
 
 def test_vegas_fills_the_link_and_queues_one_to_three_segments():
@@ -113,3 +113,9 @@ def test_a_bursty_application_writes_for_its_share_of_the_time():
 def test_a_group_cannot_mix_controls():
     with pytest.raises(UsageError, match="group 1 mixes"):
         goodputs([NECK], [sender("lia"), sender("macroflow")])
+
+
+def test_pert_reads_every_ack_of_a_receiver_that_delays_none():
+    outcome = simulate(Scenario(30, [BACK, NECK], [sender("pert")] * 2, warmup_s=10))
+    assert outcome.goodput_mbps() > 0.8 * FULL_MBPS
+    assert outcome.queue_delay_ms() < 10

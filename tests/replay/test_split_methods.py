@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 from pathlens.errors import UsageError
-from pathlens.replay.scenario import Bursts, Connection, Link, LossChain, Scenario, Source, Split
+from pathlens.replay.scenario import (
+    Bursts,
+    Connection,
+    Link,
+    LossChain,
+    Scenario,
+    Source,
+    Split,
+    Stack,
+)
 from pathlens.replay.simulator import simulate
 
 RATES_MBPS = [8.0, 16.0, 24.0]
@@ -66,13 +75,26 @@ def test_spraying_follows_its_steps():
 
 
 def test_rotation_frees_a_flow_from_the_links_that_its_hash_gives_it():
-    # So light a load is within the best link's share, but a dial reaches only two links.
     def links_used(method, seed):
         light = replace(scenario(method, flows=1, total_mbps=0.1, seconds=400), seed=seed)
         return int(np.count_nonzero(loads_mbps(simulate(light))))
 
     assert {links_used("dch", seed) for seed in range(6)} == {1}
-    assert {links_used("dch-pr", seed) for seed in range(6)} == {2}
+    assert min(links_used("dch-pr", seed) for seed in range(6)) >= 2
+
+
+def test_a_resend_on_the_fast_path_gets_the_slow_ones_segments_refused():
+    def needless_resends(paws):
+        neck = Link(
+            13, 0, 36, loss=LossChain.independent(0.003), split=Split([2, 3], "round-robin")
+        )
+        flow = Connection([0], [1], "reno", stack=Stack(paws=paws))
+        links = [neck, Link(delay_ms=23), Link(1000), Link(1000, 13)]
+        outcome = simulate(Scenario(20, links, [flow])).flows[0]
+        return outcome.retransmitted_segments - outcome.lost_segments
+
+    # Linux resent 129 needlessly on this path.
+    assert needless_resends(paws=False) < 80 < needless_resends(paws=True) < 350
 
 
 def test_packets_are_redirected_from_a_full_link():

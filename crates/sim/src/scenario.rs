@@ -132,6 +132,8 @@ pub struct Split {
     pub links: Vec<usize>,
     pub method: String,
     pub policy: SplitPolicy,
+    /// Load is averaged over this long, and rebalanced this often.
+    pub period_s: f64,
     /// DCH's dials are of equal size, as in Ji's own runs, and not weighted by capacity.
     #[serde(default)]
     pub equal_dials: bool,

@@ -78,6 +78,7 @@ impl Scenario {
     fn check_split(&self, split: &Split) -> Checked {
         let count = split.links.len();
         require((2..=MAX_PARALLEL_LINKS).contains(&count), "a split needs 2 to 64 links")?;
+        require(split.period_s >= 1e-6, "a split's period is too short")?;
         let is_plain = |link: &Link| link.rate_mbps.is_some() && link.split.is_none();
         require(
             split.links.iter().all(|&link| self.links.get(link).is_some_and(is_plain)),

@@ -23,7 +23,7 @@ struct Bbh {
 pub fn build(_split: &Split, policy: Policy, _random: Random) -> Box<dyn Method> {
     let count = policy.capacities.len().pow(2);
     let link = |index| policy.link_at((index as f64 + 0.5) / count as f64);
-    let buckets = (0..count).map(|index| Bucket { link: link(index), meter: Meter::default() });
+    let buckets = (0..count).map(|index| Bucket { link: link(index), meter: policy.meter() });
     Box::new(Bbh { buckets: buckets.collect(), policy })
 }
 

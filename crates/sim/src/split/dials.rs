@@ -124,8 +124,8 @@ impl Dch {
         let weights = if equal_dials { &vec![1.0; count] } else { &policy.capacities };
         Self {
             dials: Dials::new(weights),
+            meters: vec![policy.meter(); count],
             policy,
-            meters: vec![Meter::default(); count],
             links: (0..count).collect(),
             rotate_at: NEVER,
             random,

@@ -1,36 +1,33 @@
 //! Measuring load, and the share of it that each link should carry. Loads are in bytes a second.
-//!
-//! Ji names the moving average, the period and the threshold but gives no values for them.
 
 use crate::scenario::{Link, LossChain, Split, SplitPolicy};
-use crate::time::{self, MILLISECOND, Nanos};
+use crate::time::{self, Nanos};
 
-/// The time constant of the moving average.
-const MEMORY_S: f64 = 0.1;
-const REBALANCE_EVERY: Nanos = 100 * MILLISECOND;
-/// Nothing moves until some link is off its target by this share of the whole load.
+/// Nothing moves until some link is off its target by this share of the whole load. Ji names such
+/// a threshold, but gives no value.
 const IMBALANCE_THRESHOLD: f64 = 0.02;
 /// The biased policy fills a link this far before it uses a worse one (section 5.2).
 const BIASED_UTILISATION: f64 = 0.95;
 
 /// An exponentially weighted moving average of load.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Meter {
+    memory_s: f64,
     load: f64,
     at: Nanos,
 }
 
 impl Meter {
     pub fn read(&self, now: Nanos) -> f64 {
-        self.load * (-time::to_s(now - self.at) / MEMORY_S).exp()
+        self.load * (-time::to_s(now - self.at) / self.memory_s).exp()
     }
 
     pub fn set(&mut self, now: Nanos, load: f64) {
-        *self = Self { load, at: now };
+        (self.load, self.at) = (load, now);
     }
 
     pub fn count(&mut self, now: Nanos, size_bytes: u32) {
-        self.set(now, self.read(now) + f64::from(size_bytes) / MEMORY_S);
+        self.set(now, self.read(now) + f64::from(size_bytes) / self.memory_s);
     }
 }
 
@@ -39,6 +36,7 @@ pub struct Policy {
     pub capacities: Vec<f64>,
     /// The links by loss rate, and where that is equal by delay.
     pub best_first: Vec<usize>,
+    period_s: f64,
     rebalance_at: Nanos,
 }
 
@@ -51,14 +49,19 @@ impl Policy {
             loss(a).total_cmp(&loss(b)).then(links[a].delay_ms.total_cmp(&links[b].delay_ms))
         });
         let capacities = links.iter().filter_map(|link| Some(link.rate_mbps? / 8e-6)).collect();
-        Self { kind: split.policy, capacities, best_first, rebalance_at: REBALANCE_EVERY }
+        let (kind, period_s) = (split.policy, split.period_s);
+        Self { kind, capacities, best_first, period_s, rebalance_at: time::from_s(period_s) }
+    }
+
+    pub fn meter(&self) -> Meter {
+        Meter { memory_s: self.period_s, load: 0.0, at: 0 }
     }
 
     /// Says yes once in each period.
     pub fn is_due(&mut self, now: Nanos) -> bool {
         let is_due = now >= self.rebalance_at;
         if is_due {
-            self.rebalance_at = now + REBALANCE_EVERY;
+            self.rebalance_at = now + time::from_s(self.period_s);
         }
         is_due
     }

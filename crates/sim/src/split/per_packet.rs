@@ -13,7 +13,7 @@ struct NoHash {
 }
 
 pub fn build_no_hash(split: &Split, policy: Policy, _random: Random) -> Box<dyn Method> {
-    Box::new(NoHash { policy, meters: vec![Meter::default(); split.links.len()] })
+    Box::new(NoHash { meters: vec![policy.meter(); split.links.len()], policy })
 }
 
 impl Method for NoHash {
