@@ -7,6 +7,8 @@ use crate::evidence::{DEFAULT_RTT_NS, Evidence, HEADER_BYTES, Loss};
 
 /// Full segments take longer than the handshake by less than this part of the round trip.
 const STANDING_QUEUE_RTTS: f64 = 0.25;
+/// A clock must take this many steps in a round trip, or in the mean queue if that is longer.
+const LEAST_CLOCK_STEPS: f64 = 4.0;
 
 #[derive(Debug)]
 pub struct Case {
@@ -37,7 +39,9 @@ impl Case {
     /// The forward delay without a queue, if the clock behind it is fine enough to show one.
     pub fn delay_floor_ns(&self) -> Option<f64> {
         let floor_ns = self.totals.delay_floor_ns? as f64 - self.standing_queue_ns();
-        (self.delay_resolution_ns() <= self.base_rtt_ns()).then_some(floor_ns)
+        let queue_ns = self.totals.queue_delay_ns()? as f64;
+        let scale_ns = self.base_rtt_ns().max(queue_ns);
+        (LEAST_CLOCK_STEPS * self.delay_resolution_ns() <= scale_ns).then_some(floor_ns)
     }
 
     /// A queue that never drained while the data flowed shows only against the handshake.
