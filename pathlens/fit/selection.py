@@ -29,7 +29,7 @@ _RIVALS = (
 _PREFERRED = (Bernoulli, Mmpp)
 #: The last third of the losses is held out.
 _TRAINING_SHARE = 2 / 3
-#: Kass and Raftery's "very strong" evidence. A smaller lead in BIC needs held-out support.
+#: Kass and Raftery's "very strong" evidence. A smaller lead in BIC yields to a safer model.
 DECISIVE_BIC = 10.0
 #: A state that was entered less often is an incident, not part of a process.
 _LEAST_VISITS = 4.0
@@ -104,6 +104,8 @@ def choose(entrants: list[Entrant]) -> Entrant:
 
 
 def _is_safer(entrant: Entrant, best: Entrant) -> bool:
+    if isinstance(entrant.model, Bernoulli):
+        return True  # A few misjudged congestion losses are enough to give bursts a small lead.
     saved = best.family.free_parameters - entrant.family.free_parameters
     if saved == 0:
         return isinstance(entrant.model, _PREFERRED)

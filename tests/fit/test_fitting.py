@@ -68,6 +68,16 @@ def test_a_steady_sender_cannot_promote_a_twin(model):
     assert {fit_to(model, STEADY, seed=seed).kind for seed in range(4)} == {model.kind}
 
 
+def test_a_few_stray_pairs_do_not_make_loss_bursty():
+    lost = Bernoulli(0.001).sample(STEADY)
+    lost[np.flatnonzero(lost)[[10, -10]] + 1] = True
+
+    fit = fit_losses(STEADY, lost, QUICK)
+
+    assert fit.candidates[0].kind != "bernoulli"
+    assert (fit.kind, fit.process) == ("bernoulli", "independent")
+
+
 def test_regular_bursts_get_regular_gaps():
     fit = fit_to(Hacker(0.1, 0.3, (0.9, 1.0, 1.1), (0.25, 0.5, 0.25)), STEADY)
 
