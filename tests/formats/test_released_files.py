@@ -43,10 +43,8 @@ def test_a_store_can_be_analysed_and_added_to(store, samples):
 
 def test_a_model_file_keeps_its_models():
     file = pathlens.load_model(FORMAT_1 / "model.json")
-    kinds = {model.kind for model in (file.model, *file.alternatives)}
-    assert kinds == {
-        "mmpp", "bernoulli", "four-state", "gilbert", "gilbert-elliott", "hacker", "pareto", "poisson",
-    }  # fmt: skip
+    kinds = " ".join(model.kind for model in (file.model, *file.alternatives))
+    assert kinds == "mmpp bernoulli four-state gilbert gilbert-elliott hacker pareto poisson"
     # Bursts take 1.061 / (1.061 + 7.285) of the time, and lose 24.7% of the packets.
     assert file.sample(np.arange(0, 5000, 0.01)).mean() == pytest.approx(0.0314, rel=0.1)
     assert "gemodel" in pathlens.export(file, "netem").text
