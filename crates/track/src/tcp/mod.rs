@@ -1,6 +1,6 @@
 //! TCP. A connection has two sides, and each side that sends data has a stream.
 //!
-//! A stream first gathers evidence in its ledger: every transmission (`sends`) and what the
+//! A stream first gathers evidence in its ledger: every transmission (`sends`, `holes`) and what the
 //! receiver said of it (`acks`). Once no later packet can matter, `verdict` decides each fate. The
 //! rules are the same wherever the capture was taken: loss before the capture point shows as a
 //! hole, loss after it as a second copy.
@@ -8,6 +8,7 @@
 mod acks;
 mod connection;
 mod delay;
+mod holes;
 mod ip_ids;
 mod ledger;
 mod mss;
