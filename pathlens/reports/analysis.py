@@ -141,7 +141,8 @@ class Analysis:
         if effect.verdict in ("faster", "uncertain"):
             return effect.goodput_mbps > (1 + NOTICEABLE) * observed.goodput_mbps
         is_cheap = effect.goodput_mbps > (1 - TOLERABLE_COST) * observed.goodput_mbps
-        return effect.verdict == "less-delay" and is_cheap
+        is_cut = effect.queue_delay_range_ms[1] < (observed.queue_delay_ms or 0.0)
+        return effect.verdict == "less-delay" and is_cheap and is_cut
 
 
 def silently(_: str) -> AbstractContextManager[None]:

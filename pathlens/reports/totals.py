@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Totals:
     """All measured. A count is None unless some flow knows it."""
 
     flow_count: int
-    data_bytes: int
+    data_bytes: int = field(metadata={"zero_is_null": True})
     #: The time in which any of the flows was open.
     duration_s: float
     goodput_mbps: float | None

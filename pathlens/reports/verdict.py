@@ -132,7 +132,7 @@ def _doubts(transfer: Transfer, totals: Totals, capture: Capture, held: float) -
         yield "no round trip could be measured"
     elif round_trips < ENOUGH_ROUND_TRIPS and limit != "slow-start":
         yield f"it lasted only {counted(round_trips, 'round trip')}"
-    elif (totals.data_segments or 0) < ENOUGH_SEGMENTS:
+    if (totals.data_segments or 0) < ENOUGH_SEGMENTS and limit != "slow-start":
         yield f"it has only {counted(totals.data_segments or 0, 'segment')}"
     episodes = sum(flow.loss_episodes or 0 for flow in flows)
     if limit in ("systemic-loss", "policer") and episodes < ENOUGH_EPISODES:

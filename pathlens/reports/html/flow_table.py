@@ -18,7 +18,7 @@ COLUMNS: tuple[tuple[str, str, Callable[[Flow], object]], ...] = (
     ("Flow", "text", lambda flow: f"#{flow.id}"),
     ("From", "text", lambda flow: endpoint(flow.src, flow.src_port)),
     ("To", "text", lambda flow: endpoint(flow.dst, flow.dst_port)),
-    ("Data", "bytes", lambda flow: flow.data_bytes),
+    ("Data", "bytes", lambda flow: flow.data_bytes or None),
     ("Mb/s", "number", lambda flow: flow.goodput_mbps),
     ("Limit", "text", lambda flow: flow.limit),
     ("Lost", "count", lambda flow: flow.lost_segments),
