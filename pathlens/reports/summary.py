@@ -32,6 +32,8 @@ NOTABLE_COST = 0.1
 #: The schemes that are always answered for, whether they help or not.
 PAPER_SCHEMES = ("fractional", "pert", "dch")
 
+#: The report gives these reasons in full.
+_INAPPLICABLE = {"dch": "no spraying"}
 _VANTAGES = {
     "sender": "taken at the sender",
     "receiver": "taken at the receiver",
@@ -109,7 +111,9 @@ def loss(totals: Totals, reordering: Reordering | None) -> str:
         resent = totals.retransmitted_segments
         parts = ["Unknown", *[f"{counted(resent or 0, 'segment')} resent"] * bool(resent)]
     elif totals.lost_segments:
-        parts = [f"{percent(totals.loss_rate)} ({counted(totals.lost_segments, 'segment')})"]
+        episodes = counted(totals.loss_episodes or 1, "episode")
+        lost = f"{counted(totals.lost_segments, 'segment')} in {episodes}"
+        parts = [f"{percent(totals.loss_rate)} ({lost})"]
     else:
         parts = [f"None in {counted(totals.data_segments or 0, 'segment')}"]
     if totals.spurious_retransmissions:
@@ -217,19 +221,23 @@ def whatif(analysis: Analysis) -> str:
         return f"Withheld: {harmless(result.withheld)}" if is_tcp else "Does not apply to UDP"
     best = [each for each in analysis.actions if each.deployable][:2]
     schemes = [each for each in result.suggestions if each.name in PAPER_SCHEMES]
-    return " | ".join(_outlook(each, analysis.would_help(each)) for each in best + schemes)
+    line = " | ".join(_outlook(each, analysis.would_help(each)) for each in best + schemes)
+    before, unit, after = line.partition(" Mb/s")
+    return before + unit + after.replace(" Mb/s (", " (")
 
 
 def _outlook(suggestion: Suggestion, helps: bool) -> str:
     effect = suggestion.prediction
-    why = (suggestion.reason or "").partition(". ")[0]
     if effect is None:
-        return f"{suggestion.title} does not apply: {why}"
+        return f"{suggestion.title} n/a: {_INAPPLICABLE.get(suggestion.name, suggestion.reason)}"
     if not helps:
         outcome = "slower" if effect.gain < 1 - NOTICEABLE else "no gain"
-        return f"{suggestion.title} {outcome}: {why or f'{number(effect.goodput_mbps, 2)} Mb/s'}"
-    cost = f" at {number(effect.goodput_mbps, 2)} Mb/s" * (effect.gain < 1 - NOTICEABLE)
-    return f"{suggestion.title} {predicted(effect)}{cost}"
+        why = suggestion.reason or f"{number(effect.goodput_mbps, 2)} Mb/s"
+        return f"{suggestion.title} {outcome}: {why}"
+    if effect.verdict == "less-delay":
+        queue, goodput = number(effect.queue_delay_ms, 2), number(effect.goodput_mbps, 2)
+        return f"{suggestion.title} {queue} ms queue at {goodput} Mb/s"
+    return f"{suggestion.title} {predicted(effect)}"
 
 
 def health(capture: Capture, main_flows: Sequence[Flow], most_findings: int) -> str:

@@ -23,6 +23,7 @@ class Totals:
     goodput_mbps: float | None
     data_segments: int | None
     lost_segments: int | None
+    loss_episodes: int | None
     loss_rate: float | None
     retransmitted_segments: int | None
     spurious_retransmissions: int | None
@@ -53,6 +54,7 @@ def add_up(traffic: Traffic, flows: Sequence[Flow]) -> Totals:
         goodput_mbps=data_bytes * 8e-6 / duration_s if data_bytes and duration_s else None,
         data_segments=segments,
         lost_segments=lost,
+        loss_episodes=total("loss_episodes"),
         loss_rate=(lost or 0) / judged if judged else None,
         retransmitted_segments=total("retransmitted_segments"),
         spurious_retransmissions=total("spurious_retransmissions"),

@@ -134,7 +134,7 @@ def _doubts(transfer: Transfer, totals: Totals, capture: Capture, held: float) -
         yield f"it lasted only {counted(round_trips, 'round trip')}"
     if (totals.data_segments or 0) < ENOUGH_SEGMENTS and limit != "slow-start":
         yield f"it has only {counted(totals.data_segments or 0, 'segment')}"
-    episodes = sum(flow.loss_episodes or 0 for flow in flows)
+    episodes = totals.loss_episodes or 0
     if limit in ("systemic-loss", "policer") and episodes < ENOUGH_EPISODES:
         yield f"it met only {counted(episodes, 'loss episode')}"
     if flows[0].vantage in ("receiver", "middle"):
