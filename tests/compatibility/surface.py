@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import types
 import typing
 from pathlib import Path
@@ -10,10 +11,12 @@ import click
 import numpy as np
 
 import pathlens
+import pathlens.fit
 from pathlens.cli.app import cli
 from pathlens.fit.export import TARGETS, Export
 from pathlens.fit.models import MODELS
 from pathlens.ingest import Ingested
+from pathlens.reports.json import document
 from pathlens.store import Store
 
 RELEASED = Path(__file__).with_name("released.txt")
@@ -111,6 +114,7 @@ def surface():
     lines = {f"python {name}" for name in _python()}
     for name, command in commands().items():
         lines |= {f"command {name}", *(f"command {name} {flag}" for flag in flags(command))}
+    lines |= {f"json {key}" for key in json.loads(document({}))}
     lines |= {f"target {name}" for name in TARGETS}
     # The summary nests other commands' documents, whose keys need not be listed twice.
     nested = ("flows.", "sharing.", "fit.", "whatif.", "capture.")

@@ -7,7 +7,7 @@ import click
 import pytest
 
 import pathlens
-from tests.surface.surface import all_json_keys, commands, flags, released, surface
+from tests.compatibility.surface import all_json_keys, commands, flags, released, surface
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -21,7 +21,7 @@ def test_nothing_released_has_gone():
 
 
 def test_nothing_is_public_by_accident():
-    hint = "If these are meant to stay for good, run: python -m tests.surface.surface"
+    hint = "If these are meant to stay for good, run: python -m tests.compatibility.surface"
     assert sorted(surface() - released()) == [], hint
 
 
