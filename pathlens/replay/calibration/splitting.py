@@ -70,4 +70,4 @@ def fit_gap(path: PathModel, observed: Observed, effort: Effort, seed: int) -> P
     tried = [replace(path.parallel, sprayed_gap_ms=gap_ms) for gap_ms in gaps_ms]
     runs = replay([[replace(path, parallel=it)] * effort.trials for it in tried], effort, seed)
     mbps = np.mean([[run.goodput_mbps for run in group] for group in runs], axis=1)
-    return tried[np.abs(mbps - observed.goodput_mbps).argmin()]
+    return tried[int(np.abs(mbps - observed.goodput_mbps).argmin())]
