@@ -109,7 +109,7 @@ def _add_path(path: Path, found: Inputs) -> None:
     except _core.CaptureError as error:
         cause, _, is_other_format = error.args
         if not (is_other_format and tcptrace.is_output(path)):
-            raise PathlensError(f"{path}: {cause}") from None
+            raise PathlensError(f"{path} {cause}") from None
         found.tcptrace.append(path)
 
 

@@ -9,6 +9,8 @@ use crate::{Marks, Protocol, Rule, Segment};
 const MIN_AGREEING_SHARE: f64 = 0.9;
 /// The most arrivals of the same data that are compared with one transmission.
 const MAX_CANDIDATES: usize = 256;
+/// Where the ends split a 64 kB offloaded frame differently, its IP ids differ by at most this.
+const MAX_FRAME_SEGMENTS: u16 = 64;
 
 #[derive(Debug)]
 pub struct Joined {
@@ -106,18 +108,19 @@ impl<'a> Arrivals<'a> {
                 sent.iter().zip(&mut matches).filter(|(row, _)| row.is(Marks::LOST) == called_lost)
             {
                 let is_alike = |arrival: &Segment| {
-                    row.frame.is_none()
-                        || if by_ip_id && row.ip_id != Some(0) {
-                            arrival.ip_id == row.ip_id
-                                || (arrival.offset != row.offset && arrival.tsval == row.tsval)
-                        } else {
-                            !by_tsval || arrival.tsval == row.tsval
-                        }
+                    let slack = if arrival.offset == row.offset { 0 } else { MAX_FRAME_SEGMENTS };
+                    let id_step =
+                        arrival.ip_id.zip(row.ip_id).map(|(a, b)| a.wrapping_sub(b) as i16);
+                    let ids_agree =
+                        !by_ip_id || id_step.is_none_or(|step| step.unsigned_abs() <= slack);
+                    row.frame.is_none() || (ids_agree && (!by_tsval || arrival.tsval == row.tsval))
                 };
                 let free = self.holding(row).filter(|&(index, arrival)| {
                     taken_at[index] != Some(row.offset) && is_alike(arrival)
                 });
-                if let Some((index, arrival)) = free.min_by_key(|(_, arrival)| arrival.frame) {
+                if let Some((index, arrival)) =
+                    free.min_by_key(|(_, arrival)| (arrival.offset != row.offset, arrival.frame))
+                {
                     taken_at[index] = Some(row.offset);
                     *found = Some(arrival);
                 }

@@ -1,6 +1,6 @@
 use pathlens_track::{MILLISECOND, Protocol, Segment, join};
 
-use crate::script::{AT_RECEIVER, AT_SENDER, Outcome};
+use crate::script::{AT_RECEIVER, AT_SENDER, Outcome, Path};
 
 fn joined(sent: &str, received: &str) -> (Outcome, Option<i64>) {
     let (sent, received) = (AT_SENDER.run(sent), AT_RECEIVER.run(received));
@@ -22,6 +22,15 @@ fn the_receivers_capture_settles_what_the_senders_cannot() {
     );
     assert_eq!(clock_offset_ns, Some(1500 * MILLISECOND));
     assert_eq!(outcome.samples(|row| row.forward_delay_ns)[..3], [(1, 40), (3, 90), (4, 42)]);
+}
+
+#[test]
+fn a_resend_with_other_edges_is_matched_with_its_own_arrival() {
+    let bare = |path| Path { timestamps: false, ..path };
+    let sent = bare(AT_SENDER).run("0 > 1 \n 40 < ack=1 \n 900 > bytes=500-999 id=300");
+    let received = bare(AT_RECEIVER).run("20 > 1 \n 20 < ack=1 \n 920 > bytes=500-999 id=300");
+    let rows = join(Protocol::Tcp, sent.segments(), received.segments()).unwrap().rows;
+    assert_eq!(rows[1].forward_delay_ns, Some(40 * MILLISECOND));
 }
 
 #[test]
