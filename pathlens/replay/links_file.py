@@ -64,7 +64,8 @@ def _decode(content: bytes) -> str:
         text = content.decode("utf-16")
     else:
         text = content.decode("utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text pasted from a web page brings no-break spaces.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def _tables(document: dict[str, Any]) -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ buffer_packets = 64
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
     file = tmp_path / "links.toml"
-    file.write_text(TEXT, encoding=encoding, newline=newline)
+    file.write_text(TEXT.replace(" = 20", " =\xa020"), encoding=encoding, newline=newline)
     assert load_links(file) == [ParallelLink("Zürich", 10, 20), ParallelLink("2", 2.5, 0, 0.01, 64)]
 
 

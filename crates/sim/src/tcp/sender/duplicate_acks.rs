@@ -45,6 +45,7 @@ impl Sender {
     pub(super) fn retransmit_fast(&mut self, outcome: &mut FlowOutcome) {
         let first = self.board.unacked;
         let is_third = self.board.duplicates as usize >= DUP_THRESH && !self.is_recovering();
+        let is_fresh = || self.board.get(first).is_some_and(|segment| !segment.resent);
         match self.stack.recovery {
             Recovery::Tahoe if is_third => {
                 outcome.recoveries += 1;
@@ -52,10 +53,8 @@ impl Sender {
                 self.window.restart();
                 self.resend_all();
             }
-            Recovery::NewReno if is_third || self.phase == Phase::Recovery => {
-                if self.board.get(first).is_some_and(|segment| !segment.resent) {
-                    self.board.mark_lost(first);
-                }
+            Recovery::NewReno if (is_third || self.phase == Phase::Recovery) && is_fresh() => {
+                self.board.mark_lost(first);
             }
             _ => {}
         }
