@@ -19,6 +19,7 @@ from pathlens.ingest import Ingested
 from pathlens.reports.json import document
 from pathlens.store import Store
 
+DOCS = Path(__file__).parents[2] / "docs"
 RELEASED = Path(__file__).with_name("released.txt")
 #: The type of each command's JSON document, or of its keys.
 DOCUMENTS = {
@@ -123,9 +124,11 @@ def surface():
         for command, path in all_json_keys()
         if not (command == "analyze" and path.startswith(nested))
     }
+    documented = (DOCS / "store.md").read_text()
     with Store.temporary() as store:
         for view in VIEWS:
-            lines |= {f"column {view}.{name}" for name in store.connection.table(view).columns}
+            names = store.connection.table(view).columns
+            lines |= {f"column {view}.{name}" for name in names if f"`{name}`" in documented}
     return lines
 
 

@@ -1,15 +1,12 @@
 """What was released stays, and everything public is documented."""
 
 import re
-from pathlib import Path
 
 import click
 import pytest
 
 import pathlens
-from tests.compatibility.surface import all_json_keys, commands, flags, released, surface
-
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.compatibility.surface import DOCS, all_json_keys, commands, flags, released, surface
 
 
 def quoted_words(text):
