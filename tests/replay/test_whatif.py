@@ -28,7 +28,7 @@ def truth(path, effort=THOROUGH):
         (LOSSY, Change(streams=3), "faster"),
         (LOSSY, Change(cc="bbr"), "faster"),
         (LOSSY, Change(4, "fractional"), "faster"),
-        ({"buffer_packets": 150, "streams": (Stream(50),) * 3}, Change(cc="pert"), "less-delay"),
+        ({"duration_s": 60, "streams": (Stream(50),) * 3}, Change(cc="pert"), "less-delay"),
         ({"buffer_packets": 150}, Change(aqm="codel"), "less-delay"),
         ({}, Change(streams=4), "no-gain"),
         ({}, Change(capacity_mbps=6), "slower"),

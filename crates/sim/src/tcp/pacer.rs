@@ -33,7 +33,7 @@ impl Pacer {
     /// Whether to wait for the next ACK, so as to send a fuller burst (`tcp_tso_should_defer`).
     pub fn should_defer(&self, now: Nanos, room: u32, burst: u32, cwnd: f64) -> bool {
         room < burst
-            && f64::from(room) < (cwnd * WORTHWHILE_SHARE).floor()
+            && room < (cwnd * WORTHWHILE_SHARE) as u32
             && (self.last_burst_at + 1..self.last_burst_at + MILLISECOND).contains(&now)
     }
 

@@ -78,7 +78,9 @@ impl Bbr {
     fn with_headroom(&self, segments: f64) -> f64 {
         let bursts = 3 * burst_segments(self.pacing_rate, self.mss_bytes);
         let probing = matches!(self.mode, Mode::ProbeBandwidth { step: 0, .. });
-        f64::from((segments.ceil() as u32 + bursts).next_multiple_of(2) + 2 * u32::from(probing))
+        // Rounds up without `ceil`, a library call on baseline x86-64.
+        let whole = segments as u32 + u32::from(f64::from(segments as u32) < segments);
+        f64::from((whole + bursts).next_multiple_of(2) + 2 * u32::from(probing))
     }
 
     fn flight_for(&self, gain: f64) -> f64 {

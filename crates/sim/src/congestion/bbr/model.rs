@@ -112,7 +112,8 @@ impl Model {
         if starts_round && self.round.is_multiple_of(BUNCHING_ROUNDS) {
             self.bunching[slot] = 0.0;
         }
-        let mut expected = (self.bandwidth() * time::to_s(ack.now - self.bunch_start)).floor();
+        let mut expected =
+            f64::from((self.bandwidth() * time::to_s(ack.now - self.bunch_start)) as u32);
         if self.bunch_segments <= expected {
             (self.bunch_start, self.bunch_segments, expected) = (ack.now, 0.0, 0.0);
         }
