@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlens.replay.calibration.splitting import NO_LINKS
 from pathlens.replay.change import MAX_WINDOW_BYTES, Change
 from pathlens.replay.path import PathModel
-from pathlens.replay.prediction import DELAY_CUT_MS, Effect, Prediction
+from pathlens.replay.prediction import DELAY_CUT_MS, NOTICEABLE, Effect, Prediction
 
 #: Streams are suggested in the numbers that people use, up to the largest.
 STREAM_COUNTS = (2, 4, 8, 16, 32, 64)
@@ -96,6 +96,8 @@ def rank(suggestions: Sequence[Suggestion]) -> list[Suggestion]:
 
     def place(suggestion: Suggestion) -> tuple[int, float]:
         effect = suggestion.prediction
-        return _VERDICT_ORDER.index(effect and effect.verdict), -effect.gain if effect else 0.0
+        # What can be had today wins a near tie.
+        worth = effect.gain * (1 + NOTICEABLE * suggestion.deployable) if effect else 0.0
+        return _VERDICT_ORDER.index(effect and effect.verdict), -worth
 
     return sorted(suggestions, key=place)

@@ -19,7 +19,7 @@ Verdict = Literal["faster", "less-delay", "no-gain", "slower", "uncertain"]
 #: The 95th percentile of the standard normal: ranges hold 90%.
 Z_90 = 1.645
 #: The simulator's own error with the true settings, as standard deviations of the logarithm:
-#: against Linux and ns-3, and what scaling or shortening a replay adds.
+#: against Linux and ns-3, and what a reduced replay adds for each tenfold of scale.
 MODEL_ERROR = 0.04
 SCALING_ERROR = 0.04
 QUEUE_ERROR = 0.12
@@ -171,7 +171,8 @@ def _summarise(paths: Sequence[PathModel], runs: Sequence[Run], doubt: float) ->
     scale = max(run.plan.scale for run in runs)
     simulated_s = min(run.plan.duration_s for run in runs)
     is_reduced = scale > 1 or simulated_s < paths[0].duration_s
-    error = math.hypot(MODEL_ERROR, SCALING_ERROR * is_reduced, doubt)
+    scaling_error = SCALING_ERROR * max(1.0, math.log10(scale)) if is_reduced else 0.0
+    error = math.hypot(MODEL_ERROR, scaling_error, doubt)
     goodput_mbps, queue_delay_ms = mean("goodput_mbps"), mean("queue_delay_ms")
     low_mbps, high_mbps = _range(goodput_mbps, [run.goodput_mbps for run in runs], error)
     ceiling_mbps = max(path.max_goodput_mbps for path in paths) * (1 + MODEL_ERROR / 2)

@@ -139,3 +139,9 @@ def test_a_simulation_too_large_to_finish_is_refused(path, captured):
         whatif(
             captured(path()), Change(streams=1000, capacity_mbps=1e6, buffer_packets=1), quick=True
         )
+
+
+def test_a_deployable_change_outranks_a_research_scheme_that_gains_as_much(path, captured):
+    windowed = path(streams=(Stream(50, window_bytes=20_000),))
+    names = [each.name for each in whatif(captured(windowed), quick=True).suggestions]
+    assert set(names[:2]) == {"streams", "window"}
