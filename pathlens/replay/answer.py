@@ -101,8 +101,8 @@ def whatif(
     except TooLargeError:
         if changes or links is not None or given != Assumptions():
             raise
-        reason = "the transfer is too large to replay. Pick a stretch with --from and --until"
-        return replace(result, withheld=reason)
+        too_large = "the transfer is too large to replay. Pick a stretch with --from and --until"
+        return replace(result, withheld=too_large)
 
 
 def _on_its_path(
