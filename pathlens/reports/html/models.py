@@ -71,7 +71,8 @@ def survival(fit: PathFit) -> Chart:
         x_label="gap (s)",
         height_px=250,
         scale="log",
-        note="Each model was run on the capture's own send times. A good one follows the dots.",
+        note="Each model was run on the capture's own send times. The real sender slowed after each"
+        " loss, so even the true model follows the dots only roughly.",
     )
 
 
