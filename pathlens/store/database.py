@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
@@ -217,7 +217,9 @@ class Store:
         try:
             yield
         finally:
-            self.connection.unregister("batch")
+            # A failed transaction refuses this too, which would hide why it failed.
+            with suppress(duckdb.TransactionException):
+                self.connection.unregister("batch")
             # A transaction holds on to whatever was registered in it until it ends.
             batch.clear()
 

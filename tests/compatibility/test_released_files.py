@@ -1,4 +1,4 @@
-"""Files that a release wrote open, whole, in every later one. Never rewrite those in `1/`.
+"""Files that a release wrote open, whole, in every later one. Never rewrite `format-1/`.
 
 The store and the dataset hold the first 1.5 s of the two `both-ends` samples, joined. The model was
 fitted to `bursty-loss`.
@@ -12,7 +12,7 @@ import pytest
 
 import pathlens
 
-FORMAT_1 = Path(__file__).with_name("1")
+FORMAT_1 = Path(__file__).with_name("format-1")
 
 
 @pytest.fixture(params=["store.duckdb", "dataset.parquet"])
