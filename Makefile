@@ -3,8 +3,10 @@ BIN := .venv/bin
 
 .PHONY: build demo test lint wheel clean
 
+# Compiled ahead, because a command that may not write bytecode takes twice as long to start.
 build: $(UV)
-	$(UV) sync --frozen
+	$(UV) sync --frozen --compile-bytecode
+	$(BIN)/python -m compileall -q pathlens
 
 demo: build
 	$(BIN)/pathlens analyze sample_traces/parallel-transfer.pcap.zst -o demo.pathlens

@@ -40,7 +40,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 }
 
 fn capture_error(source: usize, error: &Error) -> PyErr {
-    CaptureError::new_err((error.to_string(), source, matches!(error, Error::NotACapture { .. })))
+    CaptureError::new_err((error.to_string(), source, matches!(error, Error::NotACapture)))
 }
 
 /// Raises unless the file begins like a capture.
