@@ -1,6 +1,7 @@
 """The `pathlens` command: its subcommands, and how failures reach the user."""
 
 import difflib
+import gc
 import importlib
 import os
 import re
@@ -28,6 +29,8 @@ COMMANDS = (
     "sql",
     "completion",
 )
+#: A run is short and makes few cycles, so Python's usual 700 would collect for nothing.
+COLLECT_AFTER_OBJECTS = 200_000
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -71,8 +74,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Analyses work on small arrays, where BLAS threads only cost start-up time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _tune_process()
     warnings.simplefilter("always", PathlensWarning)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     try:
@@ -92,7 +94,17 @@ def main() -> None:
         place = f"{error.filename}: " if error.filename else ""
         _say("error", f"{place}{error.strerror}. Check the path, its permissions and free space.")
         status = 1
+    gc.freeze()  # Spares the last collection.
     sys.exit(status)
+
+
+def _tune_process() -> None:
+    """What a library must leave alone. It has to precede the imports that read it."""
+    # Analyses work on small arrays, where BLAS threads only cost start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # In milliseconds. What the tracker frees goes back in time for DuckDB to use it.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "50")
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
 
 
 def _say(kind: str, message: object) -> None:

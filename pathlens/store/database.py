@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 #: DuckDB's buffers. With the tracker's, a process stays under 1 GB; the rest spills to disk.
 MEMORY_LIMIT = "400MB"
 #: While a file is filled, its buffers would only cache what nobody reads.
-INGEST_MEMORY_LIMIT = "160MB"
+INGEST_MEMORY_LIMIT = "96MB"
 #: A DuckDB file has these bytes after its first checksum.
 DUCKDB_MAGIC = (8, b"DUCK")
 #: In a dataset, `segment_rows` is a view of its files, and the table takes this name.

@@ -100,18 +100,19 @@ CREATE TABLE flow_rows (
 CREATE TABLE replacements (flow_id UINTEGER NOT NULL, by_flow_id UINTEGER NOT NULL);
 
 -- Within a flow, rows are stored in the order in which they passed the capture point.
+-- Naming each column's compression spares DuckDB a trial of the others.
 CREATE TABLE segment_rows (
-    flow_id UINTEGER,
-    time_ns BIGINT,
-    frame BIGINT,
-    stream_offset BIGINT,
-    length_bytes USMALLINT,
-    ip_id USMALLINT,
-    tsval UINTEGER,
-    marks UTINYINT,
-    rule_id UTINYINT,
-    rtt_ns BIGINT,
-    forward_delay_ns BIGINT,
-    in_flight_bytes UINTEGER,
-    window_free_bytes UINTEGER
+    flow_id UINTEGER USING COMPRESSION rle,
+    time_ns BIGINT USING COMPRESSION bitpacking,
+    frame BIGINT USING COMPRESSION bitpacking,
+    stream_offset BIGINT USING COMPRESSION bitpacking,
+    length_bytes USMALLINT USING COMPRESSION rle,
+    ip_id USMALLINT USING COMPRESSION uncompressed,
+    tsval UINTEGER USING COMPRESSION bitpacking,
+    marks UTINYINT USING COMPRESSION uncompressed,
+    rule_id UTINYINT USING COMPRESSION rle,
+    rtt_ns BIGINT USING COMPRESSION bitpacking,
+    forward_delay_ns BIGINT USING COMPRESSION bitpacking,
+    in_flight_bytes UINTEGER USING COMPRESSION bitpacking,
+    window_free_bytes UINTEGER USING COMPRESSION bitpacking
 );

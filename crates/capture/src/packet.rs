@@ -1,7 +1,7 @@
 //! What is left of a frame once it is decoded: the innermost IP and transport headers.
 
 use std::fmt;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::Ipv6Addr;
 
 /// An IP address. IPv4 is held in its IPv6-mapped form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -10,7 +10,8 @@ pub struct Address(pub [u8; 16]);
 impl Address {
     #[inline]
     pub fn v4(octets: [u8; 4]) -> Self {
-        Self(Ipv4Addr::from(octets).to_ipv6_mapped().octets())
+        // As a number it is put together in registers; byte by byte, it would stall the next load.
+        Self((0xffff << 32 | u128::from(u32::from_be_bytes(octets))).to_be_bytes())
     }
 }
 
@@ -35,7 +36,7 @@ pub enum Ecn {
     CongestionExperienced,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Packet {
     /// Nanoseconds since the Unix epoch.
     pub time_ns: i64,
@@ -58,6 +59,13 @@ pub struct Packet {
 pub enum Transport {
     Tcp(Tcp),
     Udp(Udp),
+}
+
+impl Default for Transport {
+    #[inline]
+    fn default() -> Self {
+        Self::Tcp(Tcp::default())
+    }
 }
 
 bitflags::bitflags! {

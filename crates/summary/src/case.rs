@@ -15,12 +15,15 @@ pub struct Case {
     pub flow: Flow,
     pub totals: Totals,
     pub evidence: Evidence,
+    /// The forward delay without a queue, if the clock behind it is fine enough to show one.
+    pub delay_floor_ns: Option<f64>,
 }
 
 impl Case {
     pub fn new(flow: Flow, totals: Totals, mut evidence: Evidence) -> Self {
         evidence.end_round(totals.end_ns.max(evidence.latest_ns));
-        Self { flow, totals, evidence }
+        let case = Self { flow, totals, evidence, delay_floor_ns: None };
+        Self { delay_floor_ns: case.find_delay_floor_ns(), ..case }
     }
 
     pub fn base_rtt_ns(&self) -> f64 {
@@ -36,8 +39,7 @@ impl Case {
         self.flow.delay_resolution_ns.unwrap_or(0) as f64
     }
 
-    /// The forward delay without a queue, if the clock behind it is fine enough to show one.
-    pub fn delay_floor_ns(&self) -> Option<f64> {
+    fn find_delay_floor_ns(&self) -> Option<f64> {
         let floor_ns = self.totals.delay_floor_ns? as f64 - self.standing_queue_ns();
         let queue_ns = self.totals.queue_delay_ns()? as f64;
         let scale_ns = self.base_rtt_ns().max(queue_ns);
@@ -54,6 +56,6 @@ impl Case {
 
     /// The queue that a lost segment met, as its neighbours show it.
     pub fn queue_ns(&self, loss: &Loss) -> Option<f64> {
-        Some(loss.delay_ns()? as f64 - self.delay_floor_ns()?)
+        Some(loss.delay_ns()? as f64 - self.delay_floor_ns?)
     }
 }

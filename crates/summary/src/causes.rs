@@ -55,8 +55,9 @@ impl Blame {
 
     fn is_plainly_a_queue(&self, case: &Case) -> bool {
         let (mut first, mut episodes, mut explained) = (0, 0.0, 0.0);
+        let deep_ns = Some(deep_ns(case));
         for episode in case.evidence.episodes() {
-            if case.queue_ns(&episode[0]) >= Some(deep_ns(case)) {
+            if case.queue_ns(&episode[0]) >= deep_ns {
                 explained += self.causes[first].congestion;
             }
             (first, episodes) = (first + episode.len(), episodes + 1.0);

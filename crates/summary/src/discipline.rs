@@ -121,7 +121,7 @@ impl Discipline {
 /// Samples after a loss will not do for a shallow queue: Linux holds SACKs for up to 1 ms.
 fn wait_before_episodes_ns(case: &Case) -> Option<f64> {
     let delays_ns = case.evidence.episodes().filter_map(|episode| episode[0].before_ns);
-    Some(median(delays_ns.map(|ns| ns as f64))? - case.delay_floor_ns()?)
+    Some(median(delays_ns.map(|ns| ns as f64))? - case.delay_floor_ns?)
 }
 
 /// The least delay that a queue must reach to be plain to see.

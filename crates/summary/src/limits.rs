@@ -97,7 +97,7 @@ fn moments<'a>(case: &'a Case, blame: &Blame) -> Vec<Moment<'a>> {
     let mut losses = case.evidence.losses.iter().zip(&blame.causes).peekable();
     let mut signal = Some(Limit::SlowStart);
     let queue_rtts = |round: &Round| {
-        let queue_ns = round.mean_delay_ns()? - case.delay_floor_ns()?;
+        let queue_ns = round.mean_delay_ns()? - case.delay_floor_ns?;
         Some((queue_ns - case.delay_resolution_ns()) / case.base_rtt_ns())
     };
     let moments = case.evidence.rounds.iter().map(|round| {

@@ -40,7 +40,7 @@ struct Delays {
 impl Delays {
     /// `with_memory`, each is the higher of its own and the mean of the round before.
     fn of(case: &Case, with_memory: bool) -> Option<Self> {
-        let (floor_ns, evidence) = (case.delay_floor_ns()?, &case.evidence);
+        let (floor_ns, evidence) = (case.delay_floor_ns?, &case.evidence);
         let queue_ns = |delay_ns: Option<i64>, recent_ns: Option<i64>| {
             Some(delay_ns.max(recent_ns.filter(|_| with_memory))? as f64 - floor_ns)
         };

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use foldhash::HashMap;
 use pathlens_capture::{Endpoint, Packet, Transport};
 
-/// What the packets of a conversation have in common, whichever way they go.
+/// A packet's endpoints and protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
     addresses: [u128; 2],
@@ -15,15 +15,25 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    #[inline]
+    /// The same for a conversation's packets, whichever way they go.
     pub fn of(packet: &Packet) -> Self {
-        let ends =
-            if side(packet) == 0 { [&packet.src, &packet.dst] } else { [&packet.dst, &packet.src] };
+        if side(packet) == 0 { Self::directed(packet) } else { Self::directed(packet).reversed() }
+    }
+
+    #[inline]
+    fn directed(packet: &Packet) -> Self {
+        let ends = [&packet.src, &packet.dst];
         Self {
             addresses: ends.map(|end| u128::from_ne_bytes(end.address.0)),
             ports: ends.map(|end| end.port),
             is_tcp: matches!(packet.transport, Transport::Tcp(_)),
         }
+    }
+
+    fn reversed(mut self) -> Self {
+        self.addresses.reverse();
+        self.ports.reverse();
+        self
     }
 }
 
@@ -68,6 +78,7 @@ impl Batch {
 /// A counting sort, with scratch space that is kept between batches.
 #[derive(Debug, Default)]
 pub struct Grouper {
+    /// By direction, because ordering a packet's endpoints costs more than a second entry.
     numbers: HashMap<Key, u32>,
     number_of_packet: Vec<u32>,
     order: Vec<u32>,
@@ -80,14 +91,17 @@ impl Grouper {
         places.clear();
         self.numbers.clear();
         self.number_of_packet.clear();
-        for packet in packets {
-            let number = *self.numbers.entry(Key::of(packet)).or_insert_with(|| {
+        self.number_of_packet.extend(packets.iter().map(|packet| {
+            let key = Key::directed(packet);
+            let number = self.numbers.get(&key).copied().unwrap_or_else(|| {
+                let number = places.len() as u32;
+                self.numbers.extend([(key, number), (key.reversed(), number)]);
                 places.push(0);
-                places.len() as u32 - 1
+                number
             });
             places[number as usize] += 1;
-            self.number_of_packet.push(number);
-        }
+            number
+        }));
         places.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         self.order.resize(packets.len(), 0);
         for (index, &number) in (0..).zip(&self.number_of_packet) {

@@ -14,51 +14,72 @@ const BATCH_PACKETS: usize = 1 << 14;
 
 #[derive(Debug, Default)]
 pub struct TimeOrder {
-    pending: Vec<Packet>,
+    /// Only the first `count` are packets. The rest is storage to decode into.
+    slots: Vec<Packet>,
+    count: usize,
     /// Packets stamped earlier than one before them in the file.
     pub misordered: u64,
 }
 
 impl TimeOrder {
-    #[inline]
     pub fn push(&mut self, packet: Packet) {
-        match self.pending.last() {
-            Some(last) if packet.time_ns < last.time_ns => self.insert(packet),
-            _ => self.pending.push(packet),
+        *self.slot() = packet;
+        self.keep();
+    }
+
+    /// The place of the next packet, which counts only after [`Self::keep`].
+    #[inline]
+    pub fn slot(&mut self) -> &mut Packet {
+        if self.count == self.slots.len() {
+            self.slots.resize((2 * self.count).max(1), Packet::default());
+        }
+        &mut self.slots[self.count]
+    }
+
+    #[inline]
+    pub fn keep(&mut self) {
+        self.count += 1;
+        if let [.., last, new] = &self.slots[..self.count]
+            && new.time_ns < last.time_ns
+        {
+            self.move_back();
         }
     }
 
-    fn insert(&mut self, mut packet: Packet) {
+    fn move_back(&mut self) {
         self.misordered += 1;
-        let mut place = self.pending.len();
-        for earlier in self.pending.iter().rev().take(MAX_SHIFT_PACKETS) {
+        let Some((packet, before)) = self.slots[..self.count].split_last_mut() else { return };
+        let mut place = before.len();
+        for earlier in before.iter().rev().take(MAX_SHIFT_PACKETS) {
             if !(1..=MAX_SHIFT_NS).contains(&(earlier.time_ns - packet.time_ns)) {
                 break;
             }
-            if continues(earlier, &packet) {
+            if continues(earlier, packet) {
                 packet.time_ns = earlier.time_ns;
                 break;
             }
             place -= 1;
         }
-        self.pending.insert(place, packet);
+        self.slots[place..self.count].rotate_right(1);
     }
 
     #[inline]
     pub fn has_batch(&self) -> bool {
-        self.pending.len() >= BATCH_PACKETS
+        self.count >= BATCH_PACKETS
     }
 
     /// Hands over the packets whose place is final.
     pub fn take_batch<T>(&mut self, take: impl FnOnce(&[Packet]) -> T) -> T {
-        let ready = self.pending.len().saturating_sub(MAX_SHIFT_PACKETS);
-        let taken = take(&self.pending[..ready]);
-        self.pending.drain(..ready);
+        let ready = self.count.saturating_sub(MAX_SHIFT_PACKETS);
+        let taken = take(&self.slots[..ready]);
+        self.slots.copy_within(ready..self.count, 0);
+        self.count -= ready;
         taken
     }
 
     pub fn take_rest(&mut self) -> Vec<Packet> {
-        std::mem::take(&mut self.pending)
+        self.slots.truncate(std::mem::take(&mut self.count));
+        std::mem::take(&mut self.slots)
     }
 }
 

@@ -15,7 +15,7 @@ const CROWD: usize = 20_000;
 /// A conversation that has been silent this long is not waiting for an ACK.
 pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
 /// Rows are stored and summarised in runs of about this many, which compress well and yet stay in cache.
-pub(crate) const RUN_ROWS: usize = 512;
+pub(crate) const RUN_ROWS: usize = 256;
 
 /// What the tracker saw, besides flows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,7 +33,8 @@ pub struct Counts {
     pub cut_option_packets: u64,
     /// Segments that were acknowledged but never captured.
     pub missed_segments: u64,
-    /// TCP packets whose sequence numbers lie far outside their connection's.
+    /// TCP packets whose sequence numbers lie far outside their connection's, or that repeat
+    /// data long after it closed.
     pub stray_packets: u64,
     /// Segments decided before their ACK, because a flow had too many undecided.
     pub hurried_segments: u64,

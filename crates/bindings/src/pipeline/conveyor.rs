@@ -2,14 +2,11 @@
 
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 
-/// Enough to ride out a stage's bursts of work, and few enough to stay in the CPU's cache.
-const QUEUED_ITEMS: usize = 4;
-
 pub struct Feed<T>(SyncSender<T>, Receiver<T>);
 pub struct Outlet<T>(Receiver<T>, Sender<T>);
 
-pub fn conveyor<T>() -> (Feed<T>, Outlet<T>) {
-    let ((forth, items), (back, spares)) = (sync_channel(QUEUED_ITEMS), channel());
+pub fn conveyor<T>(queued_items: usize) -> (Feed<T>, Outlet<T>) {
+    let ((forth, items), (back, spares)) = (sync_channel(queued_items), channel());
     (Feed(forth, spares), Outlet(items, back))
 }
 

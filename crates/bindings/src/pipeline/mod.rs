@@ -23,8 +23,11 @@ pub use reading::Reading;
 use relay::{Parcel, Relay};
 use rows::Rows;
 
+/// The tracker is the slowest stage. These keep it busy while the others take turns on one core.
+const QUEUED_BATCHES: usize = 3;
+const QUEUED_PARCELS: usize = 8;
 /// Batches of rows that may wait for Python.
-const QUEUED_MESSAGES: usize = 2;
+const QUEUED_MESSAGES: usize = 1;
 
 pub enum Source {
     File(PathBuf),
@@ -49,7 +52,8 @@ pub struct Job {
 /// The threads end when the returned receiver is dropped.
 pub fn start(job: Job) -> Receiver<Message> {
     let (messages, results) = sync_channel(QUEUED_MESSAGES);
-    let ((batch_feed, batches), (parcel_feed, parcels)) = (conveyor(), conveyor());
+    let (batch_feed, batches) = conveyor(QUEUED_BATCHES);
+    let (parcel_feed, parcels) = conveyor(QUEUED_PARCELS);
     let mut rows = Rows::new(job.keep_segments, messages.clone());
     let reader = thread::spawn(move || reading::read(job, &batch_feed));
     let tracker = thread::spawn(move || track(batches, Relay::new(parcel_feed)));

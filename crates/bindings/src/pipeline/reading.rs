@@ -52,18 +52,18 @@ pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Erro
                 reading.filtered_frames += 1;
                 continue;
             }
-            match decoder.decode(&frame, reading.frames) {
-                Ok(packet) => {
-                    reading.note_packet(&packet);
-                    order.push(packet);
+            let packet = order.slot();
+            match decoder.decode_into(&frame, reading.frames, packet) {
+                Ok(()) => {
+                    reading.note_packet(packet);
+                    order.keep();
                 }
                 Err(reason) => *reading.skipped.entry(reason).or_default() += 1,
             }
             if order.has_batch() {
                 job.bytes_read.store(bytes_before + reader.bytes_read(), Ordering::Relaxed);
-                if !batches
-                    .send(order.take_batch(|packets| grouper.group(packets, batches.spare())))
-                {
+                let batch = order.take_batch(|packets| grouper.group(packets, batches.spare()));
+                if !batches.send(batch) {
                     return Ok(reading);
                 }
             }
@@ -76,7 +76,7 @@ pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Erro
         });
     }
     reading.misordered_packets = order.misordered;
-    batches.send(grouper.group(&order.take_rest(), batches.spare()));
+    batches.send(Batch::of(&order.take_rest()));
     Ok(reading)
 }
 
@@ -96,7 +96,7 @@ impl Reading {
             Transport::Tcp(tcp) => tcp.seq,
             Transport::Udp(_) => packet.payload_bytes,
         };
-        let host = u32::from_be_bytes([12, 13, 14, 15].map(|index| packet.src.address.0[index]));
+        let host = u128::from_be_bytes(packet.src.address.0) as u32;
         let identity = u64::from(seq) << 32 | u64::from(host ^ u32::from(packet.src.port) << 16);
         for word in [(packet.time_ns / 1000) as u64, identity] {
             self.digest = (self.digest.rotate_left(29) ^ word).wrapping_mul(FNV_PRIME);

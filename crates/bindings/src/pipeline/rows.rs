@@ -10,7 +10,7 @@ use crate::segment_rows::SegmentColumns;
 
 /// DuckDB's row group. It writes whole groups straight to the file.
 const BATCH_SEGMENTS: usize = 122_880;
-const BATCH_FLOWS: usize = 8_192;
+const BATCH_FLOWS: usize = 4_096;
 
 pub struct Rows {
     segments: Option<SegmentColumns>,

@@ -49,7 +49,7 @@ impl Ip {
 }
 
 /// Goes by the version field, because links and tunnels often mislabel IPv6 as IPv4.
-#[inline]
+#[inline(always)]
 pub fn header(rest: &mut Cursor, ip: &mut Ip, fragment: &mut Option<Fragment>) -> Step {
     match rest.peek::<1>("IP")?[0] >> 4 {
         4 => v4(rest, ip, fragment),
@@ -58,7 +58,7 @@ pub fn header(rest: &mut Cursor, ip: &mut Ip, fragment: &mut Option<Fragment>) -
     }
 }
 
-#[inline]
+#[inline(always)]
 fn v4(rest: &mut Cursor, ip: &mut Ip, fragment: &mut Option<Fragment>) -> Step {
     const MORE_FRAGMENTS: u16 = 0x2000;
     const OFFSET: u16 = 0x1fff;
@@ -85,7 +85,7 @@ fn v4(rest: &mut Cursor, ip: &mut Ip, fragment: &mut Option<Fragment>) -> Step {
     Ok(Next::IpProtocol(protocol))
 }
 
-#[inline]
+#[inline(always)]
 fn v6(rest: &mut Cursor, ip: &mut Ip) -> Step {
     let header = rest.take::<V6_BYTES>("IPv6")?;
     ip.apply_length(length_or_rest(be16(header, 4), rest), rest);

@@ -51,44 +51,66 @@ pub struct Decoder {
 
 /// What the headers passed so far have told us.
 struct Walk {
-    time_ns: i64,
-    frame: u64,
     ip: Ip,
     headers: usize,
 }
 
 impl Decoder {
     /// `number` is the frame's place in its capture set, and is only copied into the packet.
-    #[inline]
     pub fn decode(&mut self, frame: &Frame<'_>, number: u64) -> Result<Packet, Skip> {
-        let walk = Walk { time_ns: frame.time_ns, frame: number, ip: Ip::default(), headers: 0 };
-        let rest = Cursor::new(frame.data, frame.wire_bytes as usize);
-        self.descend(walk, Next::Link(frame.link_type), rest)
+        let mut packet = Packet::default();
+        self.decode_into(frame, number, &mut packet).map(|()| packet)
     }
 
-    /// Inlined, the packet is built where the caller wants it, rather than copied there.
+    /// The same, in place: copying a packet that was just built costs as much as building it.
     #[inline(always)]
+    pub fn decode_into(
+        &mut self,
+        frame: &Frame<'_>,
+        number: u64,
+        packet: &mut Packet,
+    ) -> Result<(), Skip> {
+        (packet.time_ns, packet.frame) = (frame.time_ns, number);
+        let mut rest = Cursor::new(frame.data, frame.wire_bytes as usize);
+        let (mut walk, mut fragment) = (Walk { ip: Ip::default(), headers: 0 }, None);
+        // The usual three headers, without the general loop.
+        let mut next = Next::Link(frame.link_type);
+        if next != IP {
+            walk.headers += 1;
+            next = link::decode(frame.link_type, &mut rest)?;
+        }
+        if matches!(next, IP | IPV4 | IPV6) {
+            walk.headers += 1;
+            next = ip::header(&mut rest, &mut walk.ip, &mut fragment)?;
+        }
+        match (fragment, next) {
+            (None, TCP) => walk.end_in_tcp(rest, packet),
+            (None, _) => self.descend(walk, next, rest, packet),
+            (Some(fragment), _) => self.reassemble(walk, fragment, rest, packet),
+        }
+    }
+
+    #[inline(never)]
     fn descend(
         &mut self,
         mut walk: Walk,
         mut next: Next,
         mut rest: Cursor,
-    ) -> Result<Packet, Skip> {
+        packet: &mut Packet,
+    ) -> Result<(), Skip> {
         while walk.headers < MAX_HEADERS {
             walk.headers += 1;
             let mut fragment = None;
             next = match next {
                 IP | IPV4 | IPV6 => ip::header(&mut rest, &mut walk.ip, &mut fragment)?,
                 IPV6_FRAGMENT => ip::v6_fragment(&mut rest, &mut fragment)?,
-                TCP => {
-                    let (ports, tcp, payload_bytes) = tcp::segment(rest, &walk.ip)?;
-                    return Ok(walk.packet(ports, payload_bytes, Transport::Tcp(tcp)));
-                }
+                TCP => return walk.end_in_tcp(rest, packet),
                 UDP => {
                     let ports = udp::header(&mut rest)?;
                     let Some(inner) = tunnel::over_udp(ports, &mut rest) else {
-                        let udp = Transport::Udp(udp::head(rest));
-                        return Ok(walk.packet(ports, rest.wire_bytes, udp));
+                        packet.transport = Transport::Udp(udp::head(rest));
+                        walk.end(ports, rest.wire_bytes, packet);
+                        return Ok(());
                     };
                     inner
                 }
@@ -100,7 +122,7 @@ impl Decoder {
                 Next::IpProtocol(number) => tunnel::over_ip(number, &mut rest)?,
             };
             if let Some(fragment) = fragment {
-                return self.reassemble(walk, fragment, rest);
+                return self.reassemble(walk, fragment, rest, packet);
             }
         }
         Err(Skip::TooDeep)
@@ -108,10 +130,16 @@ impl Decoder {
 
     #[cold]
     #[inline(never)]
-    fn reassemble(&mut self, walk: Walk, fragment: Fragment, rest: Cursor) -> Result<Packet, Skip> {
-        let whole = self.reassembly.add(walk.time_ns, &walk.ip, fragment, rest);
+    fn reassemble(
+        &mut self,
+        walk: Walk,
+        fragment: Fragment,
+        rest: Cursor,
+        packet: &mut Packet,
+    ) -> Result<(), Skip> {
+        let whole = self.reassembly.add(packet.time_ns, &walk.ip, fragment, rest);
         let whole = whole.ok_or(Skip::Fragment)?;
-        self.descend(walk, Next::IpProtocol(whole.protocol), whole.payload())
+        self.descend(walk, Next::IpProtocol(whole.protocol), whole.payload(), packet)
     }
 }
 
@@ -129,19 +157,19 @@ impl Ports {
 }
 
 impl Walk {
-    #[inline]
-    fn packet(&self, ports: Ports, payload_bytes: usize, transport: Transport) -> Packet {
-        Packet {
-            time_ns: self.time_ns,
-            frame: self.frame,
-            src: Endpoint { address: self.ip.src, port: ports.src },
-            dst: Endpoint { address: self.ip.dst, port: ports.dst },
-            ip_id: self.ip.id,
-            ecn: self.ip.ecn,
-            dscp: self.ip.dscp,
-            ttl: self.ip.ttl,
-            payload_bytes: payload_bytes as u32,
-            transport,
-        }
+    #[inline(always)]
+    fn end_in_tcp(&self, rest: Cursor, packet: &mut Packet) -> Result<(), Skip> {
+        let (ports, payload_bytes) = tcp::segment(rest, &self.ip, &mut packet.transport)?;
+        self.end(ports, payload_bytes, packet);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn end(&self, ports: Ports, payload_bytes: usize, packet: &mut Packet) {
+        let Ip { src, dst, id, ecn, dscp, ttl, .. } = self.ip;
+        packet.src = Endpoint { address: src, port: ports.src };
+        packet.dst = Endpoint { address: dst, port: ports.dst };
+        (packet.ip_id, packet.ecn, packet.dscp, packet.ttl) = (id, ecn, dscp, ttl);
+        packet.payload_bytes = payload_bytes as u32;
     }
 }

@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, be16, be32, field};
 use super::{Ip, Ports, Skip};
-use crate::{Mptcp, Tcp, TcpFlags};
+use crate::{Mptcp, Tcp, TcpFlags, Transport};
 
 const FIXED_BYTES: usize = 20;
 /// Up to the window. A snap length may cut the checksum and urgent pointer at no cost to us.
@@ -17,54 +17,54 @@ const SACK: u8 = 5;
 const TIMESTAMPS: u8 = 8;
 const MPTCP: u8 = 30;
 
-/// The ports, the header, and the length of the payload on the wire.
-#[inline]
-pub fn segment(rest: Cursor, ip: &Ip) -> Result<(Ports, Tcp, usize), Skip> {
+/// Fills in `transport`. Returns the ports, and the length of the payload on the wire.
+#[inline(always)]
+pub fn segment(rest: Cursor, ip: &Ip, transport: &mut Transport) -> Result<(Ports, usize), Skip> {
     let header = rest.peek::<NEEDED_BYTES>("TCP")?;
     let header_bytes = usize::from(header[12] >> 4) * 4;
     if header_bytes < FIXED_BYTES || header_bytes > rest.wire_bytes {
         return Err(Skip::Malformed("TCP"));
     }
     let options = rest.data.get(FIXED_BYTES..header_bytes.min(rest.data.len())).unwrap_or_default();
-    let mut tcp = Tcp {
+    let flags = TcpFlags::from_bits_retain(header[13]);
+    *transport = Transport::Tcp(Tcp {
         seq: be32(header, 4),
         ack: be32(header, 8),
-        flags: TcpFlags::from_bits_retain(header[13]),
+        flags,
         window: be16(header, 14),
         option_bytes: (header_bytes - FIXED_BYTES) as u8,
         options_cut: options.len() < header_bytes - FIXED_BYTES,
         ..Tcp::default()
-    };
-    match options {
-        [] => {}
-        // Nearly every packet of a modern connection has just this.
-        [NOP, NOP, TIMESTAMPS, 10, value @ ..] if value.len() == 8 => {
-            tcp.timestamps = Some(pair(value));
-        }
-        _ => tcp = with_options(options, tcp),
+    });
+    if let Transport::Tcp(tcp) = transport {
+        read_options(options, tcp);
     }
     // Tools that strip a SYN's options may leave its IP length. That is no Fast Open payload.
-    let phantom_bytes = if tcp.flags.contains(TcpFlags::SYN) { ip.excess_bytes } else { 0 };
-    Ok((Ports::of(header), tcp, (rest.wire_bytes - header_bytes).saturating_sub(phantom_bytes)))
+    let phantom_bytes = if flags.contains(TcpFlags::SYN) { ip.excess_bytes } else { 0 };
+    Ok((Ports::of(header), (rest.wire_bytes - header_bytes).saturating_sub(phantom_bytes)))
 }
 
 /// Keeps whatever precedes a cut or an impossible length.
-/// By value and out of line, so that the usual header above never has to leave the registers.
-#[inline(never)]
-fn with_options(mut options: &[u8], mut tcp: Tcp) -> Tcp {
+#[inline(always)]
+fn read_options(mut options: &[u8], tcp: &mut Tcp) {
+    // Nearly every packet of a modern connection starts with this (RFC 7323, appendix A).
+    if let Some(([NOP, NOP, TIMESTAMPS, 10, value @ ..], rest)) = options.split_first_chunk::<12>()
+    {
+        (tcp.timestamps, options) = (Some(pair(value)), rest);
+    }
     loop {
         options = match *options {
-            [NOP, ref rest @ ..] => rest,
+            [NOP, NOP, ref rest @ ..] | [NOP, ref rest @ ..] => rest,
             [kind, length @ 2..=u8::MAX, ref rest @ ..] if kind != END => {
                 let value_bytes = usize::from(length - 2);
                 if value_bytes > rest.len() && !tcp.options_cut {
-                    return tcp;
+                    return;
                 }
                 let (value, rest) = rest.split_at(value_bytes.min(rest.len()));
-                read_option(kind, value, &mut tcp);
+                read_option(kind, value, tcp);
                 rest
             }
-            _ => return tcp,
+            _ => return,
         };
     }
 }

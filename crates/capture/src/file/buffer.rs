@@ -36,7 +36,7 @@ impl Buffer {
     /// Exactly the next `count` bytes. The caller has checked `count` against a limit.
     #[inline]
     pub fn need(&mut self, count: usize) -> Result<&[u8], Stop> {
-        if self.peek(count).len() < count {
+        if self.unread.len() < count && self.peek(count).len() < count {
             return Err(self.why_short());
         }
         Ok(&self.bytes[self.unread.start..][..count])

@@ -50,7 +50,7 @@ impl Format {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, input: &mut Buffer) -> Result<Record, Stop> {
         match self {
             Self::Pcap(pcap) => pcap.next(input),

@@ -57,7 +57,7 @@ impl Reader {
     }
 
     /// The next frame, or `None` at the end of the file or of its undamaged part.
-    #[inline]
+    #[inline(always)]
     pub fn next_frame(&mut self) -> Result<Option<Frame<'_>>, Error> {
         while !self.ended {
             match self.format.next(&mut self.input) {

@@ -4,6 +4,7 @@ use pathlens_capture::{Packet, Tcp, TcpFlags, Transport};
 
 use super::acks::Receiver;
 use super::stream::{Handshake, Stream};
+use crate::clock::is_after;
 use crate::duplicates::RecentPackets;
 use crate::grouping::side;
 use crate::tracker::{Conversation, Output, PAUSE_NS};
@@ -63,6 +64,8 @@ struct Side {
     closed: bool,
     /// An earlier flow of its data ended in a long silence.
     had_flow: bool,
+    /// Where its data ended, once the connection has closed and its flows are written out.
+    settled_seq: Option<u32>,
     recent: Option<Box<RecentPackets>>,
     stream: Option<Box<Stream>>,
 }
@@ -136,6 +139,10 @@ impl Connection {
         let handshake = &self.handshakes[side];
         let seq = tcp.seq.wrapping_add(u32::from(is_syn));
         if own.stream.is_none() && packet.payload_bytes > 0 {
+            if own.settled_seq.is_some_and(|end| is_after(end, seq)) {
+                out.counts.stray_packets += 1;
+                return;
+            }
             let mut flow = Flow::new(out.new_flow_id(), Protocol::Tcp, packet.src, packet.dst);
             flow.first_seq = own.first_seq(seq);
             flow.dscp = packet.dscp;
@@ -156,6 +163,18 @@ impl Connection {
                 let flow = stream.finish(side.closed, handshake, out);
                 out.sink.finish(Flow { mptcp_token: self.mptcp_token, ..flow });
             }
+        }
+    }
+
+    /// After a pause, ends the flows of a connection that has closed with nothing outstanding.
+    fn settle<S: Sink>(&mut self, out: &mut Output<S>) {
+        let is_done =
+            |side: &Side| side.closed && side.stream.as_deref().is_none_or(Stream::is_acknowledged);
+        if self.sides.iter().all(is_done) {
+            for side in &mut self.sides {
+                side.settled_seq = side.stream.as_deref().map(Stream::end_seq).or(side.settled_seq);
+            }
+            self.end_flows(out);
         }
     }
 
@@ -236,6 +255,10 @@ impl Conversation for Connection {
         if self.is_reopened_by(side, tcp) {
             std::mem::take(self).finish(out);
         }
+        // Whether or not a sweep came by during the pause.
+        if self.sides[side].closed && packet.time_ns - self.latest().1 >= PAUSE_NS {
+            self.settle(out);
+        }
         out.counts.tcp_connections += u64::from(self.latest.is_none());
         out.counts.tcp_packets += 1;
         out.counts.tcp_payload_bytes += u64::from(packet.payload_bytes);
@@ -256,6 +279,7 @@ impl Conversation for Connection {
     fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool {
         self.rested_ns = idle_ns;
         let timed_out = idle_ns >= LONGEST_TIMEOUT_NS;
+        self.settle(out);
         if timed_out && crowded {
             self.end_flows(out);
         }

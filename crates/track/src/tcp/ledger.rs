@@ -3,12 +3,16 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::{Rule, Segment};
 
 /// Splitting a span moves its neighbours. Deeper than this into a ledger, it is left whole.
 const MAX_SPANS_MOVED: usize = 1 << 14;
 
 pub type RowId = u64;
+/// Something for each copy of a span, of which there are seldom more than two.
+pub type Few<T> = SmallVec<[T; 2]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -60,14 +64,14 @@ pub struct Span {
 pub struct Trouble {
     /// If the span began as a hole, the packet beyond it that revealed the hole.
     pub revealed_by: Option<Stamp>,
-    pub resends: Vec<RowId>,
+    pub resends: Few<RowId>,
     pub dsacks: usize,
     /// The TSecr of the ACK that this span's arrival triggered.
     pub echoed_tsval: Option<u32>,
     /// Without SACK: the receiver already held it when an earlier hole was filled.
     pub held_already: bool,
     /// Copies that arrived but were refused for their old timestamps.
-    pub refused: Vec<RowId>,
+    pub refused: Few<RowId>,
     /// The stand-in for a resend that never came, though later holes got theirs.
     pub skipped_resend: Option<RowId>,
 }

@@ -20,6 +20,12 @@ impl Ranges {
     #[inline]
     pub fn insert(&mut self, block: Range<i64>, fresh: &mut Vec<Range<i64>>) -> Range<i64> {
         let first = self.list.partition_point(|range| range.end < block.start);
+        if let Some(known) = self.list.get(first)
+            && known.start <= block.start
+            && block.end <= known.end
+        {
+            return known.clone();
+        }
         let (mut merged, mut covered, mut beyond) = (block.clone(), block.start, first);
         while let Some(range) = self.list.get(beyond).filter(|range| range.start <= block.end) {
             merged = merged.start.min(range.start)..merged.end.max(range.end);

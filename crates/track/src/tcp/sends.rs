@@ -216,7 +216,8 @@ impl Stream {
             }
         }
         let row = self.rows.push(segment, Standing::Seen);
-        for span in self.spans.list.range_mut(spans) {
+        for index in spans {
+            let span = &mut self.spans.list[index];
             if !segment.is(Marks::RESENT) {
                 span.first = Some(row);
             } else if span.resends().len() < MAX_RESENDS {

@@ -76,6 +76,14 @@ impl Stream {
         unwrap32(seq.wrapping_sub(self.flow.first_seq), self.sender.high)
     }
 
+    pub fn end_seq(&self) -> u32 {
+        self.flow.first_seq.wrapping_add(self.sender.high as u32)
+    }
+
+    pub fn is_acknowledged(&self) -> bool {
+        self.receiver.acked >= self.sender.high
+    }
+
     #[inline]
     pub fn write_ripe<S: Sink>(&mut self, now_ns: i64, handshake: &Handshake, out: &mut Output<S>) {
         if self.rows.len() >= self.next_harvest {

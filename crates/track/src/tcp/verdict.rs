@@ -1,7 +1,9 @@
 //! Decides the fate of each transmission of a span, once all the evidence is in.
 
+use smallvec::smallvec;
+
 use super::delay::DelayMeter;
-use super::ledger::{Row, RowId, Rows, Span, Standing, Trouble};
+use super::ledger::{Few, Row, RowId, Rows, Span, Standing, Trouble};
 use super::stream::Handshake;
 use crate::clock::is_after;
 use crate::{Marks, Rule, Segment};
@@ -52,7 +54,7 @@ impl Judge<'_> {
     }
 
     fn decide_troubled(&self, span: &Span, trouble: &Trouble, rows: &mut Rows) {
-        let mut copies: Vec<RowId> = Vec::with_capacity(1 + trouble.resends.len());
+        let mut copies = Few::new();
         if let Some((id, first)) = span.first.and_then(|id| Some((id, rows.get_mut(id)?))) {
             match first.standing {
                 Standing::Seen => copies.push(id),
@@ -61,7 +63,7 @@ impl Judge<'_> {
                 Standing::Withdrawn => {}
             }
         }
-        copies.extend(&trouble.resends);
+        copies.extend_from_slice(&trouble.resends);
         let mut arrived_before = false;
         for (id, arrival) in copies.iter().zip(self.arrivals(span, trouble, &copies, rows)) {
             let Some(row) = rows.get_mut(*id) else { continue };
@@ -97,11 +99,11 @@ impl Judge<'_> {
         trouble: &Trouble,
         copies: &[RowId],
         rows: &Rows,
-    ) -> Vec<Arrival> {
+    ) -> Few<Arrival> {
         if self.at_receiver || copies.is_empty() {
-            return vec![Arrival::Yes(Rule::Arrived); copies.len()];
+            return smallvec![Arrival::Yes(Rule::Arrived); copies.len()];
         }
-        let mut arrivals = vec![Arrival::No; copies.len()];
+        let mut arrivals: Few<Arrival> = smallvec![Arrival::No; copies.len()];
         let Some(acked_ns) = span.acked_ns else {
             arrivals[copies.len() - 1] = Arrival::Unknown;
             return arrivals;

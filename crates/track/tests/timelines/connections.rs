@@ -33,6 +33,19 @@ fn reused_ports_start_a_new_connection() {
 }
 
 #[test]
+fn data_repeated_long_after_a_close_is_no_new_flow() {
+    let outcome = AT_SENDER.run("0 > 1 fin \n 40 < ack=1 fin \n 9000 > 1 fin");
+    assert_eq!((outcome.flows.len(), outcome.counts.stray_packets), (1, 1));
+}
+
+#[test]
+fn data_after_a_forged_reset_is_kept() {
+    let outcome = AT_SENDER.run("0 > 1 \n 40 < ack=1 \n 41 < rst \n 9000 > 2 \n 9040 < ack=2");
+    let delivered = outcome.rows.values().flatten().filter(|row| row.is(Marks::DELIVERED));
+    assert_eq!(delivered.count(), 2);
+}
+
+#[test]
 fn syn_and_fin_retries_are_neither_connections_nor_losses() {
     let path = Path { handshake: "-900 > syn \n -40 > syn \n 0 < syn ack=0", ..AT_SENDER };
     let outcome = path.run("0 > 1 \n 40 < ack=1 \n 41 > fin \n 300 > fin \n 900 > fin");
