@@ -10,6 +10,14 @@ import pytest
 SAMPLES = Path(__file__).parent.parent / "sample_traces"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _unwrapped_output():
+    """pytest may set COLUMNS, which would wrap the lines that tests look for."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("COLUMNS", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def samples():
     """The folder of bundled captures."""

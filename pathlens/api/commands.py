@@ -8,11 +8,11 @@ from pathlens.api.trace import Trace
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
 from pathlens.features.selection import Selection
+from pathlens.files import check_output
 from pathlens.ingest import Ingested, Input, ingest
 from pathlens.reports import compare as comparing
 from pathlens.reports import html
 from pathlens.reports.anonymize import Pseudonyms
-from pathlens.reports.files import check_output
 from pathlens.reports.outputs import write_analysis
 
 #: Flow ids, or strings as `--flow` takes them.

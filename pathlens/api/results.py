@@ -11,8 +11,8 @@ from rich.console import RenderableType
 from pathlens import detect, fit, replay
 from pathlens.features import Flow, listing
 from pathlens.features.events import Event
+from pathlens.files import check_output
 from pathlens.reports import analysis, compare, tables
-from pathlens.reports.files import check_output
 from pathlens.reports.json import document
 from pathlens.reports.terminal import analyze as analyze_view
 from pathlens.reports.terminal import compare as compare_view

@@ -11,9 +11,9 @@ from pathlens.api.results import Analysis, File, FitResult, FlowListing, Sharing
 from pathlens.errors import UsageError
 from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
 from pathlens.features.listing import list_flows
+from pathlens.files import check_output
 from pathlens.fit.results import WhichLosses
 from pathlens.reports.analysis import analyze
-from pathlens.reports.files import check_output
 from pathlens.reports.outputs import write_report
 from pathlens.reports.wording import counted, size
 from pathlens.store import copy_store

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
-from pathlens.reports.files import check_output
+from pathlens.files import check_output
 
 _two_inputs = click.argument(
     "inputs", metavar="BEFORE AFTER", nargs=2, type=click.Path(allow_dash=True, readable=False)

@@ -7,7 +7,7 @@ import click
 
 from pathlens.cli.options import answer, json_option
 from pathlens.errors import PathlensError, PathlensWarning
-from pathlens.reports.files import check_output
+from pathlens.files import check_output
 
 
 @click.command("export")
@@ -66,9 +66,9 @@ def command(
       pathlens export model.json --to netem --with-path
       pathlens export model.json --to ns2 --model hacker
     """
+    from pathlens.files import write_whole
     from pathlens.fit import PathSettings, load_model
     from pathlens.fit.export import export
-    from pathlens.fit.model_file import write_whole
 
     check_output(output, [model_path])
     model_file = load_model(model_path)

@@ -8,7 +8,7 @@ import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
 from pathlens.errors import PathlensWarning, UsageError
-from pathlens.reports.files import check_output
+from pathlens.files import check_output
 
 if TYPE_CHECKING:
     from pathlens.features import Traffic

@@ -7,7 +7,7 @@ import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
 from pathlens.cli.tables import csv_option, deliver_table, table_file_option
-from pathlens.reports.files import check_output
+from pathlens.files import check_output
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -4,7 +4,7 @@ import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options, thorough_option
 from pathlens.cli.progress import progress_bar
-from pathlens.reports.files import check_output
+from pathlens.files import check_output
 
 
 @click.command("report")

@@ -4,7 +4,7 @@ import click
 
 from pathlens.cli.options import anonymize_option, answer, json_option
 from pathlens.cli.tables import csv_option, deliver_table, table_file_option
-from pathlens.reports.files import check_output
+from pathlens.files import check_output
 
 #: A table for reading, not for piping: more rows than this go better as CSV.
 SHOWN_ROWS = 1000

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from pathlens.errors import PathlensError, UsageError
 from pathlens.features.series import Flags
+from pathlens.files import write_whole
 from pathlens.fit.models import MODELS, LossModel
 
 FORMAT = "pathlens-loss-model"
@@ -85,22 +85,6 @@ class ModelFile:
 
     def save(self, file: str | Path) -> None:
         write_whole(Path(file), self.to_json())
-
-
-def write_whole(file: Path, text: str) -> None:
-    """Write all of `text` or leave the file as it was."""
-    draft = file.parent / f".{file.name}.{os.getpid()}"
-    try:
-        if file.exists() and not file.is_file():
-            file.write_text(text, encoding="utf-8")  # A pipe or a device cannot be replaced.
-            return
-        try:
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(file.resolve())
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise PathlensError(f"cannot write {file}: {error.strerror}; choose another path") from None
 
 
 def load_model(file: str | Path) -> ModelFile:

@@ -92,7 +92,7 @@ def _join(store: Store, upstream: Row, downstream: Row, shift: int) -> int | Non
         "vantage": "both",
         "delay_source": "both-ends",
         "delay_resolution_ns": 1000,
-        "delay_floor_ns": None,
+        "delay_floor_ns": _delay_floor_ns(upstream, segments),
     }
     writer = SetWriter(store, upstream["set_id"])
     writer.add_segments(segments)
@@ -104,6 +104,15 @@ def _join(store: Store, upstream: Row, downstream: Row, shift: int) -> int | Non
         }
     )
     return writer.first_flow_id
+
+
+def _delay_floor_ns(upstream: Row, joined: Columns) -> int | None:
+    """Below the flow's own lowest delay by the standing queue that a sibling showed, if any."""
+    delays_ns = np.ma.compressed(joined["forward_delay_ns"])
+    lowest_ns, floor_ns = upstream["rtt_min_ns"], upstream["delay_floor_ns"]
+    if upstream["vantage"] != "sender" or None in (lowest_ns, floor_ns) or not len(delays_ns):
+        return None
+    return int(delays_ns.min() - max(lowest_ns - floor_ns, 0))
 
 
 def _summarise(flow: Row, segments: Columns) -> Columns:

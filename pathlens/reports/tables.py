@@ -12,7 +12,7 @@ import duckdb
 import numpy as np
 
 from pathlens.errors import UsageError
-from pathlens.reports.files import replacing
+from pathlens.files import replacing
 
 #: A spreadsheet reads a cell that starts with one of these as a formula (OWASP, CSV injection).
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-WALKTHROUGHS = ("why-is-it-slow.md", "do-they-share.md", "to-ns3.md")
+WALKTHROUGHS = ("why-is-it-slow.md", "do-they-share.md", "to-ns3.md", "../README.md")
 #: A command, and the lines up to the next one or the end of its block.
 STEP = re.compile(r"^\$ (.+)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
 

@@ -133,3 +133,16 @@ def test_reordering_follows_the_rfcs_example():
     assert measured.extent.tolist() == [3, 4, 5]
     assert measured.late_time_ms == pytest.approx([30, 40, 50], abs=0.01)
     assert measured.density == {-3: 0.3, 0: 0.4, 3: 0.3}
+
+
+@pytest.mark.parametrize("story", ["bloated-queue", "parallel-transfer", "false-sharing"])
+def test_delay_counts_from_the_empty_queue_of_each_flows_own_path(samples, story):
+    """A stream of bloated-queue starts behind a standing queue;
+    one of parallel-transfer has a longer path.
+    """
+    truth = true_flows(samples, story)
+    with open_traffic(captures(samples, story)) as traffic:
+        for flow in traffic.flows:
+            true = truth[str(flow.dst_port)]
+            assert flow.queue_delay_ms == pytest.approx(true["queue_delay_ms"], abs=4)
+            assert flow.base_rtt_ms == pytest.approx(true["base_rtt_ms"], abs=3)

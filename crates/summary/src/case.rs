@@ -26,6 +26,11 @@ impl Case {
         Self { delay_floor_ns: case.find_delay_floor_ns(), ..case }
     }
 
+    pub fn lower_floor(&mut self, floor_ns: i64) {
+        self.totals.delay_floor_ns = Some(floor_ns);
+        self.delay_floor_ns = self.find_delay_floor_ns();
+    }
+
     pub fn base_rtt_ns(&self) -> f64 {
         let known = [self.totals.rtt_min_ns, self.flow.handshake_rtt_ns].into_iter().flatten();
         known.min().unwrap_or(DEFAULT_RTT_NS).max(1) as f64

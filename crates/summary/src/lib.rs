@@ -13,6 +13,7 @@ mod limits;
 mod queue;
 mod rate;
 mod siblings;
+mod standing;
 mod thinned;
 mod totals;
 mod verdict;

@@ -10,7 +10,6 @@ from pathlens.fit import Bernoulli, FitOptions, LossModel, fit_path
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
 from pathlens.replay.calibration.evidence import Evidence, gather
-from pathlens.replay.calibration.floor import from_empty_queue
 from pathlens.replay.calibration.loss import find_policer, to_chain
 from pathlens.replay.calibration.queue import Queue
 from pathlens.replay.calibration.selection import Observed, Reading
@@ -19,7 +18,7 @@ from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import observe, span_s, to_streams
 from pathlens.replay.change import MAX_STREAMS, RATE_RANGE_MBPS
 from pathlens.replay.path import PathModel
-from pathlens.replay.scenario import HEADER_BYTES, LossChain
+from pathlens.replay.scenario import LossChain
 
 MIN_SEGMENTS = 200
 MIN_ROUND_TRIPS = 5
@@ -81,9 +80,6 @@ def measure(traffic: Traffic, flows: Sequence[Flow], given: Assumptions) -> Meas
     start_s, end_s = span_s(flows)
     evidence, parallel = gather(traffic, flows), infer_parallel(traffic, flows)
     capacity = _capacity(evidence, given)
-    evidence = from_empty_queue(
-        evidence, packet_ms=8e-3 * (mss_bytes + HEADER_BYTES) / capacity.mbps
-    )
     observed = observe(evidence.flows)
     loss, others = _loss_models(traffic, flows, given)
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes

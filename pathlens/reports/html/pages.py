@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from pathlens.fit.model_file import write_whole
+from pathlens.files import write_whole
 from pathlens.reports import summary, wording
 from pathlens.reports.analysis import Analysis
 from pathlens.reports.compare import Comparison

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pathlens.errors import UsageError
+from pathlens.errors import PathlensError, UsageError
 
 
 def check_output(output: Path | None, inputs: Iterable[object]) -> None:
@@ -27,7 +27,21 @@ def protect_inputs(output: Path, inputs: Iterable[object]) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if all goes well."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pathlens-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
+    try:
+        if path.exists() and not path.is_file():
+            yield path  # A pipe or a device cannot be replaced.
+            return
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".pathlens-") as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            draft.replace(target)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise PathlensError(f"cannot write {path}: {error.strerror}; choose another path") from None
+
+
+def write_whole(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,0 +1,53 @@
+//! Finds the queue that a flow never saw empty.
+//!
+//! A flow counts queueing from its own lowest delay. If it starts behind others, that delay holds a
+//! standing queue. A sibling shows it: one that saw lower delays, and yet meets the same delay as
+//! this flow at every moment, is on the same path.
+
+use crate::case::Case;
+use crate::evidence::Round;
+use crate::median;
+
+/// The siblings with the lowest delays that are tried. Two hosts seldom have more paths.
+const MOST_REFERENCES: usize = 8;
+/// Fewer rounds than this can agree by chance.
+const LEAST_ROUNDS: usize = 8;
+/// Two flows' delays must differ by less than this part of the queue in question...
+const GAP_OF_STANDING_QUEUE: f64 = 0.25;
+/// ...and of how much they vary, or a steady queue would pass for a longer path beside it.
+const GAP_OF_VARIATION: f64 = 0.5;
+
+/// Lowers each flow's delay floor to that of its path.
+pub fn share_floors(cases: &mut [Case]) {
+    // Without ACKs, a flow's delays are counted from an origin of its own.
+    let comparable = |index: usize| {
+        cases[index].totals.delay_floor_ns.filter(|_| cases[index].flow.acks_seen).zip(Some(index))
+    };
+    let mut by_floor: Vec<(i64, usize)> = (0..cases.len()).filter_map(comparable).collect();
+    by_floor.sort_unstable();
+    for (rank, &(own_ns, own)) in by_floor.iter().enumerate() {
+        let mut references = by_floor[..rank.min(MOST_REFERENCES)].iter();
+        let on_same_path = |&&(floor_ns, other): &&(i64, usize)| {
+            agree(&cases[own].evidence.rounds, &cases[other].evidence.rounds, own_ns - floor_ns)
+        };
+        if let Some(&(floor_ns, _)) = references.find(on_same_path) {
+            cases[own].lower_floor(floor_ns);
+        }
+    }
+}
+
+fn agree(own: &[Round], other: &[Round], standing_ns: i64) -> bool {
+    let beside = |round: &Round| {
+        let middle_ns = round.start_ns + round.length_ns / 2;
+        let found = other.get(other.partition_point(|it| it.end_ns() <= middle_ns))?;
+        round.mean_delay_ns().zip(found.mean_delay_ns()).filter(|_| found.start_ns <= middle_ns)
+    };
+    let pairs: Vec<(f64, f64)> = own.iter().filter_map(beside).collect();
+    let typical = |value: &dyn Fn(f64, f64) -> f64| {
+        median(pairs.iter().map(|&(own_ns, other_ns)| value(own_ns, other_ns))).unwrap_or(0.0)
+    };
+    let (gap_ns, level_ns) = (typical(&|own, other| (own - other).abs()), typical(&|own, _| own));
+    pairs.len() >= LEAST_ROUNDS
+        && gap_ns < GAP_OF_STANDING_QUEUE * standing_ns as f64
+        && gap_ns < GAP_OF_VARIATION * typical(&|own, _| (own - level_ns).abs())
+}
