@@ -36,6 +36,8 @@ MAX_CHANGES = 64
 FORMULA_STREAMS = (1, 4, 16)
 #: A baseline whose range misses the capture's goodput by this factor predicts nothing.
 DECLINE_FACTOR = 2.0
+#: Nor does one whose range spans this factor: it would agree with any capture.
+VAGUE_FACTOR = 10.0
 #: Queueing delays agree if they are this close, whatever the range: clocks and jitter blur less.
 QUEUE_SLACK_MS = 5.0
 #: The doubt about goodput that a queueing delay outside its range adds, in the logarithm.
@@ -187,14 +189,14 @@ def _compare(
     result = replace(result, observed=observed, path=calibration.findings, baseline=baseline)
     low_mbps, high_mbps = baseline.goodput_range_mbps
     outside = max(low_mbps / observed.goodput_mbps, observed.goodput_mbps / high_mbps)
-    if outside > DECLINE_FACTOR:
+    if outside > DECLINE_FACTOR or high_mbps > VAGUE_FACTOR * low_mbps:
         remedy = (
             "Check the --assume settings"
             if is_assumed
             else "Add what you know of the path with --assume"
         )
         reason = (
-            f"the replay gives {baseline.goodput_mbps:,.3g} Mb/s where the capture shows"
+            f"the replay gives {low_mbps:,.3g} to {high_mbps:,.3g} Mb/s where the capture shows"
             f" {observed.goodput_mbps:,.3g}, so something that matters is not modelled. {remedy},"
             " or pick a steady stretch with --from and --until"
         )

@@ -203,7 +203,7 @@ def _verdict(before: Prediction, after: Prediction, gain: float, gain_range: Ran
 
 def _obstacle(change: Change, path: PathModel, baseline: Prediction) -> str | None:
     if all(stream.app_mbps for stream in path.streams):
-        return "the application offers no more"
+        return "an application sets the rate"
     if change.cc in ("pert", "pert-pi") and baseline.queue_delay_ms < DELAY_CUT_MS:
         return "no queue to respond to"
     if change.split and path.parallel and path.parallel.is_bottleneck:

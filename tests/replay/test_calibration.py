@@ -1,5 +1,7 @@
 """A known path is simulated and captured, and calibration has to find it again."""
 
+from dataclasses import replace
+
 import pytest
 
 from pathlens.fit import Bernoulli
@@ -94,3 +96,15 @@ def test_every_finding_can_be_overridden(path, captured):
     for name, value in (facts | {"loss_rate": 0.01}).items():
         finding = getattr(found, name)
         assert (finding.value, finding.source, finding.range) == (value, "given", None)
+
+
+def test_a_window_far_below_its_largest_size_is_a_slow_reader(path, captured):
+    traffic = captured(path(streams=(Stream(50, window_bytes=30_000),)))
+    (flow,) = traffic.flows
+
+    def stream(flow):
+        return calibrate(traffic, [flow], Assumptions(), EFFORT, 0).path.streams[0]
+
+    assert stream(flow).window_bytes == pytest.approx(30_000, rel=0.05)
+    slow = stream(replace(flow, max_window_bytes=1_000_000))
+    assert (slow.window_bytes, slow.app_mbps) == (None, flow.goodput_mbps)

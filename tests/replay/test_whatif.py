@@ -77,7 +77,7 @@ def test_nothing_helps_an_application_that_offers_no_more(path, captured):
     result = whatif(captured(path(streams=(Stream(50, app_mbps=2),))), quick=True)
     effects = [each.prediction for each in result.suggestions if each.prediction]
     assert {(effect.verdict, effect.reason) for effect in effects} == {
-        ("no-gain", "the application offers no more")
+        ("no-gain", "an application sets the rate")
     }
 
 
@@ -145,3 +145,9 @@ def test_a_deployable_change_outranks_a_research_scheme_that_gains_as_much(path,
     windowed = path(streams=(Stream(50, window_bytes=20_000),))
     names = [each.name for each in whatif(captured(windowed), quick=True).suggestions]
     assert set(names[:2]) == {"streams", "window"}
+
+
+def test_pert_recovers_from_a_window_of_lone_segments(path):
+    """Their ACKs are all delayed, and none gives a sample. About one run in ten gets there."""
+    three = path(duration_s=60, streams=(Stream(50),) * 3, cc="pert")
+    assert min(run.goodput_mbps for run in replay([[three] * 24], THOROUGH, seed=123)[0]) > 7

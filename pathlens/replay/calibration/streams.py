@@ -10,6 +10,12 @@ from pathlens.replay.path import Stream
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
 #: receivers that tune their window raise it as the flow grows.
 WINDOW_BOUND_SHARE = 0.25
+#: A window that passes this many times less than its largest size would has closed, because the
+#: receiving application fell behind. In fewer round trips it may only have been growing.
+CLOSED_WINDOW_FACTOR = 2.0
+GROWN_WINDOW_RTTS = 50
+#: Base round trips within this factor of the lowest belong to its path: handshakes vary as much.
+SAME_PATH = 1.1
 #: A flow that ends this near the end of the transfer runs to the end.
 END_SHARE = 0.05
 
@@ -37,6 +43,22 @@ def observe(flows: Sequence[Flow]) -> Observed:
     )
 
 
+def _window_share(flow: Flow) -> float:
+    return flow.limit_shares.get("receive-window", 0.0)
+
+
+def _has_slow_reader(flow: Flow) -> bool:
+    if not (flow.max_window_bytes and flow.base_rtt_ms and flow.goodput_mbps):
+        return False
+    rtt_s = (flow.base_rtt_ms + (flow.queue_delay_ms or 0.0)) / 1e3
+    open_mbps = _window_share(flow) * 8e-6 * flow.max_window_bytes / rtt_s
+    return (
+        _window_share(flow) >= WINDOW_BOUND_SHARE
+        and flow.duration_s > GROWN_WINDOW_RTTS * rtt_s
+        and open_mbps > CLOSED_WINDOW_FACTOR * flow.goodput_mbps
+    )
+
+
 def to_streams(
     flows: Sequence[Flow], base_rtt_ms: float, mss_bytes: int, given: Assumptions
 ) -> tuple[Stream, ...]:
@@ -46,14 +68,15 @@ def to_streams(
     def stream(flow: Flow) -> Stream:
         stop_s = flow.start_s + flow.duration_s
         is_short = flow.limit == "slow-start"
-        app_mbps = (
-            flow.goodput_mbps if flow.limit == "application" and not given.window_bytes else None
-        )
-        is_bound = flow.limit_shares.get("receive-window", 0) >= WINDOW_BOUND_SHARE
+        is_paced = flow.limit == "application" or _has_slow_reader(flow)
+        app_mbps = flow.goodput_mbps if is_paced and not given.window_bytes else None
+        is_bound = not is_paced and _window_share(flow) >= WINDOW_BOUND_SHARE
         window_bytes = given.window_bytes or (flow.max_window_bytes if is_bound else None)
+        own_ms = flow.base_rtt_ms or base_rtt_ms
         stops_early = end_s - stop_s > END_SHARE * (end_s - start_s)
         return Stream(
-            base_rtt_ms=given.base_rtt_ms or flow.base_rtt_ms or base_rtt_ms,
+            base_rtt_ms=given.base_rtt_ms
+            or (own_ms if own_ms > SAME_PATH * base_rtt_ms else base_rtt_ms),
             start_s=flow.start_s - start_s,
             stop_s=stop_s - start_s if stops_early and not is_short else None,
             size_bytes=flow.data_bytes if is_short else None,

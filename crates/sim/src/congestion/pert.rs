@@ -6,6 +6,7 @@
 //! Both take `decrease`, the share of the window given up in an early response.
 
 use super::reno::Reno;
+use super::window::MIN_SSTHRESH;
 use super::{Ack, Built, Controller, Setup, Window};
 use crate::packet::Seq;
 use crate::random::Random;
@@ -66,6 +67,11 @@ impl<E: Emulation> Controller for Pert<E> {
             window.set_ssthresh(window.cwnd * (1.0 - self.decrease));
             window.cwnd = window.ssthresh;
             self.quiet_until = ack.next;
+            // So small a window can consist of lone segments, which would never renew the
+            // probability. It waits for the next sample.
+            if window.cwnd <= MIN_SSTHRESH {
+                self.probability = 0.0;
+            }
         } else {
             { Reno::STANDARD }.on_ack(window, ack);
         }

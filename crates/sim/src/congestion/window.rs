@@ -3,7 +3,7 @@
 use crate::scenario::Flow;
 
 /// RFC 5681 section 3.1, equation 4.
-const MIN_SSTHRESH: f64 = 2.0;
+pub const MIN_SSTHRESH: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Window {

@@ -14,7 +14,7 @@ use super::ledger::Row;
 use super::stream::Handshake;
 use crate::clock::{DELAY_SWING_NS, Floor, Line, Scale, Ticker, is_after};
 use crate::flow::is_initial_ttl;
-use crate::{DelaySource, Flow, MICROSECOND, MILLISECOND, Segment, Vantage};
+use crate::{DelaySource, Flow, MICROSECOND, MILLISECOND, SECOND, Segment, Vantage};
 
 /// TSval rates, likeliest first. Slower clocks cannot resolve queues.
 const TSVAL_RATES_HZ: [f64; 8] = [1e3, 1e6, 100.0, 250.0, 1024.0, 300.0, 200.0, 128.0];
@@ -22,6 +22,8 @@ const TSVAL_RATES_HZ: [f64; 8] = [1e3, 1e6, 100.0, 250.0, 1024.0, 300.0, 200.0, 
 const END_RATIO: i64 = 9;
 /// With only the downstream round trip known, one shorter than this is a host's own turnaround.
 const TURNAROUND_NS: i64 = MILLISECOND;
+/// A longer round trip is a step of the capture's clock. Timers are multiples of it, and must fit.
+const MAX_RTT_NS: i64 = 3600 * SECOND;
 /// No ACK comes sooner than this share of the shortest round trip seen.
 const SOONEST_ACK_SHARE: f64 = 0.9;
 /// ACKs remembered until they are echoed: 4 s of a millisecond clock.
@@ -182,11 +184,13 @@ impl DelayMeter {
     pub fn base_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
         let downstream_ns = self.downstream_rtt_ns(handshake)?;
         let at_sender = || (downstream_ns >= TURNAROUND_NS).then_some(0);
-        Some(downstream_ns + self.upstream_rtt_ns(handshake).or_else(at_sender)?)
+        let upstream_ns = self.upstream_rtt_ns(handshake).or_else(at_sender)?;
+        Some((downstream_ns + upstream_ns).min(MAX_RTT_NS))
     }
 
     pub fn recent_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
-        self.base_rtt_ns(handshake).max(Some(self.downstream_ns? + self.upstream_ns.unwrap_or(0)))
+        let latest_ns = self.downstream_ns? + self.upstream_ns.unwrap_or(0);
+        self.base_rtt_ns(handshake).max(Some(latest_ns.min(MAX_RTT_NS)))
     }
 
     #[inline]

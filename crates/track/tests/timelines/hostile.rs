@@ -5,13 +5,26 @@ use pathlens_track::{Batch, Marks, SECOND, Tracker};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::script::{AT_RECEIVER, Outcome, packet};
+use crate::script::{AT_RECEIVER, Outcome, Path, packet};
 
 #[test]
 fn rows_stay_in_proportion_to_packets_however_wide_the_holes() {
     let timeline: String =
         (1..=1000).map(|index| format!("{index} > {}\n", index * 4000)).collect();
     assert!(AT_RECEIVER.run(&timeline).segments().len() <= 6000);
+}
+
+#[test]
+fn a_clock_that_leaps_a_century_overflows_no_timer() {
+    let outcome = Path { handshake: "", ..AT_RECEIVER }.run(
+        "0      > 1 ts=1
+         0      > 2 ts=1
+         4.2e12 < ack=1 ts=2
+         0      < ack=1 ts=3
+         4.2e12 > 3 ts=4 echo=3 id=9",
+    );
+    assert_eq!(outcome.counts.tcp_packets, 5);
+    assert!(outcome.segments().iter().all(|row| !row.is(Marks::LOST)));
 }
 
 #[test]
