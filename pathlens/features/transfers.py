@@ -91,6 +91,8 @@ class Transfer:
     @property
     def stragglers(self) -> tuple[Flow, ...]:
         """Streams far slower than the rest, or that kept the transfer waiting."""
+        if max(flow.data_bytes for flow in self.flows) < BULK_BYTES:
+            return ()
         goodputs_mbps = sorted(flow.goodput_mbps or 0 for flow in self.flows)
         # Of two streams, the faster is the yardstick for speed and the shorter for time.
         slow_mbps = STRAGGLER_GOODPUT_SHARE * goodputs_mbps[len(self.flows) // 2]

@@ -151,3 +151,13 @@ def test_markup_in_an_interface_name_goes_nowhere(opened, write_requests, tmp_pa
     assert pathlens.analyze(tmp_path / "named.pcapng", output=tmp_path).totals.flow_count == 1
     with opened(tmp_path / "report.html") as page:
         assert page.locator("img").count() == 0
+
+
+def test_a_brief_flow_in_a_long_capture_can_be_seen(opened, write_requests, tmp_path):
+    pathlens.analyze(write_requests(tmp_path / "busy.pcap", 400), output=tmp_path)
+    with opened(tmp_path / "report.html") as page:
+        page.locator("#time a[data-zoom]").first.click()
+        ((start_s, end_s),) = {tuple(it) for it in page.evaluate(TIME_RANGES)}
+        assert end_s - start_s < 0.01
+        assert "<code>" not in page.locator("body").inner_text()
+        assert page.locator("#capture code").count() > 0

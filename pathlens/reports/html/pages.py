@@ -83,7 +83,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= dict(inspect.getmembers(wording, inspect.isfunction))
     environment.filters["file_name"] = lambda path: wording.harmless(PurePath(path).name)
     environment.filters["with_code"] = lambda text: Markup(
-        _CODE.sub(r"<code>\1</code>", escape(text))
+        _CODE.sub(r"<code>\1</code>", str(escape(text)))
     )
     environment.globals |= {
         "summary": summary,

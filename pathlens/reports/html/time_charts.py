@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from pathlens.features import Limits
+from pathlens.features import Flow, Limits
 from pathlens.features.series import Flags, Floats
 from pathlens.reports.analysis import Analysis
 from pathlens.reports.findings import CAUSES, likeliest_causes
@@ -24,6 +24,8 @@ SMOOTHING_RTTS = 4
 RATE_STEPS = (30, 240)
 #: A line is broken where it would cross more than this share of the axis without a sample.
 LONGEST_BRIDGED_SHARE = 0.03
+#: A flow that lasts under this share of the axis is a few pixels wide.
+BRIEF_SHARE = 0.02
 ROW_PX = 22
 
 LIMIT_COLOURS: dict[Limit, str] = {
@@ -202,7 +204,12 @@ def _limits(limits: Mapping[int, Limits], names: Names) -> Chart:
     )
 
 
-def time_sequence(sequence: TimeSequence, name: str, colour: str) -> Chart:
+def brief_flows(timeline: Timeline) -> list[Flow]:
+    longest_s = BRIEF_SHARE * (timeline.until_s - timeline.from_s)
+    return [it.flow for it in timeline.sequences if 0 < it.flow.duration_s < longest_s]
+
+
+def time_sequence(timeline: Timeline, sequence: TimeSequence, name: str, colour: str) -> Chart:
     sent, flow = sequence.sent, sequence.flow
     unit, scale = "datagrams", 1.0
     if flow.protocol == "tcp":
@@ -225,4 +232,5 @@ def time_sequence(sequence: TimeSequence, name: str, colour: str) -> Chart:
     ]
     note = f"{capitalised(' and '.join(thinned))} shown; the store holds all." if thinned else None
     title = f"Time-sequence of {name}, {route(flow)}"
-    return Chart(title, ("measured",), unit, layers, height_px=210, scale="fit", note=note)
+    own_axis = "seconds, this flow only" if flow in brief_flows(timeline) else None
+    return Chart(title, ("measured",), unit, layers, own_axis, 210, scale="fit", note=note)
