@@ -74,8 +74,13 @@ class Curve:
         return ends[0] != ends[1] and ends == (other.flow.dst, other.flow.src)
 
     def between(self, from_s: float, until_s: float) -> "Curve":
-        part = slice(self.time_s.searchsorted(from_s), self.time_s.searchsorted(until_s, "right"))
-        return replace(self, time_s=self.time_s[part], delay_ms=self.delay_ms[part])
+        def within(time_s: Floats) -> slice:
+            return slice(time_s.searchsorted(from_s), time_s.searchsorted(until_s, "right"))
+
+        part, arrivals_s = within(self.time_s), self.arrivals_s[within(self.arrivals_s)]
+        return replace(
+            self, time_s=self.time_s[part], delay_ms=self.delay_ms[part], arrivals_s=arrivals_s
+        )
 
     @cached_property
     def coarse(self) -> "Curve":

@@ -7,7 +7,7 @@ link leaves a tooth missing: it never sends two packets at once.
 
 import numpy as np
 
-from pathlens.detect.curve import Curve
+from pathlens.detect.curve import MIN_POINTS, Curve
 from pathlens.features.series import Floats
 
 #: This quantile of the gaps between a flow's samples is one or two transmission times.
@@ -27,6 +27,8 @@ MAX_HOLE_SHARE = 0.55
 
 
 def leave_by_one_link(a: Curve, b: Curve) -> bool:
+    if min(len(a.arrivals_s), len(b.arrivals_s)) < MIN_POINTS:
+        return False
     gap_s = min(np.quantile(np.diff(each.arrivals_s), SHORT_GAP_QUANTILE) for each in (a, b))
     if gap_s * 1e3 < MIN_TICKS_PER_GAP * max(a.tick_ms, b.tick_ms):
         return False

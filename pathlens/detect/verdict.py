@@ -112,7 +112,8 @@ def _second_has_the_extra_queue(found: Match) -> bool:
 def _changed(a: Curve, b: Curve, phases: Sequence[Phase]) -> Pair:
     """They are judged by the phase in which they were most clearly apart."""
     apart = min(phases, key=lambda phase: phase.odds.one_queue)
-    pair = _different_queues(a, b, apart.odds)
+    span_s = apart.from_s, apart.until_s
+    pair = _different_queues(a.between(*span_s), b.between(*span_s), apart.odds)
     together = " and ".join(
         f"from {each.from_s:.1f} to {each.until_s:.1f} s"
         for each in phases

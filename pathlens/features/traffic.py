@@ -56,6 +56,14 @@ class Traffic:
         until_s = min((it for it in (until_s, own.until_s) if it is not None), default=None)
         return Traffic(self.store, replace(own, from_s=from_s, until_s=until_s))
 
+    def only(self, flows: Sequence[Flow]) -> "Traffic":
+        """Some of these flows, during the same time. It shares this one's store."""
+        chosen = Traffic(
+            self.store, replace(self.selection, flows=tuple(str(it.id) for it in flows))
+        )
+        chosen.flows = list(flows)
+        return chosen
+
     def series(self, flow: Flow) -> FlowSeries:
         """About 200 bytes a segment while it loads: narrow a huge flow with `between` first."""
         return self.series_of([flow])[0]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
+from pathlens import detect
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.replay import advice
@@ -32,6 +33,8 @@ from pathlens.replay.runs import TooLargeError
 from pathlens.replay.scenario import SplitMethod
 
 MAX_CHANGES = 64
+#: A suggested selection names no more flows than fit a few lines.
+MOST_NAMED_FLOWS = 16
 #: Hacker's laws are given for these numbers of streams when none is asked for.
 FORMULA_STREAMS = (1, 4, 16)
 #: A baseline whose range misses the capture's goodput by this factor predicts nothing.
@@ -77,12 +80,14 @@ def whatif(
     links: Sequence[ParallelLink] | None = None,
     quick: bool = False,
     seed: int = 0,
+    sharing: detect.Sharing | None = None,
 ) -> WhatIf:
     """Predict what each change would do to the largest TCP transfer, or with none rank the options.
 
     With `links`, all the TCP flows are replayed over those in place of the captured path, and
     without a change every way of splitting them is tried.
-    `quick` spends about a second on simulation, and gives rougher figures.
+    `quick` spends about a second on simulation, and gives rougher figures. `sharing` spares it a
+    test of whether the streams have one bottleneck.
     """
     changes = [changes] if isinstance(changes, Change) else list(changes)
     check_sweep_size(len(changes))
@@ -97,7 +102,8 @@ def whatif(
     try:
         if links is not None:
             return _over_links(traffic, changes, links, given, effort, seed)
-        return _on_its_path(traffic, result, changes, given, effort, seed)
+        result = _on_its_path(traffic, result, changes, given, effort, seed)
+        return _with_bottlenecks(result, traffic, sharing)
     except Withheld as reason:
         return replace(result, withheld=str(reason))
     except TooLargeError:
@@ -126,6 +132,23 @@ def _on_its_path(
     if not changes:
         return _survey(result, calibration.path, ensemble, doubt)
     return _with_effects(result, ensemble.effects(changes, doubt))
+
+
+def _with_bottlenecks(result: WhatIf, traffic: Traffic, sharing: detect.Sharing | None) -> WhatIf:
+    """Warns where the streams cross several bottlenecks, which the replay has merged."""
+    if result.path is None:
+        return result
+    sharing = sharing or detect.detect(traffic.only(result.flows), detect.QUICK, tests=())
+    own = {flow.id for flow in result.flows}
+    groups = [ids for group in sharing.groups if (ids := own.intersection(group.flows))]
+    if len(groups) < 2:
+        return result
+    choice = " ".join(f"--flow {it}" for it in sorted(max(groups, key=len))[:MOST_NAMED_FLOWS])
+    warning = (
+        f"The streams cross {len(groups)} separate bottlenecks, and the replay has one. For a"
+        f" closer prediction, take one group at a time: {choice}."
+    )
+    return replace(result, path=replace(result.path, unknowns=[warning, *result.path.unknowns]))
 
 
 def _with_effects(result: WhatIf, effects: list[Effect]) -> WhatIf:

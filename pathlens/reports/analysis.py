@@ -159,7 +159,7 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
     with steps("Fitting loss models"):
         fitted = fit(traffic, FitOptions(quick=not thorough))
     with steps("Replaying changes"):
-        whatif = replay.whatif(traffic, quick=not thorough)
+        whatif = replay.whatif(traffic, quick=not thorough, sharing=sharing)
     with steps("Summarising"):
         capture, totals = describe_capture(traffic), add_up(traffic, traffic.flows)
         analysis = Analysis(

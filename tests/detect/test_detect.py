@@ -1,6 +1,7 @@
 """The verdict, from simulated and bundled captures."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -128,6 +129,25 @@ def test_the_timeline_shows_when_a_second_queue_fills(examine):
     assert ports(sharing, apart.groups) == [[5001], [5002]]
     assert together.until_s == apart.from_s == pytest.approx(20, abs=4)
     assert sharing.pairs[0].verdict == "false-shared"
+
+
+def test_after_a_route_change_the_earlier_link_is_no_evidence(tmp_path):
+    def series(relation, **window):
+        file = pair(relation, Setting(duration_s=40, rivals=(0, 0)), seed=1).write(
+            tmp_path / f"{relation}.pcap"
+        )
+        with open_traffic([file], **window) as traffic:
+            return traffic.series_of(sorted(traffic.flows, key=lambda flow: flow.dst_port))
+
+    def spliced(early, late):
+        names = vars(early).keys() - {"flow"}
+        return replace(early, **{it: np.append(vars(early)[it], vars(late)[it]) for it in names})
+
+    flows = list(map(spliced, series("shared", until_s=20), series("disjoint", from_s=20)))
+    traffic = SimpleNamespace(flows=[each.flow for each in flows], series_of=lambda _: flows)
+    sharing = detect(traffic, tests=())
+    assert len(sharing.timeline) == 2
+    assert sharing.pairs[0].kind == "disjoint"
 
 
 def crowd(flows, necks):

@@ -72,3 +72,12 @@ def test_a_saved_model_can_be_assumed(ask, capture, tmp_path):
 def test_impossible_settings_are_refused_before_the_input_is_read(options, reason):
     with pytest.raises((UsageError, ClickException), match=reason):
         cli.main(["whatif", "absent.pcap", *options.split()], standalone_mode=False)
+
+
+def test_streams_behind_separate_bottlenecks_draw_a_warning(ask, samples):
+    def warnings(name):
+        answer = ask("whatif", samples / f"{name}.pcap.zst", "--streams", 3, "--until", 20)
+        return [each for each in answer["path"]["unknowns"] if "separate bottlenecks" in each]
+
+    assert warnings("false-sharing")
+    assert not warnings("bloated-queue")
