@@ -87,7 +87,9 @@ def stream_counts(path: PathModel, baseline: Prediction) -> list[int]:
 def _enough_streams(path: PathModel, baseline: Prediction) -> int:
     """Goodput grows about in proportion to the streams until the link is full (Hacker)."""
     own = path.most_streams_at_once
-    wanted = max(own + 1, own * path.max_goodput_mbps / max(baseline.goodput_mbps, 1e-6))
+    is_paced = all(stream.app_mbps for stream in path.streams)
+    room = 1 if is_paced else path.max_goodput_mbps / max(baseline.goodput_mbps, 1e-6)
+    wanted = max(own + 1, own * room)
     return next((count for count in STREAM_COUNTS if count >= wanted), max(own, STREAM_COUNTS[-1]))
 
 

@@ -39,7 +39,7 @@ MOST_NAMED_FLOWS = 16
 FORMULA_STREAMS = (1, 4, 16)
 #: A baseline whose range misses the capture's goodput by this factor predicts nothing.
 DECLINE_FACTOR = 2.0
-#: Nor does one whose range spans this factor: it would agree with any capture.
+#: A range that spans this factor would agree with any capture, so its mean is compared instead.
 VAGUE_FACTOR = 10.0
 #: Queueing delays agree if they are this close, whatever the range: clocks and jitter blur less.
 QUEUE_SLACK_MS = 5.0
@@ -212,7 +212,10 @@ def _compare(
     result = replace(result, observed=observed, path=calibration.findings, baseline=baseline)
     low_mbps, high_mbps = baseline.goodput_range_mbps
     outside = max(low_mbps / observed.goodput_mbps, observed.goodput_mbps / high_mbps)
-    if outside > DECLINE_FACTOR or high_mbps > VAGUE_FACTOR * low_mbps:
+    if high_mbps > VAGUE_FACTOR * low_mbps:
+        ratio = baseline.goodput_mbps / observed.goodput_mbps
+        outside = max(ratio, 1 / ratio) if ratio else math.inf
+    if outside > DECLINE_FACTOR:
         remedy = (
             "Check the --assume settings"
             if is_assumed

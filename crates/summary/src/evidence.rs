@@ -206,7 +206,8 @@ impl Evidence {
     #[inline]
     fn sample(&mut self, row: &Segment) {
         self.rtt_ns = row.rtt_ns.unwrap_or(self.rtt_ns).max(SHORTEST_ROUND_NS);
-        if let Some(delay_ns) = row.forward_delay_ns {
+        // A reordered segment's extra delay is another path's or a retry's, not a queue's.
+        if let Some(delay_ns) = row.forward_delay_ns.filter(|_| !row.is(Marks::REORDERED)) {
             if self.losses.last().is_some_and(|loss| loss.after_ns.is_none()) {
                 self.settle_losses(delay_ns);
             }

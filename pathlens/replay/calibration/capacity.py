@@ -7,7 +7,7 @@ spacing that is common, and not the commonest (Dovrolis, Ramanathan and Moore 20
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,8 @@ MIN_SPACING_S = 100e-6
 SHORT_SHARE = 0.2
 MAX_TRAIN_SAMPLES = 4096
 MIN_TRAINS = 8
+#: A receiver that merges this share of segments holds lone ones back for a partner.
+COALESCING_SHARE = 0.1
 #: Spacings within this factor of each other belong to one mode. One packet between a pair of
 #: ACKs that each cover two segments widens the spacing by 1.5.
 MODE_WIDTH = 1.2
@@ -114,8 +116,12 @@ def _merged(flows: Sequence[_Departures]) -> Floats:
 
 def _departures(series: FlowSeries) -> _Departures:
     if series.flow.vantage == "receiver":
+        series = _as_sent(series) if series.reordered.any() else series
         # An offloaded frame is stamped when its last segment has arrived.
-        timed = ~series.lost & ~np.append(series.coalesced[1:], False)[: len(series.lost)]
+        is_last = ~np.append(series.coalesced[1:], False)[: len(series.lost)]
+        timed = is_last & ~series.lost & ~series.reordered
+        if series.coalesced.mean() > COALESCING_SHARE:
+            timed &= series.coalesced
         left_s = series.time_s
     else:
         timed = np.isfinite(series.rtt_ms)
@@ -130,6 +136,14 @@ def _departures(series: FlowSeries) -> _Departures:
     return _Departures(
         rtt_s, *(values[timed] for values in (left_s, unhindered_s, waited_s, *totals))
     )
+
+
+def _as_sent(series: FlowSeries) -> FlowSeries:
+    """First transmissions in the order of sending: unequal paths merge faster than a link sends."""
+    firsts = np.flatnonzero(~series.resent)
+    order = firsts[np.argsort(series.offset[firsts], kind="stable")]
+    arrays = {name: values[order] for name, values in vars(series).items() if name != "flow"}
+    return replace(series, **arrays)
 
 
 def _stride(flow: _Departures) -> int:
