@@ -16,6 +16,8 @@ from pathlens.store import Columns, Row, SetWriter, Store, queries
 MAX_JOINED_SEGMENTS = 5_000_000
 #: Clocks of two capture points can be a time zone apart, but not more than a day.
 MAX_CLOCK_OFFSET_NS = 86_400 * 10**9
+#: The resolution of delays that rest on capture clocks alone.
+EXACT_NS = 1000
 #: How far along the path each vantage is. An unknown one could be anywhere.
 POSITIONS = {"sender": 0, "middle": 1, None: 1, "receiver": 2}
 
@@ -91,7 +93,7 @@ def _join(store: Store, upstream: Row, downstream: Row, shift: int) -> int | Non
         "id": 0,
         "vantage": "both",
         "delay_source": "both-ends",
-        "delay_resolution_ns": 1000,
+        "delay_resolution_ns": EXACT_NS,
         "delay_floor_ns": _delay_floor_ns(upstream, segments),
     }
     writer = SetWriter(store, upstream["set_id"])
@@ -110,7 +112,9 @@ def _delay_floor_ns(upstream: Row, joined: Columns) -> int | None:
     """Below the flow's own lowest delay by the standing queue that a sibling showed, if any."""
     delays_ns = np.ma.compressed(joined["forward_delay_ns"])
     lowest_ns, floor_ns = upstream["rtt_min_ns"], upstream["delay_floor_ns"]
-    if upstream["vantage"] != "sender" or None in (lowest_ns, floor_ns) or not len(delays_ns):
+    # Behind a queue on the ACK path the resolution is coarse, and the floor is no round trip.
+    is_round_trip = (upstream["vantage"], upstream["delay_resolution_ns"]) == ("sender", EXACT_NS)
+    if not is_round_trip or None in (lowest_ns, floor_ns) or not len(delays_ns):
         return None
     return int(delays_ns.min() - max(lowest_ns - floor_ns, 0))
 

@@ -1,8 +1,8 @@
 //! Finds the queue that a flow never saw empty.
 //!
 //! A flow counts queueing from its own lowest delay. If it starts behind others, that delay holds a
-//! standing queue. A sibling shows it: one that saw lower delays, and yet meets the same delay as
-//! this flow at every moment, is on the same path.
+//! standing queue. A sibling shows it: one that saw lower delays, and yet had the same handshake
+//! or meets the same delay as this flow at every moment, is on the same path.
 
 use crate::case::Case;
 use crate::evidence::Round;
@@ -17,6 +17,11 @@ const GAP_OF_STANDING_QUEUE: f64 = 0.25;
 /// ...and of how much they vary, or a steady queue would pass for a longer path beside it.
 const GAP_OF_VARIATION: f64 = 0.5;
 
+/// Round trips without a queue differ by less than this on one path.
+const SAME_RTT_SHARE: f64 = 0.05;
+/// A standing queue under this share of the round trip may be a path that is a little longer.
+const PLAIN_QUEUE_SHARE: f64 = 3.0 * SAME_RTT_SHARE;
+
 /// Lowers each flow's delay floor to that of its path.
 pub fn share_floors(cases: &mut [Case]) {
     // Without ACKs, a flow's delays are counted from an origin of its own.
@@ -28,12 +33,24 @@ pub fn share_floors(cases: &mut [Case]) {
     for (rank, &(own_ns, own)) in by_floor.iter().enumerate() {
         let mut references = by_floor[..rank.min(MOST_REFERENCES)].iter();
         let on_same_path = |&&(floor_ns, other): &&(i64, usize)| {
-            agree(&cases[own].evidence.rounds, &cases[other].evidence.rounds, own_ns - floor_ns)
+            let (own, other) = (&cases[own], &cases[other]);
+            let is_plain = (own_ns - floor_ns) as f64 > PLAIN_QUEUE_SHARE * floor_ns as f64;
+            (is_plain && shook_hands_alike(own, other))
+                || agree(&own.evidence.rounds, &other.evidence.rounds, own_ns - floor_ns)
         };
         if let Some(&(floor_ns, _)) = references.find(on_same_path) {
             cases[own].lower_floor(floor_ns);
         }
     }
+}
+
+/// Whether both handshakes took about as long, and both floors are round trips.
+fn shook_hands_alike(own: &Case, other: &Case) -> bool {
+    let is_near = |a: Option<i64>, b: Option<i64>| {
+        a.zip(b).is_some_and(|(a, b)| (a - b).abs() as f64 <= SAME_RTT_SHARE * a.min(b) as f64)
+    };
+    is_near(own.flow.handshake_rtt_ns, other.flow.handshake_rtt_ns)
+        && [own, other].iter().all(|it| is_near(it.totals.delay_floor_ns, it.totals.rtt_min_ns))
 }
 
 fn agree(own: &[Round], other: &[Round], standing_ns: i64) -> bool {

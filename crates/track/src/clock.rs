@@ -3,7 +3,7 @@
 use crate::{MICROSECOND, MILLISECOND};
 
 /// Crystal oscillators stay within this of their nominal rate; NTP gives up beyond it (RFC 5905).
-const MAX_DRIFT: f64 = 500e-6;
+pub const MAX_DRIFT: f64 = 500e-6;
 /// A rate that cannot be measured to within this factor is not guessed at.
 const MAX_RATE_DOUBT: f64 = 1.6;
 /// How much a path's delay may differ between the two packets that a rate is measured from.

@@ -42,8 +42,8 @@ pub struct Segment {
     /// The whole round trip. Only on a segment that triggered an ACK (or, at the receiver, first
     /// echoed one), and only where that is unambiguous.
     pub rtt_ns: Option<i64>,
-    /// Forward delay, free of clock drift, plus a constant: the ACK path's lowest delay where
-    /// there are ACKs. Its excess over the flow's minimum is queueing delay.
+    /// Forward delay, free of clock drift, plus a constant: where there are ACKs, the ACK
+    /// path's lowest delay early in the flow. Its excess over the flow's minimum is queueing delay.
     pub forward_delay_ns: Option<i64>,
     /// Sent and neither acknowledged nor SACKed, this segment included.
     pub in_flight_bytes: Option<u32>,

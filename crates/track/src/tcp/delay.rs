@@ -11,25 +11,26 @@ use pathlens_capture::Packet;
 
 use super::acks::DELAYED_ACK_NS;
 use super::ledger::Row;
+use super::leg::{Calibrated, Leg};
 use super::stream::Handshake;
-use crate::clock::{DELAY_SWING_NS, Floor, Line, Scale, Ticker, is_after};
+use crate::clock::{DELAY_SWING_NS, is_after};
 use crate::flow::is_initial_ttl;
 use crate::{DelaySource, Flow, MICROSECOND, MILLISECOND, SECOND, Segment, Vantage};
 
-/// TSval rates, likeliest first. Slower clocks cannot resolve queues.
-const TSVAL_RATES_HZ: [f64; 8] = [1e3, 1e6, 100.0, 250.0, 1024.0, 300.0, 200.0, 128.0];
 /// The capture is at one end if the rest of the path takes this many times longer.
 const END_RATIO: i64 = 9;
 /// With only the downstream round trip known, one shorter than this is a host's own turnaround.
 const TURNAROUND_NS: i64 = MILLISECOND;
 /// A longer round trip is a step of the capture's clock. Timers are multiples of it, and must fit.
-const MAX_RTT_NS: i64 = 3600 * SECOND;
+pub const MAX_RTT_NS: i64 = 3600 * SECOND;
 /// No ACK comes sooner than this share of the shortest round trip seen.
 const SOONEST_ACK_SHARE: f64 = 0.9;
 /// ACKs remembered until they are echoed: 4 s of a millisecond clock.
 const MAX_UNECHOED_ACKS: usize = 4096;
 /// If fewer than one sample in this many met a queue on the ACK path, TSval's step hardly matters.
 const CLEAN_ACK_PATH_SAMPLES: u64 = 20;
+/// A mean wait of this many ticks on the ACK path is a queue, and no error of the clocks.
+const BUSY_ACK_PATH_TICKS: f64 = 4.0;
 
 /// What an ACK tells the sender.
 #[derive(Clone, Copy, Debug)]
@@ -45,58 +46,6 @@ struct PassedAck {
     view: Option<AckView>,
 }
 
-/// A far host's clock, and the lowest delay of the ACK's leg as measured against it.
-#[derive(Debug, Default)]
-struct Leg {
-    ticker: Ticker,
-    scale: Option<Scale>,
-    floor: Floor,
-}
-
-impl Leg {
-    /// Takes in `(capture time, TSval)` pairs from the two ends of the ACK's leg. `sign` is 1 if
-    /// the leg ends at the capture point, and -1 if it starts there.
-    fn calibrate(
-        &mut self,
-        pairs: impl Iterator<Item = (i64, u32)>,
-        sign: i64,
-        swing_ns: i64,
-    ) -> Option<Calibrated> {
-        let scale = self.ticker.scale(&TSVAL_RATES_HZ, swing_ns);
-        if self.scale != scale {
-            (self.scale, self.floor) = (scale, Floor::default());
-        }
-        let scale = scale?;
-        for (time_ns, tsval) in pairs {
-            self.floor.add(time_ns, sign * (time_ns - scale.time_ns(self.ticker.ticks(tsval))));
-        }
-        Some(Calibrated { ticker: self.ticker, scale, floor: self.floor.line(scale.tick_ns)? })
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Calibrated {
-    ticker: Ticker,
-    scale: Scale,
-    floor: Line,
-}
-
-impl Calibrated {
-    /// How long after the far host stamped `tsval` it is at `time_ns`, but for the clocks' offset.
-    #[inline]
-    fn since(&self, tsval: u32, time_ns: i64) -> i64 {
-        time_ns - self.scale.time_ns(self.ticker.ticks(tsval))
-    }
-
-    /// The time that an ACK spent in queues. Less than a tick cannot be told from none.
-    #[inline]
-    fn ack_queueing_ns(&self, tsval: u32, time_ns: i64) -> i64 {
-        let (excess_ns, tick_ns) =
-            (self.since(tsval, time_ns) - self.floor.at(time_ns), self.scale.tick_ns as i64);
-        if excess_ns > tick_ns + tick_ns / 4 { excess_ns - tick_ns / 2 } else { 0 }
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct DelayMeter {
     data_ttl: u8,
@@ -106,12 +55,15 @@ pub struct DelayMeter {
     /// The latest downstream round trip that did not wait for the delayed-ACK timer.
     downstream_ns: Option<i64>,
     upstream_ns: Option<i64>,
+    /// No leg's delay has varied by more.
+    longest_rtt_ns: i64,
     unechoed: VecDeque<PassedAck>,
     echoed: Option<PassedAck>,
     senders_clock: Leg,
     receivers_clock: Leg,
     samples: u64,
     samples_with_ack_queueing: u64,
+    ack_queueing_ticks: f64,
 }
 
 impl DelayMeter {
@@ -161,6 +113,7 @@ impl DelayMeter {
             || self.downstream_ns.is_none_or(|last_ns| rtt_ns < last_ns + DELAYED_ACK_NS);
         if trusted {
             self.downstream_ns = Some(rtt_ns);
+            self.longest_rtt_ns = self.longest_rtt_ns.max(rtt_ns);
         }
         trusted
     }
@@ -238,7 +191,8 @@ impl DelayMeter {
         flow: &mut Flow,
         handshake: &Handshake,
     ) -> DelayReader {
-        let swing_ns = DELAY_SWING_NS.max(self.recent_rtt_ns(handshake).unwrap_or(0));
+        self.longest_rtt_ns = self.longest_rtt_ns.max(self.recent_rtt_ns(handshake).unwrap_or(0));
+        let swing_ns = DELAY_SWING_NS.max(self.longest_rtt_ns);
         let uses_downstream = flow.acks_seen && flow.vantage != Some(Vantage::Receiver);
         let uses_upstream = flow.vantage != Some(Vantage::Sender);
         let acks = rows
@@ -259,19 +213,19 @@ impl DelayMeter {
             (true, false) => {
                 let arrivals =
                     rows.filter_map(|row| Some((row.segment.time_ns, row.segment.tsval?)));
-                self.senders_clock
-                    .calibrate(arrivals, 1, swing_ns)
-                    .map(|leg| Calibrated { floor: leg.floor.negated(), ..leg })
+                self.senders_clock.calibrate(arrivals, 1, swing_ns).map(Calibrated::negated)
             }
         };
         if let Some(leg) = &downstream {
             for (time_ns, tsval) in acks {
+                let queueing_ns = leg.ack_queueing_ns(tsval, time_ns);
                 self.samples += 1;
-                self.samples_with_ack_queueing +=
-                    u64::from(leg.ack_queueing_ns(tsval, time_ns) > 0);
+                self.samples_with_ack_queueing += u64::from(queueing_ns > 0);
+                self.ack_queueing_ticks += queueing_ns as f64 / leg.scale.tick_ns;
             }
         }
         let is_coarse = self.samples_with_ack_queueing * CLEAN_ACK_PATH_SAMPLES > self.samples;
+        let acks_queue = self.ack_queueing_ticks > BUSY_ACK_PATH_TICKS * self.samples as f64;
         (flow.delay_source, flow.delay_resolution_ns) = match (upstream, downstream) {
             (Some(leg), _) => (Some(DelaySource::Timestamps), Some(leg.scale.tick_ns as i64)),
             (_, Some(leg)) if is_coarse => {
@@ -282,10 +236,16 @@ impl DelayMeter {
             _ => (None, None),
         };
         DelayReader {
+            fallen_ns: downstream.iter().chain(&upstream).map(|leg| leg.fallen_ns).sum(),
             uses_downstream,
             downstream,
             upstream,
-            downstream_min_ns: self.downstream_rtt_ns(handshake).unwrap_or(0),
+            // A tick's error must not pass for an emptier queue. But if the ACKs often queue, both
+            // paths may never have been empty at once, and the lowest round trip is no bound.
+            least_forward_ns: self
+                .downstream_rtt_ns(handshake)
+                .filter(|_| !acks_queue)
+                .unwrap_or(0),
             upstream_min_ns: if uses_upstream {
                 self.upstream_rtt_ns(handshake).unwrap_or(0)
             } else {
@@ -300,8 +260,9 @@ pub struct DelayReader {
     uses_downstream: bool,
     downstream: Option<Calibrated>,
     upstream: Option<Calibrated>,
-    downstream_min_ns: i64,
+    least_forward_ns: i64,
     upstream_min_ns: i64,
+    fallen_ns: i64,
 }
 
 impl DelayReader {
@@ -318,7 +279,7 @@ impl DelayReader {
                 let ack = self.downstream.zip(row.ack_tsval);
                 let ack_queueing_ns =
                     ack.map_or(0, |(leg, tsval)| leg.ack_queueing_ns(tsval, time_ns + rtt_ns));
-                (rtt_ns - ack_queueing_ns).max(self.downstream_min_ns)
+                (rtt_ns - ack_queueing_ns).max(self.least_forward_ns)
             });
             (rtt_ns.map(|ns| ns + upstream_ns), forward_ns.map(|ns| ns + upstream_ns))
         } else {
@@ -327,6 +288,7 @@ impl DelayReader {
                 |age_ns: &i64| *age_ns <= 2 * upstream_ns.unwrap_or(0).max(self.upstream_min_ns);
             (echo_age_ns(row).filter(is_prompt), upstream_ns)
         };
+        let forward_delay_ns = forward_delay_ns.map(|ns| ns + self.fallen_ns);
         Segment { rtt_ns, forward_delay_ns, ..row.segment }
     }
 }

@@ -11,6 +11,7 @@ mod delay;
 mod holes;
 mod ip_ids;
 mod ledger;
+mod leg;
 mod mss;
 mod ranges;
 mod refusals;

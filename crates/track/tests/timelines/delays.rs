@@ -82,3 +82,16 @@ fn each_segment_records_the_data_in_flight_and_the_window_left() {
     let last = outcome.segments()[3];
     assert_eq!((last.in_flight_bytes, last.window_free_bytes), (Some(2000), Some(1000)));
 }
+
+#[test]
+fn an_ack_queue_that_drains_late_leaves_no_step_in_the_forward_delay() {
+    let forward_ms = |index| if (100..500).contains(&index) { 12.0 } else { 0.0 };
+    let back_ms = |index| if index >= 400 && index % 2 == 0 { 0.0 } else { 30.0 };
+    for (path, at_sender) in [(AT_SENDER, true), (AT_RECEIVER, false)] {
+        let outcome = path.run(&exchanges(at_sender, forward_ms, back_ms));
+        for (exchange, expected_ms) in [(110, 12.0), (450, 12.0), (590, 0.0)] {
+            let queue_ms = forward_delay_ms(&outcome, exchange) - forward_delay_ms(&outcome, 10);
+            assert!((queue_ms - expected_ms).abs() < 4.0, "{queue_ms} ms in exchange {exchange}");
+        }
+    }
+}
