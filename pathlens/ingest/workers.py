@@ -76,7 +76,7 @@ def _cluster(address: str) -> Iterator[Workers]:
     try:
         import distributed
     except ImportError:
-        raise PathlensError("--scheduler needs Dask: pip install 'pathlens[dask]'") from None
+        raise PathlensError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:
         distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

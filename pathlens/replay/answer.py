@@ -143,7 +143,8 @@ def _with_bottlenecks(result: WhatIf, traffic: Traffic, sharing: detect.Sharing 
     groups = [ids for group in sharing.groups if (ids := own.intersection(group.flows))]
     if len(groups) < 2:
         return result
-    choice = " ".join(f"--flow {it}" for it in sorted(max(groups, key=len))[:MOST_NAMED_FLOWS])
+    largest = max(groups, key=len)
+    choice = " ".join(f"--flow {it}" for it in sorted(largest)[:MOST_NAMED_FLOWS])
     warning = (
         f"The streams cross {len(groups)} separate bottlenecks, and the replay has one. For a"
         f" closer prediction, take one group at a time: {choice}."

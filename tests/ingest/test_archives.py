@@ -163,9 +163,9 @@ def test_a_malformed_address_is_refused(archive, tmp_path, address):
         ingest([archive], tmp_path, scheduler=address)
 
 
-def test_without_dask_the_extra_is_named(archive, monkeypatch, tmp_path):
+def test_without_dask_the_remedy_is_named(archive, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(PathlensError, match=r"pathlens\[dask\]"):
+    with pytest.raises(PathlensError, match=r"pip install .dask\[distributed\]"):
         ingest([archive], tmp_path, scheduler="unused")
 
 
