@@ -109,7 +109,7 @@ def _join(store: Store, upstream: Row, downstream: Row, shift: int) -> int | Non
 
 
 def _delay_floor_ns(upstream: Row, joined: Columns) -> int | None:
-    """Below the flow's own lowest delay by the standing queue that a sibling showed, if any."""
+    """Below the flow's own lowest delay by the standing queue that the sender saw, if any."""
     delays_ns = np.ma.compressed(joined["forward_delay_ns"])
     lowest_ns, floor_ns = upstream["rtt_min_ns"], upstream["delay_floor_ns"]
     # Behind a queue on the ACK path the resolution is coarse, and the floor is no round trip.

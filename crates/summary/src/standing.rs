@@ -3,6 +3,9 @@
 //! A flow counts queueing from its own lowest delay. If it starts behind others, that delay holds a
 //! standing queue. A sibling shows it: one that saw lower delays, and yet had the same handshake
 //! or meets the same delay as this flow at every moment, is on the same path.
+//! So does the flow's own handshake, if the queue built up after it.
+
+use pathlens_track::Vantage;
 
 use crate::case::Case;
 use crate::evidence::Round;
@@ -21,9 +24,34 @@ const GAP_OF_VARIATION: f64 = 0.5;
 const SAME_RTT_SHARE: f64 = 0.05;
 /// A standing queue under this share of the round trip may be a path that is a little longer.
 const PLAIN_QUEUE_SHARE: f64 = 3.0 * SAME_RTT_SHARE;
+/// A queue rises and falls: on average, by at least this part of what never drains. A steady
+/// excess over the handshake is more likely a proxy that answered the SYN.
+const VARIATION_OF_STANDING_QUEUE: f64 = 0.5;
 
 /// Lowers each flow's delay floor to that of its path.
-pub fn share_floors(cases: &mut [Case]) {
+pub fn lower_floors(cases: &mut [Case]) {
+    share_floors(cases);
+    for case in cases {
+        if let Some(floor_ns) = floor_by_handshake_ns(case) {
+            case.lower_floor(floor_ns);
+        }
+    }
+}
+
+fn floor_by_handshake_ns(case: &Case) -> Option<i64> {
+    let Case { flow, totals, .. } = case;
+    // Only at the sender is the floor a round trip, like the handshake.
+    let floor_ns = totals.delay_floor_ns.filter(|_| flow.vantage == Some(Vantage::Sender))?;
+    // A full segment takes longer than a SYN to cross a link, but no link is slower than the flow.
+    let segment_ns = (totals.end_ns - totals.start_ns) / totals.segments.max(1) as i64;
+    let empty_ns = flow.handshake_rtt_ns?.saturating_add(segment_ns);
+    let standing_ns = (floor_ns - empty_ns) as f64;
+    (standing_ns > PLAIN_QUEUE_SHARE * empty_ns as f64
+        && totals.queue_delay_ns()? as f64 > VARIATION_OF_STANDING_QUEUE * standing_ns)
+        .then_some(empty_ns)
+}
+
+fn share_floors(cases: &mut [Case]) {
     // Without ACKs, a flow's delays are counted from an origin of its own.
     let comparable = |index: usize| {
         cases[index].totals.delay_floor_ns.filter(|_| cases[index].flow.acks_seen).zip(Some(index))

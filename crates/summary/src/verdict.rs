@@ -4,7 +4,7 @@ use crate::Summary;
 use crate::case::Case;
 use crate::causes::{self, Blame, Causes, Policer};
 use crate::limits::{self, Limit, Span};
-use crate::standing::share_floors;
+use crate::standing::lower_floors;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdict {
@@ -54,7 +54,7 @@ impl Detail {
 
 /// Judges flows that ran between the same hosts at the same time.
 pub fn judge(mut cases: Vec<Case>, in_detail: bool) -> impl Iterator<Item = Summary> {
-    share_floors(&mut cases);
+    lower_floors(&mut cases);
     let blames = causes::blame(&cases);
     cases.into_iter().zip(blames).map(move |(case, blame)| {
         let spans = limits::spans(&case, &blame);

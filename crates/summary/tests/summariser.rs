@@ -66,6 +66,28 @@ fn the_answer_does_not_depend_on_where_runs_of_rows_end() {
     assert_eq!((&whole.verdict, &whole.detail), (&single.verdict, &single.detail));
 }
 
+fn mean_queue_ms(rows: &[Segment]) -> i64 {
+    summarise(flow(0), rows, 2048).totals.queue_delay_ns().unwrap() / MILLISECOND
+}
+
+#[test]
+fn a_queue_that_built_up_after_the_handshake_counts_though_it_never_drains() {
+    // The mean is 44.5 ms. One of them may be the time that a segment takes on the link.
+    assert_eq!(mean_queue_ms(&rows(10_000, |index| Some(20 + index % 1000 / 20))), 43);
+}
+
+#[test]
+fn a_steady_excess_over_the_handshake_is_no_queue() {
+    assert_eq!(mean_queue_ms(&rows(10_000, |index| Some(40 + index % 3))), 0);
+}
+
+#[test]
+fn the_time_that_a_segment_takes_on_a_slow_link_is_no_queue() {
+    let mut rows = rows(10_000, |index| Some(20 + index % 1000 / 20));
+    rows.iter_mut().for_each(|row| row.time_ns *= 20);
+    assert_eq!(mean_queue_ms(&rows), 24);
+}
+
 #[test]
 fn every_loss_has_a_cause_when_there_are_more_than_are_kept() {
     let rows = rows(200_001, |index| (index % 1000 < 700).then_some(0));
