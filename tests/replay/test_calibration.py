@@ -59,7 +59,11 @@ def test_an_aqm_is_recognised(path, captured, aqm):
 def test_unseen_flows_are_counted(path, captured):
     found = findings(captured(path(competing_flows=3, duration_s=60)))
     assert found.capacity_mbps.value == pytest.approx(12, rel=0.03)
-    assert found.competing_flows.value == 3
+    assert found.buffer_packets.value == pytest.approx(60, rel=0.1)
+    # In a minute, one flow's share strays from the fair one by enough to miscount by one.
+    fewest, most = found.competing_flows.range
+    assert 2 <= fewest <= 3 <= most <= 4
+    assert found.competing_flows.value == pytest.approx(3, abs=1)
 
 
 def test_a_stream_that_starts_into_a_queue_shares_the_first_ones_round_trip(path, captured):
