@@ -24,7 +24,7 @@ _DERIVED = {
     "data_bytes": "coalesce(data_bytes, 0)",
     "rtt_min_ms": "rtt_min_ns / 1e6",
     "rtt_mean_ms": "rtt_mean_ns / 1e6",
-    # At the sender the delay floor is a round trip, and may be a sibling's that saw no queue.
+    # At the sender the delay floor is a round trip, and may come from a sibling or the handshake.
     "base_rtt_ms": """least(
         rtt_min_ns, handshake_rtt_ns, if(vantage = 'sender' AND acks_seen, delay_floor_ns, NULL)
     ) / 1e6""",

@@ -52,6 +52,7 @@ impl Case {
     }
 
     /// A queue that never drained while the data flowed shows only against the handshake.
+    /// This serves the verdict alone; `standing` asks for more before it moves the reported floor.
     fn standing_queue_ns(&self) -> f64 {
         let excess_ns =
             self.totals.rtt_min_ns.min(self.totals.delay_floor_ns).map_or(0.0, |ns| ns as f64)
