@@ -6,7 +6,7 @@ from typing import Literal
 from pathlens.features import Flow
 from pathlens.features.series import Floats
 
-Verdict = Literal["shared", "false-shared", "inconclusive"]
+SharingVerdict = Literal["shared", "false-shared", "inconclusive"]
 Kind = Literal["disjoint", "partial", "separate-queues", "rtt-mismatch"]
 DelaySource = Literal["timestamps", "rtt", "both-ends"]
 
@@ -15,7 +15,7 @@ DelaySource = Literal["timestamps", "rtt", "both-ends"]
 class Outcome:
     """One test's own answer for one pair of flows."""
 
-    verdict: Verdict
+    verdict: SharingVerdict
     #: From when the verdict held without a break, in seconds from the input's first packet.
     decided_at_s: float | None = None
     statistics: dict[str, float | None] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Pair:
     """The verdict on two flows. It is inferred from measured delays."""
 
     flows: tuple[int, int]
-    verdict: Verdict
+    verdict: SharingVerdict
     evidence: str
     kind: Kind | None = None
     #: The probability that the verdict is right; None when there is no verdict.

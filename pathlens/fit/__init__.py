@@ -1,9 +1,8 @@
 """Loss models: fitting, choosing between them, saving and exporting."""
 
 from pathlens.fit.losses import fit_losses
-from pathlens.fit.machine import Machine
-from pathlens.fit.model_file import ModelFile, PathSettings, Source, load_model
 from pathlens.fit.models import (
+    MODELS,
     Bernoulli,
     FourState,
     Gilbert,
@@ -14,14 +13,21 @@ from pathlens.fit.models import (
     Pareto,
     Poisson,
 )
+from pathlens.fit.models.file import FittedTo, ModelFile, PathSettings, load_model
+from pathlens.fit.models.machine import Machine, stationary
 from pathlens.fit.options import FitOptions
 from pathlens.fit.paths import fit, fit_path
-from pathlens.fit.results import FitResult, LossFit, PathFit
+from pathlens.fit.results import FitResult, LossFit, PathFit, WhichLosses
+
+#: The name under which it was released.
+Source = FittedTo
 
 __all__ = [
+    "MODELS",
     "Bernoulli",
     "FitOptions",
     "FitResult",
+    "FittedTo",
     "FourState",
     "Gilbert",
     "GilbertElliott",
@@ -36,8 +42,10 @@ __all__ = [
     "PathSettings",
     "Poisson",
     "Source",
+    "WhichLosses",
     "fit",
     "fit_losses",
     "fit_path",
     "load_model",
+    "stationary",
 ]

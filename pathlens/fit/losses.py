@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from pathlens.errors import UsageError
 from pathlens.features.series import Flags, Floats
-from pathlens.fit import evidence, hacker, selection, stationarity
-from pathlens.fit.describe import describe
-from pathlens.fit.models import send_times
+from pathlens.fit.checks import evidence, stationarity
+from pathlens.fit.estimation import hacker, selection
+from pathlens.fit.estimation.describe import describe
+from pathlens.fit.estimation.trace import Trace
+from pathlens.fit.models.kinds import send_times
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import LossFit, Withheld
-from pathlens.fit.trace import Trace
 
 #: Stands in where the round trip is unknown; it only groups losses into episodes.
 DEFAULT_ROUND_TRIP_S = 0.1

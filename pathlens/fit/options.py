@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from pathlens.errors import UsageError
-from pathlens.fit import hacker
-from pathlens.fit.chains import MAX_STATES
+from pathlens.fit.estimation import hacker
+from pathlens.fit.estimation.chains import MAX_STATES
 from pathlens.fit.models import MODELS, Hacker
 from pathlens.fit.results import WhichLosses
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pathlens.features import Flow, Traffic, losses_of
 from pathlens.features.series import MARKS, Flags, Floats
-from pathlens.fit import evidence
+from pathlens.fit.checks import evidence
 from pathlens.fit.losses import DEFAULT_ROUND_TRIP_S, fit_losses
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from pathlens.features.series import Floats
-from pathlens.fit.goodness import Goodness
-from pathlens.fit.hacker import HackerAnalysis
-from pathlens.fit.model_file import ModelFile, PathSettings, Source
+from pathlens.fit.checks.goodness import Goodness
+from pathlens.fit.estimation.hacker import HackerAnalysis
 from pathlens.fit.models import LossModel
+from pathlens.fit.models.file import FittedTo, ModelFile, PathSettings
 
 Process = Literal["independent", "bursty"]
 WhichLosses = Literal["systemic", "all"]
@@ -94,7 +94,7 @@ class LossFit:
         if self.model is None:
             return None
         best = {each.kind: each.model for each in reversed(self.candidates)}
-        source = Source(
+        source = FittedTo(
             packet_rate_per_s=self.packets / self.duration_s,
             duration_s=self.duration_s,
             packets=self.packets,

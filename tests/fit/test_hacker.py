@@ -6,7 +6,8 @@ from scipy import stats
 from statsmodels.stats.diagnostic import normal_ad
 from statsmodels.tsa.stattools import bds
 
-from pathlens.fit import FitOptions, Mmpp, classical, fit_losses
+from pathlens.fit import FitOptions, Mmpp, fit_losses
+from pathlens.fit.checks import classical
 
 TIMES = np.arange(1_500_000) / 2500
 

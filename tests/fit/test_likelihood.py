@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.loss_models import THREE_STATES, TWO_STATES, plain_log_likelihood, windowed_sender
 from pathlens.fit import FitOptions, Mmpp, fit_losses
-from pathlens.fit.chains import MmppFamily
-from pathlens.fit.schedule import Schedule
-from pathlens.fit.trace import Trace
+from pathlens.fit.estimation.chains import MmppFamily
+from pathlens.fit.estimation.trace import Trace
+from pathlens.fit.models.schedule import Schedule
 
 EVENTS_MS = np.array([
     31, 44, 90, 102, 1530, 1561, 1570, 2894, 4410, 4418, 4475, 4490, 4533, 4601, 7012, 7040, 7055,

@@ -9,10 +9,21 @@ import pytest
 
 from benchmarks.loss_models import EVERY_KIND, TWO_STATES
 from pathlens.errors import PathlensError, UsageError
-from pathlens.fit import Hacker, Machine, Mmpp, ModelFile, PathSettings, Poisson, Source, load_model
+from pathlens.fit import (
+    FittedTo,
+    Hacker,
+    Machine,
+    Mmpp,
+    ModelFile,
+    PathSettings,
+    Poisson,
+    load_model,
+)
 
 MODELS = (*EVERY_KIND, Hacker(0.1, 0.2, (0.5, 2.0), (0.75, 0.25)))
-FILE = ModelFile(TWO_STATES, MODELS[:2], Source(packet_rate_per_s=800.0), PathSettings(rtt_ms=40.0))
+FILE = ModelFile(
+    TWO_STATES, MODELS[:2], FittedTo(packet_rate_per_s=800.0), PathSettings(rtt_ms=40.0)
+)
 
 
 def edited(**changes):

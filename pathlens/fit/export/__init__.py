@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlens.errors import UsageError
 from pathlens.fit.export import inet, mahimahi, netem, ns2, ns3, trace
 from pathlens.fit.export.job import Job
-from pathlens.fit.model_file import ModelFile, PathSettings
 from pathlens.fit.models import LossModel
+from pathlens.fit.models.file import ModelFile, PathSettings
 
 #: For each target, what writes it and the usual name of its file.
 TARGETS: dict[str, tuple[Callable[[Job], str], str]] = {

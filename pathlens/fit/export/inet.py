@@ -3,7 +3,7 @@
 import numpy as np
 
 from pathlens.fit.export.job import Job
-from pathlens.fit.schedule import Schedule
+from pathlens.fit.models.schedule import Schedule
 
 
 def write(job: Job) -> str:

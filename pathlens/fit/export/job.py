@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pathlens.errors import UsageError
-from pathlens.fit.chains import GilbertElliottFamily
-from pathlens.fit.machine import Machine
-from pathlens.fit.model_file import ModelFile, PathSettings
+from pathlens.fit.estimation.chains import GilbertElliottFamily
+from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models import Bernoulli, GilbertElliott, LossModel, Pareto, Poisson
-from pathlens.fit.schedule import Schedule
-from pathlens.fit.trace import Trace
+from pathlens.fit.models.file import ModelFile, PathSettings
+from pathlens.fit.models.machine import Machine
+from pathlens.fit.models.schedule import Schedule
 
 PACKET_BYTES = 1500
 #: What the runnable examples use for whatever is not known.

@@ -3,8 +3,8 @@
 import math
 
 from pathlens.fit.export.job import PACKET_BYTES, Job, number
-from pathlens.fit.model_file import PathSettings
 from pathlens.fit.models import Bernoulli, FourState
+from pathlens.fit.models.file import PathSettings
 
 
 def write(job: Job) -> str:

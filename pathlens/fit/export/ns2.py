@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pathlens.fit.estimation.hacker import DEFAULT_STATES
 from pathlens.fit.export.job import Job
-from pathlens.fit.hacker import DEFAULT_STATES
-from pathlens.fit.machine import Machine
 from pathlens.fit.models import Hacker
+from pathlens.fit.models.machine import Machine
 
 
 def write(job: Job) -> str:

@@ -1,7 +1,7 @@
 """ns-3: an ErrorModel that runs any of the models exactly, and an example program."""
 
 from pathlens.fit.export.job import Job
-from pathlens.fit.machine import Machine
+from pathlens.fit.models.machine import Machine
 
 
 def write(job: Job) -> str:

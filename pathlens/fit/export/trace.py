@@ -4,7 +4,7 @@ import numpy as np
 
 from pathlens.errors import UsageError
 from pathlens.fit.export.job import MOST_SCHEDULE_LINES, Job, number
-from pathlens.fit.schedule import Schedule
+from pathlens.fit.models.schedule import Schedule
 
 #: Keeps even a model that loses everything within memory.
 _MOST_PACKETS = 50 * MOST_SCHEDULE_LINES

@@ -8,7 +8,7 @@ from rich.console import Group as Lines
 from rich.console import RenderableType
 
 from pathlens.detect import Group, Outcome, Pair, Sharing
-from pathlens.detect.results import Verdict
+from pathlens.detect.results import SharingVerdict
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.reports.wording import counted, flow_size, number, percent, route
 
@@ -111,7 +111,7 @@ def _matrix(pairs: Sequence[Pair]) -> RenderableType:
 
 
 def _tally(pairs: Sequence[Pair]) -> RenderableType:
-    verdicts = get_args(Verdict)
+    verdicts = get_args(SharingVerdict)
     tally = table("Pairs by test", *(f">{verdict}" for verdict in verdicts))
     for name in pairs[0].tests:
         counts = Counter(pair.tests[name].verdict for pair in pairs)

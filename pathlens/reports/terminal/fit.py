@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from pathlens.fit import FitResult, LossFit, PathFit
-from pathlens.fit.classical import BdsTest
-from pathlens.fit.hacker import HackerAnalysis
+from pathlens.fit.checks.classical import BdsTest
+from pathlens.fit.estimation.hacker import HackerAnalysis
 from pathlens.fit.results import Estimate
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.reports.wording import UNKNOWN, counted, duration, harmless, number, percent

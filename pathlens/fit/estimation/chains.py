@@ -7,11 +7,11 @@ import numpy as np
 
 from pathlens._core import LossSequence
 from pathlens.features.series import Floats, Integers
-from pathlens.fit import em
-from pathlens.fit.family import Family, Model
-from pathlens.fit.machine import Machine
+from pathlens.fit.estimation import em
+from pathlens.fit.estimation.family import Family, Model
+from pathlens.fit.estimation.trace import LogProbabilities, Runs, Trace
 from pathlens.fit.models import FourState, Gilbert, GilbertElliott, Mmpp
-from pathlens.fit.trace import LogProbabilities, Runs, Trace
+from pathlens.fit.models.machine import Machine
 
 #: The native core is compiled for chains up to this size.
 MAX_STATES = 6

@@ -12,7 +12,7 @@ import numpy as np
 
 from pathlens._core import LossSequence
 from pathlens.features.series import Flags, Floats, Integers
-from pathlens.fit.machine import stationary
+from pathlens.fit.models.machine import stationary
 
 #: Keeps an event that never happened just possible, so that held-out data can be scored.
 LEAST_COUNT = 1e-3

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlens.features.series import Floats
-from pathlens.fit import classical
-from pathlens.fit.evidence import LEAST_EPISODES
+from pathlens.fit.checks import classical
+from pathlens.fit.checks.evidence import LEAST_EPISODES
+from pathlens.fit.estimation.selection import DECISIVE_BIC, Entrant
+from pathlens.fit.estimation.trace import PAUSE_S, Trace
 from pathlens.fit.models import Mmpp, Pareto
 from pathlens.fit.results import LossFit
-from pathlens.fit.selection import DECISIVE_BIC, Entrant
-from pathlens.fit.trace import PAUSE_S, Trace
 
 #: For each of the two tests for a change of level.
 _SIGNIFICANCE = 0.005

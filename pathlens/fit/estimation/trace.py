@@ -9,7 +9,7 @@ import numpy as np
 
 from pathlens import _core
 from pathlens.features.series import Flags, Floats, Integers
-from pathlens.fit.schedule import Schedule
+from pathlens.fit.models.schedule import Schedule
 
 #: A longer silence is taken for the time between two captures, and is shortened to this.
 PAUSE_S = 300.0

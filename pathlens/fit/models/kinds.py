@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from pathlens.errors import UsageError
 from pathlens.features.series import Flags, Floats, Integers
-from pathlens.fit.machine import Dwell, Machine, check_run_size
-from pathlens.fit.schedule import Schedule
+from pathlens.fit.models.machine import Dwell, Machine, check_run_size
+from pathlens.fit.models.schedule import Schedule
 
 #: Lets probabilities that were rounded for a file add up to 1.
 _ROUNDING = 1e-4

@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from pathlens.fit.chains import (
+from pathlens.fit.estimation.chains import (
     FourStateFamily,
     GilbertElliottFamily,
     GilbertFamily,
     MmppFamily,
     RegularMmppFamily,
 )
-from pathlens.fit.family import BernoulliFamily, Family, ParetoFamily, PoissonFamily
-from pathlens.fit.machine import Machine
+from pathlens.fit.estimation.family import BernoulliFamily, Family, ParetoFamily, PoissonFamily
+from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models import Bernoulli, LossModel, Mmpp, Pareto, Poisson
-from pathlens.fit.trace import Trace
+from pathlens.fit.models.machine import Machine
 
 _RIVALS = (
     BernoulliFamily,

@@ -33,7 +33,7 @@ class _Positive:
 
 
 @dataclass(frozen=True)
-class Source(_Positive):
+class FittedTo(_Positive):
     """What the model was fitted to."""
 
     #: Converts between time and packets, for a target that counts the other way.
@@ -61,7 +61,7 @@ class ModelFile:
 
     model: LossModel
     alternatives: tuple[LossModel, ...] = ()
-    source: Source = Source()
+    source: FittedTo = FittedTo()
     path: PathSettings | None = None
 
     def sample(self, send_times_s: ArrayLike, seed: int = 0) -> Flags:
@@ -129,7 +129,7 @@ def _read_document(document: dict[str, Any], version: int) -> ModelFile:
     return ModelFile(
         model=_read_model(document.get("model"), "model"),
         alternatives=tuple(_read_model(each, "an alternative") for each in alternatives),
-        source=_read_section(document.get("source") or {}, Source, "source"),
+        source=_read_section(document.get("source") or {}, FittedTo, "source"),
         path=None if path is None else _read_section(path, PathSettings, "path"),
     )
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from pathlens.features.series import Floats
-from pathlens.fit import goodness, selection
+from pathlens.fit.checks import goodness
+from pathlens.fit.estimation import selection
+from pathlens.fit.estimation.selection import Entrant
+from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models import Gilbert, GilbertElliott, LossModel, Mmpp
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import RANGE_QUANTILES, Candidate, Estimate, LossFit
-from pathlens.fit.selection import Entrant
-from pathlens.fit.trace import Trace
 
 _Bursty = Mmpp | GilbertElliott | Gilbert
 

@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from pathlens.features.series import Floats
+from pathlens.fit.estimation.trace import PAUSE_S, LogProbabilities, Trace
 from pathlens.fit.models import Bernoulli, LossModel, Pareto, Poisson
-from pathlens.fit.trace import PAUSE_S, LogProbabilities, Trace
 
 Model = TypeVar("Model", bound=LossModel)
 

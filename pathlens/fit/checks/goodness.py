@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pathlens.features.series import Floats
-from pathlens.fit import classical
-from pathlens.fit.family import Family, Model
-from pathlens.fit.machine import Machine
+from pathlens.fit.checks import classical
+from pathlens.fit.estimation.family import Family, Model
+from pathlens.fit.estimation.trace import LogProbabilities, Trace
 from pathlens.fit.models import LossModel
-from pathlens.fit.trace import LogProbabilities, Trace
+from pathlens.fit.models.machine import Machine
 
 _SIGNIFICANCE = 0.05
 #: Besag and Clifford's sequential test: stop once this many replicates fit as badly as the data.

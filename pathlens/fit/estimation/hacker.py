@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from pathlens.features.series import Flags, Floats, Integers
-from pathlens.fit import classical
+from pathlens.fit.checks import classical
+from pathlens.fit.estimation.trace import PAUSE_S, Trace
 from pathlens.fit.models import Hacker
-from pathlens.fit.trace import PAUSE_S, Trace
 
 #: The paper's figures: the states of its chain, the gaps a burst needs to be tested, and the
 #: quantile of the bursts' lengths that becomes the lossy state's sojourn.

@@ -6,8 +6,8 @@ from statistics import NormalDist
 import numpy as np
 
 from pathlens.features.series import Floats
+from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.results import RANGE_QUANTILES, LossFit, Withheld
-from pathlens.fit.trace import Trace
 
 #: With fewer, a mean interval is not known within a factor of two.
 LEAST_EPISODES = 10

@@ -1,0 +1,1 @@
+"""Whether the losses support a model, and whether the chosen one describes them."""

@@ -1,0 +1,1 @@
+"""Fitting each family of models to the losses, and choosing between them."""
