@@ -17,13 +17,21 @@ import click
 
 from pathlens.features import open_traffic
 from pathlens.replay import Change, whatif
-from pathlens.replay.effort import BROAD, QUICK, THOROUGH, Effort
-from pathlens.replay.path import PathModel, Stream
-from pathlens.replay.prediction import Ensemble
-from pathlens.replay.runs import replay, to_scenario
-from pathlens.replay.scaling import plan_replay
-from pathlens.replay.scenario import CLASSIC, LINUX, Capture, Connection, Link, LossChain, Scenario
-from pathlens.replay.simulator import record, simulate
+from pathlens.replay.prediction.ensemble import Ensemble
+from pathlens.replay.simulation.effort import BROAD, QUICK, THOROUGH, Effort
+from pathlens.replay.simulation.path import PathModel, Stream
+from pathlens.replay.simulation.runs import replay, to_scenario
+from pathlens.replay.simulation.scaling import plan_replay
+from pathlens.replay.simulation.scenario import (
+    CLASSIC,
+    LINUX,
+    Capture,
+    Connection,
+    Link,
+    LossChain,
+    Scenario,
+)
+from pathlens.replay.simulation.simulator import record, simulate
 from testbed.tables import table, update_page
 
 FLOWS, MBPS, RTT_MS, BUFFER_PACKETS, SECONDS = 4, 20, 60, 100, 60

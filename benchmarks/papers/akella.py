@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.papers.common import NS2, NS2_MSS_BYTES, mean_mbps, run_each, way_back
 from pathlens.detect.cost import diffserv_rate, shared_state_rate
-from pathlens.replay.scenario import Connection, Link, Scenario
-from pathlens.replay.simulator import Outcome
+from pathlens.replay.simulation.scenario import Connection, Link, Scenario
+from pathlens.replay.simulation.simulator import Outcome
 from testbed.tables import table
 
 NEWRENO = replace(NS2, recovery="newreno")

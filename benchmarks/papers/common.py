@@ -4,8 +4,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from pathlens.replay.scenario import CLASSIC, HEADER_BYTES, Jitter, Link, Scenario
-from pathlens.replay.simulator import Outcome, simulate_all
+from pathlens.replay.simulation.scenario import CLASSIC, HEADER_BYTES, Jitter, Link, Scenario
+from pathlens.replay.simulation.simulator import Outcome, simulate_all
 
 Key = TypeVar("Key", bound=Hashable)
 

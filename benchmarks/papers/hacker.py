@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.papers.common import NS2, beside, mean_mbps, run_each, way_back
-from pathlens.replay.scenario import Connection, Link, LossChain, Scenario
+from pathlens.replay.simulation.scenario import Connection, Link, LossChain, Scenario
 from testbed.tables import table
 
 LINK_MBPS = 100

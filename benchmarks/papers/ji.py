@@ -6,8 +6,8 @@ from random import Random
 from statistics import fmean
 
 from benchmarks.papers.common import NS2, NS2_MSS_BYTES, NS2_PACKET_BITS, run_each
-from pathlens.replay.parallel import ParallelLink
-from pathlens.replay.scenario import (
+from pathlens.replay.simulation.parallel import ParallelLink
+from pathlens.replay.simulation.scenario import (
     Bursts,
     Connection,
     Link,
@@ -17,7 +17,7 @@ from pathlens.replay.scenario import (
     SplitMethod,
     Stack,
 )
-from pathlens.replay.simulator import Outcome
+from pathlens.replay.simulation.simulator import Outcome
 from testbed.tables import table
 
 TAHOE = replace(NS2, recovery="tahoe")

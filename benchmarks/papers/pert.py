@@ -4,8 +4,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from benchmarks.papers.common import NS2, NS2_MSS_BYTES, NS2_PACKET_BITS, beside, run_each, way_back
-from pathlens.replay.pert_model import FluidModel
-from pathlens.replay.scenario import Aqm, Connection, Link, Scenario
+from pathlens.replay.formulas.pert_model import FluidModel
+from pathlens.replay.simulation.scenario import Aqm, Connection, Link, Scenario
 from testbed.tables import table
 
 RTTS_MS = range(12, 121, 12)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from benchmarks.papers.common import beside, run_each, way_back
-from pathlens.replay.scenario import CLASSIC, Connection, Link, Scenario
-from pathlens.replay.simulator import Outcome
+from pathlens.replay.simulation.scenario import CLASSIC, Connection, Link, Scenario
+from pathlens.replay.simulation.simulator import Outcome
 from testbed.tables import table
 
 #: The paper has one session. Several give its mean in less time.

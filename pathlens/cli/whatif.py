@@ -186,8 +186,7 @@ def command(
       pathlens whatif transfer.pcap --cc bbr --assume capacity-mbps=1000
       pathlens whatif router.pcap --links links.toml --split dch,nh
     """
-    from pathlens.replay import Change, load_links, whatif
-    from pathlens.replay.answer import check_sweep_size
+    from pathlens.replay import Change, check_sweep_size, load_links, whatif
     from pathlens.reports.terminal.whatif import render
 
     asked = {name: values for name, values in settings.items() if values is not None}

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from pathlens.features import open_traffic
-from pathlens.replay.path import PathModel, Stream
-from pathlens.replay.runs import to_scenario
-from pathlens.replay.scaling import Plan
-from pathlens.replay.scenario import Capture
-from pathlens.replay.simulator import record
+from pathlens.replay.simulation.path import PathModel, Stream
+from pathlens.replay.simulation.runs import to_scenario
+from pathlens.replay.simulation.scaling import Plan
+from pathlens.replay.simulation.scenario import Capture
+from pathlens.replay.simulation.simulator import record
 
 
 @pytest.fixture(scope="session")

@@ -7,16 +7,16 @@ import pytest
 from pathlens.fit import Bernoulli
 from pathlens.replay import Assumptions
 from pathlens.replay.calibration import calibrate
-from pathlens.replay.effort import Effort
-from pathlens.replay.path import Stream
-from pathlens.replay.scenario import CLASSIC, LINUX, Capture, LossChain, Policer
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.path import Stream
+from pathlens.replay.simulation.scenario import CLASSIC, LINUX, Capture, LossChain, Policer
 
 EFFORT = Effort(members=10, trials=3, packets=30_000)
 LOSS = LossChain.independent(0.006)
 
 
 def findings(traffic, **facts):
-    return calibrate(traffic, traffic.transfers[0].flows, Assumptions(**facts), EFFORT, 0).findings
+    return calibrate(traffic, traffic.transfers[0].flows, Assumptions(**facts), EFFORT, 0).estimates
 
 
 @pytest.mark.parametrize("at", ["sender", "receiver"])

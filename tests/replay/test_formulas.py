@@ -5,10 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pathlens.replay.formulas import hacker_laws, mathis_packets_per_s, padhye_packets_per_s
-from pathlens.replay.pert_model import FluidModel
-from pathlens.replay.scenario import Connection, Link, LossChain, Scenario
-from pathlens.replay.simulator import simulate
+from pathlens.replay.formulas.closed_forms import (
+    hacker_laws,
+    mathis_packets_per_s,
+    padhye_packets_per_s,
+)
+from pathlens.replay.formulas.pert_model import FluidModel
+from pathlens.replay.simulation.scenario import Connection, Link, LossChain, Scenario
+from pathlens.replay.simulation.simulator import simulate
 
 SLIDE = FluidModel(packets_per_s=100, flows=5, rtt_s=0.1, sample_s=1e-4, slope_per_s=2)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pathlens.features import open_traffic
-from pathlens.replay.pert_signal import pert_signal
+from pathlens.replay.formulas.pert_signal import pert_signal
 
 
 @pytest.fixture(scope="module")

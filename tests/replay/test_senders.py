@@ -6,8 +6,16 @@ import numpy as np
 import pytest
 
 from pathlens.errors import UsageError
-from pathlens.replay.scenario import CLASSIC, Bursts, Connection, Jitter, Link, LossChain, Scenario
-from pathlens.replay.simulator import record, simulate
+from pathlens.replay.simulation.scenario import (
+    CLASSIC,
+    Bursts,
+    Connection,
+    Jitter,
+    Link,
+    LossChain,
+    Scenario,
+)
+from pathlens.replay.simulation.simulator import record, simulate
 
 #: Without jitter, a drop-tail queue drops only the segments by which windows grow.
 BACK = Link(delay_ms=25, jitter=Jitter(2))

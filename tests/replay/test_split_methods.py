@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 from pathlens.errors import UsageError
-from pathlens.replay.scenario import (
+from pathlens.replay.simulation.scenario import (
     Bursts,
     Connection,
+    CrossTraffic,
     Link,
     LossChain,
     Scenario,
-    Source,
     Split,
     Stack,
 )
-from pathlens.replay.simulator import simulate
+from pathlens.replay.simulation.simulator import simulate
 
 RATES_MBPS = [8.0, 16.0, 24.0]
 #: The smallest link is the best.
@@ -84,7 +84,7 @@ def test_rotation_frees_a_flow_from_the_links_that_its_hash_gives_it():
 
 
 def test_a_resend_on_the_fast_path_gets_the_slow_ones_segments_refused():
-    def needless_resends(paws):
+    def spurious_resends(paws):
         neck = Link(
             13, 0, 36, loss=LossChain.independent(0.003), split=Split([2, 3], "round-robin")
         )
@@ -93,13 +93,13 @@ def test_a_resend_on_the_fast_path_gets_the_slow_ones_segments_refused():
         outcome = simulate(Scenario(20, links, [flow])).flows[0]
         return outcome.retransmitted_segments - outcome.lost_segments
 
-    # Linux resent 129 needlessly on this path.
-    assert needless_resends(paws=False) < 80 < needless_resends(paws=True) < 350
+    # Linux resent 129 spuriously on this path.
+    assert spurious_resends(paws=False) < 80 < spurious_resends(paws=True) < 350
 
 
 def test_packets_are_redirected_from_a_full_link():
     def dropped(method):
-        flood = replace(scenario(method), flows=[], sources=[Source([0], 30)])
+        flood = replace(scenario(method), flows=[], sources=[CrossTraffic([0], 30)])
         return sum(link.dropped_packets for link in simulate(flood).links)
 
     assert dropped("static") > 1000
@@ -116,7 +116,7 @@ def test_packets_are_redirected_from_a_full_link():
         (Split([2, 3], "spray"), "for each pair"),
     ],
 )
-def test_an_impossible_split_is_refused(split, message):
+def test_an_impossible_split_is_discarded(split, message):
     valid = scenario("dch")
     with pytest.raises(UsageError, match=message):
         simulate(replace(valid, links=[Link(split=split), *valid.links[1:]]))

@@ -7,8 +7,8 @@ import pytest
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
 from pathlens.replay import Assumptions, Change, ParallelLink, whatif
-from pathlens.replay.scenario import Capture, Connection, Link, Scenario
-from pathlens.replay.simulator import record
+from pathlens.replay.simulation.scenario import Capture, Connection, Link, Scenario
+from pathlens.replay.simulation.simulator import record
 
 LINKS = [ParallelLink("clean", 6, 10), ParallelLink("lossy", 6, 15, loss_rate=0.05)]
 

@@ -8,11 +8,11 @@ import pytest
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
 from pathlens.replay import Assumptions, Change, whatif
-from pathlens.replay.effort import QUICK, THOROUGH
-from pathlens.replay.path import Stream
-from pathlens.replay.runs import replay
-from pathlens.replay.scaling import plan_replay
-from pathlens.replay.scenario import LossChain
+from pathlens.replay.simulation.effort import QUICK, THOROUGH
+from pathlens.replay.simulation.path import Stream
+from pathlens.replay.simulation.runs import replay
+from pathlens.replay.simulation.scaling import plan_replay
+from pathlens.replay.simulation.scenario import LossChain
 
 LOSSY = {"loss": LossChain.independent(0.008), "cc": "reno", "duration_s": 40}
 

@@ -1,6 +1,7 @@
 """`pathlens whatif` on captures of real Linux transfers."""
 
 import json
+import re
 
 import pytest
 from click import ClickException
@@ -42,7 +43,7 @@ def test_the_ranking_says_what_is_deployable_and_how_to_confirm_it(run, samples)
     assert (
         text.index("Captured") < text.index("Replayed") < text.index("BBR") < text.index("PERT *")
     )
-    assert "BBR: iperf3 -c 198.51.100.2" in text
+    assert re.search(r"BBR, on the sender, as root:\s+iperf3 -c 198.51.100.2", text)
 
 
 def test_a_saved_model_can_be_assumed(ask, capture, tmp_path):

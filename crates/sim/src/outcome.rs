@@ -25,8 +25,9 @@ pub struct FlowOutcome {
     pub congestion_losses: u64,
     pub systemic_losses: u64,
     pub policer_losses: u64,
-    /// Losses less than a smoothed round trip after the first of an episode belong to it.
+    /// Both as `pathlens_episodes` defines them, by the smoothed round trip.
     pub loss_episodes: u64,
+    pub loss_events: u64,
     /// Window reductions for loss or ECN, apart from timeouts.
     pub recoveries: u64,
     pub timeouts: u64,

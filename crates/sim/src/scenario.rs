@@ -1,4 +1,4 @@
-//! What to simulate. `pathlens/replay/scenario.py` mirrors these types field for field.
+//! What to simulate. `pathlens/replay/simulation/scenario.py` mirrors these types field for field.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ pub struct Scenario {
     pub links: Vec<Link>,
     pub flows: Vec<Flow>,
     #[serde(default)]
-    pub sources: Vec<Source>,
+    pub sources: Vec<CrossTraffic>,
     #[serde(default)]
     pub seed: u64,
     /// Counting starts here; it is part of `duration_s`.
@@ -286,7 +286,7 @@ impl Recovery {
 /// Cross traffic that ignores loss: datagrams at a steady rate, switched on and off.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Source {
+pub struct CrossTraffic {
     pub forward: Vec<usize>,
     /// The rate while it is on.
     pub rate_mbps: f64,

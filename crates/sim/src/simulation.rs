@@ -24,7 +24,7 @@ enum Timer {
     Sample,
     Link(usize),
     Connection(usize),
-    Source(usize),
+    Cross(usize),
 }
 
 pub struct Simulation<'a, O> {
@@ -60,7 +60,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
             .into_iter()
             .chain((0..links.len()).map(Timer::Link))
             .chain((0..connections.len()).map(Timer::Connection))
-            .chain((0..sources.len()).map(Timer::Source))
+            .chain((0..sources.len()).map(Timer::Cross))
             .collect();
         let agenda = Agenda::new(timers.len());
         Ok(Self {
@@ -82,7 +82,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
             self.set(Timer::Connection(index), self.connections[index].deadline());
         }
         for index in 0..self.sources.len() {
-            self.set(Timer::Source(index), self.sources[index].next_at);
+            self.set(Timer::Cross(index), self.sources[index].next_at);
         }
         let end = time::from_s(self.scenario.duration_s);
         while let (deadline, timer) = self.agenda.earliest()
@@ -107,7 +107,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
             Timer::Sample => 1,
             Timer::Link(index) => 2 + index,
             Timer::Connection(index) => 2 + self.links.len() + index,
-            Timer::Source(index) => 2 + self.links.len() + self.connections.len() + index,
+            Timer::Cross(index) => 2 + self.links.len() + self.connections.len() + index,
         }
     }
 
@@ -127,7 +127,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
                 let reply = self.connections[index].on_timer(self.now);
                 self.flush(index, reply);
             }
-            Timer::Source(index) => {
+            Timer::Cross(index) => {
                 let packet = self.sources[index].emit(index);
                 self.set(timer, self.sources[index].next_at);
                 self.forward(packet);

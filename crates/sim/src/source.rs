@@ -2,11 +2,11 @@
 
 use crate::packet::{Kind, Packet};
 use crate::random::Random;
-use crate::scenario::Source;
+use crate::scenario::CrossTraffic;
 use crate::time::{self, NEVER, Nanos};
 
 pub struct OnOff<'a> {
-    spec: &'a Source,
+    spec: &'a CrossTraffic,
     random: Random,
     spacing: Nanos,
     on_until: Nanos,
@@ -14,7 +14,7 @@ pub struct OnOff<'a> {
 }
 
 impl<'a> OnOff<'a> {
-    pub fn new(spec: &'a Source, random: Random) -> Self {
+    pub fn new(spec: &'a CrossTraffic, random: Random) -> Self {
         let spacing = time::from_s(f64::from(spec.packet_bytes) * 8e-6 / spec.rate_mbps).max(1);
         let mut source = Self { spec, random, spacing, on_until: NEVER, next_at: 0 };
         source.next_at = (source.random.uniform() * spacing as f64) as Nanos;

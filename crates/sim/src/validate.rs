@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::scenario::{ChainClock, Flow, Link, LossChain, Scenario, Source, Split};
+use crate::scenario::{ChainClock, CrossTraffic, Flow, Link, LossChain, Scenario, Split};
 use crate::simulation::{MAX_FLOWS, MAX_LINKS};
 use crate::time::{self, NEVER};
 
@@ -138,7 +138,7 @@ impl Scenario {
         )
     }
 
-    fn check_source(&self, source: &Source) -> Checked {
+    fn check_source(&self, source: &CrossTraffic) -> Checked {
         self.check_route(&source.forward)?;
         require(is_rate(source.rate_mbps), "its rate is out of range")?;
         require(source.mean_on_s >= 1e-6 && source.mean_off_s >= 0.0, "its periods are too short")?;

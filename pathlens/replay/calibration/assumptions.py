@@ -4,19 +4,17 @@ from dataclasses import dataclass
 from typing import get_args
 
 from pathlens.fit import LossModel
-from pathlens.replay.change import (
+from pathlens.replay.bounds import (
     MAX_BUFFER_PACKETS,
     MAX_STREAMS,
     MAX_WINDOW_BYTES,
     RATE_RANGE_MBPS,
+    RTT_RANGE_MS,
     check_choice,
     check_range,
 )
-from pathlens.replay.path import Control
-from pathlens.replay.scenario import Aqm
-
-#: From a loopback interface to a path by way of the Moon.
-RTT_RANGE_MS = (0.001, 5000)
+from pathlens.replay.simulation.path import Control
+from pathlens.replay.simulation.scenario import Aqm
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlens.features.series import Floats, FlowSeries, Integers
-from pathlens.replay.scenario import HEADER_BYTES
+from pathlens.replay.simulation.scenario import HEADER_BYTES
 
 #: Shorter spacings say more about clocks and interrupts than about the link, so longer trains
 #: are timed until all but this share take at least this long.

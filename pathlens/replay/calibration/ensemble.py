@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlens.features import Flow, Traffic
+from pathlens.fit import PathSettings
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import backlogged_mbps
+from pathlens.replay.calibration.estimates import PathEstimates, describe
 from pathlens.replay.calibration.evidence import Evidence
-from pathlens.replay.calibration.findings import Findings, describe
 from pathlens.replay.calibration.measurement import Measurement, measure
 from pathlens.replay.calibration.queue import hidden_aqms, plausible_queues
-from pathlens.replay.calibration.selection import Choices, Observed, Reading, weigh_readings
+from pathlens.replay.calibration.selection import Choices, Hypothesis, Observed, weigh_hypotheses
 from pathlens.replay.calibration.sender import plausible_controls
 from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
-from pathlens.replay.effort import Effort
-from pathlens.replay.path import PathModel
+from pathlens.replay.simulation.effort import BROAD, Effort
+from pathlens.replay.simulation.path import PathModel
 
 #: A transfer that gets this share of the link whenever it has a backlog is alone on it.
 ALONE = 0.92
@@ -29,11 +30,15 @@ BUSY = 0.6
 @dataclass(frozen=True)
 class Calibration:
     observed: Observed
-    findings: Findings
+    estimates: PathEstimates
     #: The likeliest path, and a sample of the plausible ones.
     path: PathModel
     members: list[PathModel]
     evidence: Evidence
+
+    @property
+    def findings(self) -> PathEstimates:
+        return self.estimates
 
 
 def calibrate(
@@ -45,11 +50,16 @@ def calibrate(
     if has_wide_gap(measured.path):
         parallel = fit_gap(measured.to_path(choices.likeliest), measured.observed, effort, seed)
         measured = replace(measured, path=replace(measured.path, parallel=parallel))
-    weights = weigh_readings(choices, measured.to_path, measured.observed, effort, seed)
+    weights = weigh_hypotheses(choices, measured.to_path, measured.observed, effort, seed)
     likeliest = measured.to_path(max(weights, key=weights.__getitem__))
     members = _draw(measured, weights, effort.members, seed)
-    findings = describe(likeliest, members, measured, weights)
-    return Calibration(measured.observed, findings, likeliest, members, measured.evidence)
+    estimates = describe(likeliest, members, measured, weights)
+    return Calibration(measured.observed, estimates, likeliest, members, measured.evidence)
+
+
+def path_settings(traffic: Traffic, flows: Sequence[Flow]) -> PathSettings:
+    """The path under these flows, for a model file. Raises `Withheld` if they say too little."""
+    return calibrate(traffic, flows, Assumptions(), BROAD, seed=0).estimates.path_settings()
 
 
 def _choices(measured: Measurement) -> Choices:
@@ -79,12 +89,12 @@ def _is_alone(measured: Measurement) -> bool:
 
 
 def _draw(
-    measured: Measurement, weights: dict[Reading, float], count: int, seed: int
+    measured: Measurement, weights: dict[Hypothesis, float], count: int, seed: int
 ) -> list[PathModel]:
-    """A Latin hypercube over the readings, the capacity, the buffer and the loss model."""
+    """A Latin hypercube over the hypotheses, the capacity, the buffer and the loss model."""
     ranks = (np.arange(count) + 0.5) / count
-    readings = sorted(weights, key=weights.__getitem__, reverse=True)
-    chosen = np.searchsorted(np.cumsum([weights[reading] for reading in readings]), ranks)
+    hypotheses = sorted(weights, key=weights.__getitem__, reverse=True)
+    chosen = np.searchsorted(np.cumsum([weights[hypothesis] for hypothesis in hypotheses]), ranks)
     shuffled = np.random.default_rng(seed).permuted(np.tile(ranks, (3, 1)), axis=1)
     draws = zip(chosen, shuffled.T.tolist(), strict=True)
-    return [measured.to_path(readings[index], own_ranks) for index, own_ranks in draws]
+    return [measured.to_path(hypotheses[index], own_ranks) for index, own_ranks in draws]

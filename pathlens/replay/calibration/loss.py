@@ -7,7 +7,7 @@ import numpy as np
 from pathlens.features import Flow
 from pathlens.fit import LossModel, Pareto, Poisson
 from pathlens.fit.machine import Machine, stationary
-from pathlens.replay.scenario import LossChain, Policer
+from pathlens.replay.simulation.scenario import LossChain, Policer
 
 #: Pareto gaps are a mixture of geometric ones; this many stand for the continuum.
 PARETO_STATES = 6
@@ -41,8 +41,11 @@ def _machine_chain(machine: Machine) -> LossChain:
 
 def _pareto_chain(model: Pareto) -> LossChain:
     """After each loss, the last state, a gap draws its hazard from a gamma distribution."""
-    draws = np.sort(np.random.default_rng(0).gamma(model.shape, size=(PARETO_STATES * 1000)))
-    hazards = -np.expm1(-draws.reshape(PARETO_STATES, -1).mean(axis=1) / model.scale_packets)
+    from scipy.special import gammainc, gammaincinv
+
+    edges = gammaincinv(model.shape, np.linspace(0, 1, PARETO_STATES + 1))
+    means = PARETO_STATES * model.shape * np.diff(gammainc(model.shape + 1, edges))
+    hazards = -np.expm1(-means / model.scale_packets)
     steps = np.diag(np.append(1 - hazards, hazards.mean()))
     steps[:-1, -1] = hazards
     steps[-1, :-1] = (1 - hazards) / PARETO_STATES

@@ -1,4 +1,4 @@
-"""What a capture shows of its path directly, and the path that each reading of the rest gives."""
+"""What a capture shows of its path directly, and the path under each hypothesis."""
 
 import math
 from collections.abc import Sequence
@@ -7,18 +7,18 @@ from statistics import NormalDist
 
 from pathlens.features import Flow, Traffic
 from pathlens.fit import Bernoulli, FitOptions, LossModel, fit_path
+from pathlens.replay.bounds import MAX_STREAMS, RATE_RANGE_MBPS
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
 from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.loss import find_policer, to_chain
 from pathlens.replay.calibration.queue import Queue
-from pathlens.replay.calibration.selection import Observed, Reading
+from pathlens.replay.calibration.selection import Hypothesis, Observed
 from pathlens.replay.calibration.sender import infer_stack
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import observe, span_s, to_streams
-from pathlens.replay.change import MAX_STREAMS, RATE_RANGE_MBPS
-from pathlens.replay.path import PathModel
-from pathlens.replay.scenario import LossChain
+from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.scenario import LossChain
 
 MIN_SEGMENTS = 200
 MIN_ROUND_TRIPS = 5
@@ -50,10 +50,10 @@ class Measurement:
     loss: LossModel
     #: The chains that the loss model's uncertainty allows, from the least lossy.
     plausible_losses: Sequence[LossChain]
-    #: Complete but for what a `Reading` chooses.
+    #: Complete but for what a `Hypothesis` chooses.
     path: PathModel
 
-    def to_path(self, reading: Reading, ranks: Sequence[float] | None = None) -> PathModel:
+    def to_path(self, hypothesis: Hypothesis, ranks: Sequence[float] | None = None) -> PathModel:
         """The likeliest path, or that at these quantiles of the capacity, buffer and loss."""
         capacity_rank, buffer_rank, loss_rank = ranks or (0.5, 0.5, None)
         loss = self.path.loss
@@ -62,14 +62,14 @@ class Measurement:
         path = replace(
             self.path,
             capacity_mbps=_capacity_at(self.capacity, capacity_rank),
-            aqm=reading.queue.aqm,
-            loss=None if reading.queue.causes_all_loss else loss,
-            cc=reading.cc,
-            competing_flows=reading.competing_flows,
-            competing_cc="reno" if reading.cc == "reno" else "cubic",
-            background_mbps=reading.background_mbps,
+            aqm=hypothesis.queue.aqm,
+            loss=None if hypothesis.queue.causes_all_loss else loss,
+            cc=hypothesis.cc,
+            competing_flows=hypothesis.competing_flows,
+            competing_cc="reno" if hypothesis.cc == "reno" else "cubic",
+            background_mbps=hypothesis.background_mbps,
         )
-        packets = self.given.buffer_packets or _buffer_at(path, reading.queue, buffer_rank)
+        packets = self.given.buffer_packets or _buffer_at(path, hypothesis.queue, buffer_rank)
         return replace(path, buffer_packets=packets)
 
 

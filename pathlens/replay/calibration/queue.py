@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from pathlens.features.series import Flags, Floats, FlowSeries
-from pathlens.replay.scenario import Aqm
+from pathlens.replay.simulation.scenario import Aqm
 
 #: A clock must step this many times within a delay to measure it.
 MIN_TICKS = 20
@@ -26,7 +26,7 @@ RED_BUFFER_OVER_DROPS = 3.0
 
 @dataclass(frozen=True)
 class Queue:
-    """One reading of the evidence."""
+    """One hypothesis of the evidence."""
 
     aqm: Aqm
     #: The wait in a full buffer.
@@ -38,7 +38,7 @@ class Queue:
 
 
 def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None) -> list[Queue]:
-    """The readings that fit, likeliest first, or the one with `aqm` if that is known.
+    """The hypotheses that fit, likeliest first, or the one with `aqm` if that is known.
 
     With each flow come its losses to congestion.
     """
@@ -56,14 +56,14 @@ def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None)
     early = len(drops_ms) - len(overflows_ms)
     drops_early = early >= MIN_OVERFLOWS and len(overflows_ms) < MOSTLY * len(drops_ms)
     red_ms = RED_BUFFER_OVER_DROPS * float(np.median(drops_ms)) if drops_early else 0.0
-    readings = [
+    hypotheses = [
         tail,
         Queue("red", max(peak_ms, red_ms), not drops_early),
         replace(tail, aqm="codel"),
     ]
     if aqm is None and not drops_early:
         aqm = "droptail"
-    return [reading for reading in readings if aqm in (None, reading.aqm)]
+    return [hypothesis for hypothesis in hypotheses if aqm in (None, hypothesis.aqm)]
 
 
 def hidden_aqms(flows: Sequence[FlowSeries], aqm: Aqm | None) -> list[Queue]:

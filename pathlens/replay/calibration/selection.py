@@ -1,4 +1,4 @@
-"""Choosing among readings of a capture by replaying each and comparing it with what was seen.
+"""Choosing among hypotheses of a capture by replaying each and comparing it with what was seen.
 
 This is synthetic likelihood (Wood 2010) on goodput, queueing delay and loss episodes.
 """
@@ -11,9 +11,9 @@ import numpy as np
 
 from pathlens.features.series import Floats
 from pathlens.replay.calibration.queue import Queue
-from pathlens.replay.effort import Effort
-from pathlens.replay.path import Control, PathModel
-from pathlens.replay.runs import Run, replay
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.path import Control, PathModel
+from pathlens.replay.simulation.runs import Run, replay
 
 #: Added before taking logarithms, so that near-zero figures do not count as far apart.
 QUEUE_OFFSET_MS = 5.0
@@ -24,7 +24,7 @@ TOLERANCE = np.array([0.04, 0.08, 0.10])
 SPRAYED_TOLERANCES = 3
 #: Misses follow Student's t with these degrees of freedom, so that one figure cannot veto.
 DEGREES_OF_FREEDOM = 5
-#: A reading that fits this well needs no unseen traffic: about 2.5 tolerances on one figure.
+#: A hypothesis that fits this well needs no unseen traffic: about 2.5 tolerances on one figure.
 GOOD_MISFIT = 2.5
 #: The log prior odds against each choice. Most traffic is TCP, so gives way.
 COMPETITOR_PENALTY = 1.5
@@ -49,7 +49,7 @@ class Observed:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Hypothesis:
     """The choices that the capture leaves open."""
 
     cc: Control
@@ -73,113 +73,119 @@ class Choices:
     background_mbps: float | None
 
     @property
-    def likeliest(self) -> Reading:
+    def likeliest(self) -> Hypothesis:
         given = self.competing_flows or 0, self.background_mbps or 0.0
-        return Reading(self.controls[0], self.queues[0], *given)
+        return Hypothesis(self.controls[0], self.queues[0], *given)
 
 
 class _Trials:
-    """Replays each reading once, and says how well it explains the capture."""
+    """Replays each hypothesis once, and says how well it explains the capture."""
 
     def __init__(
         self,
         choices: Choices,
-        run: Callable[[Sequence[Reading]], list[list[Run]]],
+        run: Callable[[Sequence[Hypothesis]], list[list[Run]]],
         observed: Observed,
         tolerance: Floats,
     ) -> None:
         self._tolerance = tolerance
         self._choices, self._run, self._observed = choices, run, _figures(observed)
-        self.figures: dict[Reading, Floats] = {}
+        self.figures: dict[Hypothesis, Floats] = {}
 
-    def best_of(self, readings: Sequence[Reading]) -> Reading:
-        new = [reading for reading in dict.fromkeys(readings) if reading not in self.figures]
-        for reading, runs in zip(new, self._run(new), strict=True):
-            self.figures[reading] = np.array([_figures(run) for run in runs])
-        return max(readings, key=self.log_posterior)
+    def best_of(self, hypotheses: Sequence[Hypothesis]) -> Hypothesis:
+        new = [
+            hypothesis for hypothesis in dict.fromkeys(hypotheses) if hypothesis not in self.figures
+        ]
+        for hypothesis, runs in zip(new, self._run(new), strict=True):
+            self.figures[hypothesis] = np.array([_figures(run) for run in runs])
+        return max(hypotheses, key=self.log_posterior)
 
-    def misfit(self, reading: Reading) -> float:
+    def misfit(self, hypothesis: Hypothesis) -> float:
         """Minus the log-likelihood against a perfect match. An unknown figure is left out."""
-        squares = (self._observed - self.figures[reading].mean(axis=0)) ** 2 / self._variance(
-            reading
+        squares = (self._observed - self.figures[hypothesis].mean(axis=0)) ** 2 / self._variance(
+            hypothesis
         )
         terms = np.log1p(squares / DEGREES_OF_FREEDOM)
         return float((DEGREES_OF_FREEDOM + 1) / 2 * np.nansum(terms))
 
-    def log_posterior(self, reading: Reading) -> float:
-        # A reading that allows anything is less likely to give just what was seen.
-        vagueness = np.log(self._variance(reading))[np.isfinite(self._observed)].sum() / 2
+    def log_posterior(self, hypothesis: Hypothesis) -> float:
+        # A hypothesis that allows anything is less likely to give just what was seen.
+        vagueness = np.log(self._variance(hypothesis))[np.isfinite(self._observed)].sum() / 2
         penalty = (
-            CONTROL_PENALTY * self._choices.controls.index(reading.cc)
-            + AQM_PENALTY * (reading.queue.aqm != "droptail")
-            + COMPETITOR_PENALTY * bool(reading.competing_flows)
-            + BACKGROUND_PENALTY * bool(reading.background_mbps)
+            CONTROL_PENALTY * self._choices.controls.index(hypothesis.cc)
+            + AQM_PENALTY * (hypothesis.queue.aqm != "droptail")
+            + COMPETITOR_PENALTY * bool(hypothesis.competing_flows)
+            + BACKGROUND_PENALTY * bool(hypothesis.background_mbps)
         )
-        return float(-penalty - self.misfit(reading) - vagueness)
+        return float(-penalty - self.misfit(hypothesis) - vagueness)
 
-    def _variance(self, reading: Reading) -> Floats:
-        """A few runs say little about luck, so readings of one kind pool theirs."""
-        alike = [runs for other, runs in self.figures.items() if other.kind == reading.kind]
-        luck = np.mean([runs.var(axis=0, ddof=1) * (1 + 1 / len(runs)) for runs in alike], axis=0)
-        return np.asarray(luck + self._tolerance**2)
+    def _variance(self, hypothesis: Hypothesis) -> Floats:
+        """A few runs say little about chance, so hypotheses of one kind pool theirs."""
+        alike = [runs for other, runs in self.figures.items() if other.kind == hypothesis.kind]
+        chance = np.mean([runs.var(axis=0, ddof=1) * (1 + 1 / len(runs)) for runs in alike], axis=0)
+        return np.asarray(chance + self._tolerance**2)
 
 
-def weigh_readings(
+def weigh_hypotheses(
     choices: Choices,
-    to_path: Callable[[Reading], PathModel],
+    to_path: Callable[[Hypothesis], PathModel],
     observed: Observed,
     effort: Effort,
     seed: int,
-) -> dict[Reading, float]:
-    """The probability of each reading tried. It varies one choice at a time, from the best."""
+) -> dict[Hypothesis, float]:
+    """The probability of each hypothesis tried. It varies one choice at a time, from the best."""
 
-    def run(readings: Sequence[Reading]) -> list[list[Run]]:
-        return replay([[to_path(reading)] * effort.trials for reading in readings], effort, seed)
+    def run(hypotheses: Sequence[Hypothesis]) -> list[list[Run]]:
+        return replay(
+            [[to_path(hypothesis)] * effort.trials for hypothesis in hypotheses], effort, seed
+        )
 
     tolerances = SPRAYED_TOLERANCES if to_path(choices.likeliest).parallel else 1
     trials = _Trials(choices, run, observed, tolerances * TOLERANCE)
 
-    def vary_sender_and_queue(best: Reading) -> Reading:
+    def vary_sender_and_queue(best: Hypothesis) -> Hypothesis:
         best = trials.best_of([replace(best, cc=cc) for cc in choices.controls])
         return trials.best_of([replace(best, queue=queue) for queue in choices.queues])
 
-    def vary_traffic(best: Reading) -> Reading:
+    def vary_traffic(best: Hypothesis) -> Hypothesis:
         return trials.best_of(_with_traffic(best, to_path(best), choices, observed) or [best])
 
     first = choices.likeliest
     if trials.misfit(vary_sender_and_queue(first)) > GOOD_MISFIT:
         vary_traffic(vary_sender_and_queue(vary_traffic(first)))
-    logs = np.array([trials.log_posterior(reading) for reading in trials.figures])
+    logs = np.array([trials.log_posterior(hypothesis) for hypothesis in trials.figures])
     odds = np.exp(logs - logs.max())
     return dict(zip(trials.figures, (odds / odds.sum()).tolist(), strict=True))
 
 
 def _with_traffic(
-    reading: Reading, path: PathModel, choices: Choices, observed: Observed
-) -> list[Reading]:
-    """The reading with each amount of unseen traffic that might explain the transfer's share."""
+    hypothesis: Hypothesis, path: PathModel, choices: Choices, observed: Observed
+) -> list[Hypothesis]:
+    """The hypothesis with each amount of unseen traffic that might explain the transfer's share."""
     share = min(1.0, observed.goodput_mbps / path.max_goodput_mbps)
-    readings = []
+    hypotheses = []
     if choices.competing_flows is None:
         equal = path.most_streams_at_once * (1 / share - 1)
         counts = {round(equal * multiple) for multiple in COMPETITOR_MULTIPLES}
         counts |= {1, math.floor(equal), math.ceil(equal)}
-        readings += [
-            replace(reading, competing_flows=count, background_mbps=choices.background_mbps or 0.0)
+        hypotheses += [
+            replace(
+                hypothesis, competing_flows=count, background_mbps=choices.background_mbps or 0.0
+            )
             for count in sorted(counts)
             if 0 < count <= MAX_COMPETITORS
         ]
     if choices.background_mbps is None and share < 1:
         unused_mbps = (1 - share) * path.capacity_mbps
-        readings += [
+        hypotheses += [
             replace(
-                reading,
+                hypothesis,
                 competing_flows=choices.competing_flows or 0,
                 background_mbps=load * unused_mbps,
             )
             for load in BACKGROUND_SHARES
         ]
-    return readings
+    return hypotheses
 
 
 def _figures(source: Observed | Run) -> Floats:

@@ -8,11 +8,11 @@ import numpy as np
 
 from pathlens.features import Flow, Traffic, reordering
 from pathlens.replay.calibration.selection import Observed
-from pathlens.replay.effort import Effort
-from pathlens.replay.parallel import Parallel, ParallelLink
-from pathlens.replay.path import PathModel
-from pathlens.replay.runs import replay
-from pathlens.replay.scenario import SplitMethod
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.parallel import Parallel, ParallelLink
+from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.runs import replay
+from pathlens.replay.simulation.scenario import SplitMethod
 
 #: Spraying is looked for where at least this share is reordered, in this many segments.
 MIN_REORDERED_SHARE = 0.01

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlens.features import Flow
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.selection import Observed
-from pathlens.replay.path import Stream
+from pathlens.replay.simulation.path import Stream
 
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
 #: receivers that tune their window raise it as the flow grows.

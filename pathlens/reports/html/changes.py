@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pathlens.replay import Effect, Prediction, WhatIf
-from pathlens.replay.prediction import NOTICEABLE
+from pathlens.replay import NOTICEABLE, Effect, Prediction, WhatIf
 from pathlens.reports.compare import Comparison
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer

@@ -5,7 +5,15 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from pathlens.replay import Effect, Finding, Findings, Observed, Prediction, Suggestion, WhatIf
+from pathlens.replay import (
+    Effect,
+    Estimate,
+    Observed,
+    PathEstimates,
+    Prediction,
+    Suggestion,
+    WhatIf,
+)
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.reports.terminal.papers import formula_notes, signal_note, split_notes
 from pathlens.reports.wording import UNKNOWN, counted, harmless, number, percent, size
@@ -51,7 +59,7 @@ def _span(bounds: tuple[float, float], show: Callable[[float], str] = number) ->
     return f"({show(bounds[0])}-{show(bounds[1])})"
 
 
-def _finding(finding: Finding[Any], unit: str = "", show: Callable[[Any], str] = number) -> str:
+def _finding(finding: Estimate[Any], unit: str = "", show: Callable[[Any], str] = number) -> str:
     spread = f" {_span(finding.range, show)}" if finding.range else ""
     return f"{show(finding.value)}{unit}{spread}, {finding.source}"
 
@@ -60,7 +68,7 @@ def _count(value: float) -> str:
     return number(round(value))
 
 
-def path_rows(path: Findings) -> Iterator[tuple[str, str]]:
+def path_rows(path: PathEstimates) -> Iterator[tuple[str, str]]:
     yield "Capacity", _finding(path.capacity_mbps, " Mb/s")
     yield "Base RTT", _finding(path.base_rtt_ms, " ms")
     yield (
@@ -167,8 +175,11 @@ def _advice(suggestions: Sequence[Suggestion]) -> Iterator[tuple[str, str]]:
         effect = suggestion.prediction
         if effect is None:
             yield "Skipped", f"{suggestion.title}: {suggestion.reason}."
-        elif suggestion.confirm_with and effect.verdict in ("faster", "uncertain", "less-delay"):
-            yield "Confirm", f"{suggestion.title}: {harmless(suggestion.confirm_with)}"
+        elif effect.verdict in ("faster", "uncertain", "less-delay"):
+            for place, step in enumerate(suggestion.confirm_steps):
+                label, lead = ("", "then") if place else ("Confirm", suggestion.title)
+                yield label, f"{lead}, {step.where}:"
+                yield "", f"  {harmless(step.command)}"
     if not all(suggestion.deployable for suggestion in suggestions):
         yield (
             "*",

@@ -113,7 +113,7 @@ impl HyStart {
     const MAX_RISE: Nanos = 16 * MILLISECOND;
 
     fn says_stop(&mut self, cwnd: f64, ack: &Ack, rtt: Nanos, min_rtt: Nanos) -> bool {
-        if ack.unacked > self.round_until {
+        if ack.snd_una > self.round_until {
             (self.round_until, self.round_start, self.train_end) = (ack.next, ack.now, ack.now);
             (self.samples, self.round_min_rtt) = (0, NEVER);
         }

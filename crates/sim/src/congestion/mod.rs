@@ -81,7 +81,7 @@ pub struct Ack {
     pub in_flight: u32,
     pub prior_in_flight: u32,
     /// SND.UNA and SND.NXT.
-    pub unacked: Seq,
+    pub snd_una: Seq,
     pub next: Seq,
     /// The round trip of the newest segment that it covers, unless that was resent.
     pub rtt: Option<Nanos>,

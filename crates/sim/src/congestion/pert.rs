@@ -62,7 +62,7 @@ impl<E: Emulation> Controller for Pert<E> {
                 self.emulation.probability(ack.now, *smoothed_s - *min_s, sample_s - *min_s);
         }
         let may_respond =
-            ack.growth > 0 && ack.phase == Phase::Open && ack.unacked > self.quiet_until;
+            ack.growth > 0 && ack.phase == Phase::Open && ack.snd_una > self.quiet_until;
         if may_respond && self.random.chance(self.probability * window.scale) {
             window.set_ssthresh(window.cwnd * (1.0 - self.decrease));
             window.cwnd = window.ssthresh;

@@ -30,7 +30,7 @@ impl Controller for Vegas {
         self.round_rtt = self.round_rtt.min(ack.rtt.unwrap_or(NEVER));
         self.base_rtt = self.base_rtt.min(self.round_rtt);
         window.slow_start(ack.growth);
-        if ack.growth == 0 || ack.unacked <= self.round_ends || self.round_rtt == NEVER {
+        if ack.growth == 0 || ack.snd_una <= self.round_ends || self.round_rtt == NEVER {
             return;
         }
         let queued = window.cwnd * (1.0 - self.base_rtt as f64 / self.round_rtt as f64);

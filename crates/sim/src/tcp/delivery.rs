@@ -42,7 +42,7 @@ impl Delivery {
         }
     }
 
-    pub fn on_starved(&mut self, in_flight: u32) {
+    pub fn on_app_limited(&mut self, in_flight: u32) {
         self.app_limited_until = self.delivered + in_flight + 1;
     }
 

@@ -69,10 +69,10 @@ impl LossDetector {
         }
     }
 
-    /// A retransmission was needless, so the path reorders more than was allowed for.
+    /// A retransmission was spurious, so the path reorders more than was allowed for.
     pub fn on_dsack(&mut self, board: &Scoreboard) {
         self.reordering_seen = true;
-        if board.unacked >= self.widened_at {
+        if board.snd_una >= self.widened_at {
             self.window_quarters += 1;
             (self.widened_at, self.widened_for) = (board.next(), WIDENING_RECOVERIES);
         }
@@ -99,7 +99,7 @@ impl LossDetector {
         recovering: bool,
     ) -> u32 {
         let lost_before = board.lost;
-        self.judged = self.judged.max(board.unacked);
+        self.judged = self.judged.max(board.snd_una);
         self.deadline = NEVER;
         match self.method {
             // Without SACK, the sender has only its count of duplicate ACKs to go by.

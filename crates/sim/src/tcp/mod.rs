@@ -13,6 +13,7 @@ mod sender;
 use application::Application;
 pub use delivery::RateSample;
 pub use pacer::burst_segments;
+use pathlens_episodes::{Episodes, LossEvents};
 use receiver::Receiver;
 pub use recovery::Phase;
 pub use sender::MAX_WINDOW_BYTES;
@@ -31,7 +32,8 @@ pub struct Connection {
     receiver: Receiver,
     mss_bytes: u32,
     newest_arrival: Seq,
-    episode_until: Nanos,
+    episodes: Episodes,
+    loss_events: LossEvents,
     /// False while nothing has happened that could let the sender send.
     sender_is_due: bool,
     pub outcome: FlowOutcome,
@@ -54,7 +56,8 @@ impl Connection {
             receiver: Receiver::new(flow.stack, template),
             mss_bytes: flow.mss_bytes,
             newest_arrival: 0,
-            episode_until: 0,
+            episodes: Episodes::default(),
+            loss_events: LossEvents::default(),
             sender_is_due: false,
             outcome: FlowOutcome::default(),
         })
@@ -68,9 +71,9 @@ impl Connection {
             return None;
         }
         if packet.kind == Kind::Data {
-            let is_refused = self.receiver.refuses(packet);
-            self.count_arrival(packet, is_refused);
-            if is_refused {
+            let is_discarded = self.receiver.paws_discards(packet);
+            self.count_arrival(packet, is_discarded);
+            if is_discarded {
                 return None;
             }
         }
@@ -114,20 +117,19 @@ impl Connection {
             Cause::Systemic => &mut self.outcome.systemic_losses,
             Cause::Policer => &mut self.outcome.policer_losses,
         } += 1;
-        if packet.sent_at >= self.episode_until {
-            self.outcome.loss_episodes += 1;
-            self.episode_until = packet.sent_at + self.sender.smoothed_rtt();
-        }
+        let (sent_ns, rtt_ns) = (packet.sent_at as i64, self.sender.smoothed_rtt() as i64);
+        self.outcome.loss_episodes += u64::from(self.episodes.add(sent_ns, rtt_ns));
+        self.outcome.loss_events += u64::from(self.loss_events.add(sent_ns, rtt_ns));
     }
 
-    fn count_arrival(&mut self, packet: &Packet, is_refused: bool) {
+    fn count_arrival(&mut self, packet: &Packet, is_discarded: bool) {
         let outcome = &mut self.outcome;
         outcome.arrived_segments += 1;
         outcome.ce_marked_segments += u64::from(packet.ce_marked);
         outcome.queued_ms += time::to_ms(packet.queued);
         if self.receiver.holds(packet.seq) {
             outcome.duplicate_segments += 1;
-        } else if !is_refused {
+        } else if !is_discarded {
             outcome.delivered_bytes += u64::from(self.mss_bytes);
         }
         if !packet.resent {

@@ -50,7 +50,7 @@ impl Receiver {
     }
 
     /// Whether it discards new data for its old timestamp.
-    pub fn refuses(&self, packet: &Packet) -> bool {
+    pub fn paws_discards(&self, packet: &Packet) -> bool {
         self.stack.paws && packet.sent_at + PAWS_WINDOW < self.ack.echo && !self.holds(packet.seq)
     }
 

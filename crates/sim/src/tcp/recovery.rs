@@ -51,11 +51,11 @@ impl Reduction {
     }
 }
 
-/// What is needed to take a needless reduction back (Eifel, RFC 3522; DSACK, RFC 3708).
+/// What is needed to take a spurious reduction back (Eifel, RFC 3522; DSACK, RFC 3708).
 pub struct Undo {
     pub window: Window,
     first_resent_at: Option<Nanos>,
-    /// Retransmissions that no DSACK has shown to be needless.
+    /// Retransmissions that no DSACK has shown to be spurious.
     unexplained: u32,
 }
 

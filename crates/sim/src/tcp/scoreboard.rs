@@ -29,10 +29,10 @@ pub struct Segment {
 
 #[derive(Default)]
 pub struct Scoreboard {
-    /// From `unacked` on.
+    /// From `snd_una` on.
     segments: VecDeque<Segment>,
     /// SND.UNA.
-    pub unacked: Seq,
+    pub snd_una: Seq,
     pub sacked: u32,
     pub lost: u32,
     /// Without SACK: how many segments duplicate ACKs have shown to have arrived.
@@ -44,7 +44,7 @@ pub struct Scoreboard {
 impl Scoreboard {
     /// SND.NXT.
     pub fn next(&self) -> Seq {
-        self.unacked + self.outstanding()
+        self.snd_una + self.outstanding()
     }
 
     pub fn outstanding(&self) -> u32 {
@@ -62,11 +62,11 @@ impl Scoreboard {
     }
 
     pub fn get(&self, seq: Seq) -> Option<&Segment> {
-        self.segments.get(seq.checked_sub(self.unacked)? as usize)
+        self.segments.get(seq.checked_sub(self.snd_una)? as usize)
     }
 
     fn at(&mut self, seq: Seq) -> &mut Segment {
-        &mut self.segments[(seq - self.unacked) as usize]
+        &mut self.segments[(seq - self.snd_una) as usize]
     }
 
     /// Records a transmission of the next new segment, or of an old one that is not SACKed.
@@ -83,23 +83,23 @@ impl Scoreboard {
 
     /// Drops what `ack` covers, and reports each segment not known before to have arrived.
     pub fn acknowledge(&mut self, ack: Seq, mut delivered: impl FnMut(Seq, &Segment)) {
-        while self.unacked < ack
+        while self.snd_una < ack
             && let Some(segment) = self.segments.pop_front()
         {
             match segment.state {
                 State::Sacked { .. } => self.sacked -= 1,
                 state => {
                     self.lost -= u32::from(state == State::Lost);
-                    delivered(self.unacked, &segment);
+                    delivered(self.snd_una, &segment);
                 }
             }
-            self.unacked += 1;
+            self.snd_una += 1;
         }
     }
 
     /// Marks a SACK block, and reports each segment not known before to have arrived.
     pub fn sack(&mut self, block: Block, mut delivered: impl FnMut(Seq, &Segment)) {
-        let mut seq = block.start.max(self.unacked);
+        let mut seq = block.start.max(self.snd_una);
         while seq < block.end {
             let segment = self.at(seq);
             let before = segment.state;

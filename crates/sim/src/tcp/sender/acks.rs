@@ -43,7 +43,7 @@ impl Sender {
         }
         self.restart_timeout(now, packet, &news);
         self.settle_probe(packet, outcome);
-        self.undo_if_needless(packet, &news);
+        self.undo_if_spurious(packet, &news);
         let reduction_ended = self.end_reduction();
         if packet.ecn_signal && self.phase == Phase::Open && !reduction_ended {
             self.begin_reduction(Phase::Cwr, outcome);
@@ -74,7 +74,7 @@ impl Sender {
             total_delivered: self.delivery.delivered,
             in_flight: self.board.in_flight(),
             prior_in_flight,
-            unacked: self.board.unacked,
+            snd_una: self.board.snd_una,
             next: self.board.next(),
             rtt: news.timed.map(|(_, last_sent_at)| now - last_sent_at),
             may_be_delayed: news.delivered == 1
@@ -87,7 +87,7 @@ impl Sender {
         if news.advanced > 0 || self.board.sacked > 0 {
             self.arm_probe(now);
         }
-        if news.advanced > 0 && self.application.is_done(self.board.unacked) {
+        if news.advanced > 0 && self.application.is_done(self.board.snd_una) {
             outcome.finished_s = Some(time::to_s(now));
             self.controller.on_finished();
         }
@@ -95,14 +95,14 @@ impl Sender {
 
     /// Whether the window is what limits sending; only then may it grow (RFC 7661).
     fn is_window_full(&self) -> bool {
-        self.board.unacked < self.full_until
+        self.board.snd_una < self.full_until
             || (self.window.in_slow_start()
                 && self.window.cwnd < 2.0 * f64::from(self.peak_outstanding))
     }
 
     /// Enters the ACK on the scoreboard.
     fn read(&mut self, now: Nanos, packet: &Packet) -> News {
-        let advanced = packet.seq.saturating_sub(self.board.unacked);
+        let advanced = packet.seq.saturating_sub(self.board.snd_una);
         let mut news = News { advanced, ..News::default() };
         let mut on_delivered = |seq: Seq, segment: &Segment| {
             let sent_at = segment.sent_at;
@@ -145,16 +145,16 @@ impl Sender {
         }
     }
 
-    fn undo_if_needless(&mut self, packet: &Packet, news: &News) {
+    fn undo_if_spurious(&mut self, packet: &Packet, news: &News) {
         if packet.dsack {
             self.detector.on_dsack(&self.board);
         }
         let is_recovering = self.is_recovering();
-        let needless = self.undo.take_if(|undo| {
+        let spurious = self.undo.take_if(|undo| {
             (packet.dsack && undo.on_dsack())
                 || (is_recovering && news.advanced > 0 && undo.answers_original(packet.echo))
         });
-        if let Some(undo) = needless {
+        if let Some(undo) = spurious {
             self.window.cwnd = self.window.cwnd.max(undo.window.cwnd);
             self.window.ssthresh = self.window.ssthresh.max(undo.window.ssthresh);
             self.board.unmark_lost();
@@ -165,7 +165,7 @@ impl Sender {
 
     /// Returns whether a fast recovery or an ECN reduction has just ended.
     fn end_reduction(&mut self) -> bool {
-        let is_early = self.board.unacked < self.reduction.until || self.awaits_stale_duplicates();
+        let is_early = self.board.snd_una < self.reduction.until || self.awaits_stale_duplicates();
         if self.phase == Phase::Open || is_early {
             return false;
         }

@@ -12,7 +12,7 @@ impl Sender {
     /// Takes each duplicate ACK as one segment gone from the network, though not which.
     pub(super) fn count_duplicates(&mut self, packet: &Packet, news: &mut News) {
         let before = self.board.duplicates;
-        let is_duplicate = packet.seq == self.board.unacked && news.advanced == 0;
+        let is_duplicate = packet.seq == self.board.snd_una && news.advanced == 0;
         let after = match self.phase {
             // All that is outstanding goes again, and its copies draw duplicates too.
             Phase::Loss => 0,
@@ -33,17 +33,17 @@ impl Sender {
         }
     }
 
-    /// After everything was resent, the needless copies draw duplicate ACKs for the recovery point.
+    /// After everything was resent, the spurious copies draw duplicate ACKs for the recovery point.
     /// The phase therefore lasts until something beyond it is acknowledged (RFC 6582 section 4).
     pub(super) fn awaits_stale_duplicates(&self) -> bool {
         !self.stack.recovery.has_sack()
             && self.phase == Phase::Loss
-            && self.board.unacked == self.reduction.until
+            && self.board.snd_una == self.reduction.until
     }
 
     /// Answers the third duplicate ACK, or in NewReno a partial one.
     pub(super) fn retransmit_fast(&mut self, outcome: &mut FlowOutcome) {
-        let first = self.board.unacked;
+        let first = self.board.snd_una;
         let is_third = self.board.duplicates as usize >= DUP_THRESH && !self.is_recovering();
         let is_fresh = || self.board.get(first).is_some_and(|segment| !segment.resent);
         match self.stack.recovery {

@@ -171,7 +171,7 @@ impl Sender {
     }
 
     fn resend_all(&mut self) {
-        for seq in self.board.unacked..self.board.next() {
+        for seq in self.board.snd_una..self.board.next() {
             self.board.mark_lost(seq);
         }
         self.board.set_duplicates(0);

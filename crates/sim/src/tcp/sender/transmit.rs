@@ -50,7 +50,7 @@ impl Sender {
     fn start_burst(&mut self, now: Nanos, room: u32) -> Option<Seq> {
         let backlog = self.application.backlog(now, self.board.next());
         if backlog == 0 {
-            self.delivery.on_starved(self.board.in_flight());
+            self.delivery.on_app_limited(self.board.in_flight());
             self.wake_at = self.application.next_write_at();
             return None;
         }
@@ -98,7 +98,7 @@ impl Sender {
             self.reduction.on_sent();
         }
         // Linux also restarts the timeout when it resends the first outstanding segment.
-        if self.timeout_at == NEVER || (seq == self.board.unacked && self.has_rack()) {
+        if self.timeout_at == NEVER || (seq == self.board.snd_una && self.has_rack()) {
             self.timeout_at = now + self.rtt.timeout();
         }
         if resent {
@@ -127,7 +127,7 @@ impl Sender {
 
     fn note_peak(&mut self) {
         let outstanding = self.board.outstanding();
-        if outstanding > self.peak_outstanding || self.board.unacked >= self.peak_until {
+        if outstanding > self.peak_outstanding || self.board.snd_una >= self.peak_until {
             (self.peak_outstanding, self.peak_until) = (outstanding, self.board.next());
         }
     }

@@ -9,11 +9,18 @@ import numpy as np
 
 from pathlens.errors import UsageError
 from pathlens.features.series import Floats
-from pathlens.replay.effort import Effort
-from pathlens.replay.path import Control, PathModel, Stream
-from pathlens.replay.scaling import Plan, plan_replay
-from pathlens.replay.scenario import Connection, Jitter, Link, Policer, Scenario, Source
-from pathlens.replay.simulator import FlowOutcome, Outcome, simulate_all
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.path import Control, PathModel, Stream
+from pathlens.replay.simulation.scaling import Plan, plan_replay
+from pathlens.replay.simulation.scenario import (
+    Connection,
+    CrossTraffic,
+    Jitter,
+    Link,
+    Policer,
+    Scenario,
+)
+from pathlens.replay.simulation.simulator import FlowOutcome, Outcome, simulate_all
 
 #: About half a minute's work for two cores.
 MAX_PACKETS = 150e6
@@ -62,7 +69,7 @@ class Run:
 def replay(groups: Sequence[Sequence[PathModel]], effort: Effort, seed: int) -> list[list[Run]]:
     """Replay each path with this effort.
 
-    Paths at the same place in their groups have the same luck. The first of each group gets a
+    Paths at the same place in their groups have the same seed. The first of each group gets a
     timeline fine enough to plot.
     """
     paths = [(path, place) for group in groups for place, path in enumerate(group)]
@@ -78,8 +85,8 @@ def replay(groups: Sequence[Sequence[PathModel]], effort: Effort, seed: int) -> 
         samples = TIMELINE_SAMPLES if place == 0 else 2
         # Rounded down, so that the last sample falls inside the run.
         sample_s = math.floor(plan.duration_s / samples * 1e9) / 1e9
-        luck = random.Random(f"{seed} {place}").getrandbits(64)
-        scenarios.append(replace(to_scenario(path, plan, luck), sample_s=sample_s))
+        own_seed = random.Random(f"{seed} {place}").getrandbits(64)
+        scenarios.append(replace(to_scenario(path, plan, own_seed), sample_s=sample_s))
     outcomes = simulate_all(scenarios)
     runs = map(_measure, (path for path, _ in paths), plans, outcomes)
     return [[next(runs) for _ in group] for group in groups]
@@ -142,11 +149,11 @@ def _control(path: PathModel, index: int) -> tuple[Control, dict[str, float]]:
             return name, {}
 
 
-def _connection(path: PathModel, plan: Plan, stream: Stream, luck: float) -> Connection:
+def _connection(path: PathModel, plan: Plan, stream: Stream, phase: float) -> Connection:
     scale, kept = plan.scale, plan.duration_s / path.duration_s
     # One scaled segment can exceed the initial window, which would skip rounds of slow start.
     skipped_rounds = max(0.0, math.log2(scale / path.stack.initial_window))
-    wait_s = (skipped_rounds + luck * START_SPREAD_RTTS) * stream.base_rtt_ms / 1e3
+    wait_s = (skipped_rounds + phase * START_SPREAD_RTTS) * stream.base_rtt_ms / 1e3
     window_bytes = stream.window_bytes and max(round(stream.window_bytes / scale), path.mss_bytes)
     return Connection(
         forward=[0],
@@ -164,12 +171,12 @@ def _connection(path: PathModel, plan: Plan, stream: Stream, luck: float) -> Con
     )
 
 
-def _background(path: PathModel, scale: float) -> list[Source]:
+def _background(path: PathModel, scale: float) -> list[CrossTraffic]:
     if not path.background_mbps:
         return []
     peak_mbps = 2 * path.background_mbps / scale / BACKGROUND_SOURCES
     period_s = BACKGROUND_PERIOD_S
-    source = Source([0], peak_mbps, period_s, period_s, packet_bytes=path.packet_bytes)
+    source = CrossTraffic([0], peak_mbps, period_s, period_s, packet_bytes=path.packet_bytes)
     return [source] * BACKGROUND_SOURCES
 
 
@@ -184,10 +191,10 @@ def _measure(path: PathModel, plan: Plan, outcome: Outcome) -> Run:
     stretch = path.duration_s / plan.duration_s
     is_sized = all(stream.size_bytes for stream in path.streams)
     elapsed_s = min(path.duration_s, max(finishes) * stretch if is_sized else math.inf)
-    episodes = sum(flow.loss_episodes for flow in own)
-    # An episode of one scaled segment is one real loss; any more are losses in proportion.
+    events = sum(flow.loss_events for flow in own)
+    # An event of one scaled segment is one real loss; any more are losses in proportion.
     lost = sum(flow.lost_segments for flow in own) - (
-        0 if path.cc == "bbr" else episodes * (1 - 1 / plan.scale)
+        0 if path.cc == "bbr" else events * (1 - 1 / plan.scale)
     )
     step_s = plan.duration_s / len(steps)
     return Run(
@@ -195,7 +202,7 @@ def _measure(path: PathModel, plan: Plan, outcome: Outcome) -> Run:
         goodput_mbps=float(8e-6 * delivered_bytes * plan.scale / elapsed_s),
         queue_delay_ms=float(queued_ms / max(arrived, 1)),
         loss_rate=lost / max(sum(flow.sent_segments for flow in own), 1),
-        loss_episodes=episodes * stretch,
+        loss_episodes=stretch * sum(flow.loss_episodes for flow in own),
         fairness=outcome.fairness(slice(count)),
         path_oscillation=outcome.path_oscillation(slice(count)),
         competing_goodput_mbps=float(8e-6 * competing_bytes * plan.scale / path.duration_s),

@@ -7,15 +7,16 @@ straight to loss a miss (4).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 
 from pathlens.features import FlowSeries
 from pathlens.features.series import Floats
-from pathlens.replay.pert_model import ALPHA, MIN_THRESHOLD_S
+from pathlens.replay.formulas.pert_model import ALPHA, MIN_THRESHOLD_S
 
-Verdict = Literal["works", "misses-losses", "false-alarms", "always-on", "inconclusive"]
+SignalVerdict = Literal["works", "misses-losses", "false-alarms", "always-on", "inconclusive"]
 
 THRESHOLD_MS = 1e3 * MIN_THRESHOLD_S
 #: The average takes about this many samples to follow the queue.
@@ -34,7 +35,7 @@ def _no_points() -> Floats:
 
 @dataclass(frozen=True)
 class PertSignal:
-    verdict: Verdict
+    verdict: SignalVerdict
     #: What that means for PERT here, or what to capture next.
     reason: str
     #: The flow whose delay was read. Losses are those of the whole transfer, one for each episode.
@@ -52,9 +53,7 @@ class PertSignal:
     false_negative_rate: float | None = None
     source: Literal["measured"] = "measured"
     time_s: Floats = field(default_factory=_no_points, compare=False, repr=False)
-    smoothed_delay_ms: Floats = field(
-        default_factory=lambda: np.empty(0), compare=False, repr=False
-    )
+    smoothed_delay_ms: Floats = field(default_factory=_no_points, compare=False, repr=False)
     loss_time_s: Floats = field(default_factory=_no_points, compare=False, repr=False)
 
 
@@ -114,7 +113,7 @@ def _share(count: int, others: int) -> float | None:
     return count / (count + others) if count + others else None
 
 
-def _judge(warned: int, unwarned: int, alarms: int, on_share: float) -> tuple[Verdict, str]:
+def _judge(warned: int, unwarned: int, alarms: int, on_share: float) -> tuple[SignalVerdict, str]:
     if warned + unwarned >= MIN_EVENTS and unwarned > MAX_ERROR * (warned + unwarned):
         return "misses-losses", "most losses come without a queue, so PERT could not avoid them"
     if warned + alarms >= MIN_EVENTS and alarms > MAX_ERROR * (warned + alarms):
@@ -145,23 +144,9 @@ def _stretch(series: FlowSeries, all_flows: Sequence[FlowSeries], rtt_ms: float)
     time_s = series.time_s[sampled]
     lost_s = np.sort(np.concatenate([each.time_s[each.lost] for each in all_flows]))
     lost_s = lost_s[(lost_s > time_s[0]) & (lost_s <= time_s[-1])]
-    episode_s = (rtt_ms + float(np.mean(delay_ms[sampled]))) / 1e3
-    return _Stretch(time_s, _smooth(delay_ms[sampled]), _episode_starts(lost_s, episode_s))
-
-
-def _episode_starts(lost_s: Floats, episode_s: float) -> Floats:
-    starts, index = [], 0
-    while index < len(lost_s):
-        starts.append(index)
-        index = int(np.searchsorted(lost_s, lost_s[index] + episode_s, side="right"))
-    return lost_s[starts]
-
-
-def _smooth(samples: Floats) -> Floats:
-    """PERT's moving average, by doubling the span summed until older samples no longer count."""
-    smoothed, span = (1 - ALPHA) * samples, 1
-    smoothed[0] = samples[0]
-    while span < len(samples) and ALPHA**span > np.finfo(float).eps:
-        smoothed[span:] += ALPHA**span * smoothed[:-span]
-        span *= 2
-    return smoothed
+    rtt_s = (rtt_ms + float(np.mean(delay_ms[sampled]))) / 1e3
+    smoothed_ms = accumulate(
+        delay_ms[sampled].tolist(), lambda old, new: ALPHA * old + (1 - ALPHA) * new
+    )
+    begins_episode = np.diff(lost_s, prepend=-np.inf) > rtt_s
+    return _Stretch(time_s, np.fromiter(smoothed_ms, float), lost_s[begins_episode])

@@ -5,25 +5,17 @@ from dataclasses import dataclass, fields, replace
 from typing import get_args
 
 from pathlens.errors import UsageError
-from pathlens.replay.parallel import Parallel
-from pathlens.replay.path import Control, PathModel, Stream
-from pathlens.replay.scenario import Aqm, SplitMethod, SplitPolicy
-
-MAX_STREAMS = 1000
-MAX_BUFFER_PACKETS = 10_000_000
-#: The largest window that TCP can offer (RFC 7323 section 2.3).
-MAX_WINDOW_BYTES = 2**30
-RATE_RANGE_MBPS = (0.01, 1e6)
-
-
-def check_range(name: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise UsageError(f"{name} must be from {low:,.10g} to {high:,.10g}, not {value:,.10g}.")
-
-
-def check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        raise UsageError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+from pathlens.replay.bounds import (
+    MAX_BUFFER_PACKETS,
+    MAX_STREAMS,
+    MAX_WINDOW_BYTES,
+    RATE_RANGE_MBPS,
+    check_choice,
+    check_range,
+)
+from pathlens.replay.simulation.parallel import Parallel
+from pathlens.replay.simulation.path import Control, PathModel, Stream
+from pathlens.replay.simulation.scenario import Aqm, SplitMethod, SplitPolicy
 
 
 @dataclass(frozen=True)

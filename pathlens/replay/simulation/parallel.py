@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pathlens.features import Spraying
-from pathlens.replay.scenario import Link, LossChain, Split, SplitMethod, SplitPolicy
+from pathlens.replay.simulation.scenario import Link, LossChain, Split, SplitMethod, SplitPolicy
 
 #: Ji's queues hold a link's delay's worth of packets, and at least this many (section 5.1).
 MIN_BUFFER_PACKETS = 40

@@ -9,8 +9,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pathlens.replay.effort import Effort
-from pathlens.replay.path import PathModel
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.path import PathModel
 
 #: A scaled path keeps at least this many packets in each window and in the buffer...
 MIN_WINDOW_PACKETS = 32

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from pathlens.replay.bounds import MAX_WINDOW_BYTES
 from pathlens.replay.calibration.splitting import NO_LINKS
-from pathlens.replay.change import MAX_WINDOW_BYTES, Change
-from pathlens.replay.path import PathModel
-from pathlens.replay.prediction import DELAY_CUT_MS, NOTICEABLE, Effect, Prediction
+from pathlens.replay.prediction import commands
+from pathlens.replay.prediction.change import Change
+from pathlens.replay.prediction.commands import Step
+from pathlens.replay.prediction.ensemble import DELAY_CUT_MS, NOTICEABLE, Effect, Prediction
+from pathlens.replay.simulation.path import PathModel
 
 #: Streams are suggested in the numbers that people use, up to the largest.
 STREAM_COUNTS = (2, 4, 8, 16, 32, 64)
 SWEEP_POINTS = 5
-#: iperf3 runs for as long as the capture, within these bounds.
-CONFIRM_RANGE_S = (10, 60)
 #: A buffer under this share of the bandwidth-delay product keeps a flow from filling the link.
 SHALLOW_BDPS = 0.5
 _VERDICT_ORDER = ("faster", "uncertain", "less-delay", "no-gain", "slower", None)
@@ -26,11 +27,16 @@ class Suggestion:
     title: str
     #: Whether it can be had today with a stock kernel or router.
     deployable: bool
-    #: The command that would confirm it, run on the sender unless it says otherwise.
-    confirm_with: str | None = None
+    #: What would confirm it, in order, and the last of those commands.
+    confirm_steps: list[Step] = field(default_factory=list)
+    confirm_with: str | None = field(init=False)
     #: None where it does not apply, and `reason` says why.
     prediction: Effect | None = None
     reason: str | None = None
+
+    def __post_init__(self) -> None:
+        last = self.confirm_steps[-1].command if self.confirm_steps else None
+        object.__setattr__(self, "confirm_with", last)
 
 
 def candidates(
@@ -38,10 +44,9 @@ def candidates(
 ) -> Iterator[tuple[Suggestion, Change]]:
     """The papers' schemes on any path, and the plain changes that might matter on this one."""
     own = path.most_streams_at_once
-    seconds = round(min(max(path.duration_s, CONFIRM_RANGE_S[0]), CONFIRM_RANGE_S[1]))
 
-    def iperf3(streams: int = own, more: str = "") -> str:
-        return f"iperf3 -c {receiver} -t {seconds} -P {streams} {more}".rstrip()
+    def iperf3(streams: int = own, cc: str | None = None) -> list[Step]:
+        return commands.iperf3(receiver, path.duration_s, streams, cc)
 
     count = _enough_streams(path, baseline)
     if count > own:
@@ -51,26 +56,26 @@ def candidates(
     )
     if any((stream.window_bytes or math.inf) < window_bytes / 2 for stream in path.streams):
         size = f"{window_bytes // 1024}K" if window_bytes < 2**20 else f"{window_bytes // 2**20}M"
-        suggestion = Suggestion("window", f"{size}iB window", True, iperf3(more=f"-w {size}"))
+        steps = commands.allow_window(window_bytes) + iperf3()
+        suggestion = Suggestion("window", f"{size}iB window", True, steps)
         yield suggestion, Change(window_bytes=window_bytes)
     for change in (Change(cc="bbr"), Change(cc="cubic")):
         if change.cc and change.cc != path.cc:
-            command = iperf3(more=f"-C {change.cc}")
-            yield Suggestion(change.cc, change.cc.upper(), True, command), change
-    at_bottleneck = "at the bottleneck: tc qdisc replace dev DEV root"
+            steps = iperf3(cc=change.cc)
+            yield Suggestion(change.cc, change.cc.upper(), True, steps), change
     if baseline.queue_delay_ms > 2 * DELAY_CUT_MS and path.aqm != "codel":
-        yield Suggestion("codel", "CoDel", True, f"{at_bottleneck} codel"), Change(aqm="codel")
+        yield Suggestion("codel", "CoDel", True, commands.set_queue("codel")), Change(aqm="codel")
     if path.buffer_packets < SHALLOW_BDPS * path.bdp_packets:
         packets = round(path.bdp_packets)
-        command = f"{at_bottleneck} pfifo limit {packets}"
-        suggestion = Suggestion("buffer", f"{packets:,}-packet buffer", True, command)
+        steps = commands.set_queue(f"pfifo limit {packets}")
+        suggestion = Suggestion("buffer", f"{packets:,}-packet buffer", True, steps)
         yield suggestion, Change(buffer_packets=packets)
     yield Suggestion("pert", "PERT", False), Change(cc="pert")
     yield Suggestion("fractional", f"{count} fractional", False), Change(count, "fractional")
     yield Suggestion("combined", f"{count} combined", False), Change(count, "combined")
     if path.parallel:
-        command = "at the router that sprays: hash by flow (on a Linux bond, mode balance-xor)"
-        yield Suggestion("static", "Pin flows to paths", True, command), Change(split="static")
+        steps = commands.hash_by_flow()
+        yield Suggestion("static", "Pin flows to paths", True, steps), Change(split="static")
         yield Suggestion("dch", "DCH", False), Change(split="dch")
 
 

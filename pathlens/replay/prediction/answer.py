@@ -7,30 +7,30 @@ from typing import Literal, get_args
 
 from pathlens import detect
 from pathlens.errors import UsageError
-from pathlens.features import Flow, Traffic
-from pathlens.replay import advice
-from pathlens.replay.advice import Suggestion
+from pathlens.features import Flow, Traffic, Transfer
 from pathlens.replay.calibration import (
     Assumptions,
     Calibration,
-    Findings,
     Observed,
+    PathEstimates,
     Withheld,
     calibrate,
 )
 from pathlens.replay.calibration.splitting import NO_LINKS, Splitting
 from pathlens.replay.calibration.streams import observe
 from pathlens.replay.calibration.workload import over_links, workload
-from pathlens.replay.change import Change
-from pathlens.replay.effort import BROAD, QUICK, THOROUGH, Effort
-from pathlens.replay.formulas import ClosedForms, closed_forms
-from pathlens.replay.links_file import check_links
-from pathlens.replay.parallel import ParallelLink
-from pathlens.replay.path import PathModel
-from pathlens.replay.pert_signal import PertSignal, pert_signal
-from pathlens.replay.prediction import Z_90, Effect, Ensemble, Prediction
-from pathlens.replay.runs import TooLargeError
-from pathlens.replay.scenario import SplitMethod
+from pathlens.replay.formulas.closed_forms import ClosedForms, closed_forms
+from pathlens.replay.formulas.pert_signal import PertSignal, pert_signal
+from pathlens.replay.prediction import advice
+from pathlens.replay.prediction.advice import Suggestion
+from pathlens.replay.prediction.change import Change
+from pathlens.replay.prediction.ensemble import Z_90, Effect, Ensemble, Prediction
+from pathlens.replay.prediction.links_file import check_links
+from pathlens.replay.simulation.effort import BROAD, QUICK, THOROUGH, Effort
+from pathlens.replay.simulation.parallel import ParallelLink
+from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.runs import TooLargeError
+from pathlens.replay.simulation.scenario import SplitMethod
 
 MAX_CHANGES = 64
 #: A suggested selection names no more flows than fit a few lines.
@@ -54,7 +54,7 @@ class WhatIf:
     #: Why nothing is predicted, and what to do about it.
     withheld: str | None = None
     observed: Observed | None = None
-    path: Findings | None = None
+    path: PathEstimates | None = None
     #: The replay without any change, to be held against `observed`.
     baseline: Prediction | None = None
     #: `loose` if the capture lies outside the baseline's range; every range is then widened.
@@ -81,22 +81,25 @@ def whatif(
     quick: bool = False,
     seed: int = 0,
     sharing: detect.Sharing | None = None,
+    transfer: Transfer | None = None,
 ) -> WhatIf:
-    """Predict what each change would do to the largest TCP transfer, or with none rank the options.
+    """Predict what each change would do to a transfer, or with none rank the options.
 
-    With `links`, all the TCP flows are replayed over those in place of the captured path, and
-    without a change every way of splitting them is tried.
+    The transfer is the largest over TCP unless given. With `links`, all the TCP flows are
+    replayed over those in place of the captured path, and without a change every way of splitting
+    them is tried.
     `quick` spends about a second on simulation, and gives rougher figures. `sharing` spares it a
     test of whether the streams have one bottleneck.
     """
     changes = [changes] if isinstance(changes, Change) else list(changes)
     check_sweep_size(len(changes))
     transfers = [each for each in traffic.transfers if each.flows[0].protocol == "tcp"]
-    if not transfers:
+    transfer = transfer or max(transfers, key=lambda each: each.data_bytes, default=None)
+    if transfer not in transfers or transfer is None:
         return WhatIf(
             [], "the input holds no TCP transfer. Capture a bulk transfer of 10 s or more"
         )
-    result = WhatIf(list(transfers[0].flows), transfers_left_out=len(transfers) - 1)
+    result = WhatIf(list(transfer.flows), transfers_left_out=len(transfers) - 1)
     effort = QUICK if quick else THOROUGH if len(changes) == 1 else BROAD
     given = assume or Assumptions()
     try:
@@ -181,7 +184,7 @@ def _over_links(
     effort: Effort,
     seed: int,
 ) -> WhatIf:
-    """Nothing is calibrated, so the ensemble differs only in luck: above all, in the hash."""
+    """Nothing is calibrated, so the ensemble differs only in its seeds: above all, in the hash."""
     check_links(links)
     flows = workload(traffic.flows)
     path = over_links(traffic, flows, links, given)
@@ -210,7 +213,7 @@ def _compare(
 ) -> tuple[WhatIf, float]:
     """Sets the baseline beside the capture, and returns the doubt that their difference casts."""
     observed = calibration.observed
-    result = replace(result, observed=observed, path=calibration.findings, baseline=baseline)
+    result = replace(result, observed=observed, path=calibration.estimates, baseline=baseline)
     low_mbps, high_mbps = baseline.goodput_range_mbps
     outside = max(low_mbps / observed.goodput_mbps, observed.goodput_mbps / high_mbps)
     if high_mbps > VAGUE_FACTOR * low_mbps:

@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from pathlens.replay.change import Change
-from pathlens.replay.effort import Effort
-from pathlens.replay.path import PathModel
-from pathlens.replay.runs import Run, Timeline, replay
+from pathlens.replay.prediction.change import Change
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.runs import Run, Timeline, replay
 
 Range = tuple[float, float]
-Verdict = Literal["faster", "less-delay", "no-gain", "slower", "uncertain"]
+ChangeVerdict = Literal["faster", "less-delay", "no-gain", "slower", "uncertain"]
 
 #: The 95th percentile of the standard normal: ranges hold 90%.
 Z_90 = 1.645
@@ -39,7 +39,7 @@ class Prediction:
     """Simulated figures for the transfer's flows together, over a run as long as the capture."""
 
     goodput_mbps: float
-    #: Ranges hold 90%, and carry the calibration's doubt, luck and the simulator's own error.
+    #: Ranges hold 90%, and carry the calibration's doubt, chance and the simulator's own error.
     goodput_range_mbps: Range
     queue_delay_ms: float
     queue_delay_range_ms: Range
@@ -63,7 +63,7 @@ class Effect(Prediction):
     """A prediction for a change, and how it compares with the baseline."""
 
     change: Change = field(kw_only=True)
-    verdict: Verdict = field(kw_only=True)
+    verdict: ChangeVerdict = field(kw_only=True)
     #: What stands in the way of a change that gains nothing, where that is plain.
     reason: str | None = field(kw_only=True)
     #: Goodput over the baseline's: 1 is no gain.
@@ -75,7 +75,7 @@ class Effect(Prediction):
 
 
 class Ensemble:
-    """Plausible paths, replayed on the same seeds under each change so that luck cancels."""
+    """Plausible paths, replayed on the same seeds under each change so that chance cancels."""
 
     def __init__(self, members: Sequence[PathModel], effort: Effort, seed: int) -> None:
         self._members = members
@@ -152,10 +152,12 @@ def _floored(value: float) -> float:
 
 def _range(centre: float, values: Sequence[float], error: float) -> Range:
     """A log-normal range with its own spread on each side, since capacity bounds only one."""
+    from scipy.special import stdtrit
+
     median = _floored(float(np.median(values)))
     logs = np.log([_floored(value) / median for value in values])
-    # A small sample understates the spread; this is close to Student's prediction interval.
-    widening = 1 + 2 / len(logs)
+    # A small sample understates the spread, so this is Student's prediction interval.
+    widening = stdtrit(len(logs), 0.95) / Z_90 * math.sqrt(1 + 1 / len(logs))
     below, above = (
         math.hypot(widening * math.sqrt(2 * np.mean(side**2)), error)
         for side in (logs.clip(max=0), logs.clip(min=0))
@@ -192,7 +194,9 @@ def _summarise(paths: Sequence[PathModel], runs: Sequence[Run], doubt: float) ->
     )
 
 
-def _verdict(before: Prediction, after: Prediction, gain: float, gain_range: Range) -> Verdict:
+def _verdict(
+    before: Prediction, after: Prediction, gain: float, gain_range: Range
+) -> ChangeVerdict:
     cut_ms = before.queue_delay_ms - after.queue_delay_ms
     if gain > 1 + NOTICEABLE:
         return "faster" if gain_range[0] > 1 else "uncertain"

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
-from pathlens.replay.parallel import Parallel
-from pathlens.replay.scenario import HEADER_BYTES, LINUX, Aqm, LossChain, Policer, Stack
+from pathlens.replay.simulation.parallel import Parallel
+from pathlens.replay.simulation.scenario import HEADER_BYTES, LINUX, Aqm, LossChain, Policer, Stack
 
 #: The congestion controls that a transfer can be found to use, or be given.
 Control = Literal["reno", "cubic", "bbr", "pert", "pert-pi", "fractional", "combined"]

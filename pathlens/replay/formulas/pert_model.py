@@ -33,10 +33,10 @@ class FluidModel:
         """With the queue at which PERT's curve gives the response probability that is needed."""
         empty = cls(packets_per_s, flows, base_rtt_s, sample_s=flows / packets_per_s)
 
-        def is_too_short(rtt_s: float) -> bool:
-            return _curve(rtt_s - base_rtt_s) < replace(empty, rtt_s=rtt_s).response_probability
+        def shortfall(rtt_s: float) -> float:
+            return replace(empty, rtt_s=rtt_s).response_probability - _curve(rtt_s - base_rtt_s)
 
-        rtt_s = _last_true(is_too_short, base_rtt_s, base_rtt_s + 2 * MAX_THRESHOLD_S)
+        rtt_s = _root(shortfall, base_rtt_s, base_rtt_s + 2 * MAX_THRESHOLD_S)
         if rtt_s - base_rtt_s > MAX_THRESHOLD_S:
             empty = replace(empty, slope_per_s=(1 - MAX_PROBABILITY) / MAX_THRESHOLD_S)
         return replace(empty, rtt_s=rtt_s)
@@ -79,11 +79,11 @@ class FluidModel:
 
     def theorem_1_boundary_s(self) -> float:
         """The longest round trip that Theorem 1 calls stable."""
-        return _last_true(lambda at: replace(self, rtt_s=at).theorem_1_ratio <= 1, *RTT_SEARCH_S)
+        return _root(lambda at: 1 - replace(self, rtt_s=at).theorem_1_ratio, *RTT_SEARCH_S)
 
     def exact_boundary_s(self) -> float:
         """The longest round trip that leaves a phase margin."""
-        return _last_true(lambda at: replace(self, rtt_s=at).phase_margin_deg > 0, *RTT_SEARCH_S)
+        return _root(lambda at: replace(self, rtt_s=at).phase_margin_deg, *RTT_SEARCH_S)
 
     @property
     def _plant_gain(self) -> float:
@@ -101,9 +101,10 @@ def _curve(queue_s: float) -> float:
     return float(np.interp(queue_s, knees_s, [0, MAX_PROBABILITY, 1]))
 
 
-def _last_true(holds: Callable[[float], bool], low: float, high: float) -> float:
-    """Bisection, written out because importing SciPy's costs more than the whole answer."""
-    while high / low > 1 + 1e-7:
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return low
+def _root(falling: Callable[[float], float], low: float, high: float) -> float:
+    """Where a falling function crosses zero, or the bound beyond which it does."""
+    from scipy.optimize import brentq
+
+    if falling(low) <= 0:
+        return low
+    return high if falling(high) >= 0 else float(brentq(falling, low, high))

@@ -1,0 +1,1 @@
+"""What the papers say of a path without any simulation."""

@@ -1,0 +1,3 @@
+"""What a change would do, and which changes are worth trying."""
+
+NOTICEABLE = 0.05

@@ -1,0 +1,1 @@
+"""Paths and scenarios, and their runs in the native simulator."""

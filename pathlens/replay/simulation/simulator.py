@@ -1,0 +1,176 @@
+"""Running scenarios in the native simulator."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pathlens import _core
+from pathlens.errors import PathlensError, UsageError
+from pathlens.features.series import Flags, Floats, Integers
+from pathlens.replay.simulation.scenario import Capture, Scenario
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A flow's running totals, and its window, at one instant."""
+
+    delivered_bytes: int
+    arrived_segments: int
+    queued_ms: float
+    cwnd_segments: float
+
+
+@dataclass(frozen=True)
+class FlowOutcome:
+    """One flow's counts from the end of the warm-up."""
+
+    #: Transmissions, resent ones included.
+    sent_segments: int
+    retransmitted_segments: int
+    #: Transmissions that reached the receiver.
+    arrived_segments: int
+    #: Arrivals of data that had arrived before.
+    duplicate_segments: int
+    reordered_segments: int
+    #: Transmissions that took another of a router's parallel links than the one before.
+    path_switches: int
+    ce_marked_segments: int
+    congestion_losses: int
+    systemic_losses: int
+    policer_losses: int
+    #: Losses less than a round trip apart form one episode, as in a capture.
+    loss_episodes: int
+    #: Losses within a round trip of the first form one event (RFC 5348).
+    loss_events: int
+    #: Window reductions for loss or ECN, apart from timeouts.
+    recoveries: int
+    timeouts: int
+    #: Distinct payload that reached the receiver.
+    delivered_bytes: int
+    #: The sum of the waits of the segments that arrived.
+    queued_ms: float
+    #: When the last byte of a finite flow was acknowledged.
+    finished_s: float | None
+    #: One sample for each of the scenario's `sample_s`.
+    timeline: list[Sample]
+
+    @property
+    def lost_segments(self) -> int:
+        return self.congestion_losses + self.systemic_losses + self.policer_losses
+
+
+@dataclass(frozen=True)
+class LinkOutcome:
+    sent_packets: int
+    sent_bytes: int
+    #: Drops by the queue, not by the loss model or the policer.
+    dropped_packets: int
+    #: The sum of the waits of the packets sent.
+    queued_ms: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one run measured. Figures for several flows take a slice of them, by default all."""
+
+    #: The time counted: the run without its warm-up.
+    duration_s: float
+    flows: list[FlowOutcome]
+    links: list[LinkOutcome]
+
+    def goodput_mbps(self, flows: slice = slice(None)) -> float:
+        return 8e-6 * sum(flow.delivered_bytes for flow in self.flows[flows]) / self.duration_s
+
+    def queue_delay_ms(self, flows: slice = slice(None)) -> float:
+        arrived = sum(flow.arrived_segments for flow in self.flows[flows])
+        return sum(flow.queued_ms for flow in self.flows[flows]) / max(arrived, 1)
+
+    def loss_rate(self, flows: slice = slice(None)) -> float:
+        sent = sum(flow.sent_segments for flow in self.flows[flows])
+        return sum(flow.lost_segments for flow in self.flows[flows]) / max(sent, 1)
+
+    def path_oscillation(self, flows: slice = slice(None)) -> float:
+        """Ji's ratio: the share of segments that took another link than the one before."""
+        sent = sum(flow.sent_segments for flow in self.flows[flows])
+        return sum(flow.path_switches for flow in self.flows[flows]) / max(sent, 1)
+
+    def fairness(self, flows: slice = slice(None)) -> float:
+        """Jain's index of the flows' goodputs: 1 when equal, 1/n when one takes all."""
+        shares = [flow.delivered_bytes for flow in self.flows[flows]]
+        squares = sum(share**2 for share in shares)
+        return sum(shares) ** 2 / (len(shares) * squares) if squares else 1.0
+
+
+@dataclass(frozen=True)
+class Fates:
+    """Every transmission of the captured flows that arrived or was dropped, in order of sending."""
+
+    flow: Integers
+    #: Its place in the stream, in segments.
+    segment: Integers
+    resent: Flags
+    sent_s: Floats
+    #: NaN for a lost segment, as is its queueing delay.
+    arrived_s: Floats
+    queue_delay_ms: Floats
+    lost_to_congestion: Flags
+    lost_to_systemic: Flags
+    lost_to_policer: Flags
+
+    @property
+    def lost(self) -> Flags:
+        return np.isnan(self.arrived_s)
+
+
+def simulate(scenario: Scenario) -> Outcome:
+    """Run one scenario. Raises `UsageError` if it is impossible."""
+    return simulate_all([scenario])[0]
+
+
+def simulate_all(scenarios: Sequence[Scenario]) -> list[Outcome]:
+    """Run scenarios side by side, one on each core."""
+    try:
+        outcomes = json.loads(_core.simulate(_to_json(list(scenarios)), _cores()))
+    except ValueError as error:
+        raise UsageError(f"Cannot simulate this: {error}.") from None
+    return [_outcome(*pair) for pair in zip(scenarios, outcomes, strict=True)]
+
+
+def record(
+    scenario: Scenario, captures: Mapping[Path, Capture] | None = None
+) -> tuple[Outcome, Fates]:
+    """Run one scenario, write each capture to its path as a pcap, and tell what really happened."""
+    files = [(_to_json(capture), path) for path, capture in (captures or {}).items()]
+    try:
+        outcome, columns = _core.simulate_and_record(_to_json(scenario), list(files))
+    except ValueError as error:
+        raise UsageError(f"Cannot simulate this: {error}.") from None
+    except OSError as error:
+        names = ", ".join(str(path) for _, path in files)
+        raise PathlensError(f"Cannot write {names}: {error}.") from None
+    return _outcome(scenario, json.loads(outcome)), Fates(**columns)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _to_json(value: object) -> str:
+    def plain(item: object) -> object:
+        return item.tolist() if isinstance(item, np.ndarray | np.generic) else vars(item)
+
+    return json.dumps(value, default=plain, allow_nan=False)
+
+
+def _outcome(scenario: Scenario, counts: dict[str, Any]) -> Outcome:
+    flows = [
+        FlowOutcome(**flow | {"timeline": [Sample(**sample) for sample in flow["timeline"]]})
+        for flow in counts["flows"]
+    ]
+    links = [LinkOutcome(**link) for link in counts["links"]]
+    return Outcome(scenario.duration_s - scenario.warmup_s, flows, links)
