@@ -9,10 +9,11 @@ import duckdb
 from rich.console import RenderableType
 
 from pathlens import detect, fit, replay
+from pathlens.analysis import compare, results
 from pathlens.features import Flow, listing
 from pathlens.features.events import Event
 from pathlens.files import check_output
-from pathlens.reports import analysis, compare, tables
+from pathlens.reports import tables
 from pathlens.reports.json import document
 from pathlens.reports.terminal import analyze as analyze_view
 from pathlens.reports.terminal import compare as compare_view
@@ -87,7 +88,7 @@ class WhatIf(_Result, replay.WhatIf):
         return whatif_view.render(self)
 
 
-class Analysis(_Result, analysis.Analysis):
+class Analysis(_Result, results.Analysis):
     """What `pathlens analyze` finds."""
 
     def _view(self) -> RenderableType:

@@ -7,17 +7,17 @@ from typing import Self
 import duckdb
 
 from pathlens import detect, features, fit, replay
+from pathlens.analysis.stages import analyze
 from pathlens.api.results import Analysis, File, FitResult, FlowListing, Sharing, WhatIf
 from pathlens.errors import UsageError
 from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
 from pathlens.features.listing import list_flows
 from pathlens.files import check_output
-from pathlens.fit.results import WhichLosses
-from pathlens.reports.analysis import analyze
+from pathlens.fit import WhichLosses
 from pathlens.reports.outputs import write_report
-from pathlens.reports.wording import counted, size
 from pathlens.store import copy_store
 from pathlens.store.user_queries import run_query
+from pathlens.wording import counted, size
 
 
 class Trace:
@@ -27,8 +27,8 @@ class Trace:
         self._traffic, self._is_anonymous = _traffic, _is_anonymous
 
     def __repr__(self) -> str:
-        flows = self._traffic.flows
-        return f"<Trace: {counted(len(flows), 'flow')}, {size(sum(it.data_bytes for it in flows))}>"
+        totals = self._traffic.totals
+        return f"<Trace: {counted(totals.flow_count, 'flow')}, {size(totals.data_bytes)}>"
 
     def flows(self, *, events: bool = False, reordering: bool = False) -> FlowListing:
         """Each flow's loss, reordering, delay and limit, and the capture's health."""
@@ -136,9 +136,9 @@ class Trace:
 
     def _find(self, flow: Flow | int) -> Flow:
         wanted = flow.id if isinstance(flow, Flow) else flow
-        found = next((each for each in self._traffic.flows if each.id == wanted), None)
-        if found is None:
+        found = self._traffic.flows_where("id::VARCHAR = ?", [str(wanted)])
+        if not found:
             raise UsageError(
                 f"There is no flow {wanted!r} here. Give a flow from flows(), or its id."
             )
-        return found
+        return found[0]

@@ -45,7 +45,7 @@ def command(
     """
     from pathlens.ingest import ingest
     from pathlens.reports.anonymize import ingest_anonymously
-    from pathlens.reports.wording import harmless, number
+    from pathlens.wording import harmless, number
 
     add = ingest_anonymously if anonymize else ingest
     with progress_bar("Ingesting") as progress:

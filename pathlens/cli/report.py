@@ -27,7 +27,7 @@ def command(request: Request, output: Path, thorough: bool, as_json: bool) -> No
       pathlens report transfer.pcap -o transfer.html
       pathlens report transfer.pathlens --anonymize -o for-the-vendor.html
     """
-    from pathlens.reports.analysis import analyze
+    from pathlens.analysis.stages import analyze
     from pathlens.reports.outputs import write_report
     from pathlens.reports.terminal.analyze import render
 

@@ -38,9 +38,9 @@ def command(
     """
     from pathlens.reports.anonymize import Pseudonyms
     from pathlens.reports.terminal.console import table
-    from pathlens.reports.wording import UNKNOWN, harmless
     from pathlens.store import Store
     from pathlens.store.user_queries import explaining_mistakes, run_query
+    from pathlens.wording import UNKNOWN, harmless
 
     if as_csv and (as_json or output):
         raise click.UsageError("--csv goes with neither --json nor -o.")

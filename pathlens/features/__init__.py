@@ -5,22 +5,26 @@ from pathlens.features.health import Capture, describe_capture
 from pathlens.features.limits import Limits, Policer, Span, limits, limits_of
 from pathlens.features.reordering import Reordering, Spraying, reordering
 from pathlens.features.series import FlowSeries
+from pathlens.features.totals import Totals, add_up
 from pathlens.features.traffic import Traffic, open_traffic
 from pathlens.features.transfers import Transfer
-from pathlens.store import Flow
+from pathlens.store import Flow, Limit
 
 __all__ = [
     "Capture",
     "Flow",
     "FlowSeries",
+    "Limit",
     "Limits",
     "Losses",
     "Policer",
     "Reordering",
     "Span",
     "Spraying",
+    "Totals",
     "Traffic",
     "Transfer",
+    "add_up",
     "describe_capture",
     "limits",
     "limits_of",

@@ -1,4 +1,4 @@
-"""Each loss, needless resend and reordering, with its frame and the rule that decided it."""
+"""Each loss, spurious retransmission and reordering, with its frame and its rule."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -34,7 +34,7 @@ def events(traffic: Traffic) -> list[Event]:
             event.stream_offset, length_bytes, rule
         FROM (
             FROM segments
-            WHERE {traffic.condition(traffic.flows)} AND (fate = 'lost' OR spurious OR reordered)
+            WHERE {traffic.condition()} AND (fate = 'lost' OR spurious OR reordered)
         ) event
         ASOF LEFT JOIN (
             SELECT flow_id, stream_offset, time_ns, frame FROM segments

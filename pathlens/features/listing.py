@@ -31,7 +31,11 @@ class ParallelTransfer:
 
     @classmethod
     def of(cls, transfer: Transfer) -> Self:
-        values = {field.name: getattr(transfer, field.name) for field in fields(cls)}
+        totals = vars(transfer.totals)
+        values = {
+            it.name: totals[it.name] if it.name in totals else getattr(transfer, it.name)
+            for it in fields(cls)
+        }
         for name in ("flows", "stragglers", "control"):
             values[name] = [flow.id for flow in values[name]]
         return cls(**values)

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pathlens.errors import UsageError
-from pathlens.store import Flow
 
 #: Times are kept within what 64-bit nanoseconds can add to a capture's: about 30 years.
 MAX_SECONDS = 1e9
+MAX_ID_DIGITS = 18
 _ENDPOINT = re.compile(r"(?:\[(?P<bracketed>.+)\]|(?P<host>[^:]*)):(?P<port>\d{1,5})")
 
 
@@ -41,8 +41,16 @@ class Selection:
         ]
         return " AND ".join(bounds) or "true"
 
-    def includes(self, flow: Flow) -> bool:
-        return not self.flows or any(_matches(selector, flow) for selector in self.flows)
+    def flow_condition(self) -> tuple[str, list[object]]:
+        """The selectors as SQL on the `flows` view, and its parameters."""
+        ids = [int(it) for it in self.flows if it.isdecimal() and len(it) <= MAX_ID_DIGITS]
+        terms: list[str] = ["id IN (SELECT unnest(?::BIGINT[]))"] if ids else []
+        parameters: list[object] = [ids] if ids else []
+        for host, port in (_host_and_port(it) for it in self.flows if not it.isdecimal()):
+            for end in ("src", "dst"):
+                terms.append(f"? IN ('', {end}) AND {end}_port = coalesce(?, {end}_port)")
+                parameters += [host.encode(errors="backslashreplace").decode(), port]
+        return " OR ".join(terms) or str(not self.flows), parameters
 
     def renamed(self, hosts: Mapping[str, str]) -> "Selection":
         """The same selection, for a store whose hosts have been given these new names."""
@@ -60,16 +68,6 @@ def _host_and_port(selector: str) -> tuple[str, int | None]:
     if endpoint := _ENDPOINT.fullmatch(selector):
         return _canonical(endpoint["bracketed"] or endpoint["host"]), int(endpoint["port"])
     return _canonical(selector), None
-
-
-def _matches(selector: str, flow: Flow) -> bool:
-    if selector.isdecimal():
-        return flow.id == int(selector)
-    host, port = _host_and_port(selector)
-    return any(
-        host in ("", address) and port in (None, own_port)
-        for address, own_port in ((flow.src, flow.src_port), (flow.dst, flow.dst_port))
-    )
 
 
 def _canonical(host: str) -> str:

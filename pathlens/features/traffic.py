@@ -1,20 +1,24 @@
 """The selected flows of a store: what every later stage takes as its input."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-from pathlens import _core
 from pathlens.errors import UsageError
 from pathlens.features.selection import Selection
 from pathlens.features.series import SERIES_COLUMNS, FlowSeries, split_by_flow
+from pathlens.features.totals import FIELDS, Totals, add_up_columns
 from pathlens.features.transfers import Transfer, find_transfers
+from pathlens.features.window import narrow
 from pathlens.ingest import Input, Progress, open_store
 from pathlens.store import CaptureSet, Columns, Flow, Store, queries
 
-#: What a window leaves as the whole flow has it. The rest is summarised again.
-_WHOLE_FLOW_COLUMNS = "id, src, dst, dscp, clock_offset_ns, clock_skew_ppm"
+#: As objects they take about 15 MB and a tenth of a second.
+MOST_LEADING_FLOWS = 10_000
+#: Enough for a 95th percentile that is good to a tenth of a percentile.
+MOST_DELAY_SAMPLES = 200_000
 
 
 class Traffic:
@@ -35,19 +39,57 @@ class Traffic:
         return min(starts, default=0)
 
     @cached_property
+    def flow_rows(self) -> str:
+        """SQL for the selected rows of `flows`, with totals for the selected time."""
+        if self.selection.has_window:
+            return narrow(self.store, self._ids, self.selection.time_condition(self.origin_ns))
+        return _among("flows", self._ids) if self.selection.flows else "flows"
+
+    @cached_property
+    def flow_count(self) -> int:
+        return self.count("true")
+
+    def count(self, condition: str) -> int:
+        """How many of the selected flows meet a condition on the columns of `flows`."""
+        return int(self.store.value(f"SELECT count(*) FROM {self.flow_rows} WHERE {condition}"))
+
+    @cached_property
     def flows(self) -> list[Flow]:
-        """In the order of their ids, with totals for the selected time."""
-        whole = queries.flows(self.store, "FROM flows", self.origin_ns)
-        chosen = [flow for flow in whole if self.selection.includes(flow)]
-        if self.selection.flows and not chosen:
-            wanted = " or ".join(self.selection.flows)
-            raise UsageError(f"No flow matches {wanted}. Give an id, HOST, :PORT or HOST:PORT.")
-        return self._summarised_again(chosen) if self.selection.has_window else chosen
+        """All of them, at over 1 kB each. What must bear a million flows asks for fewer."""
+        return self.flows_where("true")
+
+    def flows_where(self, condition: str, parameters: Sequence[object] = ()) -> list[Flow]:
+        """In the order of their ids."""
+        source = f"FROM {self.flow_rows} WHERE {condition}"
+        return queries.flows(self.store, source, self.origin_ns, parameters)
+
+    def largest(self, count: int, where: str = "true", by: str = "data_bytes") -> list[Flow]:
+        """Largest first. `by` names a column of `flows` that is also a field of `Flow`."""
+        ranked = f"SELECT id FROM {self.flow_rows} WHERE {where} ORDER BY {by} DESC, id LIMIT ?"
+        flows = self.flows_where(f"id IN ({ranked})", [min(count, self.flow_count)])
+        return sorted(flows, key=lambda flow: -(getattr(flow, by) or 0))
+
+    @cached_property
+    def leading_flows(self) -> list[Flow]:
+        """Largest first: all the flows, unless they are too many to look at one by one."""
+        return self.largest(MOST_LEADING_FLOWS)
 
     @cached_property
     def transfers(self) -> list[Transfer]:
-        """Largest first."""
-        return find_transfers(self.flows)
+        """Those of the leading flows, largest first."""
+        return find_transfers(sorted(self.leading_flows, key=lambda flow: flow.id))
+
+    @cached_property
+    def totals(self) -> Totals:
+        totals = add_up_columns(
+            queries.flow_figures(self.store, self.flow_rows, self.origin_ns, FIELDS)
+        )
+        stride = math.ceil((totals.data_segments or 1) / MOST_DELAY_SAMPLES)
+        p95_ms = self.store.value(
+            f"""SELECT quantile_cont(queue_delay_ns, 0.95) / 1e6 FROM segments
+            WHERE hash(time_ns) % {stride} = 0 AND {self.condition()}"""
+        )
+        return replace(totals, queue_delay_p95_ms=p95_ms)
 
     def between(self, from_s: float | None, until_s: float | None) -> "Traffic":
         """The same flows during part of the selected time. It shares this one's store."""
@@ -58,10 +100,10 @@ class Traffic:
 
     def only(self, flows: Sequence[Flow]) -> "Traffic":
         """Some of these flows, during the same time. It shares this one's store."""
-        chosen = Traffic(
-            self.store, replace(self.selection, flows=tuple(str(it.id) for it in flows))
-        )
-        chosen.flows = list(flows)
+        ids = [flow.id for flow in flows]
+        chosen = Traffic(self.store, replace(self.selection, flows=tuple(map(str, ids))))
+        chosen._ids, chosen.flows = ids, list(flows)
+        chosen.flow_rows = _among(self.flow_rows, ids)
         return chosen
 
     def series(self, flow: Flow) -> FlowSeries:
@@ -70,37 +112,31 @@ class Traffic:
 
     def series_of(self, flows: Sequence[Flow]) -> list[FlowSeries]:
         rows = self.segment_columns(flows, SERIES_COLUMNS)
-        return split_by_flow(rows, flows, self.origin_ns, self.delay_floors_ns)
+        return split_by_flow(rows, flows, self.origin_ns, self.delay_floors_ns(flows))
 
     def segment_columns(self, flows: Sequence[Flow], columns: str) -> Columns:
         """SQL expressions over these flows' selected `segment_rows`, each flow's in order."""
         return queries.segment_columns(self.store, columns, self.condition(flows))
 
-    def condition(self, flows: Sequence[Flow]) -> str:
-        """SQL that picks these flows' selected rows from `segment_rows` or a view of it."""
-        among = queries.among("flow_id", [flow.id for flow in flows])
+    def condition(self, flows: Sequence[Flow] | None = None) -> str:
+        """SQL that picks the selected `segment_rows`, of these flows or of all."""
+        among = queries.among("flow_id", self._ids if flows is None else [it.id for it in flows])
         return f"{among} AND {self.selection.time_condition(self.origin_ns)}"
 
-    @cached_property
-    def delay_floors_ns(self) -> dict[int, int | None]:
-        return dict(
-            self.store.connection.execute("SELECT id, delay_floor_ns FROM flows").fetchall()
-        )
+    def delay_floors_ns(self, flows: Sequence[Flow]) -> dict[int, int | None]:
+        source = _among("flows", [flow.id for flow in flows])
+        query = f"SELECT id, delay_floor_ns FROM {source}"
+        return dict(self.store.connection.execute(query).fetchall())
 
-    def _summarised_again(self, flows: Sequence[Flow]) -> list[Flow]:
-        among = queries.among("id", [flow.id for flow in flows])
-        summarising = _core.Summarising(self.store.rows(f"FROM flows WHERE {among}"))
-        for chunk in queries.segment_chunks(self.store, self.condition(flows)):
-            summarising.add(chunk)
-        summaries = summarising.finish()
-        if not len(summaries["id"]):
-            return []
-        source = f"""SELECT * FROM (SELECT * EXCLUDE (src, dst, dscp) FROM batch)
-            JOIN (SELECT {_WHOLE_FLOW_COLUMNS} FROM flows) USING (id)"""
-        with self.store.registered(summaries):
-            narrowed = queries.flows(self.store, source, self.origin_ns)
-        outlines = {flow.id: flow for flow in flows if flow.is_outline}
-        return [outlines[it.id].with_delays_of(it) if it.id in outlines else it for it in narrowed]
+    @cached_property
+    def _ids(self) -> Sequence[int]:
+        """Of the flows that the selectors match, at whatever time they ran."""
+        condition, parameters = self.selection.flow_condition()
+        ids = self.store.columns(f"SELECT id FROM flows WHERE {condition}", parameters)["id"]
+        if self.selection.flows and not ids.size:
+            wanted = " or ".join(self.selection.flows)
+            raise UsageError(f"No flow matches {wanted}. Give an id, HOST, :PORT or HOST:PORT.")
+        return list(ids.tolist())
 
     def close(self) -> None:
         self.store.close()
@@ -110,6 +146,10 @@ class Traffic:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _among(flow_rows: str, ids: Sequence[int]) -> str:
+    return f"(FROM {flow_rows} WHERE {queries.among('id', ids)})"
 
 
 def open_traffic(

@@ -4,9 +4,11 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import median
 from typing import Self
 
+from pathlens.features.totals import Totals, add_up
 from pathlens.store import Flow, Limit
 
 #: A connection with less than this share of the largest stream's data is not one of its peers...
@@ -21,7 +23,7 @@ STRAGGLER_DURATION_RATIO = 1.5
 
 @dataclass(frozen=True)
 class Transfer:
-    """Totals cover `flows` alone, and are None if any of them lacks the figure."""
+    """Its figures cover `flows` alone."""
 
     #: Its streams, in the order of their ids.
     flows: tuple[Flow, ...]
@@ -41,24 +43,12 @@ class Transfer:
         return min(flow.start_s for flow in self.flows)
 
     @property
-    def duration_s(self) -> float:
-        return max(map(_end_s, self.flows)) - self.start_s
-
-    @property
     def data_bytes(self) -> int:
-        return sum(flow.data_bytes for flow in self.flows)
+        return _data_bytes(self.flows)
 
-    @property
-    def data_segments(self) -> int | None:
-        return _total([flow.data_segments for flow in self.flows])
-
-    @property
-    def lost_segments(self) -> int | None:
-        return _total([flow.lost_segments for flow in self.flows])
-
-    @property
-    def goodput_mbps(self) -> float | None:
-        return self.data_bytes * 8e-6 / self.duration_s if self.duration_s else None
+    @cached_property
+    def totals(self) -> Totals:
+        return add_up(self.flows)
 
     @property
     def limit_shares(self) -> dict[Limit, float]:
@@ -113,8 +103,8 @@ def _end_s(flow: Flow) -> float:
     return flow.start_s + flow.duration_s
 
 
-def _total(counts: list[int | None]) -> int | None:
-    return None if None in counts else sum(count or 0 for count in counts)
+def _data_bytes(flows: Iterable[Flow]) -> int:
+    return sum(flow.data_bytes for flow in flows)
 
 
 @dataclass(slots=True)
@@ -129,8 +119,8 @@ class _Connection:
 
     @classmethod
     def of(cls, subflows: list[Flow]) -> Self:
-        whole = Transfer(tuple(subflows))
-        return cls(subflows, whole.start_s, max(map(_end_s, subflows)), whole.data_bytes)
+        start_s = min(flow.start_s for flow in subflows)
+        return cls(subflows, start_s, max(map(_end_s, subflows)), _data_bytes(subflows))
 
     def overlap_s(self, other: "_Connection") -> float:
         return min(self.end_s, other.end_s) - max(self.start_s, other.start_s)

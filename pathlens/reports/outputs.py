@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pathlens.analysis.results import Analysis, Files
+from pathlens.analysis.stages import Steps, analyze, silently
 from pathlens.errors import PathlensError
 from pathlens.features import Traffic
 from pathlens.features.selection import Selection
@@ -15,7 +17,6 @@ from pathlens.files import protect_inputs
 from pathlens.ingest import Input, ingest
 from pathlens.ingest.inputs import classify
 from pathlens.reports import html
-from pathlens.reports.analysis import Analysis, Files, Steps, analyze, silently
 from pathlens.reports.anonymize import Pseudonyms
 from pathlens.reports.json import document
 from pathlens.store import Store, copy_store, is_duckdb_file

@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from pathlens.analysis.results import Analysis
+from pathlens.analysis.verdict import LIMIT_NAMES, LimitVerdict, TransferTotals
 from pathlens.detect import Sharing
-from pathlens.features import Capture, Flow, Reordering
+from pathlens.features import Capture, Flow, Reordering, Totals
 from pathlens.features.selection import Selection
 from pathlens.replay import Effect, Suggestion, WhatIf
 from pathlens.replay.prediction import NOTICEABLE
-from pathlens.reports.analysis import Analysis, MainTransfer
 from pathlens.reports.terminal.fit import headline
-from pathlens.reports.totals import Totals
-from pathlens.reports.verdict import LIMIT_NAMES, Verdict
-from pathlens.reports.wording import (
+from pathlens.wording import (
     capitalised,
     counted,
     duration,
@@ -73,24 +72,24 @@ def extent(totals: Totals, noun: str = "flow") -> str:
     return f"{moved} in {duration(totals.duration_s)}, {rate(totals.goodput_mbps)}"
 
 
-def hosts(transfer: MainTransfer) -> str:
+def hosts(transfer: TransferTotals) -> str:
     return harmless(f"{transfer.src} -> {transfer.dst}")
 
 
-def streams(transfer: MainTransfer) -> str:
+def streams(transfer: TransferTotals) -> str:
     kinds = {"tcp": "", "iperf3": "iperf3 UDP "}
     return extent(
         transfer, kinds.get(transfer.protocol, f"{transfer.protocol.upper()} ") + "stream"
     )
 
 
-def limit(verdict: Verdict) -> str:
+def limit(verdict: LimitVerdict) -> str:
     if verdict.limit is None:
         return f"Not decidable: {verdict.basis}"
     return f"{capitalised(LIMIT_NAMES[verdict.limit])}, {share(verdict.limit_share)} of the time"
 
 
-def stragglers(transfer: MainTransfer, names: Mapping[int, str]) -> str:
+def stragglers(transfer: TransferTotals, names: Mapping[int, str]) -> str:
     late = transfer.stragglers
     if len(late) == 1:
         return f"Stream {names.get(late[0], f'#{late[0]}')} lags far behind the others"
@@ -117,7 +116,7 @@ def loss(totals: Totals, reordering: Reordering | None) -> str:
     else:
         parts = [f"None in {counted(totals.data_segments or 0, 'segment')}"]
     if totals.spurious_retransmissions:
-        parts.append(f"{totals.spurious_retransmissions:,} resent needlessly")
+        parts.append(counted(totals.spurious_retransmissions, "spurious retransmission"))
     if totals.reordered_segments:
         spraying = reordering and reordering.spraying
         how = (

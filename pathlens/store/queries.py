@@ -13,13 +13,15 @@ from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
 
 #: Segments read at a time when all of them need not be in memory: about 100 MB.
 CHUNK_SEGMENTS = 500_000
+#: Of a row of `flows`: whether its source showed each segment's fate.
+SHOWS_FATES = "(protocol <> 'tcp' OR lost_segments IS NOT NULL)"
 
 _TIME_SHARES = ", ".join(
     f"('{limit}', {limit.replace('-', '_')}_time_share)" for limit in get_args(Limit)
 )
 #: The fields of `Flow` that are not columns of `flow_rows` as they stand.
 _DERIVED = {
-    "start_s": "coalesce((start_ns - $origin_ns) / 1e9, 0)",
+    "start_s": "coalesce((start_ns - {origin_ns}) / 1e9, 0)",
     "duration_s": "coalesce((end_ns - start_ns) / 1e9, 0)",
     "data_bytes": "coalesce(data_bytes, 0)",
     "rtt_min_ms": "rtt_min_ns / 1e6",
@@ -53,12 +55,23 @@ def capture_sets(store: Store) -> dict[int, CaptureSet]:
     }
 
 
-def flows(store: Store, source: str, origin_ns: int) -> list[Flow]:
-    """The flows of `source`, a query shaped like `flow_rows`."""
-    columns = ", ".join(_DERIVED.get(field.name, f'"{field.name}"') for field in fields(Flow))
+def flows(
+    store: Store, source: str, origin_ns: int, parameters: Sequence[object] = ()
+) -> list[Flow]:
+    """The flows of `source`, a query shaped like `flow_rows`, in the order of their ids."""
+    columns = ", ".join(_flow_field(field.name, origin_ns) for field in fields(Flow))
     query = f"SELECT {columns} FROM ({source}) ORDER BY id"
-    rows = store.connection.execute(query, {"origin_ns": origin_ns}).fetchall()
-    return [Flow(*row) for row in rows]
+    return [Flow(*row) for row in store.connection.execute(query, parameters).fetchall()]
+
+
+def flow_figures(store: Store, source: str, origin_ns: int, names: Sequence[str]) -> Columns:
+    """Numeric fields of `Flow`, without an object for each flow. Unknown is NaN."""
+    columns = (f"coalesce(({_flow_field(it, origin_ns)})::DOUBLE, 'NaN') AS {it}" for it in names)
+    return store.columns(f"SELECT {', '.join(columns)} FROM {source} ORDER BY id")
+
+
+def _flow_field(name: str, origin_ns: int) -> str:
+    return _DERIVED.get(name, f'"{name}"').format(origin_ns=origin_ns)
 
 
 def among(column: str, ids: Sequence[int]) -> str:

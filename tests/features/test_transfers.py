@@ -35,8 +35,8 @@ def test_streams_that_run_together_form_one_transfer_without_its_control_connect
     control = [flow(0, 12, 500), flow(0, 12, 300, "b", "a")]
     (transfer,) = find_transfers(control + data)
     assert (list(transfer.flows), list(transfer.control)) == (data, control)
-    assert transfer.duration_s == pytest.approx(10.2)
-    assert transfer.goodput_mbps == pytest.approx(240 / 10.2)
+    assert transfer.totals.duration_s == pytest.approx(10.2)
+    assert transfer.totals.goodput_mbps == pytest.approx(240 / 10.2)
     assert transfer.stragglers == ()
 
 
@@ -77,7 +77,7 @@ def test_limits_are_weighted_by_time_and_causes_by_losses():
     (transfer,) = find_transfers([long, short])
     assert transfer.limit_shares == {"congestion": 0.75, "policer": 0.2}
     assert (transfer.limit, transfer.systemic_share) == ("congestion", 0.75)
-    assert (transfer.lost_segments, transfer.data_segments) == (40, None)
+    assert (transfer.totals.lost_segments, transfer.totals.data_segments) == (40, None)
 
 
 def test_the_flows_command_shows_the_transfer(run, ask, samples):

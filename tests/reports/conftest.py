@@ -1,6 +1,8 @@
 import json
 from contextlib import chdir
-from types import NoneType, SimpleNamespace
+from pathlib import Path
+from types import NoneType
+from typing import NamedTuple
 
 import dpkt
 import pytest
@@ -8,6 +10,12 @@ from click.testing import CliRunner
 
 from pathlens import PathlensError, UsageError
 from pathlens.cli.app import cli
+
+
+class Outputs(NamedTuple):
+    folder: Path
+    screen: str
+    summary: dict
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +48,7 @@ def analyzed(run, samples, tmp_path_factory):
             folder = tmp_path_factory.mktemp(name)
             screen = run("analyze", samples / f"{name}.pcap.zst", "-o", folder).stdout
             summary = json.loads((folder / "summary.json").read_text())
-            done[name] = SimpleNamespace(folder=folder, screen=screen, summary=summary)
+            done[name] = Outputs(folder, screen, summary)
         return done[name]
 
     return analyzed

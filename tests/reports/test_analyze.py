@@ -7,7 +7,8 @@ import textwrap
 import pytest
 
 import pathlens
-from pathlens.reports import focus, html
+from pathlens.features import traffic
+from pathlens.reports import html
 
 OUTPUTS = {"store.duckdb", "summary.json", "loss-model.json", "report.html"}
 
@@ -124,7 +125,7 @@ def test_a_capture_without_flows_is_an_answer(run, write_requests, tmp_path):
 def test_a_busy_capture_fits_one_screen_and_says_what_was_left_out(
     write_requests, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(focus, "MOST_LISTED_FLOWS", 500)
+    monkeypatch.setattr(traffic, "MOST_LEADING_FLOWS", 500)
     result = pathlens.analyze(write_requests(tmp_path / "busy.pcap", 2000), output=tmp_path)
     assert result.totals.flow_count == 2000
     assert result.verdict.sentence.startswith("The largest transfer moved 300 B")

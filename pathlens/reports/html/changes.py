@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pathlens.replay import NOTICEABLE, Effect, Prediction, WhatIf
-from pathlens.reports.compare import Comparison
+from pathlens.analysis.compare import Comparison
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
-from pathlens.reports.wording import share
+from pathlens.wording import share
 
 #: By a suggestion's name, for a reader who knows neither the papers nor the jargon.
 EXPLANATIONS = {

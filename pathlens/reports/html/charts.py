@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-Source = Literal["measured", "inferred", "simulated"]
+Provenance = Literal["measured", "inferred", "simulated"]
 
 #: Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, ORANGE, GREEN, PINK, SKY, RED = (
@@ -56,7 +56,7 @@ class Layer:
 @dataclass(frozen=True)
 class Chart:
     title: str
-    sources: tuple[Source, ...]
+    sources: tuple[Provenance, ...]
     y_label: str
     layers: Sequence[Layer]
     #: None for the report's one time axis, which all such charts zoom together.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pathlens.features import Flow
-from pathlens.reports.wording import endpoint
+from pathlens.wording import endpoint
 
 
 def _loss_percent(flow: Flow) -> float | None:
@@ -26,7 +26,7 @@ COLUMNS: tuple[tuple[str, str, Callable[[Flow], object]], ...] = (
     ("RTT ms", "number", lambda flow: flow.base_rtt_ms),
     ("Queue ms", "number", lambda flow: flow.queue_delay_ms),
     ("Resent", "count", lambda flow: flow.retransmitted_segments),
-    ("Needless", "count", lambda flow: flow.spurious_retransmissions),
+    ("Spurious", "count", lambda flow: flow.spurious_retransmissions),
     ("Reordered", "count", lambda flow: flow.reordered_segments),
     ("Kind", "text", lambda flow: "mptcp" if flow.mptcp_token is not None else flow.protocol),
     ("Start s", "number", lambda flow: flow.start_s),

@@ -12,7 +12,7 @@ from pathlens.fit import Machine, PathFit, Poisson
 from pathlens.fit.export import Export, export
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
-from pathlens.reports.wording import duration, number, percent
+from pathlens.wording import duration, number, percent
 
 MOST_RIVALS = 3
 PROBABILITY_POINTS = 200

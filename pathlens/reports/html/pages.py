@@ -13,10 +13,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from pathlens import wording
+from pathlens.analysis.compare import Comparison
+from pathlens.analysis.results import Analysis
 from pathlens.files import write_whole
-from pathlens.reports import summary, wording
-from pathlens.reports.analysis import Analysis
-from pathlens.reports.compare import Comparison
+from pathlens.reports import summary
 from pathlens.reports.html import changes, flow_table, models, sharing, time_charts
 from pathlens.reports.terminal import compare, papers, whatif
 

@@ -6,16 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from pathlens.features import Flow, Limits
+from pathlens.analysis.findings import CAUSES, likeliest_causes
+from pathlens.analysis.results import Analysis
+from pathlens.analysis.timeline import Lane, Timeline, TimeSequence, round_up
+from pathlens.analysis.verdict import LIMIT_NAMES
+from pathlens.features import Flow, Limit, Limits
 from pathlens.features.series import Flags, Floats
-from pathlens.reports.analysis import Analysis
-from pathlens.reports.findings import CAUSES, likeliest_causes
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
-from pathlens.reports.timeline import Lane, Timeline, TimeSequence, round_up
-from pathlens.reports.verdict import LIMIT_NAMES
-from pathlens.reports.wording import capitalised, duration, route
-from pathlens.store.records import Limit
+from pathlens.wording import capitalised, duration, route
 
 Names = Mapping[int, str]
 
@@ -165,7 +164,7 @@ def _losses(analysis: Analysis, timeline: Timeline) -> Chart:
     layers = _stacked(timeline, [*parts, (rest, "undecided or not examined", charts.GREY)])
     why = "The input does not show losses." if analysis.totals.loss_rate is None else "None."
     note = f"In each {duration(timeline.bin_s, 1)}, by the time of sending. The cause is inferred."
-    sources: tuple[charts.Source, ...] = ("measured", "inferred")
+    sources: tuple[charts.Provenance, ...] = ("measured", "inferred")
     return Chart("Losses", sources, "segments", layers, height_px=140, note=note, why_empty=why)
 
 
@@ -176,7 +175,7 @@ def _reordering(
     is_known = analysis.totals.reordered_segments is not None
     why = "None." if is_known else "The input does not show the order of arrival."
     at_sender = any(flow.vantage in ("sender", "middle") for flow in analysis.main_flows)
-    source: charts.Source = "inferred" if at_sender else "measured"
+    source: charts.Provenance = "inferred" if at_sender else "measured"
     return Chart("Reordering", (source,), "segments", layers, height_px=120, why_empty=why)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from pathlens.analysis.results import Analysis
+from pathlens.analysis.verdict import TransferTotals
 from pathlens.reports import summary
-from pathlens.reports.analysis import Analysis, MainTransfer
 from pathlens.reports.terminal.console import labelled
-from pathlens.reports.wording import capitalised, harmless
+from pathlens.wording import capitalised, harmless
 
 MOST_HEALTH_FINDINGS = 2
 
@@ -28,7 +29,7 @@ def _marked(text: str, mark: str, applies: object) -> Text:
     return Text.assemble(text, (f" [{mark}]" if applies else "", "dim"))
 
 
-def _answers(analysis: Analysis, transfer: MainTransfer) -> Iterator[Row]:
+def _answers(analysis: Analysis, transfer: TransferTotals) -> Iterator[Row]:
     verdict, path, names = analysis.verdict, analysis.main_path, summary.names_in(analysis)
     if analysis.is_busy:
         yield "Among", f"{summary.extent(analysis.totals)}; this is the largest transfer"

@@ -6,10 +6,10 @@ from pathlib import PurePath
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from pathlens.analysis.compare import Comparison, Difference, Side
 from pathlens.reports import summary
-from pathlens.reports.compare import Comparison, Difference, Side
 from pathlens.reports.terminal.console import table
-from pathlens.reports.wording import UNKNOWN, duration, harmless, number, percent, rate, share, size
+from pathlens.wording import UNKNOWN, duration, harmless, number, percent, rate, share, size
 
 #: A label, the figure before and after, the change, and its outcome.
 Row = tuple[str, str, str, str, str]
@@ -45,7 +45,7 @@ def rows(result: Comparison) -> Iterator[Row]:
     yield _judged("Queueing", result.queue_delay_ms, _ms)
     yield of_transfer("Queueing, p95", "queue_delay_p95_ms", _ms)
     yield _judged("Loss", result.loss_rate, percent)
-    yield of_transfer("Resent needlessly", "spurious_retransmissions")
+    yield of_transfer("Spurious retransmissions", "spurious_retransmissions")
     yield of_transfer("Reordered", "reordered_segments")
     yield both("Limit (inferred)", _limit)
 

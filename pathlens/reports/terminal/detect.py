@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from pathlens.detect import Group, Outcome, Pair, Sharing
 from pathlens.detect.results import SharingVerdict
 from pathlens.reports.terminal.console import labelled, table
-from pathlens.reports.wording import counted, flow_size, number, percent, route
+from pathlens.wording import counted, flow_size, number, percent, route
 
 #: More pairs than this, those of four flows, are shown as a matrix.
 MAX_PAIRS_IN_FULL = 6

@@ -10,7 +10,7 @@ from pathlens.fit.checks.classical import BdsTest
 from pathlens.fit.estimation.hacker import HackerAnalysis
 from pathlens.fit.results import Estimate
 from pathlens.reports.terminal.console import labelled, table
-from pathlens.reports.wording import UNKNOWN, counted, duration, harmless, number, percent
+from pathlens.wording import UNKNOWN, counted, duration, harmless, number, percent
 
 Row = tuple[str, RenderableType]
 

@@ -9,7 +9,7 @@ from pathlens.features.events import Event
 from pathlens.features.listing import FlowListing, ParallelTransfer
 from pathlens.features.reordering import Reordering
 from pathlens.reports.terminal.console import labelled, table
-from pathlens.reports.wording import (
+from pathlens.wording import (
     UNKNOWN,
     counted,
     endpoint,
@@ -23,6 +23,8 @@ from pathlens.reports.wording import (
 )
 
 MOST_NAMED_FLOWS = 8
+#: JSON and tables keep the released value.
+_EVENT_NAMES = {"resent needlessly": "spurious retransmission"}
 
 
 def render(listing: FlowListing, most: int) -> RenderableType:
@@ -42,7 +44,7 @@ def render(listing: FlowListing, most: int) -> RenderableType:
 
 def _flows(flows: Sequence[Flow]) -> RenderableType:
     result = table(
-        ">id", "from\nto", "seen at", ">data\nMb/s", ">lost\nshare", ">resent\nneedless",
+        ">id", "from\nto", "seen at", ">data\nMb/s", ">lost\nshare", ">resent\nspurious",
         ">reord.", ">RTT ms\nqueue", "limit",
     )  # fmt: skip
     for flow in flows:
@@ -86,12 +88,12 @@ def _ms(value: float | None, sign: str = "") -> str:
 
 def _events(events: Sequence[Event]) -> RenderableType:
     """Plain lines: there can be millions, and a table lays out every cell."""
-    line = "{:>5} {:>12}  {:<17} {:>9} {:>9} {:>12}  {}".format
+    line = "{:>5} {:>12}  {:<23} {:>9} {:>9} {:>12}  {}".format
     rows = (
         line(
             it.flow,
             f"{it.time_s:.6f}",
-            it.event,
+            _EVENT_NAMES.get(it.event, it.event),
             it.frame or UNKNOWN,
             it.resent_in_frame or UNKNOWN,
             it.stream_offset,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pathlens.replay import ClosedForms, ParallelLink, PertFluid, PertSignal, Splitting
-from pathlens.reports.wording import counted, harmless, number, percent
+from pathlens.wording import counted, harmless, number, percent
 
 SIGNAL_VERDICTS = {
     "works": "would work",

@@ -16,7 +16,7 @@ from pathlens.replay import (
 )
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.reports.terminal.papers import formula_notes, signal_note, split_notes
-from pathlens.reports.wording import UNKNOWN, counted, harmless, number, percent, size
+from pathlens.wording import UNKNOWN, counted, harmless, number, percent, size
 
 VERDICTS = {
     "faster": "faster",

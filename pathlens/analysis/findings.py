@@ -9,8 +9,8 @@ import numpy as np
 
 from pathlens.features import Flow, Losses, Traffic
 from pathlens.features.series import MARKS, Flags
-from pathlens.reports.wording import counted, number
 from pathlens.store import Row
+from pathlens.wording import counted, number
 
 #: Enough to see the pattern, in a filter that still fits a line.
 MOST_FRAMES = 8
@@ -24,14 +24,14 @@ CAUSES = {
 }
 _MARKED = {
     "resent": ("retransmitted_segments", "resent"),
-    "spurious": ("spurious_retransmissions", "resent needlessly"),
+    "spurious": ("spurious_retransmissions", "retransmitted spuriously"),
     "reordered": ("reordered_segments", "reordered"),
     "ce_marked": ("ce_marked_segments", "marked as congested (ECN)"),
 }
 
 
 @dataclass(frozen=True)
-class Finding:
+class TransferFinding:
     """A fact about the transfer, with the first examples in the flow that has the most."""
 
     what: str
@@ -53,7 +53,9 @@ def likeliest_causes(losses: Losses) -> dict[str, Flags]:
     return {cause: decided & (chances.argmax(axis=0) == it) for it, cause in enumerate(CAUSES)}
 
 
-def find(traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses]) -> list[Finding]:
+def find(
+    traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses]
+) -> list[TransferFinding]:
     """`losses` is by flow id, and may lack the smaller flows."""
     return [
         *_losses(traffic, flows, losses),
@@ -64,7 +66,7 @@ def find(traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses]) 
 
 def _losses(
     traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses]
-) -> Iterator[Finding]:
+) -> Iterator[TransferFinding]:
     examined = {it.id: likeliest_causes(losses[it.id]) for it in flows if it.id in losses}
     is_partial = any(
         (flow.lost_segments or 0) > (len(losses[flow.id].time_s) if flow.id in losses else 0)
@@ -85,7 +87,7 @@ def _losses(
             yield _finding(traffic, what, "inferred", examples)
 
 
-def _marked(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[Finding]:
+def _marked(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[TransferFinding]:
     for mark, (counter, phrase) in _MARKED.items():
         counts = [getattr(flow, counter) or 0 for flow in flows]
         if total := sum(counts):
@@ -100,7 +102,7 @@ def _marked(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[Finding]:
                 yield _finding(traffic, what, "measured", examples)
 
 
-def _longest_wait(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[Finding]:
+def _longest_wait(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[TransferFinding]:
     examples = traffic.store.rows(
         f"""SELECT flow_id, (time_ns - {traffic.origin_ns}) / 1e9 AS time_s, frame,
             queue_delay_ns / 1e6 AS delay_ms
@@ -114,7 +116,7 @@ def _longest_wait(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[Finding]:
 
 def _finding(
     traffic: Traffic, what: str, source: Literal["measured", "inferred"], examples: Sequence[Row]
-) -> Finding:
+) -> TransferFinding:
     flow, time_s = examples[0]["flow_id"], examples[0]["time_s"]
     frames = sorted({example["frame"] for example in examples} - {0, None})
     path = traffic.store.value(
@@ -123,4 +125,4 @@ def _finding(
         [flow],
     )
     wanted = f"frame.number in {{{', '.join(map(str, frames))}}}" if frames else None
-    return Finding(what, source, flow, time_s, frames, PurePath(path or "").name, wanted)
+    return TransferFinding(what, source, flow, time_s, frames, PurePath(path or "").name, wanted)

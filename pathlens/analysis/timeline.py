@@ -85,8 +85,14 @@ class Timeline:
         return np.bincount(places[(places >= 0) & (places < bins)], minlength=bins).astype(float)
 
 
-def read_timeline(traffic: Traffic, main_flows: Sequence[Flow], span: Sequence[Flow]) -> Timeline:
-    """The time that the flows of `span` cover, with a lane for each main flow."""
+def read_timeline(
+    traffic: Traffic, main_flows: Sequence[Flow], span: Sequence[Flow]
+) -> Timeline | None:
+    """The time that the flows of `span` cover, with a lane for each main flow, if any has rows."""
+    if not traffic.store.value(
+        f"SELECT true FROM segment_rows WHERE {traffic.condition(main_flows)} LIMIT 1"
+    ):
+        return None
     from_s = min(flow.start_s for flow in span)
     until_s = max(flow.start_s + flow.duration_s for flow in span)
     bin_s = round_up(max((until_s - from_s) / MOST_BINS, SHORTEST_BIN_S))
@@ -99,15 +105,17 @@ def read_timeline(traffic: Traffic, main_flows: Sequence[Flow], span: Sequence[F
         f"""SELECT CASE WHEN flow_id IN ({ids}) THEN flow_id ELSE 0 END AS lane,
             (time_ns - {from_ns}) // {round(bin_s * 1e9)} AS bin, {measures}
         FROM segment_rows
-        WHERE {traffic.condition(traffic.flows)} AND time_ns >= {from_ns} AND bin < {bins}
+        WHERE {traffic.condition()} AND time_ns >= {from_ns} AND bin < {bins}
         GROUP BY lane, bin"""
     )
     lanes = [_lane(traffic, rows, flow, bins) for flow in main_flows]
-    if len(traffic.flows) > len(main_flows):
+    if traffic.flow_count > len(main_flows):
         lanes.append(_lane(traffic, rows, None, bins))
     points = MOST_SEQUENCE_POINTS // len(main_flows)
     sequences = [_time_sequence(traffic, flow, points) for flow in main_flows]
-    outside = sum(not from_s - it.duration_s <= it.start_s <= until_s for it in traffic.flows)
+    outside = traffic.count(
+        f"end_ns < {from_ns} OR start_ns > {from_ns + round(bins * bin_s * 1e9)}"
+    )
     return Timeline(from_s, from_s + bins * bin_s, bin_s, lanes, sequences, outside)
 
 
@@ -128,7 +136,7 @@ def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: int) -> Lane
     def envelope(stem: str, floor: float) -> Envelope:
         return Envelope(*(spread(f"{stem}_{it}", np.nan) - floor for it in ("min", "avg", "max")))
 
-    floor_ms = (traffic.delay_floors_ns[flow.id] or 0) / 1e6 if flow else np.nan
+    floor_ms = (traffic.delay_floors_ns([flow])[flow.id] or 0) / 1e6 if flow else np.nan
     counts = {name: spread(name, 0.0) for name in ("data_bytes", "lost", "reordered")}
     return Lane(
         flow, **counts, rtt_ms=envelope("rtt", 0.0), queue_delay_ms=envelope("delay", floor_ms)

@@ -7,12 +7,17 @@ from typing import Literal
 
 import numpy as np
 
-from pathlens.features import Capture, Traffic, describe_capture
+from pathlens.analysis import focus
+from pathlens.analysis.verdict import (
+    LIMIT_NAMES,
+    LimitVerdict,
+    TransferTotals,
+    assess,
+    without_flows,
+)
+from pathlens.features import Capture, Traffic, Transfer, describe_capture
 from pathlens.features.series import Floats
-from pathlens.reports.analysis import MainTransfer, summarise
-from pathlens.reports.totals import add_up
-from pathlens.reports.verdict import LIMIT_NAMES, Verdict, without_flows
-from pathlens.reports.wording import capitalised, number, percent, rate
+from pathlens.wording import capitalised, number, percent, rate
 
 Outcome = Literal["better", "worse", "no-clear-change", "not-decidable"]
 Course = dict[str, Floats]
@@ -35,8 +40,8 @@ OTHER_PATH_RATIO, OTHER_PATH_MS = 1.2, 2.0
 @dataclass(frozen=True)
 class Side:
     capture: Capture
-    verdict: Verdict
-    transfer: MainTransfer | None = None
+    verdict: LimitVerdict
+    transfer: TransferTotals | None = None
     #: Equal steps from the transfer's start: `time_s` and each figure that is compared.
     course: Course = field(default_factory=dict, metadata={"json": False})
 
@@ -65,11 +70,11 @@ class Comparison:
 
 
 def examine(traffic: Traffic) -> Side:
-    capture = describe_capture(traffic)
-    if not traffic.transfers:
+    capture, transfer = describe_capture(traffic), focus.subject(traffic)
+    if transfer is None:
         return Side(capture, without_flows(capture))
-    transfer, verdict = summarise(traffic, capture, add_up(traffic, traffic.flows))
-    return Side(capture, verdict, transfer, _course(traffic))
+    totals, verdict = assess(traffic, transfer, capture)
+    return Side(capture, verdict, totals, _course(traffic, transfer))
 
 
 def compare(before: Side, after: Side) -> Comparison:
@@ -81,9 +86,8 @@ def compare(before: Side, after: Side) -> Comparison:
     return Comparison(sentence, goodput, delay, loss, list(_caveats(before, after)), before, after)
 
 
-def _course(traffic: Traffic) -> Course:
-    flows, steps = traffic.transfers[0].flows, BATCHES * STEPS_PER_BATCH
-    start_s = min(flow.start_s for flow in flows)
+def _course(traffic: Traffic, transfer: Transfer) -> Course:
+    flows, start_s, steps = transfer.flows, transfer.start_s, BATCHES * STEPS_PER_BATCH
     step_s = (max(flow.start_s + flow.duration_s for flow in flows) - start_s) / steps
     if not step_s or any(flow.lost_segments is None for flow in flows):
         return {}

@@ -1,13 +1,12 @@
-"""What held the largest transfer back, in a sentence, and how far to trust it."""
+"""What held a transfer back, in a sentence, and how far to trust it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from pathlens.features import Capture, Transfer
-from pathlens.reports.totals import Totals
-from pathlens.reports.wording import counted, duration, percent, rate, share, size
-from pathlens.store.records import Limit
+from pathlens.analysis import focus
+from pathlens.features import Capture, Limit, Totals, Traffic, Transfer
+from pathlens.wording import counted, duration, percent, rate, share, size
 
 Confidence = Literal["high", "medium", "low"]
 
@@ -21,6 +20,8 @@ ENOUGH_SEGMENTS = 100
 ENOUGH_EPISODES = 8
 #: The share of the segments that a capture may miss before its counts are in doubt.
 TOLERABLE_MISSED = 0.01
+#: Of a policer's rate. A pacer may leave out the headers, which are 4% of a full packet.
+PACED_SHARE = 0.95
 
 LIMIT_NAMES: dict[Limit, str] = {
     "application": "the sending application",
@@ -41,7 +42,19 @@ _ADVICE: dict[Limit, str] = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TransferTotals(Totals):
+    """Of the streams that run together from one host to another."""
+
+    protocol: str
+    src: str
+    dst: str
+    flows: list[int]
+    #: Streams far slower than the rest, or that kept the transfer waiting.
+    stragglers: list[int]
+
+
+@dataclass(frozen=True)
+class LimitVerdict:
     """Inferred. Without a `limit` there is no confidence, and `basis` says why."""
 
     sentence: str
@@ -53,7 +66,26 @@ class Verdict:
     confidence: Confidence | None = None
 
 
-def judge(transfer: Transfer, totals: Totals, capture: Capture, subject: str) -> Verdict:
+def assess(
+    traffic: Traffic, transfer: Transfer, capture: Capture
+) -> tuple[TransferTotals, LimitVerdict]:
+    is_all = len(transfer.flows) == traffic.flow_count
+    protocol = transfer.flows[0].protocol
+    totals = TransferTotals(
+        **vars((traffic if is_all else traffic.only(transfer.flows)).totals),
+        protocol=protocol,
+        src=transfer.src,
+        dst=transfer.dst,
+        flows=[flow.id for flow in transfer.flows],
+        # Streams that wait for their application lag for no fault of the network.
+        stragglers=[it.id for it in transfer.stragglers if it.limit not in ("application", None)],
+    )
+    noun = "transfer" if protocol in ("tcp", "quic") else "stream"
+    subject = f"The {noun}" if focus.dominates(totals, traffic.totals) else f"The largest {noun}"
+    return totals, _judge(transfer, totals, capture, subject)
+
+
+def _judge(transfer: Transfer, totals: Totals, capture: Capture, subject: str) -> LimitVerdict:
     """`subject` starts the sentence, as in "The transfer"."""
     limit = transfer.limit
     is_mostly_missed = _missed_packets(capture) > (capture.frames or 0)
@@ -67,26 +99,36 @@ def judge(transfer: Transfer, totals: Totals, capture: Capture, subject: str) ->
     )
     basis = "; ".join(doubts) or f"it rests on {_evidence(totals)}"
     levels: tuple[Confidence, ...] = ("high", "medium", "low")
-    return Verdict(sentence, basis, _ADVICE[limit], limit, held, levels[min(len(doubts), 2)])
+    return LimitVerdict(
+        sentence, basis, _advice(transfer, limit), limit, held, levels[min(len(doubts), 2)]
+    )
 
 
-def without_flows(capture: Capture) -> Verdict:
+def without_flows(capture: Capture) -> LimitVerdict:
     held = f"it holds {counted(capture.frames, 'frame')}, but " if capture.frames else "it holds "
-    return Verdict(
+    return LimitVerdict(
         "No flow in this input carries data.",
         f"{held}no TCP payload and no RTP, iperf3 or QUIC stream in what was selected",
         "Check the interface, the filter and the time of the capture.",
     )
 
 
-def _undecided(transfer: Transfer, totals: Totals, subject: str, is_mostly_missed: bool) -> Verdict:
+def _undecided(
+    transfer: Transfer, totals: Totals, subject: str, is_mostly_missed: bool
+) -> LimitVerdict:
     first = transfer.flows[0]
     moved = f"{subject} moved {size(totals.data_bytes) if totals.data_bytes else 'its data'}"
     if totals.duration_s:
         moved += f" in {duration(totals.duration_s)}"
     if first.protocol != "tcp":
-        lost = "" if totals.loss_rate is None else f" and lost {percent(totals.loss_rate)}"
-        return Verdict(f"{moved}{lost}.", "this is UDP, whose rate its application sets")
+        if totals.loss_rate is not None:
+            moved += (
+                f" and lost {percent(totals.loss_rate)}" if totals.loss_rate else ", with no loss"
+            )
+        basis = "this is UDP, whose rate its application sets"
+        if first.protocol == "quic":
+            basis = "QUIC is congestion-controlled, but encrypts the ACKs that would show its limit"
+        return LimitVerdict(f"{moved}.", basis)
     if first.is_outline:
         basis, advice = "tcptrace's output shows no segments", "Give the capture, or -nS graphs."
     elif is_mostly_missed:
@@ -96,7 +138,7 @@ def _undecided(transfer: Transfer, totals: Totals, subject: str, is_mostly_misse
     else:
         basis = "it is too short, or no one limit shows"
         advice = "Capture a bulk transfer of 10 s or more, at the sender."
-    return Verdict(f"{moved}; what held it back is not decidable.", basis, advice)
+    return LimitVerdict(f"{moved}; what held it back is not decidable.", basis, advice)
 
 
 def _name(transfer: Transfer, limit: Limit) -> str:
@@ -104,6 +146,13 @@ def _name(transfer: Transfer, limit: Limit) -> str:
     if limit == "policer" and policed_mbps and len(transfer.flows) == 1:
         return f"a policer set to about {rate(policed_mbps)}"
     return LIMIT_NAMES[limit]
+
+
+def _advice(transfer: Transfer, limit: Limit) -> str:
+    policed_mbps = max(flow.policer_mbps or 0 for flow in transfer.flows)
+    if limit == "policer" and policed_mbps:
+        return f"Pace the sender at {rate(PACED_SHARE * policed_mbps)}, or have the rate raised."
+    return _ADVICE[limit]
 
 
 def _round_trips(totals: Totals) -> int | None:

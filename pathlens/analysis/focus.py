@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pathlens.features import Flow, Transfer
+from pathlens.features import Flow, Totals, Traffic, Transfer
 
 #: As many as the colour-blind palette tells apart.
 MOST_MAIN_FLOWS = 5
@@ -10,15 +10,29 @@ MOST_MAIN_FLOWS = 5
 RIVAL_SHARE = 0.1
 #: The timeline ends at a silence this many times as long as all the traffic.
 LONGEST_SILENCE = 3
-#: The flows that are listed one by one: under 2 MB of a report.
-MOST_LISTED_FLOWS = 10_000
+#: A transfer with this share of all the data is what the capture is about.
+DOMINANT_SHARE = 0.8
+
+
+def subject(traffic: Traffic) -> Transfer | None:
+    """The transfer that gets a verdict: the largest."""
+    return next(iter(traffic.transfers), None)
+
+
+def dominates(transfer: Totals, everything: Totals) -> bool:
+    return transfer.data_bytes >= DOMINANT_SHARE * everything.data_bytes
+
+
+def rivals(transfer: Transfer, transfers: Sequence[Transfer]) -> list[Transfer]:
+    least_bytes = RIVAL_SHARE * transfer.data_bytes
+    return [it for it in transfers if it is not transfer and it.data_bytes >= least_bytes]
 
 
 def main_flows(own: Sequence[Flow], beside: Sequence[Flow]) -> list[Flow]:
     """The few that get a colour: the largest of the transfer's own, then any that rival them."""
     least_bytes = RIVAL_SHARE * max(flow.data_bytes for flow in own)
-    rivals = [flow for flow in beside if flow.data_bytes >= least_bytes]
-    ranked = {flow.id: flow for flow in (*largest_first(own), *largest_first(rivals))}
+    others = [flow for flow in beside if flow.data_bytes >= least_bytes]
+    ranked = {flow.id: flow for flow in (*largest_first(own), *largest_first(others))}
     return sorted([*ranked.values()][:MOST_MAIN_FLOWS], key=lambda flow: flow.id)
 
 
@@ -37,24 +51,21 @@ def around(own: Sequence[Flow], flows: Sequence[Flow], open_s: float) -> list[Fl
     return run
 
 
-def listed(flows: Sequence[Flow]) -> list[Flow]:
+def listed(traffic: Traffic) -> list[Flow]:
     """Of too many, a quarter are those that lost the most and the rest are the largest."""
-    if len(flows) <= MOST_LISTED_FLOWS:
-        return list(flows)
-    lossy = sorted(
-        (it for it in flows if it.lost_segments), key=lambda it: -(it.lost_segments or 0)
-    )
-    ranked = {it.id: it for it in (*lossy[: MOST_LISTED_FLOWS // 4], *largest_first(flows))}
-    return sorted([*ranked.values()][:MOST_LISTED_FLOWS], key=lambda flow: flow.id)
+    largest = traffic.leading_flows
+    lossy = traffic.largest(len(largest) // 4, "lost_segments > 0", by="lost_segments")
+    ranked = {it.id: it for it in (*lossy, *largest)}
+    return sorted([*ranked.values()][: len(largest)], key=lambda flow: flow.id)
 
 
 def time_of_segment(flows: Sequence[Flow], count: int) -> float | None:
     """About when the flows have sent so many between them; None if they never do."""
-    segments = sum(flow.data_segments or 0 for flow in flows)
+    whole = Transfer(tuple(flows))
+    segments = whole.totals.data_segments or 0
     if segments <= count:
         return None
-    whole = Transfer(tuple(flows))
-    return whole.start_s + whole.duration_s * count / segments
+    return whole.start_s + whole.totals.duration_s * count / segments
 
 
 def largest_first(flows: Sequence[Flow]) -> list[Flow]:

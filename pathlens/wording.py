@@ -4,7 +4,7 @@ import math
 import re
 import time
 
-from pathlens.features import Flow
+from pathlens.store import Flow
 
 UNKNOWN = "-"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

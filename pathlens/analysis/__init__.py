@@ -1,0 +1,1 @@
+"""Runs the stages, and decides what a capture shows. `reports` draws the result."""
