@@ -1,7 +1,7 @@
 """The examples in the docs run, and print what the docs show.
 
-Figures may differ between machines, so only the words are compared. To write the present output
-into the pages, run: UPDATE_DOCS=1 pytest tests/docs
+The words must be the same, and the figures close. To write the present output into the pages, run:
+UPDATE_DOCS=1 pytest tests/docs
 """
 
 import os
@@ -16,6 +16,9 @@ DOCS = Path(__file__).parents[2] / "docs"
 WALKTHROUGHS = ("why-is-it-slow.md", "do-they-share.md", "to-ns3.md", "../README.md")
 #: A command, and the lines up to the next one or the end of its block.
 STEP = re.compile(r"^\$ (.+)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
+FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.(\d+))?")
+#: Fits and replays are seeded, but round differently with another processor or maths library.
+TOLERANCE = 0.1
 
 
 @pytest.fixture
@@ -26,6 +29,17 @@ def folder(samples, tmp_path):
 
 def words(text):
     return re.findall(r"[A-Za-z]+", text)
+
+
+def figures(text):
+    return [float(it[0].replace(",", "")) for it in FIGURE.finditer(text)]
+
+
+def close_to(text):
+    """Within the tolerance, or one step of the last decimal shown."""
+    steps = (1.01 * 10.0 ** -len(it[1]) if it[1] else 0 for it in FIGURE.finditer(text))
+    pairs = zip(figures(text), steps, strict=True)
+    return [pytest.approx(figure, rel=TOLERANCE, abs=step) for figure, step in pairs]
 
 
 @pytest.mark.parametrize("name", WALKTHROUGHS)
@@ -50,6 +64,7 @@ def test_a_walkthrough_prints_what_it_shows(name, folder, program):
         (DOCS / name).write_text(fresh)
     else:
         assert words(fresh) == words(page)
+        assert figures(fresh) == close_to(page)
 
 
 def test_the_python_examples_run(folder, monkeypatch):
