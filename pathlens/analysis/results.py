@@ -11,7 +11,7 @@ from pathlens.analysis.verdict import LimitVerdict, TransferTotals
 from pathlens.features import Capture, Flow, Limits, Losses, Reordering, Totals
 from pathlens.features.selection import Selection
 from pathlens.fit import FitResult, ModelFile, PathFit
-from pathlens.replay.prediction import NOTICEABLE
+from pathlens.replay import NOTICEABLE
 
 #: Less delay is no help at the cost of more than this share of the goodput.
 TOLERABLE_COST = 0.2

@@ -49,7 +49,8 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
     with steps("Fitting loss models"):
         fitted = fit(traffic, FitOptions(quick=not thorough))
     with steps("Replaying changes"):
-        whatif = replay.whatif(traffic, quick=not thorough, sharing=sharing)
+        replayed = transfer if transfer and transfer.flows[0].protocol == "tcp" else None
+        whatif = replay.whatif(traffic, quick=not thorough, sharing=sharing, transfer=replayed)
     with steps("Summarising"):
         capture = describe_capture(traffic)
         analysis = Analysis(

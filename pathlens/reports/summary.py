@@ -8,8 +8,7 @@ from pathlens.analysis.verdict import LIMIT_NAMES, LimitVerdict, TransferTotals
 from pathlens.detect import Sharing
 from pathlens.features import Capture, Flow, Reordering, Totals
 from pathlens.features.selection import Selection
-from pathlens.replay import Effect, Suggestion, WhatIf
-from pathlens.replay.prediction import NOTICEABLE
+from pathlens.replay import NOTICEABLE, Effect, Suggestion, WhatIf
 from pathlens.reports.terminal.fit import headline
 from pathlens.wording import (
     capitalised,

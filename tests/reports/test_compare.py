@@ -1,8 +1,7 @@
 import pytest
 
 import pathlens
-from pathlens.replay.scenario import Connection, Jitter, Link, Scenario
-from pathlens.replay.simulator import Capture, record
+from pathlens.replay import Capture, Connection, Jitter, Link, Scenario, record
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pathlens.replay import NOTICEABLE, Effect, Prediction, WhatIf
 from pathlens.analysis.compare import Comparison
+from pathlens.replay import NOTICEABLE, Effect, Prediction, WhatIf
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
 from pathlens.wording import share
