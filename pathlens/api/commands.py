@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pathlens.analysis import compare as comparing
+from pathlens.api.outputs import write_analysis
 from pathlens.api.results import Analysis, Comparison, File
 from pathlens.api.trace import Trace
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
+from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Selection
 from pathlens.files import check_output
 from pathlens.ingest import Ingested, Input, ingest
 from pathlens.reports import html
-from pathlens.reports.anonymize import Pseudonyms
-from pathlens.reports.outputs import write_analysis
 
 #: Flow ids, or strings as `--flow` takes them.
 Selectors = int | str | Iterable[int | str]

@@ -13,7 +13,6 @@ from pathlens.analysis import compare, results
 from pathlens.features import Flow, listing
 from pathlens.features.events import Event
 from pathlens.files import check_output
-from pathlens.reports import tables
 from pathlens.reports.json import document
 from pathlens.reports.terminal import analyze as analyze_view
 from pathlens.reports.terminal import compare as compare_view
@@ -22,6 +21,7 @@ from pathlens.reports.terminal import fit as fit_view
 from pathlens.reports.terminal import flows as flows_view
 from pathlens.reports.terminal import whatif as whatif_view
 from pathlens.reports.terminal.console import as_text
+from pathlens.store import tables
 
 File = str | os.PathLike[str]
 

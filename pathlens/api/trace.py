@@ -8,13 +8,13 @@ import duckdb
 
 from pathlens import detect, features, fit, replay
 from pathlens.analysis.stages import analyze
+from pathlens.api.outputs import write_report
 from pathlens.api.results import Analysis, File, FitResult, FlowListing, Sharing, WhatIf
 from pathlens.errors import UsageError
 from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
 from pathlens.features.listing import list_flows
 from pathlens.files import check_output
 from pathlens.fit import WhichLosses
-from pathlens.reports.outputs import write_report
 from pathlens.store import copy_store
 from pathlens.store.user_queries import run_query
 from pathlens.wording import counted, size

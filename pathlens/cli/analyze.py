@@ -29,8 +29,8 @@ def command(request: Request, output: Path | None, thorough: bool, as_json: bool
       pathlens analyze sender.pcap receiver.pcap -o both-ends/
       pathlens analyze busy.pcap --flow 192.0.2.7 --from 30 --anonymize
     """
+    from pathlens.api.outputs import write_analysis
     from pathlens.features.selection import Selection
-    from pathlens.reports.outputs import write_analysis
     from pathlens.reports.terminal.analyze import render
 
     analysis = write_analysis(

@@ -33,8 +33,8 @@ def command(request: Request, output: Path | None, as_json: bool) -> None:
       pathlens compare before.pcap after.pcap --from 5 -o change.html
     """
     from pathlens.analysis.compare import compare, examine
+    from pathlens.features.anonymize import Pseudonyms
     from pathlens.reports import html
-    from pathlens.reports.anonymize import Pseudonyms
     from pathlens.reports.terminal.compare import render
 
     check_output(output, request.inputs)

@@ -43,8 +43,8 @@ def command(
       tcpdump -r big.pcap -w - | pathlens ingest - --db big.duckdb
       pathlens ingest archive/ --db archive.parquet --jobs 8
     """
+    from pathlens.features.anonymize import ingest_anonymously
     from pathlens.ingest import ingest
-    from pathlens.reports.anonymize import ingest_anonymously
     from pathlens.wording import harmless, number
 
     add = ingest_anonymously if anonymize else ingest

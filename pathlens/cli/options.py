@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from pathlens.features import Traffic
-    from pathlens.reports.anonymize import Pseudonyms
+    from pathlens.features.anonymize import Pseudonyms
 
 Command = Callable[..., None]
 
@@ -81,7 +81,7 @@ class Request:
     ) -> Iterator[Traffic]:
         """Requests that share `names` give a host the same pseudonym."""
         from pathlens.features import open_traffic
-        from pathlens.reports.anonymize import Pseudonyms
+        from pathlens.features.anonymize import Pseudonyms
 
         with progress_bar("Reading") as progress:
             traffic = open_traffic(

@@ -28,7 +28,7 @@ def command(request: Request, output: Path, thorough: bool, as_json: bool) -> No
       pathlens report transfer.pathlens --anonymize -o for-the-vendor.html
     """
     from pathlens.analysis.stages import analyze
-    from pathlens.reports.outputs import write_report
+    from pathlens.api.outputs import write_report
     from pathlens.reports.terminal.analyze import render
 
     check_output(output, request.inputs)

@@ -36,7 +36,7 @@ def command(
       pathlens sql transfer.duckdb "SELECT dst_port, lost_segments FROM flows"
       pathlens sql transfer.duckdb "FROM delays WHERE flow_id = 1" -o delays.parquet
     """
-    from pathlens.reports.anonymize import Pseudonyms
+    from pathlens.features.anonymize import Pseudonyms
     from pathlens.reports.terminal.console import table
     from pathlens.store import Store
     from pathlens.store.user_queries import explaining_mistakes, run_query

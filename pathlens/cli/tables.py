@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from pathlens.reports.tables import Relation
+    from pathlens.store.tables import Relation
 
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print the table as CSV.")
 table_file_option = click.option(
@@ -22,7 +22,7 @@ table_file_option = click.option(
 
 def deliver_table(relation: Relation, output: Path | None) -> None:
     """To the file if one is named, or else as CSV on standard output."""
-    from pathlens.reports.tables import save_table, write_csv
+    from pathlens.store.tables import save_table, write_csv
 
     if output:
         save_table(relation, output)

@@ -60,12 +60,10 @@ def _track(
             raise PathlensError(f"{names[index][0]}: {cause}") from None
         options.advance(-bytes_read + (bytes_read := tracking.bytes_read))
         match batch:
-            case ("segment_rows", columns):
-                writer.add_segments(columns)
-            case ("flow_rows", columns):
-                writer.add_flows(columns)
-            case (_, counts):
+            case ("capture_sets", counts):
                 return _describe(counts, names, options)
+            case (table, columns):
+                writer.add(table, columns)
 
 
 def _describe(

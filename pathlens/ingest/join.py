@@ -97,15 +97,16 @@ def _join(store: Store, upstream: Row, downstream: Row, shift: int) -> int | Non
         "delay_floor_ns": _delay_floor_ns(upstream, segments),
     }
     writer = SetWriter(store, upstream["set_id"])
-    writer.add_segments(segments)
-    writer.add_flows(
+    writer.add("segment_rows", segments)
+    writer.add(
+        "flow_rows",
         {
             **_summarise(flow, segments),
             "clock_offset_ns": np.ma.array([clock_offset_ns or 0], mask=clock_offset_ns is None),
             "clock_skew_ppm": np.array([clock_skew_ppm]),
-        }
+        },
     )
-    return writer.first_flow_id
+    return writer.first_ids["flow_rows"]
 
 
 def _delay_floor_ns(upstream: Row, joined: Columns) -> int | None:

@@ -8,7 +8,7 @@ dataset, the workers then write each part's segments under their final ids.
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pathlens import _core
@@ -19,7 +19,8 @@ from pathlens.ingest.sets import Ingested, add_set, current_sets, holding_files
 from pathlens.ingest.source import ReadOptions, Source, fingerprint
 from pathlens.ingest.workers import TaskFailedError, Workers
 from pathlens.store import CaptureSet, Dataset, Part, SetWriter, Store, queries
-from pathlens.store.manifest import SEGMENTS, SegmentFile, new_file_name
+from pathlens.store.manifest import SegmentFile, new_file_name
+from pathlens.store.schema import ROW_TABLES, SEGMENTS, STAMP
 
 
 @dataclass
@@ -33,13 +34,13 @@ class _Tracked:
     copies_segments: bool
     #: The ids that reading gave it.
     set_id: int = 0
-    first_flow_id: int = 0
+    first_ids: Mapping[str, int] = field(default_factory=dict)
 
     def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
-        self.set_id, self.first_flow_id = writer.set_id, writer.first_flow_id
-        self.part.copy_flows(writer)
-        if self.copies_segments:
-            self.part.copy_segments(writer)
+        self.set_id, self.first_ids = writer.set_id, writer.first_ids
+        for table in ROW_TABLES:
+            if table != SEGMENTS or self.copies_segments:
+                self.part.copy(table, writer)
         options.advance(sum(path.stat().st_size for path in self.paths))
         return self.part.capture_set()
 
@@ -94,7 +95,9 @@ def _start(
     if not isinstance(source, CaptureFiles) or holding_files(stored, source) is not None:
         return None
     paths = [path.absolute() for path in source.paths]
-    identity = repr((paths, [*map(fingerprint, paths)], options.filter, _core.TRACKER_VERSION))
+    identity = repr(
+        (paths, [*map(fingerprint, paths)], options.filter, _core.TRACKER_VERSION, STAMP)
+    )
     part = Part(staging.absolute() / hashlib.blake2b(identity.encode(), digest_size=16).hexdigest())
     return workers.start(_track, CaptureFiles(paths), options.filter, part)
 
@@ -110,5 +113,7 @@ def _export_segments(dataset: Dataset, sets: Sequence[_Tracked], workers: Worker
     for tracked in sets:
         file = SegmentFile(new_file_name(SEGMENTS), tracked.set_id)
         path = dataset.folder.absolute() / file.name
-        tasks[file] = workers.start(tracked.part.export_segments, tracked.first_flow_id, path)
+        tasks[file] = workers.start(
+            tracked.part.export_segments, tracked.set_id, tracked.first_ids, path
+        )
     dataset.add_segment_files([file for file, task in tasks.items() if task()])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pathlens.ingest.source import ReadOptions, printable
-from pathlens.store import CaptureSet, SetWriter, Store, queries
+from pathlens.store import CaptureSet, SetWriter, Store, queries, schema
 
 
 class _Origin:
@@ -40,13 +40,29 @@ class StoredSet:
 
     def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
         """Joined flows are left behind; the new store joins its own."""
-        own = f"set_id = {self.set_id} AND vantage IS DISTINCT FROM 'both'"
+        own = f"set_id = {self.set_id}"
         with self.origin.opened_for(self.set_id) as store:
-            flows = store.columns(f"SELECT * EXCLUDE (set_id) FROM flow_rows WHERE {own}")
-            if ids := flows["id"].tolist():
-                writer.add_flows({**flows, "id": flows["id"] - min(ids)})
-                for chunk in queries.segment_chunks(store, queries.among("flow_id", ids)):
-                    writer.add_segments({**chunk, "flow_id": chunk["flow_id"] - min(ids)})
+            unjoined = f"{own} AND vantage IS DISTINCT FROM 'both'"
+            flow_ids = store.columns(f"SELECT id FROM flow_rows WHERE {unjoined}")["id"].tolist()
+            first_ids = {
+                table: store.value(f"SELECT coalesce(min({key}), 0) FROM {table} WHERE {own}")
+                for table, key in schema.KEYS.items()
+            }
+            for table in schema.ROW_TABLES:
+                ids = schema.id_columns(table).items()
+                from_0 = ", ".join(f"{it}::BIGINT - {first_ids[of]} AS {it}" for it, of in ids)
+                columns = f"* REPLACE ({from_0})" if ids else "*"
+                if table == schema.SEGMENTS:
+                    batches = queries.segment_chunks(
+                        store, queries.among("flow_id", flow_ids), columns
+                    )
+                else:
+                    condition = unjoined if table == "flow_rows" else own
+                    batches = iter(
+                        [store.columns(f"SELECT {columns} FROM (FROM {table} WHERE {condition})")]
+                    )
+                for batch in batches:
+                    writer.add(table, batch)
         return self.origin.sets[self.set_id]
 
 

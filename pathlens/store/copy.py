@@ -6,9 +6,7 @@ from pathlib import Path
 
 from pathlens.errors import UsageError
 from pathlens.store.database import Store
-
-#: A new store has filled these itself.
-_CONSTANT_TABLES = ("pathlens", "rules")
+from pathlens.store.schema import DATA_TABLES
 
 
 def check_new_store(path: Path) -> None:
@@ -23,15 +21,13 @@ def copy_store(store: Store, path: Path) -> None:
     check_new_store(path)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pathlens-") as folder:
         draft = Path(folder, "copy.duckdb").absolute()
-        with Store.open_for_writing(draft) as copy:
-            tables = [row["table_name"] for row in copy.rows("FROM duckdb_tables()")]
+        Store.open_for_writing(draft).close()
         quoted, execute = str(draft).replace("'", "''"), store.connection.execute
         with store.explaining_failures():
             execute(f"ATTACH '{quoted}' AS pathlens_copy (READ_WRITE)")
             try:
-                for table in tables:
-                    if table not in _CONSTANT_TABLES:
-                        execute(f"INSERT INTO pathlens_copy.{table} BY NAME FROM {table}")
+                for table in DATA_TABLES:
+                    execute(f"INSERT INTO pathlens_copy.{table} BY NAME FROM {table}")
             finally:
                 execute("DETACH pathlens_copy")
         draft.rename(path)

@@ -2,22 +2,20 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 from numpy.typing import NDArray
 
-from pathlens import _core
 from pathlens.errors import PathlensError
-from pathlens.store import parquet
+from pathlens.store import parquet, schema
 from pathlens.store.failures import explaining_failures
-from pathlens.store.manifest import SEGMENTS, SMALL_TABLES, Manifest, is_dataset
+from pathlens.store.manifest import Manifest, is_dataset
+from pathlens.store.schema import FORMAT_VERSION, SEGMENTS
 
-FORMAT_VERSION = 1
 #: DuckDB's buffers. With the tracker's, a process stays under 1 GB; the rest spills to disk.
 MEMORY_LIMIT = "400MB"
 #: While a file is filled, its buffers would only cache what nobody reads.
@@ -49,9 +47,6 @@ def _put_in_place(draft: Path, path: Path) -> None:
 class Store:
     """A connection to a store. Close it, or use it in a `with` block."""
 
-    #: Where new segments go.
-    segment_table = SEGMENTS
-
     def __init__(self, path: Path | None, *, read_only: bool) -> None:
         self.path = path
         self._scratch = tempfile.TemporaryDirectory(prefix="pathlens-")
@@ -78,7 +73,7 @@ class Store:
     @classmethod
     def temporary(cls) -> Self:
         store = cls(None, read_only=False)
-        store._create_schema()
+        store._upgrade()
         return store
 
     @classmethod
@@ -93,7 +88,11 @@ class Store:
             raise PathlensError(f"{path}: {error.strerror}. Check the store's path.") from error
         store = cls(path, read_only=True)
         try:
-            store._check_format()
+            with store.explaining_failures():
+                store._check_format()
+                if not store._is_current():
+                    name = store.value("SELECT current_database()").replace('"', '""')
+                    store._run(schema.overlay(store._layout(), f'"{name}"'))
         except BaseException:
             store.close()
             raise
@@ -105,7 +104,7 @@ class Store:
         store.path = folder
         try:
             if paths := [folder / file.name for file in store._load_dataset(folder).segments]:
-                store._view_segments(f"FROM {parquet.scan(paths)}")
+                store._view_segments(store._segments_in(paths))
         except BaseException:
             store.close()
             raise
@@ -115,16 +114,23 @@ class Store:
         """Creates a store's tables, and fills all but the segments."""
         manifest = Manifest.read(folder, FORMAT_VERSION)
         self._check_version(manifest.format_version)
-        self._create_schema()
+        manifest.verify(folder)
+        self._upgrade()
         with self.explaining_failures():
             # Every query of the segments would otherwise read each file's footer again.
             self.connection.execute("SET parquet_metadata_cache = true")
-            for table in SMALL_TABLES if manifest.tables else ():
-                rows = parquet.scan([folder / manifest.tables[table]])
+            for table, name in manifest.tables.items():
+                rows = parquet.scan([folder / name])
                 self.connection.execute(f"INSERT INTO {table} BY NAME FROM {rows}")
             self.connection.execute(f"ALTER TABLE {SEGMENTS} RENAME TO {UNPUBLISHED_SEGMENTS}")
             self._view_segments(f"FROM {UNPUBLISHED_SEGMENTS}")
         return manifest
+
+    def _segments_in(self, files: Sequence[Path]) -> str:
+        """A query of a dataset's segments. Older files lack the newer columns."""
+        source = parquet.scan(files)
+        with self.explaining_failures():
+            return schema.conformed(SEGMENTS, source, self.connection.sql(f"FROM {source}").columns)
 
     def _view_segments(self, query: str) -> None:
         with self.explaining_failures():
@@ -142,7 +148,14 @@ class Store:
             cls.open(path).close()
         else:
             cls._create(path)
-        return cls(path, read_only=False)
+        store = cls(path, read_only=False)
+        try:
+            if not store._is_current():
+                store._upgrade()
+        except BaseException:
+            store.close()
+            raise
+        return store
 
     @classmethod
     def _create(cls, path: Path) -> None:
@@ -156,25 +169,31 @@ class Store:
                 draft = Path(folder, path.name)
                 with cls(draft, read_only=False) as store:
                     store.path = path
-                    store._create_schema()
-                    # Closing would hide a failure to write, and leave the schema in the log.
-                    with store.explaining_failures():
-                        store.connection.execute("CHECKPOINT")
+                    store._upgrade()
                 _put_in_place(draft, path)
         except OSError as error:
             raise PathlensError(
                 f"{path} cannot be created: {error.strerror}. Choose a folder you can write to."
             ) from error
 
-    def _create_schema(self) -> None:
+    def _upgrade(self) -> None:
+        """Creates or migrates the schema, in one transaction: a kill leaves the old or the new."""
         with self.transaction():
-            for script in ("schema.sql", "views.sql"):
-                self.connection.execute(files(__package__).joinpath(script).read_text())
-            self.connection.execute("INSERT INTO pathlens VALUES (?)", [FORMAT_VERSION])
-            self.connection.execute(
-                "INSERT INTO rules SELECT unnest(?), unnest(?), unnest(?)",
-                [list(column) for column in zip(*_core.RULES, strict=True)],
-            )
+            self._run(schema.upgrade(self._layout()))
+        # Closing would hide a failure to write, and leave the schema in the log.
+        with self.explaining_failures():
+            self.connection.execute("CHECKPOINT")
+
+    def _is_current(self) -> bool:
+        stamp = self.value("SELECT comment FROM duckdb_tables() WHERE table_name = 'pathlens'")
+        return bool(stamp == schema.STAMP)
+
+    def _layout(self) -> schema.Layout:
+        tables = self.connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()
+        return {it: self.connection.table(it).columns for (it,) in tables if it in schema.TABLES}
+
+    def _run(self, statements: Iterable[str]) -> None:
+        self.connection.execute(";\n".join(statements))
 
     def _check_format(self) -> None:
         try:
@@ -194,6 +213,19 @@ class Store:
                 f"{self.path} has store format {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. It is untouched; upgrade pathlens."
             )
+
+    def shadow(self, table: str, query: str) -> None:
+        """Shows this connection the query's rows in place of the table's."""
+        self.connection.execute(f"CREATE TEMP TABLE shadow AS {query}")
+        kind = self.value(
+            "SELECT 'VIEW' FROM duckdb_views() WHERE temporary AND view_name = ?", [table]
+        )
+        self.connection.execute(f"DROP {kind or 'TABLE'} IF EXISTS temp.main.{table}")
+        self.connection.execute(f"ALTER TABLE shadow RENAME TO {table}")
+
+    def writable(self, table: str) -> str:
+        """Where new rows of `table` go."""
+        return table
 
     def explaining_failures(self) -> AbstractContextManager[None]:
         return explaining_failures(self.path or "the temporary store")

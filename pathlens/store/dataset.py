@@ -8,16 +8,17 @@ from typing import Self
 
 from pathlens.errors import PathlensError
 from pathlens.store import parquet
-from pathlens.store.database import FORMAT_VERSION, UNPUBLISHED_SEGMENTS, Store
+from pathlens.store.database import UNPUBLISHED_SEGMENTS, Store
 from pathlens.store.manifest import (
     FILE_NAME,
-    SEGMENTS,
     SMALL_TABLES,
     Manifest,
     SegmentFile,
+    checksum,
     is_dataset,
     new_file_name,
 )
+from pathlens.store.schema import DATA_TABLES, FORMAT_VERSION, SEGMENTS
 
 LOCK = ".lock"
 JOINED_FLOW_ID = "CASE vantage WHEN 'both' THEN id END"
@@ -26,12 +27,11 @@ JOINED_FLOW_ID = "CASE vantage WHEN 'both' THEN id END"
 class Dataset(Store):
     """Changes stay in this process, and out of readers' sight, until `publish`."""
 
-    segment_table = UNPUBLISHED_SEGMENTS
-
     def __init__(self, folder: Path) -> None:
         super().__init__(None, read_only=False)
         self.path = self.folder = folder
         self._segment_files: list[SegmentFile] = []
+        self._sha256: dict[str, str] = {}
 
     @classmethod
     @contextmanager
@@ -42,11 +42,15 @@ class Dataset(Store):
             if not is_dataset(folder):
                 Manifest(FORMAT_VERSION).write(folder)
             manifest = dataset._load_dataset(folder)
+            dataset._sha256 = manifest.sha256
             dataset.add_segment_files(manifest.segments)
-            for table in (*SMALL_TABLES, SEGMENTS):
+            for table in DATA_TABLES:
                 (folder / table).mkdir(exist_ok=True)
             _remove_unlisted(folder, manifest)
             yield dataset
+
+    def writable(self, table: str) -> str:
+        return UNPUBLISHED_SEGMENTS if table == SEGMENTS else table
 
     def add_segment_files(self, files: Iterable[SegmentFile]) -> None:
         """Also lets go of the files whose flows have been removed."""
@@ -58,13 +62,15 @@ class Dataset(Store):
             if (file.set_id, file.joined_flow_id) in owners
         ]
         paths = [self.folder / file.name for file in self._segment_files]
-        published = f"FROM {parquet.scan(paths)} UNION ALL" if paths else ""
-        self._view_segments(f"{published} FROM {self.segment_table}")
+        published = f"{self._segments_in(paths)} UNION ALL" if paths else ""
+        self._view_segments(f"{published} FROM {UNPUBLISHED_SEGMENTS}")
 
     def publish(self) -> None:
         tables = {table: self._write(table, f"FROM {table}") for table in SMALL_TABLES}
         segments = [*self._segment_files, *self._write_unpublished_segments()]
         manifest = Manifest(FORMAT_VERSION, tables, segments)
+        for name in sorted(manifest.file_names):
+            manifest.sha256[name] = self._sha256.get(name) or checksum(self.folder / name)
         manifest.write(self.folder)
         _remove_unlisted(self.folder, manifest)
 
@@ -72,10 +78,10 @@ class Dataset(Store):
         """A joined flow has a file of its own, because it goes when either of its sets does."""
         groups = self.connection.execute(
             f"""SELECT set_id, {JOINED_FLOW_ID}, min(id), max(id) FROM flow_rows
-            WHERE id IN (SELECT flow_id FROM {self.segment_table}) GROUP BY 1, 2 ORDER BY 3"""
+            WHERE id IN (SELECT flow_id FROM {UNPUBLISHED_SEGMENTS}) GROUP BY 1, 2 ORDER BY 3"""
         ).fetchall()
         for set_id, joined_flow_id, first, last in groups:
-            query = f"FROM {self.segment_table} WHERE flow_id BETWEEN {first} AND {last}"
+            query = f"FROM {UNPUBLISHED_SEGMENTS} WHERE flow_id BETWEEN {first} AND {last}"
             yield SegmentFile(self._write(SEGMENTS, query), set_id, joined_flow_id)
 
     def _write(self, table: str, query: str) -> str:
@@ -87,7 +93,7 @@ class Dataset(Store):
 def _remove_unlisted(folder: Path, manifest: Manifest) -> None:
     """Files that have been replaced, or that an interrupted run left."""
     listed = manifest.file_names
-    for table in (*SMALL_TABLES, SEGMENTS):
+    for table in DATA_TABLES:
         for file in (folder / table).iterdir():
             name = f"{table}/{file.name}"
             if FILE_NAME.fullmatch(name) and name not in listed:

@@ -1,5 +1,6 @@
 """A dataset's list of its Parquet files. Replacing that one file is what commits an ingest."""
 
+import hashlib
 import json
 import os
 import re
@@ -9,11 +10,15 @@ from pathlib import Path
 from typing import Self
 
 from pathlens.errors import PathlensError
+from pathlens.store.schema import DATA_TABLES, SEGMENTS
 
 MANIFEST = "pathlens.json"
-SEGMENTS = "segment_rows"
-#: Each is one file. With SEGMENTS, they are the tables of a store that hold data.
-SMALL_TABLES = ("capture_sets", "capture_files", "skipped_packets", "flow_rows", "replacements")
+#: Each is one file.
+SMALL_TABLES = tuple(table for table in DATA_TABLES if table != SEGMENTS)
+#: Every format has these.
+FIRST_TABLES = {"capture_sets", "capture_files", "skipped_packets", "flow_rows", "replacements"}
+#: About a second of hashing. Past it, only files that changed after their commit are checked.
+ALWAYS_VERIFIED_BYTES = 1 << 30
 FILE_NAME = re.compile(r"[a-z_]+/[0-9a-f]{16}\.parquet")
 
 
@@ -29,12 +34,18 @@ def new_file_name(table: str) -> str:
     return f"{table}/{secrets.token_hex(8)}.parquet"
 
 
+def checksum(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
 @dataclass(frozen=True)
 class SegmentFile:
-    """The segments of one capture set, or of one flow that was joined from two."""
+    """The segments of one capture set, or of the flows that were joined from two."""
 
     name: str
     set_id: int
+    #: The first of the joined flows. They all go when either of their sets does.
     joined_flow_id: int | None = None
 
 
@@ -43,6 +54,8 @@ class Manifest:
     format_version: int
     tables: dict[str, str] = field(default_factory=dict)
     segments: list[SegmentFile] = field(default_factory=list)
+    #: By file, since DuckDB neither writes nor checks Parquet's own. Format 1 has none.
+    sha256: dict[str, str] = field(default_factory=dict)
 
     @property
     def file_names(self) -> set[str]:
@@ -56,11 +69,11 @@ class Manifest:
             if (version := document["format_version"]) > newest_version:
                 return cls(version)
             segments = [SegmentFile(**file) for file in document["segments"]]
-            manifest = cls(version, document["tables"], segments)
+            manifest = cls(version, document["tables"], segments, dict(document.get("sha256", {})))
             if not all(map(FILE_NAME.fullmatch, manifest.file_names)):
                 raise ValueError("a file name is malformed")
-            if manifest.tables and manifest.tables.keys() != set(SMALL_TABLES):
-                raise ValueError("a table is missing")
+            if manifest.tables and not FIRST_TABLES <= manifest.tables.keys() <= {*SMALL_TABLES}:
+                raise ValueError("a table is missing or unknown")
         except OSError as error:
             raise PathlensError(
                 f"{folder / MANIFEST}: {error.strerror}. Name a dataset that you can read."
@@ -71,6 +84,23 @@ class Manifest:
                 "restore it, or name another folder."
             ) from error
         return manifest
+
+    def verify(self, folder: Path) -> None:
+        committed_ns, seen_bytes = (folder / MANIFEST).stat().st_mtime_ns, 0
+        for name in sorted(self.file_names & self.sha256.keys()):
+            try:
+                status = (folder / name).stat()
+                seen_bytes += status.st_size
+                is_due = seen_bytes <= ALWAYS_VERIFIED_BYTES or status.st_ctime_ns > committed_ns
+                if not is_due or checksum(folder / name) == self.sha256[name]:
+                    continue
+                cause = "its checksum differs"
+            except OSError as error:
+                cause = str(error.strerror)
+            raise PathlensError(
+                f"{folder} has a missing or damaged file ({name}: {cause}). "
+                "Restore it, or ingest afresh."
+            )
 
     def write(self, folder: Path) -> None:
         draft = folder / f".{MANIFEST}"

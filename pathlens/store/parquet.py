@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pathlens.errors import PathlensError
+from pathlens.store import schema
 
 #: Version 2 stores times and offsets as differences, which makes segments much smaller.
 COMPACT = "FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2"
@@ -14,7 +15,7 @@ QUICK = "FORMAT parquet, COMPRESSION snappy"
 def scan(files: Iterable[Path]) -> str:
     """A table of these files' rows, in order. Their names are neither patterns nor partitions."""
     names = ", ".join(literal(glob.escape(str(file.absolute()))) for file in files)
-    return f"read_parquet([{names}], hive_partitioning = false)"
+    return f"read_parquet([{names}], hive_partitioning = false, union_by_name = true)"
 
 
 def copy(query: str, file: Path, options: str = COMPACT) -> str:
@@ -26,4 +27,4 @@ def literal(path: str) -> str:
         path.encode()
     except UnicodeEncodeError:
         raise PathlensError(f"{path!a} is not UTF-8, which DuckDB needs. Rename it.") from None
-    return "'" + path.replace("'", "''") + "'"
+    return schema.literal(path)

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,8 @@ from pathlens.store import parquet
 from pathlens.store.database import Columns
 from pathlens.store.failures import explaining_failures
 from pathlens.store.records import CaptureFile, CaptureSet
-from pathlens.store.writer import RowWriter, SetWriter, renumbered_segments
+from pathlens.store.schema import SEGMENTS
+from pathlens.store.writer import RowWriter, SetWriter, renumbered
 
 DESCRIPTION = "set.json"
 _THREAD = threading.local()
@@ -41,25 +42,21 @@ class Part:
         files = tuple(CaptureFile(**file) for file in fields.pop("files"))
         return CaptureSet(**fields, files=files)
 
-    def copy_flows(self, writer: SetWriter) -> None:
-        for batch in self._batches("flows"):
-            writer.copy_flows(parquet.scan([batch]))
+    def copy(self, table: str, writer: SetWriter) -> None:
+        if batches := self._batches(table):
+            writer.copy(table, parquet.scan(batches))
 
-    def copy_segments(self, writer: SetWriter) -> None:
-        if batches := self._batches("segments"):
-            writer.copy_segments(parquet.scan(batches))
-
-    def export_segments(self, first_flow_id: int, file: Path) -> bool:
-        """Writes them, with their final flow ids, as one file. False if there are none."""
-        if not (batches := self._batches("segments")):
+    def export_segments(self, set_id: int, first_ids: Mapping[str, int], file: Path) -> bool:
+        """Writes them, with their final ids, as one file. False if there are none."""
+        if not (batches := self._batches(SEGMENTS)):
             return False
-        query = renumbered_segments(parquet.scan(batches), first_flow_id)
+        query = renumbered(SEGMENTS, parquet.scan(batches), set_id, first_ids)
         with explaining_failures(file.parent):
             _engine().execute(parquet.copy(query, file))
         return True
 
-    def _batches(self, kind: str) -> list[Path]:
-        return sorted(self.folder.glob(f"{kind}-*.parquet"))
+    def _batches(self, table: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{table}-*.parquet"))
 
 
 class _BatchWriter:
@@ -68,15 +65,9 @@ class _BatchWriter:
     def __init__(self, folder: Path) -> None:
         self._folder, self._batches = folder, 0
 
-    def add_segments(self, columns: Columns) -> None:
-        self._write("segments", columns)
-
-    def add_flows(self, columns: Columns) -> None:
-        self._write("flows", columns)
-
-    def _write(self, kind: str, columns: Columns) -> None:
+    def add(self, table: str, columns: Columns) -> None:
         self._batches += 1
-        file = self._folder / f"{kind}-{self._batches:09}.parquet"
+        file = self._folder / f"{table}-{self._batches:09}.parquet"
         with _engine().cursor() as cursor:
             cursor.register("batch", dict(columns))
             cursor.execute(parquet.copy("FROM batch", file, parquet.QUICK))

@@ -4,49 +4,46 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Protocol
 
+from pathlens.store import schema
 from pathlens.store.database import Columns, Store
 from pathlens.store.records import CaptureSet
 
 
 class RowWriter(Protocol):
-    def add_segments(self, columns: Columns) -> None: ...
+    def add(self, table: str, columns: Columns) -> None:
+        """Ids count from 0, and `set_id` is filled in. Columns that are left out stay null."""
 
-    def add_flows(self, columns: Columns) -> None: ...
 
-
-def renumbered_segments(table: str, first_flow_id: int) -> str:
-    return f"SELECT * REPLACE (flow_id + {first_flow_id}::UINTEGER AS flow_id) FROM {table}"
+def renumbered(table: str, source: str, set_id: int, first_ids: Mapping[str, int]) -> str:
+    """A query of a set's rows for `table`, under the ids that the store gives them."""
+    changes = {"set_id": str(set_id)} if "set_id" in schema.TABLES[table] else {}
+    for column, owner in schema.id_columns(table).items():
+        changes[column] = f"{column} + {first_ids[owner]}"
+    replaced = ", ".join(
+        f"({value})::{schema.column_type(table, column)} AS {column}"
+        for column, value in changes.items()
+    )
+    # The empty half of the union supplies any of those columns that the source leaves out.
+    absent = ", ".join(f"NULL AS {column}" for column in changes)
+    rows = f"FROM {source} UNION ALL BY NAME SELECT {absent} WHERE false"
+    return f"SELECT * REPLACE ({replaced}) FROM ({rows})"
 
 
 class SetWriter:
-    """Writes one capture set inside the caller's transaction. Its flows are numbered from 0."""
+    """Writes one capture set inside the caller's transaction."""
 
     def __init__(self, store: Store, set_id: int | None = None) -> None:
         self._store = store
-        self.set_id: int = set_id or store.value(
-            "SELECT coalesce(max(id), 0) + 1 FROM capture_sets"
-        )
-        self.first_flow_id: int = store.value("SELECT coalesce(max(id), 0) + 1 FROM flow_rows")
+        self.set_id: int = set_id or next_id(store, "capture_sets")
+        self.first_ids = {table: next_id(store, table, key) for table, key in schema.KEYS.items()}
 
-    def add_segments(self, columns: Columns) -> None:
+    def add(self, table: str, columns: Columns) -> None:
         with self._store.registered(columns):
-            self.copy_segments("batch")
+            self.copy(table, "batch")
 
-    def add_flows(self, columns: Columns) -> None:
-        """Columns that are left out stay null."""
-        with self._store.registered(columns):
-            self.copy_flows("batch")
-
-    def copy_segments(self, table: str) -> None:
-        rows = renumbered_segments(table, self.first_flow_id)
-        self._store.connection.execute(f"INSERT INTO {self._store.segment_table} BY NAME {rows}")
-
-    def copy_flows(self, table: str) -> None:
-        self._store.connection.execute(
-            f"""INSERT INTO flow_rows BY NAME
-            SELECT * REPLACE (id + {self.first_flow_id} AS id), {self.set_id} AS set_id
-            FROM {table}"""
-        )
+    def copy(self, table: str, source: str) -> None:
+        rows = renumbered(table, source, self.set_id, self.first_ids)
+        self._store.connection.execute(f"INSERT INTO {self._store.writable(table)} BY NAME {rows}")
 
     def finish(self, capture_set: CaptureSet) -> None:
         row = asdict(capture_set)
@@ -64,6 +61,10 @@ class SetWriter:
         )
 
 
+def next_id(store: Store, table: str, key: str = "id") -> int:
+    return int(store.value(f"SELECT coalesce(max({key}), 0) + 1 FROM {table}"))
+
+
 def remove_set(store: Store, set_id: int) -> None:
     """Deletes a set, and the joins that were made from its flows."""
     doomed = store.columns(
@@ -73,12 +74,10 @@ def remove_set(store: Store, set_id: int) -> None:
         )""",
         [set_id],
     )
+    ties = {"set_id": f"= {set_id}", "flow_id": "IN (FROM batch)", "by_flow_id": "IN (FROM batch)"}
+    keys = {"capture_sets": ties["set_id"], "flow_rows": ties["flow_id"]}
     with store.registered(doomed):
-        store.connection.execute(
-            f"""DELETE FROM {store.segment_table} WHERE flow_id IN (FROM batch);
-            DELETE FROM replacements WHERE flow_id IN (FROM batch) OR by_flow_id IN (FROM batch);
-            DELETE FROM flow_rows WHERE id IN (FROM batch)"""
-        )
-    for table in ("capture_files", "skipped_packets"):
-        store.connection.execute(f"DELETE FROM {table} WHERE set_id = ?", [set_id])
-    store.connection.execute("DELETE FROM capture_sets WHERE id = ?", [set_id])
+        for table in schema.DATA_TABLES:
+            tests = [f"{column} {ties[column]}" for column in ties.keys() & schema.TABLES[table]]
+            condition = f"id {keys[table]}" if table in keys else " OR ".join(tests)
+            store.connection.execute(f"DELETE FROM {store.writable(table)} WHERE {condition}")

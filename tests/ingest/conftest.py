@@ -6,10 +6,10 @@ import pytest
 
 from pathlens.ingest import ingest
 from pathlens.store import Store
+from pathlens.store.manifest import SMALL_TABLES
 
 #: The last two are the ends of one transfer.
 ARCHIVE = ("bloated-queue", "false-sharing", "both-ends-sender", "both-ends-receiver")
-TABLES = ("capture_sets", "capture_files", "skipped_packets", "flow_rows", "replacements")
 
 
 @pytest.fixture(scope="session")
@@ -54,7 +54,7 @@ def contents():
 
     def read(path):
         with Store.open(path) as store:
-            found = {table: store.rows(f"FROM {table} ORDER BY ALL") for table in TABLES}
+            found = {table: store.rows(f"FROM {table} ORDER BY ALL") for table in SMALL_TABLES}
             found["types"] = store.rows(
                 "SELECT column_name, column_type FROM (DESCRIBE segment_rows)"
             )

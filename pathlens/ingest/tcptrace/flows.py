@@ -38,10 +38,10 @@ def write_flows(output: Output, writer: SetWriter, options: ReadOptions) -> dict
     flows: list[Row] = []
     for row, samples in _untracked_flows(output):
         if samples:
-            writer.add_segments(rows.sample_segments(first_id + len(flows), samples))
+            writer.add("segment_rows", rows.sample_segments(first_id + len(flows), samples))
         flows.append(row)
     if flows:
-        writer.add_flows(rows.as_columns(flows, first_id))
+        writer.add("flow_rows", rows.as_columns(flows, first_id))
     counts = {name: tracked.get(name) for name in GRAPH_COUNTS} | _summary_counts(output)
     spans = [(row["start_ns"], row["end_ns"]) for row in flows]
     if not (output.graphs or output.rtt_graphs):
@@ -66,11 +66,11 @@ def _track_graphs(
     while True:
         match tracking.poll():
             case ("segment_rows", columns):
-                writer.add_segments(columns)
+                writer.add("segment_rows", columns)
             case ("flow_rows", columns):
-                writer.add_flows(_as_plotted(columns, hosts.names))
+                writer.add("flow_rows", _as_plotted(columns, hosts.names))
                 flow_count += len(columns["id"])
-            case (_, counts):
+            case ("capture_sets", counts):
                 return counts, flow_count
 
 

@@ -12,12 +12,12 @@ from pathlens.analysis.results import Analysis, Files
 from pathlens.analysis.stages import Steps, analyze, silently
 from pathlens.errors import PathlensError
 from pathlens.features import Traffic
+from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Selection
 from pathlens.files import protect_inputs
 from pathlens.ingest import Input, ingest
 from pathlens.ingest.inputs import classify
 from pathlens.reports import html
-from pathlens.reports.anonymize import Pseudonyms
 from pathlens.reports.json import document
 from pathlens.store import Store, copy_store, is_duckdb_file
 

@@ -1,0 +1,100 @@
+"""Pseudonyms for hosts and files. They are put in at the store, so no later stage sees a name."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pathlens.errors import PathlensError
+from pathlens.features import Traffic
+from pathlens.ingest import Ingested, Input, ingest
+from pathlens.store import Store, queries, schema
+from pathlens.store.copy import check_new_store, copy_store
+
+HOST_COLUMNS = ("src", "dst", "client", "server", "reporter")
+#: Text in any other column is withheld if it may hold an address, a host's name or a path.
+_NAME_LIKE = r"\d\.\d+\.\d|[[:alpha:]]\.\w|\w\.[[:alpha:]]|:\S|/"
+#: Each text column's anonymous form, by its name.
+_HIDDEN = {
+    **dict.fromkeys(HOST_COLUMNS, "(SELECT _alias FROM host_aliases WHERE _name = {0})"),
+    "path": "(SELECT _alias FROM file_aliases WHERE _name = {0})",
+    "filter": "if({0} IS NULL, NULL, 'withheld')",
+}
+_SCREENED = f"if(regexp_matches({{0}}, '{_NAME_LIKE}'), 'withheld', {{0}})"
+
+
+class Pseudonyms:
+    """`host-1` and `capture-1` onwards, in order of first appearance, whatever is selected."""
+
+    def __init__(self) -> None:
+        self._hosts: dict[str, str] = {}
+        self._files: dict[str, str] = {}
+
+    def apply(self, traffic: Traffic) -> Traffic:
+        """The same traffic under pseudonyms. It takes over the store of the one given."""
+        self.hide_names(traffic.store)
+        return Traffic(traffic.store, traffic.selection.renamed(self._hosts))
+
+    def hide_names(self, store: Store) -> None:
+        """Temporary tables hide the store's own from this connection, and leave its file alone."""
+        files = "SELECT path FROM capture_files ORDER BY set_id, position"
+        _give_aliases(store, "file_aliases", [files], self._files, "capture")
+        _give_aliases(store, "host_aliases", _host_queries(), self._hosts, "host")
+        # Why packets were skipped is in the decoder's own words.
+        for table in set(schema.DATA_TABLES) - {"skipped_packets"}:
+            texts = [
+                it for it in schema.TABLES[table] if schema.column_type(table, it) == "VARCHAR"
+            ]
+            hidden = (_HIDDEN.get(it, _SCREENED).format(f'"{it}"') + f' AS "{it}"' for it in texts)
+            if texts:
+                store.shadow(
+                    table,
+                    f"""SELECT * EXCLUDE (_row) REPLACE ({", ".join(hidden)})
+                    FROM (SELECT *, row_number() OVER () AS _row FROM {table}) ORDER BY _row""",
+                )
+        store.connection.execute("DROP TABLE host_aliases; DROP TABLE file_aliases")
+
+
+def _host_queries() -> Iterator[str]:
+    """The flows' hosts come first, so that they are numbered alike whatever else is stored."""
+    for table in sorted(schema.ROW_TABLES, key=lambda it: it != "flow_rows"):
+        if columns := ", ".join(it for it in schema.TABLES[table] if it in HOST_COLUMNS):
+            rows = f"FROM {table} ORDER BY {schema.KEYS.get(table, 'ALL')}"
+            names = f"SELECT unnest([{columns}]) AS host FROM ({rows})"
+            yield f"""SELECT host FROM (SELECT host, row_number() OVER () AS n FROM ({names}))
+                WHERE host IS NOT NULL GROUP BY host ORDER BY min(n)"""
+
+
+def ingest_anonymously(
+    inputs: Iterable[Input], path: str | os.PathLike[str], **options: Any
+) -> list[Ingested]:
+    """As `ingest`, but into a new store: no key is kept that could name further hosts alike."""
+    check_new_store(Path(path))
+    with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".pathlens-") as folder:
+        named = Path(folder, "named.duckdb")
+        results = ingest(inputs, named, **options)
+        if failed := next((result for result in results if result.problem), None):
+            raise PathlensError(f"{failed.problem} Nothing was stored.")
+        with Store.open(named) as store:
+            Pseudonyms().hide_names(store)
+            copy_store(store, Path(path))
+            sets = queries.capture_sets(store)
+    return [
+        Ingested(each.files[0].path, "added", set_id, each.frames) for set_id, each in sets.items()
+    ]
+
+
+def _give_aliases(
+    store: Store, table: str, name_queries: Iterable[str], aliases: dict[str, str], stem: str
+) -> None:
+    for query in name_queries:
+        for (name,) in store.connection.execute(query).fetchall():
+            aliases.setdefault(name, f"{stem}-{len(aliases) + 1}")
+    store.connection.execute(f"CREATE TEMP TABLE {table} (_name VARCHAR, _alias VARCHAR)")
+    if aliases:
+        columns = {"name": np.array([*aliases]), "alias": np.array([*aliases.values()])}
+        with store.registered(columns):
+            store.connection.execute(f"INSERT INTO {table} FROM batch")
