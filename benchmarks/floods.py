@@ -1,6 +1,7 @@
 """Traffic that is hard on a tracker, at two sizes, under a memory cap.
 
-Time and memory should grow no faster than the input: python -m benchmarks.floods
+Time and memory should grow no faster than the input, and a question about one flow should not pay
+for the others: python -m benchmarks.floods
 """
 
 import os
@@ -8,8 +9,9 @@ import resource
 import struct
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,10 @@ from testbed.programs import PATHLENS
 from testbed.tables import table, update_page
 
 MEMORY_CAP_BYTES = 2 << 30
-GROWTH = 4
+GROWTH = 10
+#: The least of so many runs is taken, where two costs are subtracted.
+RUNS = 5
+INGEST = ("ingest", "flood.pcap", "--db", "store")
 SYN, RST, ACK = 0x02, 0x04, 0x10
 CLIENT, SERVER, SEGMENT_BYTES = 0x0A000001, 0xC6336402, 1000
 RAW_IP_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 52, 101)
@@ -36,6 +41,7 @@ RECORD = np.dtype(
 )
 Records = NDArray[Any]
 Numbers = NDArray[np.int64]
+Flood = Callable[[Numbers], Records]
 
 
 def records(numbers: Numbers, **fields: Any) -> Records:
@@ -76,6 +82,16 @@ def one_packet_flows(n: Numbers) -> Records:
     return segments(n, src=CLIENT + n)
 
 
+def short_connections(n: Numbers) -> Records:
+    client = CLIENT + n
+    return alternating(
+        records(n, src=client, flags=SYN),
+        answers(n, dst=client, flags=SYN | ACK, ack=1),
+        records(n, src=client, ip_bytes=52 + SEGMENT_BYTES, seq=1, ack=1),
+        answers(n, dst=client, seq=1, ack=1 + SEGMENT_BYTES),
+    )
+
+
 def holes_filled_backwards(n: Numbers) -> Records:
     return np.concatenate([segments(2 * n), segments(2 * n[::-1] + 1)], dtype=RECORD)
 
@@ -90,40 +106,69 @@ def unfinished_fragments(n: Numbers) -> Records:
     return records(n, src=CLIENT + n, fragment=0x2000)
 
 
-FLOODS: dict[str, Callable[[Numbers], Records]] = {
+FLOODS: dict[str, Flood] = {
     "Spoofed SYNs": syn_flood,
     "Scanned ports": scan,
     "Flows of one packet": one_packet_flows,
+    "Short connections": short_connections,
     "Holes in one flow, filled backwards": holes_filled_backwards,
     "Holes in one flow, SACKed and never filled": sacked_holes,
     "Fragments that never complete": unfinished_fragments,
 }
 
 
-def write(path: Path, flood: str, count: int) -> None:
-    rows = FLOODS[flood](np.arange(count))
+def write(path: Path, flood: Flood, count: int) -> None:
+    rows = flood(np.arange(count))
     rows["second"], rows["microsecond"] = np.divmod(np.arange(len(rows)), 10**6)
     with path.open("wb") as pcap:
         pcap.write(RAW_IP_HEADER)
         rows.tofile(pcap)
 
 
-def cost(flood: str, count: int) -> tuple[float, float]:
-    """CPU seconds and peak megabytes of one ingest."""
+@contextmanager
+def captured(flood: Flood, count: int) -> Iterator[str]:
+    """A folder that holds flood.pcap."""
     with tempfile.TemporaryDirectory() as folder:
         # In a process of its own, because children inherit this one's peak memory.
         with ProcessPoolExecutor(1) as writer:
             writer.submit(write, Path(folder, "flood.pcap"), flood, count).result()
-        process = subprocess.Popen(
-            [PATHLENS, "ingest", "flood.pcap", "--db", "store"],
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_BYTES,) * 2),
-        )
-        _, status, usage = os.wait4(process.pid, 0)
+        yield folder
+
+
+def cost(folder: str, *arguments: str) -> tuple[float, float]:
+    """CPU seconds and peak megabytes of one command."""
+    process = subprocess.Popen(
+        [PATHLENS, *arguments],
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_BYTES,) * 2),
+    )
+    _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise click.ClickException("ingest failed under the memory cap")
+        raise click.ClickException(f"{arguments[0]} failed under the memory cap")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+def flood_cost(flood: Flood, count: int, *arguments: str) -> str:
+    with captured(flood, count) as folder:
+        return "{:.1f} s, {:.0f} MB".format(*cost(folder, *arguments))
+
+
+def selecting_s(count: int) -> float:
+    """CPU seconds to list one flow from a store of so many."""
+    with captured(short_connections, count) as folder:
+        cost(folder, *INGEST)
+        return min(cost(folder, "flows", "store", "--flow", "10.0.0.1")[0] for _ in range(RUNS))
+
+
+def flood_rows(sizes: tuple[int, ...]) -> Iterator[list[str]]:
+    for name, flood in FLOODS.items():
+        yield [f"{name}: `ingest`", *(flood_cost(flood, size, *INGEST) for size in sizes)]
+    costs = (flood_cost(short_connections, size, "analyze", "flood.pcap") for size in sizes)
+    yield ["Short connections: `analyze`", *costs]
+    start_up_s = selecting_s(1)
+    costs = (f"{selecting_s(size) - start_up_s:.2f} s" for size in sizes)
+    yield ["Short connections: `flows STORE --flow HOST`, beyond start-up", *costs]
 
 
 @click.command(help=__doc__)
@@ -131,10 +176,9 @@ def cost(flood: str, count: int) -> tuple[float, float]:
 @click.option("--update", type=Path, help="A page whose table is replaced.")
 def main(count: int, update: Path | None) -> None:
     sizes, rows = (count // GROWTH, count), []
-    for name in FLOODS:
-        costs = [cost(name, size) for size in sizes]
-        rows.append([name, *(f"{cpu_s:.1f} s, {peak_mb:.0f} MB" for cpu_s, peak_mb in costs)])
-        click.echo(rows[-1], err=True)
+    for row in flood_rows(sizes):
+        rows.append(row)
+        click.echo(row, err=True)
     text = table(["traffic", *(f"{size:,}" for size in sizes)], rows)
     click.echo(text)
     if update:
