@@ -1,12 +1,13 @@
 """Counts on real Linux transfers, against the log of the network that carried them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from pathlens.errors import UsageError
-from pathlens.features import describe_capture, open_traffic, reordering
+from pathlens.features import add_up, describe_capture, open_traffic, reordering
 from pathlens.features.events import events
 
 COUNTS = (
@@ -73,6 +74,7 @@ def test_windows_divide_the_segments_between_them(samples):
         (":5002", [5002]),
         ("198.51.100.2:5001", [5001]),
         ("192.0.2.2", [5001, 5002]),
+        ("2", [5002]),
     ],
 )
 def test_flows_are_selected_by_either_end(samples, selector, ports):
@@ -80,10 +82,23 @@ def test_flows_are_selected_by_either_end(samples, selector, ports):
         assert sorted(flow.dst_port for flow in traffic.flows) == ports
 
 
-def test_a_selector_that_matches_nothing_is_refused(samples):
-    traffic = open_traffic(captures(samples, "false-sharing"), flows=[":80"])
-    with traffic, pytest.raises(UsageError, match="No flow matches :80"):
+@pytest.mark.parametrize("selector", [":80", "192.0.2.2:5001", "' OR '' = '", "\udce9", "9" * 5000])
+def test_a_selector_that_matches_nothing_is_refused(samples, selector):
+    traffic = open_traffic(captures(samples, "false-sharing"), flows=[selector], totals_only=True)
+    with traffic, pytest.raises(UsageError, match="No flow matches"):
         describe_capture(traffic)
+
+
+@pytest.mark.parametrize("window", [(None, None), (10, 30)])
+def test_the_store_ranks_counts_and_adds_up_as_the_flows_do(samples, window):
+    with open_traffic(captures(samples, "false-sharing")) as whole:
+        traffic = whole.between(*window)
+        larger, smaller = sorted(traffic.flows, key=lambda flow: -flow.data_bytes)
+        assert traffic.largest(1) == [larger]
+        assert traffic.count(f"data_bytes > {smaller.data_bytes}") == 1
+        assert traffic.totals.data_bytes == larger.data_bytes + smaller.data_bytes
+        assert replace(traffic.totals, queue_delay_p95_ms=None) == add_up(traffic.flows)
+        assert traffic.only([smaller]).totals.lost_segments == smaller.lost_segments
 
 
 def test_each_loss_names_its_frame_and_the_frame_that_repaired_it(samples):

@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from pathlens.features import Flow
+from pathlens.features import Flow, add_up
 from pathlens.features.transfers import find_transfers
 
 IDS = count(1)
@@ -78,6 +78,14 @@ def test_limits_are_weighted_by_time_and_causes_by_losses():
     assert transfer.limit_shares == {"congestion": 0.75, "policer": 0.2}
     assert (transfer.limit, transfer.systemic_share) == ("congestion", 0.75)
     assert (transfer.totals.lost_segments, transfer.totals.data_segments) == (40, None)
+
+
+def test_totals_leave_out_silence_and_what_is_unknown():
+    known = flow(0, 2, 1_000_000, data_segments=1000, lost_segments=10, queue_delay_ms=4.0)
+    totals = add_up([known, flow(1, 2, 1_000_000, data_segments=500), flow(60, 1, 3_000_000)])
+    assert (totals.duration_s, totals.goodput_mbps) == (4, pytest.approx(10))
+    assert (totals.data_segments, totals.loss_rate, totals.queue_delay_ms) == (1500, 0.01, 4)
+    assert (totals.reordered_segments, totals.base_rtt_ms) == (None, None)
 
 
 def test_the_flows_command_shows_the_transfer(run, ask, samples):

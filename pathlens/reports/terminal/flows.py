@@ -33,6 +33,8 @@ def render(listing: FlowListing, most: int) -> RenderableType:
     parts: list[RenderableType] = [_flows(shown) if shown else "No flow carries data."]
     if left_out := len(listing.flows) - len(shown):
         parts.append(f"... and {counted(left_out, 'smaller flow')}. --top N shows more.")
+    if any(flow.limit == "systemic-loss" for flow in shown):
+        parts.append("Systemic loss is what neither a full queue nor a policer caused.")
     if listing.transfers:
         parts += ["", labelled(*(("Transfer", _transfer(it)) for it in listing.transfers[:most]))]
     if listing.events is not None:
