@@ -17,7 +17,7 @@ import click
 from benchmarks.sharing_cases import AQMS, Network, Setting, draw, pair
 from pathlens.detect import PUBLISHED_TESTS, Outcome, Pair, Sharing, detect
 from pathlens.features import Traffic, open_traffic
-from pathlens.replay.scenario import CLASSIC, Capture
+from pathlens.replay import CLASSIC, Capture
 from testbed.tables import NO_ANSWER, percent, table, update_page
 
 #: Far from the seeds that the regression was fitted to.

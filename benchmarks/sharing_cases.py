@@ -5,19 +5,19 @@ import random
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pathlens.replay.scenario import (
+from pathlens.replay import (
     CLASSIC,
     LINUX,
     Aqm,
     Capture,
     Connection,
+    CrossTraffic,
     Jitter,
     Link,
     Scenario,
-    Source,
     Stack,
+    record,
 )
-from pathlens.replay.simulator import record
 
 #: How often each relation is drawn.
 RELATIONS = {
@@ -63,7 +63,7 @@ class Network:
         self.links: list[Link] = []
         self.captured: list[Connection] = []
         self.unseen: list[Connection] = []
-        self.sources: list[Source] = []
+        self.sources: list[CrossTraffic] = []
         self.back = [self.add(Link(delay_ms=setting.rtt_ms / 2))]
         self.ack_path = self.back
         if setting.ack_queue:
@@ -103,7 +103,7 @@ class Network:
         if rivals:
             on_s, peak_mbps = setting.rtt_ms / 1e3 * dice.uniform(0.3, 3), setting.rate_mbps / 4
             self.sources.append(
-                Source([link], peak_mbps, on_s, 3 * on_s, None, 1000, traffic_class)
+                CrossTraffic([link], peak_mbps, on_s, 3 * on_s, None, 1000, traffic_class)
             )
 
     def _access(self, delay_ms: float) -> int:

@@ -76,7 +76,8 @@ def command(
     given = {name: value for name, value in given.items() if value is not None}
     if with_path and not (model_file.path or given):
         raise PathlensError(
-            f"{model_path} describes no path; write it with `pathlens fit --with-path`, "
+            f"{model_path} describes no path; write it with "
+            "`pathlens fit --with-path CAPTURE -o MODEL.json`, "
             "or give --rate-mbps, --rtt-ms and --buffer-packets"
         )
     path = replace((with_path and model_file.path) or PathSettings(), **given)

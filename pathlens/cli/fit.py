@@ -93,12 +93,11 @@ def _save(result: FitResult, output: Path, to_calibrate: Traffic | None) -> None
 
 def _calibrated(traffic: Traffic, flow_ids: tuple[int, ...]) -> PathSettings | None:
     from pathlens.features.transfers import find_transfers
-    from pathlens.replay.calibration import Assumptions, Withheld, calibrate
-    from pathlens.replay.effort import BROAD
+    from pathlens.replay import Withheld, path_settings
 
     transfer = find_transfers(flow for flow in traffic.flows if flow.id in flow_ids)[0]
     try:
-        return calibrate(traffic, transfer.flows, Assumptions(), BROAD, 0).findings.path_settings()
+        return path_settings(traffic, transfer.flows)
     except Withheld as reason:
         warnings.warn(f"The path is left out: {reason}.", PathlensWarning, 1)
         return None

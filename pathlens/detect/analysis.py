@@ -37,6 +37,12 @@ def detect(
     if len(traffic.flows) < 2:
         return Sharing(tuple(traffic.flows))
     series, left_out = select(traffic, settings)
+    sharing = examine(series, settings, names)
+    return replace(sharing, left_out=(*left_out, *sharing.left_out))
+
+
+def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[str]) -> Sharing:
+    """As `detect`, for two or more flows that have been read already, the largest first."""
     curves = [curve for curve in map(delay_curve, series) if curve]
     paired, others = curves[: settings.pairs_among], curves[settings.pairs_among :]
     followed = paired[: settings.timeline_among]
@@ -50,11 +56,11 @@ def detect(
     groups = grouping.groups()
     return Sharing(
         flows=tuple(each.flow for each in series),
-        pairs=tuple(_pairs(series, relations, settings, names)),
+        pairs=tuple(_pairs(series, relations, settings, tests)),
         groups=groups,
         undecided=tuple(_undecided(series, curves, groups)),
         timeline=tuple(_timeline(followed, relations, edges_s)),
-        left_out=(*left_out, *_passed_over(len(curves), len(paired), len(followed))),
+        left_out=tuple(_passed_over(len(curves), len(paired), len(followed))),
         overlays=tuple(_overlay(curve, grouping, relations) for curve in paired),
     )
 

@@ -44,8 +44,6 @@ class Curve:
     base_rtt_s: float
     #: The usual round trip, queueing included, which sets the pace of the senders.
     rtt_s: float
-    #: The whole path's round trip when `delay_ms` is zero.
-    floor_rtt_ms: float | None
 
     @cached_property
     def grain_ms(self) -> float:
@@ -111,15 +109,11 @@ def delay_curve(series: FlowSeries) -> Curve | None:
     time_s, delay_ms = series.time_s[is_usable], series.queue_delay_ms[is_usable]
     if flow.vantage == "receiver":
         time_s = time_s - delay_ms / 1e3
-    floor_rtt_ms = flow.base_rtt_ms
-    floors_ms = series.rtt_ms[is_usable] - delay_ms
-    if flow.vantage in ("sender", "both") and not np.isnan(floors_ms).all():
-        floor_rtt_ms = float(np.nanquantile(floors_ms, 0.1))
     base_rtt_s = (flow.base_rtt_ms or TYPICAL_RTT_MS) / 1e3
     rtt_s = base_rtt_s + max(0, float(np.median(delay_ms))) / 1e3
     tick_ms = max(flow.delay_resolution_ms or 0, CAPTURE_TICK_MS)
     arrivals_s = np.sort(time_s + delay_ms / 1e3)
-    raw = Curve(flow, time_s, delay_ms, arrivals_s, 0, tick_ms, base_rtt_s, rtt_s, floor_rtt_ms)
+    raw = Curve(flow, time_s, delay_ms, arrivals_s, 0, tick_ms, base_rtt_s, rtt_s)
     curve = raw.rebinned(time_s, max(tick_ms / 1e3, rtt_s / BINS_PER_RTT))
     return curve if len(curve.time_s) >= MIN_POINTS else None
 
@@ -130,7 +124,10 @@ def _is_told_of_congestion(flow: Flow) -> bool:
 
 
 def _memory(values: Floats) -> float:
-    """The correlation of each value's rank with the next one's."""
+    """The correlation of each value's rank with the next one's.
+
+    SciPy's `spearmanr` would add 0.6 s of imports to `detect` and `analyze`.
+    """
     ranks = np.argsort(np.argsort(values, kind="stable")) - (len(values) - 1) / 2
     return float(ranks[1:] @ ranks[:-1] / max(ranks @ ranks, 1))
 

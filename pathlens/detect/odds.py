@@ -101,4 +101,6 @@ def _trust(found: Match) -> float:
 
 
 def _logistic(log_odds: float) -> float:
-    return float(1 + np.tanh(log_odds / 2)) / 2
+    from scipy.special import expit
+
+    return float(expit(log_odds))

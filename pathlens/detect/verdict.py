@@ -42,7 +42,7 @@ def judge(relation: Relation, settings: Settings) -> Pair:
         pair,
         evidence=pair.evidence + (RTT_ALONE if source == "rtt" else ""),
         delay_source=source,
-        rtt_ratio=_rtt_ratio(_base_rtts_ms(a, b, odds)),
+        rtt_ratio=_rtt_ratio(a, b, odds),
         cost=false_sharing_cost(a.flow, b.flow, pair.kind) if pair.kind else None,
         uncoupling=uncoupling_gain(a.flow, b.flow) if are_apart else None,
         tests={SAME_INSTANT: _outcome(odds)},
@@ -67,16 +67,15 @@ def _outcome(odds: Odds) -> Outcome:
 
 
 def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) -> Pair:
-    ids, rtts_ms = (a.flow.id, b.flow.id), _base_rtts_ms(a, b, odds)
-    ratio = _rtt_ratio(rtts_ms)
+    ids, ratio = (a.flow.id, b.flow.id), _rtt_ratio(a, b, odds)
     found = _differences(odds.match)
-    if rtts_ms and ratio and ratio > settings.rtt_ratio:
+    if ratio and ratio > settings.rtt_ratio:
         queue = f"One queue ({found})" if odds.is_one_queue else "They may be in one queue"
-        evidence = f"{queue}, but their base RTTs are {rtts_ms[0]:.3g} and {rtts_ms[1]:.3g} ms."
+        evidence = f"{queue}, but one round trip is {ratio:.3g} times the other."
         # In one queue or not, they are falsely shared.
         return Pair(ids, "false-shared", evidence, "rtt-mismatch", odds.ceiling)
     if odds.is_one_queue:
-        caveat = "" if rtts_ms else "; their RTTs are not known"
+        caveat = "" if ratio else "; their RTTs are not known"
         return Pair(ids, "shared", f"One queue: {found}{caveat}.", confidence=odds.one_queue)
     evidence = f"{odds.match.points} instants are too few or too noisy ({found})"
     return Pair(ids, "inconclusive", f"{evidence}; capture for longer.")
@@ -141,16 +140,14 @@ def _differences(found: Match) -> str:
     )
 
 
-def _base_rtts_ms(a: Curve, b: Curve, odds: Odds) -> tuple[float, float] | None:
-    """In one queue, a flow that never saw it empty can borrow the other's lowest point."""
-    if not (a.flow.base_rtt_ms and b.flow.base_rtt_ms and a.floor_rtt_ms and b.floor_rtt_ms):
+def _rtt_ratio(a: Curve, b: Curve, odds: Odds) -> float | None:
+    """In one queue, the round trips at the same instant differ by just what the paths do.
+
+    That holds even for a flow that never saw the queue empty, whose base RTT is too high.
+    """
+    a_ms, b_ms = a.flow.base_rtt_ms, b.flow.base_rtt_ms
+    if not (a_ms and b_ms):
         return None
-    offset_ms = 0 if odds.is_apart else odds.match.offset_ms
-    borrowed_ms = a.floor_rtt_ms - max(offset_ms, 0), b.floor_rtt_ms - max(-offset_ms, 0)
-    if min(borrowed_ms) <= 0:
-        return a.flow.base_rtt_ms, b.flow.base_rtt_ms
-    return min(a.flow.base_rtt_ms, borrowed_ms[0]), min(b.flow.base_rtt_ms, borrowed_ms[1])
-
-
-def _rtt_ratio(rtts_ms: tuple[float, float] | None) -> float | None:
-    return max(rtts_ms) / min(rtts_ms) if rtts_ms else None
+    longer_by_ms = b_ms - a_ms + (0 if odds.is_apart else odds.match.offset_ms)
+    shorter_ms = min(a_ms - max(-longer_by_ms, 0), b_ms - max(longer_by_ms, 0))
+    return 1 + abs(longer_by_ms) / shorter_ms if shorter_ms > 0 else max(a_ms / b_ms, b_ms / a_ms)

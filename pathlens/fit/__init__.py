@@ -15,9 +15,9 @@ from pathlens.fit.models import (
 )
 from pathlens.fit.models.file import FittedTo, ModelFile, PathSettings, load_model
 from pathlens.fit.models.machine import Machine, stationary
-from pathlens.fit.options import FitOptions
+from pathlens.fit.options import FitOptions, WhichLosses
 from pathlens.fit.paths import fit, fit_path
-from pathlens.fit.results import FitResult, LossFit, PathFit, WhichLosses
+from pathlens.fit.results import FitResult, LossFit, PathFit
 
 #: The name under which it was released.
 Source = FittedTo

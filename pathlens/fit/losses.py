@@ -15,10 +15,10 @@ from pathlens.fit.models.kinds import send_times
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import LossFit, Withheld
 
-#: Stands in where the round trip is unknown; it only groups losses into episodes.
+#: Stands in where the round trip is unknown; it only groups losses into clusters.
 DEFAULT_ROUND_TRIP_S = 0.1
 _MOST_INCIDENTS = 3
-#: How many times the usual limit on losses may be exceeded, to take in enough episodes.
+#: How many times the usual limit on losses may be exceeded, to take in enough clusters.
 _MOST_STRETCH = 5
 
 
@@ -61,8 +61,8 @@ def fit_losses(
 
 def _affordable_losses(loss_times_s: Floats, round_trip_s: float, most: int) -> int:
     """At most `most`, unless the bursts are so large that this many would hold too few."""
-    sizes = evidence.episode_sizes(loss_times_s[: _MOST_STRETCH * most], round_trip_s)
-    return min(max(most, int(sizes[: evidence.ADVISED_EPISODES].sum())), len(loss_times_s))
+    sizes = evidence.cluster_sizes(loss_times_s[: _MOST_STRETCH * most], round_trip_s)
+    return min(max(most, int(sizes[: evidence.ADVISED_CLUSTERS].sum())), len(loss_times_s))
 
 
 def _fit(
@@ -73,7 +73,7 @@ def _fit(
     if fit.withheld:
         return fit
     rng = np.random.default_rng(options.seed)
-    analysis = hacker.analyse(trace, round_trip_s, rng, options.split_s, options.hacker_states)
+    analysis = hacker.analyse(trace, round_trip_s, rng, options)
     fit = replace(fit, hacker=analysis)
     entrants = selection.contest(trace, options.states, options.effort.most_states)
     stretch = None if options.model else stationarity.lone_stretch(entrants, trace)
@@ -87,7 +87,7 @@ def _fit(
                 return replace(without, stationary=False).warn(warning)
         if not stretch.has_background:
             reason = f"the losses come in too few bursts, such as the {where}"
-            advised_s = fit.duration_s * evidence.ADVISED_EPISODES / _MOST_INCIDENTS
+            advised_s = fit.duration_s * evidence.ADVISED_CLUSTERS / _MOST_INCIDENTS
             return replace(fit, withheld=Withheld(reason, advised_s))
         # A level that changes a few times is no process of bursts.
         entrants = [replace(each, recurs=each.is_independent) for each in entrants]

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from pathlens.errors import UsageError
-from pathlens.fit.estimation import hacker
 from pathlens.fit.estimation.chains import MAX_STATES
 from pathlens.fit.models import MODELS, Hacker
-from pathlens.fit.results import WhichLosses
+
+WhichLosses = Literal["systemic", "all"]
 
 #: Hacker's model is always fitted beside the chosen one, but has no likelihood to be chosen by.
 CHOOSABLE = tuple(kind for kind in MODELS if kind != Hacker.kind)
@@ -23,6 +24,8 @@ class Effort:
     #: Models drawn for the intervals.
     draws: int
     bootstrap: bool
+    #: Whether Hacker's analysis tests the laws of the gaps.
+    tests_laws: bool
 
 
 THOROUGH = Effort(
@@ -33,6 +36,7 @@ THOROUGH = Effort(
     most_states=4,
     draws=400,
     bootstrap=True,
+    tests_laws=True,
 )
 QUICK = Effort(
     most_paths=2,
@@ -42,6 +46,7 @@ QUICK = Effort(
     most_states=2,
     draws=100,
     bootstrap=False,
+    tests_laws=False,
 )
 
 
@@ -57,8 +62,8 @@ class FitOptions:
     states: int | None = None
     #: For Hacker's analysis: the gap that separates bursts, by default found from the data.
     split_s: float | None = None
-    hacker_states: int = hacker.DEFAULT_STATES
-    #: Look at fewer losses, try no larger MMPPs, and skip the bootstrap.
+    hacker_states: int = Hacker.PAPERS_STATES
+    #: Look at fewer losses, try no larger MMPPs, and skip the bootstrap and the tests of laws.
     quick: bool = False
     seed: int = 0
 

@@ -64,7 +64,7 @@ def _worth_fitting(paths: list[list[Flow]]) -> list[list[Flow]]:
         flows
         for data_bytes, flows in sized
         if data_bytes >= _MINOR_SHARE * sized[0][0]
-        or sum(flow.lost_segments or 0 for flow in flows) >= evidence.LEAST_EPISODES
+        or sum(flow.lost_segments or 0 for flow in flows) >= evidence.LEAST_CLUSTERS
     ]
 
 

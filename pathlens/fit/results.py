@@ -8,9 +8,9 @@ from pathlens.fit.checks.goodness import Goodness
 from pathlens.fit.estimation.hacker import HackerAnalysis
 from pathlens.fit.models import LossModel
 from pathlens.fit.models.file import FittedTo, ModelFile, PathSettings
+from pathlens.fit.options import WhichLosses as WhichLosses
 
 Process = Literal["independent", "bursty"]
-WhichLosses = Literal["systemic", "all"]
 
 RANGE_QUANTILES = (0.05, 0.95)
 _NOT_JSON = {"json": False}
@@ -55,7 +55,9 @@ class LossFit:
 
     packets: int
     lost_packets: int
-    #: Groups of losses less than a round trip apart.
+    #: Groups of the modelled losses, of all flows together; see `checks.evidence.cluster_sizes`.
+    clusters: int
+    #: The name under which `clusters` was released. A flow's `loss_episodes` is another count.
     episodes: int
     #: Without the pauses between captures.
     duration_s: float

@@ -35,6 +35,14 @@ def test_impossible_settings_are_bad_usage(run, samples, option):
     assert "error" in run("detect", samples / "false-sharing.pcap.zst", option, status=2).stderr
 
 
+@pytest.mark.parametrize("level", ["0.9999999999999999", "1e-320"])
+def test_any_possible_interval_level_gets_an_answer(ask, samples, level):
+    answer = ask(
+        "detect", samples / "false-sharing.pcap.zst", "--until=5", "--interval-level", level
+    )
+    assert answer["pairs"][0]["tests"]["delay-correlation"]["statistics"]["cross_low"] >= -1
+
+
 def test_the_help_names_every_test_and_the_true_defaults(run):
     text = "".join(run("detect", "--help").stdout.split())
     defaults = Settings()

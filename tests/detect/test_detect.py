@@ -1,15 +1,14 @@
 """The verdict, from simulated and bundled captures."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from benchmarks.sharing_cases import Network, Setting, pair
-from pathlens.detect import Settings, detect
+from pathlens.detect import Settings, analysis, detect
 from pathlens.features import open_traffic
-from pathlens.replay.scenario import Capture
+from pathlens.replay import Capture, Link
 
 SHORT = Setting(duration_s=12)
 
@@ -93,6 +92,16 @@ def test_the_rtt_ratio_is_the_users_to_choose(examine):
     assert 2 < found.rtt_ratio < 4.5
 
 
+@pytest.mark.parametrize("to", [{}, {"receiver_host": 3}], ids=["one host", "two hosts"])
+def test_a_flow_that_joins_a_standing_queue_is_no_rtt_mismatch(examine, to):
+    network = Network(Setting(rivals=(0, 0), controls=("cubic",)), seed=2)
+    neck = network.add(Link(10, 0, 200))
+    network.capture(neck)
+    network.capture(neck, start_s=5, **to)
+    (found,) = examine(network).pairs
+    assert (found.verdict, found.rtt_ratio) == ("shared", pytest.approx(1, abs=0.15))
+
+
 def test_overlays_of_one_group_lie_on_each_other(examine):
     a, b = examine(pair("rtt-mismatch", SHORT, seed=1)).overlays
     apart_ms = np.abs(np.interp(b.time_s, a.time_s, a.delay_ms) - b.delay_ms)
@@ -144,8 +153,7 @@ def test_after_a_route_change_the_earlier_link_is_no_evidence(tmp_path):
         return replace(early, **{it: np.append(vars(early)[it], vars(late)[it]) for it in names})
 
     flows = list(map(spliced, series("shared", until_s=20), series("disjoint", from_s=20)))
-    traffic = SimpleNamespace(flows=[each.flow for each in flows], series_of=lambda _: flows)
-    sharing = detect(traffic, tests=())
+    sharing = analysis.examine(flows, Settings(), tests=())
     assert len(sharing.timeline) == 2
     assert sharing.pairs[0].kind == "disjoint"
 

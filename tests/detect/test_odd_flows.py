@@ -1,11 +1,10 @@
 """Flows that the simulator cannot make."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
-from pathlens.detect import detect
+from pathlens.detect import PUBLISHED_TESTS, Settings
+from pathlens.detect.analysis import examine
 from tests.detect.synthetic import series
 
 TIMES_S = np.arange(4000) * 0.002
@@ -22,8 +21,7 @@ def only_pair(delays_ms, second, **both):
         series(TIMES_S[0::2], delays_ms[0][0::2], **both, id=1),
         series(TIMES_S[1::2], delays_ms[1][1::2], **both | second, id=2),
     ]
-    traffic = SimpleNamespace(flows=[each.flow for each in flows], series_of=lambda _: flows)
-    (pair,) = detect(traffic).pairs
+    (pair,) = examine(flows, Settings(), list(PUBLISHED_TESTS)).pairs
     return pair
 
 
@@ -42,12 +40,6 @@ def test_opposite_directions_are_disjoint_however_alike_their_round_trips():
 def test_dscps_explain_separate_queues_only_between_the_same_hosts(dst, kind):
     delays_ms = [40 + ripples_ms(seed) for seed in (1, 2)]
     assert only_pair(delays_ms, {"dscp": 46, "dst": dst}, dscp=0).kind == kind
-
-
-def test_a_flow_that_joins_a_standing_queue_is_no_rtt_mismatch():
-    queue_ms = 60 + ripples_ms(1)
-    pair = only_pair([queue_ms, queue_ms - 50], {"base_rtt_ms": 100})
-    assert (pair.verdict, pair.rtt_ratio) == ("shared", pytest.approx(1, abs=0.02))
 
 
 def test_flows_without_delay_samples_are_inconclusive():

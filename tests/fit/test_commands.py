@@ -6,8 +6,7 @@ import pytest
 
 from pathlens.features import open_traffic
 from pathlens.fit import Bernoulli, FitOptions, ModelFile, fit, load_model
-from pathlens.replay.scenario import Capture, Connection, Link, LossChain, Scenario
-from pathlens.replay.simulator import record
+from pathlens.replay import Capture, Connection, Link, LossChain, Scenario, record
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,6 @@ MACHINES = {
     "four-state": FourState(0.01, 0.1, 0.5, 0.3, 0.01),
 }
 MODELS = MACHINES | {"poisson": Poisson(50.0), "pareto": Pareto(2.5, 30.0)}
-NS3_LIBRARIES = "core network internet point-to-point applications traffic-control"
 
 
 def text_of(model, target, **settings):
@@ -64,6 +63,12 @@ def behaves_like(model, lost_numbers):
     return bool((np.abs(errors) < 4 * np.std(runs, axis=0)).all())
 
 
+def printed_commands(text):
+    """Those of the opening comment, which are indented."""
+    usage = re.split(r"In a \w+ of your own", text)[0]
+    return "\n".join(re.findall(r"^(?:#|//)   (.+)", usage, re.MULTILINE))
+
+
 def figure(name, output):
     return float(re.search(rf"{name} (\S+)", output)[1])
 
@@ -79,30 +84,38 @@ def test_the_comparison_notices_a_wrong_model(wrong):
 
 @pytest.fixture(scope="module")
 def compile_ns3(program):
-    compiler = program("g++")
-    probe = subprocess.run([compiler, "-print-file-name=libns3-core.so"], capture_output=True)
-    if not probe.stdout.startswith(b"/"):
+    """Builds a source as the export's own comment says to, and runs it so."""
+    program("g++")
+    if subprocess.run([program("pkg-config"), "ns3-core"]).returncode:
         program("libns3-dev")
-    libraries = [f"-lns3-{name}" for name in NS3_LIBRARIES.split()]
 
-    def build(source):
-        binary = source.with_suffix("")
-        output_of(compiler, "-std=c++17", "-Wall", "-Werror", source, "-o", binary, *libraries)
-        return binary
+    def build(source, folder):
+        (folder / "loss-model.cc").write_text(source)
+        commands = printed_commands(text_of(MMPP, "ns3"))
+        return output_of("sh", "-ec", commands.replace("g++", "g++ -Wall -Werror"), cwd=folder)
 
     return build
 
 
 def test_the_ns3_example_runs_the_model_on_the_path(compile_ns3, tmp_path):
-    source, drops = tmp_path / "example.cc", tmp_path / "drops"
-    source.write_text(text_of(MMPP, "ns3", path=PATH))
-    binary = compile_ns3(source)
-
-    output = output_of(binary, f"--drops={drops}")
+    tcp = compile_ns3(text_of(MMPP, "ns3", path=PATH), tmp_path)
+    last_tcp_loss_s = np.loadtxt(tmp_path / "drops.txt")[-1, 1]
+    output = output_of(tmp_path / "loss-model", "--drops=drops.txt", cwd=tmp_path)
 
     assert figure("packets", output) == pytest.approx(PACKETS, abs=50)
-    assert behaves_like(MMPP, np.loadtxt(drops)[:, 0])
-    assert 0.1 < figure("goodput_mbps", output_of(binary, "--tcp", "--seconds=5")) < 6
+    assert behaves_like(MMPP, np.loadtxt(tmp_path / "drops.txt")[:, 0])
+    assert 0.1 < figure("goodput_mbps", tcp) < 6
+    assert last_tcp_loss_s > 15  # It did not stall.
+
+
+@pytest.mark.parametrize(("version", "standard"), [("3.40", 17), ("3.41", 20), ("3.46.1", 23)])
+def test_each_ns3_gets_the_standard_that_it_needs(version, standard, program, tmp_path):
+    (tmp_path / "ns3-core.pc").write_text(f"Name: ns3-core\nDescription:\nVersion: {version}\n")
+    choice = printed_commands(text_of(MMPP, "ns3")).splitlines()[0]
+    program("pkg-config")
+
+    script = f"export PKG_CONFIG_PATH=.; {choice}; echo $std"
+    assert int(output_of("sh", "-c", script, cwd=tmp_path)) == standard
 
 
 def test_every_ns3_error_model_behaves_like_its_model(compile_ns3, tmp_path):
@@ -120,9 +133,8 @@ def test_every_ns3_error_model_behaves_like_its_model(compile_ns3, tmp_path):
                 std::cout << '\\n';
             }}
         }}""")
-    (tmp_path / "all.cc").write_text("\n".join(lines))
 
-    lost = np.loadtxt(output_of(compile_ns3(tmp_path / "all.cc")).splitlines())
+    lost = np.loadtxt(compile_ns3("\n".join(lines), tmp_path).splitlines())
 
     verdicts = zip(MODELS.items(), lost.T, strict=True)
     assert [name for (name, model), its in verdicts if not behaves_like(model, its.nonzero())] == []
@@ -153,8 +165,10 @@ def test_ns2_derives_a_multistate_form_with_the_same_loss_rate(program, tmp_path
 
 
 def test_ns2_carries_tcp_at_the_paths_rate(program, tmp_path):
-    (tmp_path / "model.tcl").write_text(text_of(Bernoulli(0.0), "ns2", path=PATH))
-    output = output_of(program("ns"), tmp_path / "model.tcl", "-tcp", 1, "-seconds", 20)
+    script = text_of(Bernoulli(0.0), "ns2", path=PATH)
+    (tmp_path / "loss-model.tcl").write_text(script)
+    program("ns")
+    output = output_of("sh", "-ec", printed_commands(script), cwd=tmp_path)
     assert 9 < figure("goodput_mbps", output) < 12
 
 
@@ -183,6 +197,19 @@ def test_tc_parses_the_netem_export(name, program, tmp_path):
     assert " ".join(arguments[6:12]) == "delay 50ms rate 12mbit limit 130"
     assert tc_parses(program, arguments)
     assert not tc_parses(program, [*arguments[:-1], "half"])
+
+
+def test_the_netem_commands_run_as_printed(program, tmp_path):
+    script = text_of(MMPP, "netem", path=PATH)
+    (tmp_path / "netem.sh").write_text(script)
+    program("ethtool")
+    commands = f"DEVICE=near; ip link add near type veth\n{printed_commands(script)}"
+
+    namespace = [program("unshare"), "--map-root-user", "--net"]
+    done = subprocess.run([*namespace, "sh", "-ec", commands], cwd=tmp_path, capture_output=True)
+
+    # A kernel without netem gets as far as looking for it.
+    assert done.returncode == 0 or done.stderr == b"Error: Specified qdisc kind is unknown.\n"
 
 
 def read_netem(text):
@@ -270,6 +297,10 @@ def test_every_model_reaches_every_target_in_finite_numbers(model, target):
         ("inet", {"duration_s": 1e9}, "shorter --duration"),
         ("trace", {"duration_s": 1e9, "packet_rate_per_s": 1e3}, "shorter --duration"),
         ("ns3", {"seed": 0}, "seed"),
+        ("netem", {"path": PathSettings(1e308, 1e308)}, "rate_mbps must be from"),
+        ("mahimahi", {"path": PathSettings(rtt_ms=1e308)}, "rtt_ms must be from"),
+        ("ns2", {"packet_rate_per_s": 1e-320}, "packet_rate_per_s must be from"),
+        ("ns3", {"duration_s": float("nan")}, "duration_s must be from"),
     ],
 )
 def test_impossible_exports_say_what_to_change(target, settings, complaint):

@@ -112,25 +112,25 @@ def test_captures_a_month_apart_pool_as_if_adjacent():
     assert pooled.hacker.between.mean_s < 3
 
 
-def test_few_episodes_withhold_the_model_and_say_how_long_to_capture():
+def test_few_clusters_withhold_the_model_and_say_how_long_to_capture():
     lost = np.zeros(10_000, dtype=bool)
     for start in (1000, 3000, 6000, 9000):
         lost[start : start + 10] = True
 
     fit = fit_losses(STEADY[:10_000], lost)
 
-    assert (fit.model, fit.process, fit.episodes, fit.lost_packets) == (None, None, 4, 40)
+    assert (fit.model, fit.process, fit.clusters, fit.lost_packets) == (None, None, 4, 40)
     assert fit.withheld.capture_s == pytest.approx(75, rel=0.01)
     assert fit.loss_rate_range[0] < 0.002 < 0.008 < fit.loss_rate_range[1]
     assert fit.model_file() is None
 
 
-def test_two_long_bursts_are_many_episodes_but_no_process():
+def test_two_long_bursts_are_many_clusters_but_no_process():
     lost = Bernoulli(0.1).sample(STEADY) & (STEADY % 50 > 20) & (STEADY % 50 < 24)
 
     fit = fit_losses(STEADY, lost, QUICK)
 
-    assert fit.episodes > 10
+    assert fit.clusters > 10
     assert "too few bursts" in fit.withheld.reason
 
 

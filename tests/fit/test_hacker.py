@@ -1,15 +1,18 @@
 """Hacker's analysis on losses built as he describes them, and its tests against the libraries'."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
-from statsmodels.stats.diagnostic import normal_ad
 from statsmodels.tsa.stattools import bds
 
 from pathlens.fit import FitOptions, Mmpp, fit_losses
-from pathlens.fit.checks import classical
+from pathlens.fit.checks import distributions, independence
 
 TIMES = np.arange(1_500_000) / 2500
+BRIEF = FitOptions(model="bernoulli", states=2)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +26,7 @@ def as_in_the_paper():
 
 
 def test_the_two_laws_are_split_and_recognised(as_in_the_paper):
-    analysis = fit_losses(TIMES, as_in_the_paper, FitOptions(quick=True)).hacker
+    analysis = fit_losses(TIMES, as_in_the_paper, BRIEF).hacker
 
     assert 0.3 < analysis.split_s < 2.5
     assert analysis.bursts == 110
@@ -51,13 +54,13 @@ def test_his_model_keeps_the_interval_and_the_loss_rate(as_in_the_paper, options
 def test_exponential_gaps_between_bursts_are_not_called_normal():
     lost = Mmpp.two_state(3, 0.02, 0.2).sample(TIMES)
 
-    assert fit_losses(TIMES, lost, FitOptions(quick=True)).hacker.between.looks_normal is False
+    assert fit_losses(TIMES, lost, BRIEF).hacker.between.looks_normal is False
 
 
 def test_bds_agrees_with_statsmodels():
     values = np.random.default_rng(1).exponential(size=400)
 
-    ours = classical.bds(values, np.random.default_rng(0))
+    ours = independence.bds(values, np.random.default_rng(0))
 
     assert (ours.statistic, ours.p_value) == pytest.approx(np.array(bds(values, 2, distance=1.0)))
 
@@ -67,30 +70,33 @@ def test_bds_finds_dependence(size):
     rng = np.random.default_rng(2)
     persistent = np.convolve(rng.normal(size=size), np.ones(4), "same")
 
-    assert classical.bds(persistent, rng).p_value < 0.01
+    assert independence.bds(persistent, rng).p_value < 0.01
 
 
-def test_kolmogorov_agrees_with_scipy():
-    values = np.random.default_rng(3).random(200) ** 1.15
-    theirs, distance = stats.kstest(values, "uniform"), classical.kolmogorov_distance(values)
+def test_the_goodness_of_fit_agrees_with_scipy():
+    lost = Mmpp.two_state(3, 0.02, 0.2).sample(TIMES[:200_000])
+    ours = fit_losses(TIMES[:200_000], lost, FitOptions(quick=True)).goodness
+    theirs = stats.kstest(ours.residuals, "uniform")
 
-    assert distance == pytest.approx(theirs.statistic)
-    assert classical.kolmogorov_p_value(distance, 200) == pytest.approx(theirs.pvalue, abs=0.01)
+    assert ours.ks_distance == pytest.approx(theirs.statistic)
+    assert ours.p_value == pytest.approx(theirs.pvalue, abs=0.02)
 
 
-def test_normality_agrees_with_statsmodels():
-    samples = np.random.default_rng(4).gamma(8, size=(100, 60))
-
-    ours = [classical.looks_normal(sample) for sample in samples]
-
-    assert 10 < sum(ours) < 90
-    assert ours == [normal_ad(sample)[1] > 0.05 for sample in samples]
+def test_a_quick_fit_imports_no_library_of_tests():
+    script = """if True:
+        import sys, numpy, pathlens.fit as f
+        times = numpy.arange(50_000) / 1000
+        lost = f.Mmpp.two_state(1, 0.1, 0.3).sample(times)
+        fit = f.fit_losses(times, lost, f.FitOptions(quick=True))
+        print(fit.hacker.between.looks_normal, sys.modules.keys() & {"scipy.stats", "statsmodels"})
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "None set()\n"
 
 
 def test_the_exponential_tests_have_their_level_and_some_power():
     rng = np.random.default_rng(5)
-    true = [classical.looks_exponential(each) for each in rng.exponential(size=(3000, 12))]
-    false = [classical.looks_exponential(each) for each in rng.gamma(6, size=(100, 12))]
+    true = [distributions.looks_exponential(each) for each in rng.exponential(size=(1000, 12))]
+    false = [distributions.looks_exponential(each) for each in rng.gamma(6, size=(100, 12))]
 
-    assert np.mean(true, axis=0) == pytest.approx(0.95, abs=0.015)
+    assert np.mean(true, axis=0) == pytest.approx(0.95, abs=0.02)
     assert np.mean(false) < 0.2

@@ -53,7 +53,10 @@ def _judge(auto: Successions, cross: Successions, level: float) -> Outcome:
 
 
 def _loss_after_loss(pairs: Successions, level: float) -> Running:
-    """The conditional loss probability, with Wilson's interval."""
+    """The conditional loss probability, with Wilson's interval.
+
+    statsmodels' `proportion_confint` would add 1.1 s of imports to `detect` and `analyze`.
+    """
     follows_loss = pairs.earlier > 0
     trials = np.arange(1, follows_loss.sum() + 1)
     share = np.cumsum(pairs.later[follows_loss]) / trials

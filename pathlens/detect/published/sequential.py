@@ -72,7 +72,8 @@ class Running:
 
 
 def normal_quantile(level: float) -> float:
-    return NormalDist().inv_cdf((1 + level) / 2)
+    # From the lower tail, since 1 + level can round to 2.
+    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 def cross_against_auto(cross: Running, auto: Running, too_few: str) -> Outcome:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pathlens.features.series import Floats
-from pathlens.fit.checks import classical
 from pathlens.fit.estimation.family import Family, Model
 from pathlens.fit.estimation.trace import LogProbabilities, Trace
 from pathlens.fit.models import LossModel
@@ -40,6 +39,18 @@ def residuals(terms: LogProbabilities, rng: np.random.Generator) -> Floats:
     return np.asarray(1 - np.exp(terms.delivered[:-1]) * (1 - within)).clip(0.0, 1.0)
 
 
+def ks_p_value(distance: float, size: int) -> float:
+    """Kolmogorov's law with Stephens' correction. `kstest` would cost 0.6 s more to import."""
+    from scipy.special import kolmogorov
+
+    return float(kolmogorov(distance * (size**0.5 + 0.12 + 0.11 / size**0.5)))
+
+
+def _ks_distance(uniform: Floats) -> float:
+    above_steps = np.sort(uniform) - np.arange(len(uniform)) / len(uniform)
+    return float(max(above_steps.max(), 1 / len(uniform) - above_steps.min()))
+
+
 def simulation_work(model: LossModel, trace: Trace) -> float:
     process = model.process()
     work = float(len(trace.schedule.index) + len(trace.lost))
@@ -53,8 +64,8 @@ def assess(
 ) -> Goodness:
     """Fitted parameters flatter the test, so simulations are refitted to see by how much."""
     observed = residuals(family.log_probabilities(model, trace), rng)
-    distance = classical.kolmogorov_distance(observed)
-    p_value, tried, as_bad = classical.kolmogorov_p_value(distance, len(observed)), 0, 0
+    distance = _ks_distance(observed)
+    p_value, tried, as_bad = ks_p_value(distance, len(observed)), 0, 0
     work = simulation_work(model, trace)
     # A rejection stands without a bootstrap, since the true p-value is lower still.
     if bootstrap and p_value > _SIGNIFICANCE / 5 and work < WORK_BUDGET:
@@ -73,4 +84,4 @@ def _replicate_distance(
     if not len(replicate.lost):
         return 1.0
     terms = family.log_probabilities(family.fit(replicate, model), replicate)
-    return classical.kolmogorov_distance(residuals(terms, rng))
+    return _ks_distance(residuals(terms, rng))

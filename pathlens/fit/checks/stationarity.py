@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlens.features.series import Floats
-from pathlens.fit.checks import classical
-from pathlens.fit.checks.evidence import LEAST_EPISODES
+from pathlens.fit.checks.evidence import LEAST_CLUSTERS
+from pathlens.fit.checks.goodness import ks_p_value
 from pathlens.fit.estimation.selection import DECISIVE_BIC, Entrant
 from pathlens.fit.estimation.trace import PAUSE_S, Trace
 from pathlens.fit.models import Mmpp, Pareto
@@ -47,7 +47,7 @@ def lone_stretch(entrants: list[Entrant], trace: Trace) -> Stretch | None:
     return Stretch(
         packets=slice(trace.lost[first], trace.lost[last] + 1),
         is_brief=bool(length_s < _BRIEF_SHARE * trace.observed_s),
-        has_background=bool(quiet * trace.packets >= LEAST_EPISODES),
+        has_background=bool(quiet * trace.packets >= LEAST_CLUSTERS),
     )
 
 
@@ -61,8 +61,8 @@ def check(fit: LossFit, entrants: list[Entrant], loss_times_s: Floats) -> LossFi
             f"Not stationary: the losses change near {shift_s:.1f} s, and the model is an average. "
             "Fit each side with --until and --from."
         )
-    episodic = (each for each in entrants if not each.recurs and not isinstance(each.model, Pareto))
-    if any(each.bic < chosen_bic - DECISIVE_BIC for each in episodic):
+    passing = (each for each in entrants if not each.recurs and not isinstance(each.model, Pareto))
+    if any(each.bic < chosen_bic - DECISIVE_BIC for each in passing):
         return replace(fit, stationary=False).warn(
             "Not stationary: a few stretches are unlike the rest, and the model is an average."
         )
@@ -79,7 +79,9 @@ def _shift_s(fit: LossFit, loss_times_s: Floats) -> float | None:
         series.append((gaps_s[between], loss_times_s[1:][between]))
     for values, times_s in series:
         if len(values) > 1:
-            index, p_value = classical.level_shift(values)
+            # A CUSUM test: the sums about the mean form a Brownian bridge, as in Kolmogorov's.
+            bridge = np.abs((values - values.mean()).cumsum()) / (values.std() or 1.0)
+            index, p_value = bridge.argmax(), ks_p_value(bridge.max() / len(values), len(values))
             # One unusual burst holds many residuals, and at either end it looks like a shift.
             sides_s = times_s[index] - times_s[0], times_s[-1] - times_s[index]
             if p_value < _SIGNIFICANCE and min(sides_s) > _BRIEF_SHARE * fit.duration_s:

@@ -3,7 +3,9 @@
 Every family is scored on the same event: which packets were lost, given when they were sent.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -19,6 +21,8 @@ _LEAST_SPACING_S = 1e-6
 #: The losses that a bootstrap may simulate and refit, over all of its replicates.
 _BOOTSTRAP_LOSSES = 100_000
 _LEAST_REPLICATES = 20
+#: A loss hides at least one fault, and at most e to this power of them.
+_MOST_HIDDEN_LOG_FAULTS = 10.0
 
 
 class Family(ABC, Generic[Model]):
@@ -40,6 +44,21 @@ class Family(ABC, Generic[Model]):
         draws = min(draws, max(_BOOTSTRAP_LOSSES // len(trace.lost), _LEAST_REPLICATES))
         replicates = (trace.with_losses(model.draw(trace.schedule, rng)) for _ in range(draws))
         return [self.fit(each, model) for each in replicates if len(each.lost)]
+
+    def _maximise(
+        self,
+        trace: Trace,
+        at: Callable[[Floats], Model],
+        start: list[float],
+        bounds: list[tuple[float, float]],
+    ) -> Model:
+        """The most likely of the models that `at` makes of a point."""
+        from scipy.optimize import minimize
+
+        def cost(point: Floats) -> float:
+            return -self.log_probabilities(at(point), trace).total() / len(trace.lost)
+
+        return at(minimize(cost, start, method="L-BFGS-B", bounds=bounds).x)
 
 
 class BernoulliFamily(Family[Bernoulli]):
@@ -64,14 +83,11 @@ class PoissonFamily(Family[Poisson]):
     free_parameters = 1
 
     def fit(self, trace: Trace, near: Poisson | None = None) -> Poisson:
-        """EM over the faults hidden behind each loss, of which there is at least one."""
-        waits = self._waits_s(trace)
-        before_losses = waits[trace.runs_in_time.lost]
-        rate = len(trace.lost) / waits.sum()
-        for _ in range(10):
-            faults = rate * before_losses
-            rate = (faults / -np.expm1(-faults)).sum() / waits.sum()
-        return Poisson(float(rate))
+        def at(log_rate: Floats) -> Poisson:
+            return Poisson(math.exp(log_rate[0]))
+
+        start = math.log(len(trace.lost) / self._waits_s(trace).sum())
+        return self._maximise(trace, at, [start], [(start, start + _MOST_HIDDEN_LOG_FAULTS)])
 
     def log_probabilities(self, model: Poisson, trace: Trace) -> LogProbabilities:
         runs, faults = trace.runs_in_time, model.rate_per_s * self._waits_s(trace)
@@ -88,32 +104,19 @@ class ParetoFamily(Family[Pareto]):
     free_parameters = 2
 
     def fit(self, trace: Trace, near: Pareto | None = None) -> Pareto:
-        """Search for the scale on ever finer grids, with the best shape for each."""
-        gaps, repeats = np.unique(trace.gaps_packets[:-1], return_counts=True)
+        def at(logs: Floats) -> Pareto:
+            # The first packet's hazard is well known even where shape and scale trade off.
+            hazard, scale = np.exp(logs).tolist()
+            return Pareto(hazard * (1 + scale), scale)
+
         # At a thousand times the mean gap, the law cannot be told from a geometric one.
-        low, high = 1e-2, 1e3 / trace.loss_rate
-        for _ in range(4):
-            scales = np.geomspace(low, high, 9)
-            reached, width = self._hazards(gaps.astype(float), scales[:, None])
-            exposure = reached @ repeats + np.log1p(trace.gaps_packets[-1] / scales)
-            shapes = len(trace.lost) / (exposure + width @ repeats / 2)
-            for _ in range(3):
-                # EM over where in its last packet's width each gap ended.
-                within = 1 / shapes[:, None] - width / np.expm1(shapes[:, None] * width)
-                shapes = len(trace.lost) / (exposure + within @ repeats)
-            likelihoods = np.log(-np.expm1(-shapes[:, None] * width)) @ repeats - shapes * exposure
-            best = int(likelihoods.argmax())
-            low, high = scales[max(best - 1, 0)], scales[min(best + 1, len(scales) - 1)]
-        return Pareto(float(shapes[best]), float(scales[best]))
+        bounds = np.log([(trace.loss_rate / 1e3, 1e2), (1e-2, 1e3 / trace.loss_rate)])
+        start = near or Pareto(1.0, float(np.median(trace.gaps_packets)) + 1)
+        logs = np.log([start.shape / (1 + start.scale_packets), start.scale_packets])
+        return self._maximise(trace, at, logs.tolist(), bounds.tolist())
 
     def log_probabilities(self, model: Pareto, trace: Trace) -> LogProbabilities:
-        gaps = trace.gaps_packets.astype(float)
-        reached, width = self._hazards(gaps, np.array(model.scale_packets))
-        return LogProbabilities(
-            -model.shape * reached, np.log(-np.expm1(-model.shape * width[:-1]))
-        )
-
-    @staticmethod
-    def _hazards(gaps: Floats, scale: Floats) -> tuple[Floats, Floats]:
-        """For a shape of 1: the cumulative hazard over each gap, and over the packet after it."""
-        return np.log1p(gaps / scale), np.log1p(1 / (scale + gaps))
+        gaps, scale = trace.gaps_packets, model.scale_packets
+        # The cumulative hazard over each gap, and over the packet after it.
+        reached, last = (model.shape * np.log1p(it) for it in (gaps / scale, 1 / (scale + gaps)))
+        return LogProbabilities(-reached, np.log(-np.expm1(-last[:-1])))

@@ -6,13 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from pathlens.features.series import Flags, Floats, Integers
-from pathlens.fit.checks import classical
+from pathlens.fit.checks.distributions import looks_exponential, looks_normal
+from pathlens.fit.checks.independence import BdsTest, bds
 from pathlens.fit.estimation.trace import PAUSE_S, Trace
 from pathlens.fit.models import Hacker
+from pathlens.fit.options import FitOptions
 
-#: The paper's figures: the states of its chain, the gaps a burst needs to be tested, and the
-#: quantile of the bursts' lengths that becomes the lossy state's sojourn.
-DEFAULT_STATES = 6
+#: The paper's figures: the gaps a burst needs to be tested, and the quantile of the bursts'
+#: lengths that becomes the lossy state's sojourn.
 _LEAST_GAPS_TO_TEST = 5
 _SOJOURN_QUANTILE = 0.85
 #: Stephens' critical values for the normal law hold from this size.
@@ -26,9 +27,9 @@ class BetweenBursts:
     mean_s: float
     median_s: float
     sd_s: float
-    #: By Anderson-Darling's test at the 5% level.
+    #: By Anderson-Darling's test at the 5% level. None if they are few, or the fit is quick.
     looks_normal: bool | None
-    bds: classical.BdsTest | None
+    bds: BdsTest | None
 
 
 @dataclass(frozen=True)
@@ -51,35 +52,31 @@ class HackerAnalysis:
     between: BetweenBursts | None
     within: WithinBursts | None
     #: On all the times between losses, as in the paper.
-    bds: classical.BdsTest | None
+    bds: BdsTest | None
     model: Hacker | None
     #: Every time between two losses, in order.
     gaps_s: Floats
 
 
 def analyse(
-    trace: Trace,
-    round_trip_s: float,
-    rng: np.random.Generator,
-    split_s: float | None = None,
-    states: int = DEFAULT_STATES,
+    trace: Trace, round_trip_s: float, rng: np.random.Generator, options: FitOptions
 ) -> HackerAnalysis:
-    """Needs two losses. Without `split_s`, the split is found from the data."""
+    """Needs two losses."""
     all_gaps = np.diff(trace.loss_times_s)
     unbroken = np.diff(np.searchsorted(trace.pauses_s, trace.loss_times_s)) == 0
     gaps = all_gaps[unbroken]
-    if split_s is None:
-        split_s = _natural_split_s(gaps, round_trip_s)
+    split_s = options.split_s or _natural_split_s(gaps, round_trip_s)
     firsts = np.flatnonzero(np.append(True, (all_gaps > split_s) | ~unbroken))
     bounds = np.append(firsts, len(trace.lost))
+    tests_laws = options.effort.tests_laws
     return HackerAnalysis(
         split_s=split_s,
         bursts=len(firsts),
         losses_per_burst=len(trace.lost) / len(firsts),
-        between=_between(gaps[gaps > split_s], rng),
-        within=_within([all_gaps[first : end - 1] for first, end in pairwise(bounds)]),
-        bds=classical.bds(gaps, rng),
-        model=_model(trace, bounds, unbroken[firsts[1:] - 1], states),
+        between=_between(gaps[gaps > split_s], rng, tests_laws),
+        within=_within([all_gaps[first : end - 1] for first, end in pairwise(bounds)], tests_laws),
+        bds=bds(gaps, rng),
+        model=_model(trace, bounds, unbroken[firsts[1:] - 1], options.hacker_states),
         gaps_s=gaps,
     )
 
@@ -100,29 +97,26 @@ def _natural_split_s(gaps_s: Floats, round_trip_s: float) -> float:
     return float(ordered[best : best + 2].mean())
 
 
-def _between(gaps_s: Floats, rng: np.random.Generator) -> BetweenBursts | None:
+def _between(gaps_s: Floats, rng: np.random.Generator, tests_law: bool) -> BetweenBursts | None:
     if len(gaps_s) < 2:
         return None
+    is_tested = tests_law and len(gaps_s) >= _LEAST_FOR_NORMALITY
     return BetweenBursts(
         mean_s=float(gaps_s.mean()),
         median_s=float(np.median(gaps_s)),
         sd_s=float(gaps_s.std(ddof=1)),
-        looks_normal=classical.looks_normal(gaps_s)
-        if len(gaps_s) >= _LEAST_FOR_NORMALITY
-        else None,
-        bds=classical.bds(gaps_s, rng),
+        looks_normal=looks_normal(gaps_s) if is_tested else None,
+        bds=bds(gaps_s, rng),
     )
 
 
-def _within(bursts: list[Floats]) -> WithinBursts | None:
+def _within(bursts: list[Floats], tests_law: bool) -> WithinBursts | None:
     gaps = np.concatenate(bursts)
     if not len(gaps):
         return None
     # Segments of one offloaded frame have one timestamp, and the gaps between them are unknown.
-    timed = (burst[burst > 0] for burst in bursts)
-    passed = [
-        classical.looks_exponential(each) for each in timed if len(each) >= _LEAST_GAPS_TO_TEST
-    ]
+    timed = (burst[burst > 0] for burst in bursts if tests_law)
+    passed = [looks_exponential(each) for each in timed if len(each) >= _LEAST_GAPS_TO_TEST]
     shares = np.mean(passed, axis=0).tolist() if passed else [None, None]
     return WithinBursts(float(np.median(gaps)), len(passed), shares[0], shares[1])
 

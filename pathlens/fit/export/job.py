@@ -21,6 +21,16 @@ EXAMPLE_PATH = PathSettings(rate_mbps=100.0, rtt_ms=40.0, buffer_packets=1000)
 EXAMPLE_PACKET_RATE_PER_S = 1000.0
 #: A schedule with more lines than this is more than any simulator would read.
 MOST_SCHEDULE_LINES = 2_000_000
+#: Beyond any real path, and within what every target reads: netem counts its limit in 32 bits.
+_RANGES = {
+    "rate_mbps": (1e-3, 1e6),
+    "rtt_ms": (1e-3, 3e4),
+    "buffer_packets": (1, 1e9),
+    "packet_rate_per_s": (1e-6, 1e9),
+    "duration_s": (1e-6, 1e9),
+    # The simulators' generators take no other seeds.
+    "seed": (1, 2**31 - 2),
+}
 #: Enough simulated losses to settle the chain nearest to Pareto gaps within a few percent.
 _LOSSES_TO_IMITATE = 5000
 
@@ -37,12 +47,11 @@ class Job:
     caveats: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        rate = self.known_packet_rate_per_s
-        if not 0 < self.duration_s < math.inf or not (rate is None or 0 < rate < math.inf):
-            raise UsageError("the duration and the packet rate must be above 0")
-        # The simulators' generators take no other seeds.
-        if not 0 < self.seed < 2**31 - 1:
-            raise UsageError(f"the seed must be from 1 to {2**31 - 2}, not {self.seed}")
+        given = vars(self) | vars(self.path) | {"packet_rate_per_s": self.known_packet_rate_per_s}
+        for name, (low, high) in _RANGES.items():
+            if (value := given[name]) is not None and not low <= value <= high:
+                span = f"from {number(low, 10)} to {number(high, 10)}"
+                raise UsageError(f"{name} must be {span}, not {value}")
 
     @property
     def packet_rate_per_s(self) -> float:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pathlens.fit.estimation.hacker import DEFAULT_STATES
 from pathlens.fit.export.job import Job
 from pathlens.fit.models import Hacker
 from pathlens.fit.models.machine import Machine
@@ -21,7 +20,7 @@ def _fixed_sojourns(machine: Machine) -> Machine | None:
     bursts = machine.bursts()
     if bursts is None or machine.dwell == "packets":
         return None
-    count = DEFAULT_STATES - 1
+    count = Hacker.PAPERS_STATES - 1
     beyond = np.arange(count, 0, -1) / count
     gaps_s = -np.diff(beyond * (1 - np.log(beyond)), append=0.0) * count * bursts.gap
     loss = min(machine.loss_rate * bursts.interval / bursts.length, 1.0)

@@ -224,6 +224,7 @@ class Hacker(LossModel):
 
     kind = "hacker"
     title = "Hacker's fixed sojourns"
+    PAPERS_STATES: ClassVar[int] = 6
 
     burst_s: float
     burst_loss_probability: float

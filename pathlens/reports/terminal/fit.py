@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from pathlens.fit import FitResult, LossFit, PathFit
-from pathlens.fit.checks.classical import BdsTest
+from pathlens.fit.checks.independence import BdsTest
 from pathlens.fit.estimation.hacker import HackerAnalysis
 from pathlens.fit.results import Estimate
 from pathlens.reports.terminal.console import labelled, table
@@ -61,7 +61,7 @@ def _summary(fit: LossFit) -> Iterator[Row]:
     if fit.loss_rate_range:
         low, high = map(percent, fit.loss_rate_range)
         which = "systemic" if fit.losses == "systemic" else "of any cause"
-        counts = f"{fit.lost_packets:,} {which}, in {counted(fit.episodes, 'episode')}"
+        counts = f"{fit.lost_packets:,} {which}, in {counted(fit.clusters, 'cluster')}"
         yield "Loss", f"{percent(fit.loss_rate)} ({low} to {high}): {counts}"
     yield "Model", headline(fit) + " (inferred)" * bool(fit.model)
     if fit.burst_length_s and fit.burst_interval_s and (share := fit.burst_loss_probability):
