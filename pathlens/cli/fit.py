@@ -95,7 +95,7 @@ def _calibrated(traffic: Traffic, flow_ids: tuple[int, ...]) -> PathSettings | N
     from pathlens.features.transfers import find_transfers
     from pathlens.replay import Withheld, path_settings
 
-    transfer = find_transfers(flow for flow in traffic.flows if flow.id in flow_ids)[0]
+    transfer = find_transfers(flow for flow in traffic.leading_flows if flow.id in flow_ids)[0]
     try:
         return path_settings(traffic, transfer.flows)
     except Withheld as reason:

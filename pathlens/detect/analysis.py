@@ -34,7 +34,7 @@ def detect(
     """
     settings = settings or Settings()
     names = _known_tests(tests)
-    if len(traffic.flows) < 2:
+    if traffic.flow_count < 2:
         return Sharing(tuple(traffic.flows))
     series, left_out = select(traffic, settings)
     sharing = examine(series, settings, names)

@@ -20,12 +20,11 @@ class Selection(NamedTuple):
 
 
 def select(traffic: Traffic, settings: Settings) -> Selection:
-    ranked = sorted(traffic.flows, key=lambda flow: (-flow.data_bytes, flow.id))
-    flows = ranked[: settings.max_flows]
+    flows = traffic.largest(settings.max_flows)
     left_out = []
-    if len(ranked) > len(flows):
+    if traffic.flow_count > len(flows):
         left_out.append(
-            f"Only the largest {len(flows):,} of {len(ranked):,} flows were examined;"
+            f"Only the largest {len(flows):,} of {traffic.flow_count:,} flows were examined;"
             " `pathlens detect --max-flows N` takes more."
         )
     if sum(flow.data_segments or 0 for flow in flows) > settings.max_segments:

@@ -40,7 +40,8 @@ class _Packets:
 def fit(traffic: Traffic, options: FitOptions | None = None) -> FitResult:
     """Pool the flows of each path, and fit the paths that carried the most data."""
     options = options or FitOptions()
-    groups = [traffic.flows] if options.pool and traffic.flows else _by_path(traffic.flows)
+    leading = traffic.leading_flows
+    groups = [leading] if options.pool and leading else _by_path(leading)
     paths: list[PathFit] = []
     flow_fits: list[FlowFit] = []
     for flows in _worth_fitting(groups)[: options.effort.most_paths]:

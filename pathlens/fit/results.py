@@ -8,7 +8,7 @@ from pathlens.fit.checks.goodness import Goodness
 from pathlens.fit.estimation.hacker import HackerAnalysis
 from pathlens.fit.models import LossModel
 from pathlens.fit.models.file import FittedTo, ModelFile, PathSettings
-from pathlens.fit.options import WhichLosses as WhichLosses
+from pathlens.fit.options import WhichLosses
 
 Process = Literal["independent", "bursty"]
 
