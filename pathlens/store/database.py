@@ -255,6 +255,10 @@ class Store:
             # A transaction holds on to whatever was registered in it until it ends.
             batch.clear()
 
+    def insert(self, table: str, columns: Columns) -> None:
+        with self.registered(columns):
+            self.connection.execute(f"INSERT INTO {self.writable(table)} BY NAME FROM batch")
+
     def value(self, query: str, parameters: Sequence[object] = ()) -> Any:
         rows = self.connection.execute(query, parameters).fetchall()
         return rows[0][0] if rows else None

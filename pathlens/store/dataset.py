@@ -21,7 +21,15 @@ from pathlens.store.manifest import (
 from pathlens.store.schema import DATA_TABLES, FORMAT_VERSION, SEGMENTS
 
 LOCK = ".lock"
-JOINED_FLOW_ID = "CASE vantage WHEN 'both' THEN id END"
+#: The flows of each file of segments: a set's own, and those joined from each two sets.
+_FILE_FLOWS = f"""
+SELECT set_id, min(id) FILTER (vantage = 'both'), min(id), max(id) FROM flow_rows LEFT JOIN (
+    SELECT by_flow_id AS id, [min(set_id), max(set_id)] AS joined_sets
+    FROM replacements JOIN flow_rows ON id = flow_id GROUP BY by_flow_id
+) USING (id)
+WHERE id IN (SELECT flow_id FROM {UNPUBLISHED_SEGMENTS})
+GROUP BY set_id, if(vantage = 'both', joined_sets, NULL) ORDER BY 3
+"""
 
 
 class Dataset(Store):
@@ -54,7 +62,7 @@ class Dataset(Store):
 
     def add_segment_files(self, files: Iterable[SegmentFile]) -> None:
         """Also lets go of the files whose flows have been removed."""
-        query = f"SELECT DISTINCT set_id, {JOINED_FLOW_ID} FROM flow_rows"
+        query = "SELECT DISTINCT set_id, if(vantage = 'both', id, NULL) FROM flow_rows"
         owners = set(self.connection.execute(query).fetchall())
         self._segment_files = [
             file
@@ -75,11 +83,7 @@ class Dataset(Store):
         _remove_unlisted(self.folder, manifest)
 
     def _write_unpublished_segments(self) -> Iterator[SegmentFile]:
-        """A joined flow has a file of its own, because it goes when either of its sets does."""
-        groups = self.connection.execute(
-            f"""SELECT set_id, {JOINED_FLOW_ID}, min(id), max(id) FROM flow_rows
-            WHERE id IN (SELECT flow_id FROM {UNPUBLISHED_SEGMENTS}) GROUP BY 1, 2 ORDER BY 3"""
-        ).fetchall()
+        groups = self.connection.execute(_FILE_FLOWS).fetchall()
         for set_id, joined_flow_id, first, last in groups:
             query = f"FROM {UNPUBLISHED_SEGMENTS} WHERE flow_id BETWEEN {first} AND {last}"
             yield SegmentFile(self._write(SEGMENTS, query), set_id, joined_flow_id)

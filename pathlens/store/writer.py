@@ -32,9 +32,9 @@ def renumbered(table: str, source: str, set_id: int, first_ids: Mapping[str, int
 class SetWriter:
     """Writes one capture set inside the caller's transaction."""
 
-    def __init__(self, store: Store, set_id: int | None = None) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self.set_id: int = set_id or next_id(store, "capture_sets")
+        self.set_id = next_id(store, "capture_sets")
         self.first_ids = {table: next_id(store, table, key) for table, key in schema.KEYS.items()}
 
     def add(self, table: str, columns: Columns) -> None:

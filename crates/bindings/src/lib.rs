@@ -3,6 +3,7 @@
 mod columns;
 mod flow_rows;
 mod ingest;
+mod joining;
 mod judging;
 mod likelihood;
 mod pipeline;
@@ -22,6 +23,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     ingest::register(module)?;
     stored::register(module)?;
+    joining::register(module)?;
     judging::register(module)?;
     sim::register(module)?;
     likelihood::register(module)?;

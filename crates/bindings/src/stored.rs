@@ -1,17 +1,16 @@
-//! Work on rows that are already stored: summarising part of a flow, and joining its two ends.
+//! Work on rows that are already stored: summarising part of a flow, or its two ends joined.
 
 use foldhash::HashMap;
 use pathlens_summary::{Summariser, Summary};
-use pathlens_track::{Flow, FlowId, Protocol, Segment, Sink};
+use pathlens_track::{Flow, FlowId, Segment, Sink};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::flow_rows::{StoredFlow, flow_columns};
-use crate::segment_rows::{SegmentColumns, read_segments};
+use crate::segment_rows::read_segments;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Summarising>()?;
-    module.add_function(wrap_pyfunction!(join, module)?)
+    module.add_class::<Summarising>()
 }
 
 /// Summarises flows from batches of their `segment_rows`, in stored order.
@@ -67,24 +66,4 @@ impl Summarising {
         flows.into_iter().for_each(|flow| summariser.finish(flow));
         summariser.close()
     }
-}
-
-type Joined<'py> = (Bound<'py, PyDict>, Option<i64>, f64);
-
-/// The joined `segment_rows` as flow 0, the clock offset in nanoseconds, and the skew in ppm.
-#[pyfunction]
-fn join<'py>(
-    protocol: &str,
-    sent: &Bound<'py, PyDict>,
-    received: &Bound<'py, PyDict>,
-) -> PyResult<Option<Joined<'py>>> {
-    let py = sent.py();
-    let protocol = Protocol::from_name(protocol).unwrap_or(Protocol::Tcp);
-    let ((_, sent), (_, received)) = (read_segments(sent)?, read_segments(received)?);
-    let Some(joined) = py.detach(|| pathlens_track::join(protocol, &sent, &received)) else {
-        return Ok(None);
-    };
-    let mut columns = SegmentColumns::default();
-    columns.extend(0, &joined.rows);
-    Ok(Some((columns.into_dict(py)?, joined.clock_offset_ns, joined.clock_skew_ppm)))
 }
