@@ -27,7 +27,7 @@ GROWTH = 10
 #: The least of so many runs is taken, where two costs are subtracted.
 RUNS = 5
 INGEST = ("ingest", "flood.pcap", "--db", "store")
-SYN, RST, ACK = 0x02, 0x04, 0x10
+FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 CLIENT, SERVER, SEGMENT_BYTES = 0x0A000001, 0xC6336402, 1000
 RAW_IP_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 52, 101)
 RECORD = np.dtype(
@@ -83,13 +83,21 @@ def one_packet_flows(n: Numbers) -> Records:
 
 
 def short_connections(n: Numbers) -> Records:
-    client = CLIENT + n
-    return alternating(
+    """A busy server: each is opened, carries one segment and is closed, 5,000 in a second."""
+    client, end = CLIENT + n, 1 + SEGMENT_BYTES
+    rows = alternating(
         records(n, src=client, flags=SYN),
         answers(n, dst=client, flags=SYN | ACK, ack=1),
-        records(n, src=client, ip_bytes=52 + SEGMENT_BYTES, seq=1, ack=1),
-        answers(n, dst=client, seq=1, ack=1 + SEGMENT_BYTES),
+        records(n, src=client, flags=FIN | ACK, ip_bytes=52 + SEGMENT_BYTES, seq=1, ack=1),
+        answers(n, dst=client, flags=FIN | ACK, seq=1, ack=end + 1),
+        records(n, src=client, seq=end + 1, ack=2),
     )
+    return spaced(rows, 40)
+
+
+def spaced(rows: Records, gap_us: int) -> Records:
+    rows["second"], rows["microsecond"] = np.divmod(gap_us * np.arange(len(rows)), 10**6)
+    return rows
 
 
 def holes_filled_backwards(n: Numbers) -> Records:
@@ -119,7 +127,8 @@ FLOODS: dict[str, Flood] = {
 
 def write(path: Path, flood: Flood, count: int) -> None:
     rows = flood(np.arange(count))
-    rows["second"], rows["microsecond"] = np.divmod(np.arange(len(rows)), 10**6)
+    if not rows["microsecond"].any():
+        spaced(rows, 1)
     with path.open("wb") as pcap:
         pcap.write(RAW_IP_HEADER)
         rows.tofile(pcap)
