@@ -1,21 +1,46 @@
-"""Writing a file without harming an input, or the file that was there before."""
+"""The one rule for outputs: none replaces an input, or anything that could be one.
+
+A file is judged by what it holds, so its name, a link or a shell's wildcard changes nothing.
+"""
 
 import os
-import tempfile
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pathlens.errors import PathlensError, UsageError
+from pathlens.scratch import scratch_folder
+
+#: Endings that promise what no command writes.
+UNWRITTEN_FORMATS = {
+    ".pdf",
+    ".ps",
+    ".eps",
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".gif",
+    ".svg",
+    ".docx",
+    ".xlsx",
+}
 
 
-def check_output(output: Path | None, inputs: Iterable[object]) -> None:
-    """Refuses at once what could not be written, or would overwrite an input."""
+def check_output(output: Path | None, inputs: Iterable[object] = ()) -> None:
+    """Refuses what could not or must not be written. Call it before any long work."""
     if output is None:
         return
     if not output.parent.is_dir():
         raise UsageError(f"{output} cannot be written: its folder does not exist. Create it first.")
     protect_inputs(output, inputs)
+    if kind := _precious(Path(os.path.realpath(output))):
+        raise UsageError(f"{output} is {kind}, and would be overwritten. Name another file.")
+    if output.suffix.lower() in UNWRITTEN_FORMATS:
+        raise UsageError(
+            f"{output} would not be what its ending says. Name it for its contents, such as "
+            ".html for a report, which a browser can print to PDF."
+        )
 
 
 def protect_inputs(output: Path, inputs: Iterable[object]) -> None:
@@ -24,24 +49,48 @@ def protect_inputs(output: Path, inputs: Iterable[object]) -> None:
         raise UsageError(f"{output} is an input and would be overwritten. Name another file.")
 
 
+def _precious(path: Path) -> str | None:
+    # Imported here, so that `--help` loads neither DuckDB nor the native core.
+    from pathlens.ingest.inputs import kind_of_file
+    from pathlens.store.manifest import belongs_to_dataset
+
+    if belongs_to_dataset(path):
+        return "part of a dataset"
+    if path.suffix == ".wal" and kind_of_file(path.with_suffix("")) == "a store":
+        return "a store's log"
+    return kind_of_file(path)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if all goes well."""
     try:
+        check_output(path)
         if path.exists() and not path.is_file():
             yield path  # A pipe or a device cannot be replaced.
             return
-        target = path.resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".pathlens-") as folder:
-            draft = Path(folder, path.name)
-            yield draft
-            draft.replace(target)
+        target = Path(os.path.realpath(path))
+        with scratch_folder(target.parent) as folder:
+            yield folder / "draft"
+            check_output(path)
+            keep_access(target, folder / "draft")
+            (folder / "draft").replace(target)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise PathlensError(f"cannot write {path}: {error.strerror}; choose another path") from None
 
 
+def keep_access(path: Path, draft: Path) -> None:
+    """Gives a draft the mode, group and owner of the file that it will replace."""
+    if path.exists():
+        status = path.stat()
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(PermissionError):
+                os.chown(draft, owner, group)
+        shutil.copymode(path, draft)
+
+
 def write_whole(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")

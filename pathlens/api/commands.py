@@ -11,6 +11,7 @@ from pathlens.errors import UsageError
 from pathlens.features import open_traffic
 from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Selection
+from pathlens.features.withholding import withholding
 from pathlens.files import check_output
 from pathlens.ingest import Ingested, Input, ingest
 from pathlens.reports import html
@@ -28,10 +29,12 @@ def load(
     anonymize: bool = False,
 ) -> Trace:
     """Reads captures, tcptrace output, folders, a store, or packets from scapy or dpkt."""
-    traffic = open_traffic(
-        _at_least_one(inputs), from_s=from_s, until_s=until_s, flows=_listed(flows), filter=filter
-    )
-    return Trace(Pseudonyms().apply(traffic) if anonymize else traffic, anonymize)
+    selectors = _listed(flows)
+    with withholding(inputs, [*selectors, filter], when=anonymize):
+        traffic = open_traffic(
+            _at_least_one(inputs), from_s=from_s, until_s=until_s, flows=selectors, filter=filter
+        )
+        return Trace(Pseudonyms().apply(traffic) if anonymize else traffic, anonymize)
 
 
 def analyze(
@@ -45,14 +48,16 @@ def analyze(
     thorough: bool = False,
 ) -> Analysis:
     """Writes the report, summary, loss model and store to a folder, as `pathlens analyze` does."""
-    analysis = write_analysis(
-        _at_least_one(inputs),
-        None if output is None else Path(output),
-        Selection(from_s, until_s, _listed(flows)),
-        filter=filter,
-        anonymize=anonymize,
-        thorough=thorough,
-    )
+    selection = Selection(from_s, until_s, _listed(flows))
+    with withholding(inputs, [*selection.flows, filter, output], when=anonymize):
+        analysis = write_analysis(
+            _at_least_one(inputs),
+            None if output is None else Path(output),
+            selection,
+            filter=filter,
+            anonymize=anonymize,
+            thorough=thorough,
+        )
     return Analysis._of(analysis)
 
 
@@ -69,16 +74,17 @@ def compare(
 ) -> Comparison:
     """What a change did to the largest transfer. `output` names an HTML page to write."""
     page = None if output is None else Path(output)
-    check_output(page, (before, after))
     names, selectors, sides = Pseudonyms(), _listed(flows), []
-    for each in (before, after):
-        with open_traffic(
-            [each], from_s=from_s, until_s=until_s, flows=selectors, filter=filter
-        ) as traffic:
-            sides.append(comparing.examine(names.apply(traffic) if anonymize else traffic))
-    result = comparing.compare(*sides)
-    if page:
-        html.save(html.comparison(result), page)
+    with withholding((before, after), [*selectors, filter, page], when=anonymize):
+        check_output(page, (before, after))
+        for each in (before, after):
+            with open_traffic(
+                [each], from_s=from_s, until_s=until_s, flows=selectors, filter=filter
+            ) as traffic:
+                sides.append(comparing.examine(names.apply(traffic) if anonymize else traffic))
+        result = comparing.compare(*sides)
+        if page:
+            html.save(html.comparison(result), page)
     return Comparison._of(result)
 
 

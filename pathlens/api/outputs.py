@@ -1,25 +1,26 @@
 """The folder that `analyze` writes. It is drafted in full before any earlier output is touched."""
 
+import json
 import os
-import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from pathlens.analysis.results import Analysis, Files
 from pathlens.analysis.stages import Steps, analyze, silently
-from pathlens.errors import PathlensError
+from pathlens.errors import PathlensError, UsageError, require_utf8
 from pathlens.features import Traffic
 from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Selection
-from pathlens.files import protect_inputs
-from pathlens.ingest import Input, ingest
+from pathlens.files import check_output, keep_access, protect_inputs, write_whole
+from pathlens.ingest import Input, ingest, open_store
 from pathlens.ingest.inputs import classify
 from pathlens.reports import html
 from pathlens.reports.json import document
-from pathlens.store import Store, copy_store, is_duckdb_file
+from pathlens.scratch import scratch_folder
+from pathlens.store import Store, copy_store, is_duckdb_file, queries
 
 STORE, SUMMARY, MODEL, REPORT = "store.duckdb", "summary.json", "loss-model.json", "report.html"
 DOCUMENTS = (SUMMARY, REPORT, MODEL)
@@ -38,7 +39,8 @@ def _default_folder(inputs: Sequence[Input], *, anonymize: bool) -> Path:
         return Path(os.path.relpath(path.parent))
     while path.suffix.lower() in _SUFFIXES:
         path = path.with_suffix("")
-    return Path(f"{path.name.removesuffix('.pathlens') or 'capture'}.pathlens")
+    name = path.name.removesuffix(".pathlens").encode(errors="replace").decode().replace("?", "_")
+    return Path(f"{name or 'capture'}.pathlens")
 
 
 def write_analysis(
@@ -52,25 +54,33 @@ def write_analysis(
     steps: Steps = silently,
 ) -> Analysis:
     folder = folder or _default_folder(inputs, anonymize=anonymize)
+    require_utf8(str(folder.absolute()))
     given = _lone_store(inputs, filter)
-    keeps_store = given is not None and not anonymize
-    for name in DOCUMENTS if keeps_store else (STORE, *DOCUMENTS):
-        protect_inputs(folder / name, [*inputs, given])
-    if (folder / STORE).is_file():
-        Store.open(folder / STORE).close()  # Refuses another program's file, or a store in use.
+    keeps_store = (
+        given is not None and not anonymize and given.resolve() == (folder / STORE).resolve()
+    )
     with _drafting(folder) as draft:
-        store = given or draft / ("named.duckdb" if anonymize else STORE)
-        if given is None:
-            with steps("Reading") as progress:
-                ingest(inputs, store, filter=filter, progress=progress)
-        with Traffic(Store.open(store), selection) as traffic, traffic.store.explaining_failures():
+        for name in DOCUMENTS:
+            check_output(folder / name, inputs)
+        earlier = set[str]() if keeps_store else _at_stake(folder, [*inputs, given])
+        with steps("Reading") as progress:
+            if given is None and not anonymize:
+                ingest(inputs, draft / STORE, filter=filter, progress=progress)
+                store = Store.open(draft / STORE)
+            else:  # Real names never enter an anonymous folder.
+                store = open_store([given] if given else inputs, filter=filter, progress=progress)
+        with Traffic(store, selection) as traffic, store.explaining_failures():
+            if earlier - {it.digest for it in traffic.capture_sets}:
+                raise UsageError(
+                    f"{folder / STORE} holds more than an earlier analysis, and would be "
+                    "overwritten. Move it, or name another folder with -o."
+                )
             if anonymize:
                 traffic = Pseudonyms().apply(traffic)
-                copy_store(traffic.store, draft / STORE)
+                copy_store(store, draft / STORE)
             analysis = analyze(traffic, thorough=thorough, steps=steps)
         files = _write_documents(analysis, draft)
-        is_own_store = given is not None and given.resolve() == (folder / STORE).resolve()
-        _publish(draft, folder, DOCUMENTS if is_own_store else (STORE_LOG, STORE, *DOCUMENTS))
+        _publish(draft, folder, DOCUMENTS if keeps_store else (STORE_LOG, STORE, *DOCUMENTS))
     if not anonymize:
         files = replace(files, **{key: it and folder / it for key, it in vars(files).items()})
     return replace(analysis, files=files)
@@ -79,6 +89,25 @@ def write_analysis(
 def write_report(analysis: Analysis, file: Path, *, anonymize: bool = False) -> Analysis:
     html.save(html.report(analysis), file)
     return replace(analysis, files=Files(report=Path(file.name) if anonymize else file))
+
+
+def _at_stake(folder: Path, inputs: Sequence[object]) -> set[str]:
+    """The digests of the sets in the folder's store, unless it is just as `analyze` left it."""
+    path = folder / STORE
+    protect_inputs(path, inputs)
+    if not path.is_file() or not is_duckdb_file(path):
+        for name in STORE, STORE_LOG:
+            check_output(folder / name)
+    if not path.is_file():
+        return set()
+    with Store.open(path) as store:  # Refuses another program's file, or a store in use.
+        sets = queries.capture_sets(store).values()
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        paths = [file.path for each in sets for file in each.files]
+        if summary["files"]["store"] and summary["capture"]["files"] == paths:
+            return set()
+    return {each.digest for each in sets}
 
 
 def _lone_store(inputs: Sequence[Input], packet_filter: str | None) -> Path | None:
@@ -102,8 +131,8 @@ def _write_documents(analysis: Analysis, draft: Path) -> Files:
         model=Path(MODEL) if model_file else None,
         report=Path(REPORT),
     )
-    (draft / SUMMARY).write_text(document(replace(analysis, files=files)) + "\n", encoding="utf-8")
-    (draft / REPORT).write_text(html.report(analysis), encoding="utf-8")
+    write_whole(draft / SUMMARY, document(replace(analysis, files=files)) + "\n")
+    write_whole(draft / REPORT, html.report(analysis))
     return files
 
 
@@ -112,16 +141,16 @@ def _drafting(folder: Path) -> Iterator[Path]:
     """A hidden folder inside `folder`. A failed run also takes away the folders that it made."""
     made = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
     try:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            draft = tempfile.TemporaryDirectory(dir=folder, prefix=".pathlens-")
-        except OSError as error:
-            cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-            raise PathlensError(
-                f"{folder} cannot hold the outputs: {cause}. Name another folder with -o."
-            ) from None
-        with draft:
-            yield Path(draft.name)
+        with ExitStack() as drafting:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                draft = drafting.enter_context(scratch_folder(folder))
+            except OSError as error:
+                cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+                raise PathlensError(
+                    f"{folder} cannot hold the outputs: {cause}. Name another folder with -o."
+                ) from None
+            yield draft
     except BaseException:
         for each in made:
             with suppress(OSError):
@@ -134,6 +163,9 @@ def _publish(draft: Path, folder: Path, names: Sequence[str]) -> None:
     for name in names:
         if (folder / name).is_dir():
             raise PathlensError(f"{folder / name} is a folder. Move it, or choose another with -o.")
+    for name in names:
+        if (draft / name).exists():
+            keep_access(folder / name, draft / name)
     # The old model goes first and the new comes last: none is ever beside another's summary.
     for name in names:
         if name == MODEL or not (draft / name).exists():

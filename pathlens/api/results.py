@@ -8,11 +8,10 @@ from typing import Self
 import duckdb
 from rich.console import RenderableType
 
-from pathlens import detect, fit, replay
+from pathlens import detect, fit, replay, tables
 from pathlens.analysis import compare, results
 from pathlens.features import Flow, listing
 from pathlens.features.events import Event
-from pathlens.files import check_output
 from pathlens.reports.json import document
 from pathlens.reports.terminal import analyze as analyze_view
 from pathlens.reports.terminal import compare as compare_view
@@ -21,7 +20,6 @@ from pathlens.reports.terminal import fit as fit_view
 from pathlens.reports.terminal import flows as flows_view
 from pathlens.reports.terminal import whatif as whatif_view
 from pathlens.reports.terminal.console import as_text
-from pathlens.store import tables
 
 File = str | os.PathLike[str]
 
@@ -61,7 +59,6 @@ class FlowListing(_Result, listing.FlowListing):
 
     def save(self, file: File) -> None:
         """The flows, or the events if they were asked for, as `.csv` or `.parquet`."""
-        check_output(Path(file), self.capture.files)
         records = (Flow, self.flows) if self.events is None else (Event, self.events)
         with duckdb.connect() as connection:
             tables.save_table(tables.records_table(connection, *records), Path(file))

@@ -1,6 +1,7 @@
 """An opened input, and the questions that can be asked of it."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,8 @@ from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
 from pathlens.features.listing import list_flows
 from pathlens.files import check_output
 from pathlens.fit import WhichLosses
-from pathlens.store import copy_store
+from pathlens.store import Store, copy_store
+from pathlens.store.copy import open_copy
 from pathlens.store.user_queries import run_query
 from pathlens.wording import counted, size
 
@@ -111,14 +113,17 @@ class Trace:
 
     def report(self, file: File, *, thorough: bool = False) -> Analysis:
         """Writes the HTML report, and returns what it shows."""
-        captures = (it.path for each in self._traffic.capture_sets for it in each.files)
-        check_output(Path(file), [self._traffic.store.path, *captures])
+        check_output(Path(file))
         analysis = analyze(self._traffic, thorough=thorough)
         return Analysis._of(write_report(analysis, Path(file), anonymize=self._is_anonymous))
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
         """Reads the store's views. They hold all the input, whatever is selected."""
-        return run_query(self._traffic.store, query)
+        return run_query(self._queried_store, query)
+
+    @cached_property
+    def _queried_store(self) -> Store:
+        return open_copy(self._traffic.store) if self._is_anonymous else self._traffic.store
 
     def save(self, file: File) -> None:
         """Writes all the input as a new store."""

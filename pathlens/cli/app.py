@@ -9,11 +9,14 @@ import shlex
 import signal
 import sys
 import warnings
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 import click
 
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.errors import PathlensError, PathlensWarning, UsageError, from_os_error
 
 #: Each is a module of this package with a Click command named `command`, in the order of `--help`.
 COMMANDS = (
@@ -74,28 +77,48 @@ def cli() -> None:
 
 
 def main() -> None:
+    if os.name != "posix":
+        sys.exit("pathlens: error: Windows is not supported. Run pathlens under WSL 2.")
     _tune_process()
     warnings.simplefilter("always", PathlensWarning)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     try:
-        status = cli.main(prog_name="pathlens", standalone_mode=False)
-        sys.stdout.flush()
+        with _unwinding_on_signals():
+            status = cli.main(prog_name="pathlens", standalone_mode=False)
+            sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         status = error.exit_code
     except PathlensError as error:
         _say("error", error)
         status = 2 if isinstance(error, UsageError) else 1
-    except (click.Abort, KeyboardInterrupt):
-        _die_of(signal.SIGINT)
     except BrokenPipeError:
         _die_of(signal.SIGPIPE)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        _say("error", f"{place}{error.strerror}. Check the path, its permissions and free space.")
+        _say("error", from_os_error(error))
         status = 1
     gc.freeze()  # Spares the last collection.
     sys.exit(status)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Drafts are removed, and then the signal ends the process, whatever a library made of it."""
+    received = []
+
+    def unwind(number: int, _: object) -> None:
+        received.append(signal.Signals(number))
+        signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
+        raise KeyboardInterrupt
+
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        if received:
+            _die_of(received[0])
 
 
 def _tune_process() -> None:
@@ -105,6 +128,10 @@ def _tune_process() -> None:
     # In milliseconds. What the tracker frees goes back in time for DuckDB to use it.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "50")
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115
+    # File names can hold any bytes.
+    cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")
 
 
 def _say(kind: str, message: object) -> None:

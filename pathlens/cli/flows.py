@@ -55,7 +55,7 @@ def command(
     from pathlens.features import Flow
     from pathlens.features.events import Event
     from pathlens.features.listing import list_flows
-    from pathlens.store.tables import records_table
+    from pathlens.tables import records_table
 
     if as_csv and (as_json or output):
         raise click.UsageError("--csv goes with neither --json nor -o.")

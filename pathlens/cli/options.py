@@ -31,9 +31,25 @@ filter_option = click.option(
     "--filter", metavar="EXPRESSION", help="Read only the packets that match, as in tcpdump."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-anonymize_option = click.option(
-    "--anonymize", is_flag=True, help="Replace addresses, file names and paths in every output."
-)
+
+
+def anonymize_option(command: Command) -> Command:
+    @functools.wraps(command)
+    def discreet(**values: Any) -> None:
+        from pathlens.features.withholding import withholding
+
+        inputs = values.get("inputs") or [values.get("store")]
+        others = [
+            *values.get("flows", ()),
+            *map(values.get, ("filter", "output", "db", "links_file")),
+        ]
+        with withholding(inputs, others, when=values["anonymize"]):
+            command(**values)
+
+    text = "Replace addresses, file names and paths in every output."
+    return click.option("--anonymize", is_flag=True, help=text)(discreet)
+
+
 thorough_option = click.option(
     "--thorough", is_flag=True, help="Give each stage as much time as its own command takes."
 )

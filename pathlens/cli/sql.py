@@ -1,9 +1,10 @@
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from pathlens.cli.options import anonymize_option, answer, json_option
-from pathlens.cli.tables import csv_option, deliver_table, table_file_option
+from pathlens.cli.tables import csv_option, table_file_option
 from pathlens.files import check_output
 
 #: A table for reading, not for piping: more rows than this go better as CSV.
@@ -39,7 +40,9 @@ def command(
     from pathlens.features.anonymize import Pseudonyms
     from pathlens.reports.terminal.console import table
     from pathlens.store import Store
-    from pathlens.store.user_queries import explaining_mistakes, run_query
+    from pathlens.store.copy import open_copy
+    from pathlens.store.user_queries import confine, copy_targets, explaining_mistakes, run_query
+    from pathlens.tables import print_csv, table_file
     from pathlens.wording import UNKNOWN, harmless
 
     if as_csv and (as_json or output):
@@ -49,13 +52,19 @@ def command(
             "--anonymize only reads. `pathlens ingest --anonymize` makes a copy."
         )
     check_output(output, [store])
+    for target in copy_targets(query) if write else ():
+        check_output(target)
     opened = Store.open_for_writing(store) if write and store.exists() else Store.open(store)
-    with opened, opened.explaining_failures(), explaining_mistakes():
+    with opened, opened.explaining_failures(), explaining_mistakes(), ExitStack() as outputs:
         if anonymize:
             Pseudonyms().hide_names(opened)
+            opened = open_copy(opened)
+        draft, save = outputs.enter_context(table_file(output)) if output else (None, print_csv)
+        if not write:
+            confine(opened, draft)
         relation = run_query(opened, query, write=write)
         if as_csv or output:
-            deliver_table(relation, output)
+            save(relation)
             return
         names = relation.columns
         rows = (relation if as_json else relation.limit(SHOWN_ROWS + 1)).fetchall()

@@ -1,8 +1,8 @@
 """Pseudonyms for hosts and files. They are put in at the store, so no later stage sees a name."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from pathlens.errors import PathlensError
 from pathlens.features import Traffic
-from pathlens.ingest import Ingested, Input, ingest
+from pathlens.ingest import Ingested, Input, ingest, open_store
+from pathlens.scratch import scratch_folder
 from pathlens.store import Store, queries, schema
 from pathlens.store.copy import check_new_store, copy_store
 
@@ -73,18 +74,30 @@ def ingest_anonymously(
 ) -> list[Ingested]:
     """As `ingest`, but into a new store: no key is kept that could name further hosts alike."""
     check_new_store(Path(path))
-    with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".pathlens-") as folder:
-        named = Path(folder, "named.duckdb")
-        results = ingest(inputs, named, **options)
-        if failed := next((result for result in results if result.problem), None):
-            raise PathlensError(f"{failed.problem} Nothing was stored.")
-        with Store.open(named) as store:
-            Pseudonyms().hide_names(store)
-            copy_store(store, Path(path))
-            sets = queries.capture_sets(store)
+    with _named_store(inputs, **options) as store:
+        Pseudonyms().hide_names(store)
+        copy_store(store, Path(path))
+        sets = queries.capture_sets(store)
     return [
         Ingested(each.files[0].path, "added", set_id, each.frames) for set_id, each in sets.items()
     ]
+
+
+@contextmanager
+def _named_store(
+    inputs: Iterable[Input], *, jobs: int | None, scheduler: str | None, **options: Any
+) -> Iterator[Store]:
+    """Real names stay in memory, or for workers in the system's temporary folder."""
+    if jobs is None and scheduler is None:
+        with open_store(inputs, **options) as store:
+            yield store
+        return
+    with scratch_folder() as folder:
+        results = ingest(inputs, folder / "store.duckdb", jobs=jobs, scheduler=scheduler, **options)
+        if failed := next((result for result in results if result.problem), None):
+            raise PathlensError(f"{failed.problem} Nothing was stored.")
+        with Store.open(folder / "store.duckdb") as store:
+            yield store
 
 
 def _give_aliases(

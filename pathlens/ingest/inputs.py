@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from pathlens import _core
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.errors import PathlensError, PathlensWarning, UsageError, require_utf8
 from pathlens.ingest import tcptrace
 from pathlens.ingest.captures import CaptureFiles, CaptureStream
 from pathlens.ingest.packets import Packets
@@ -56,8 +56,9 @@ def classify(
     found = Inputs()
     for item in inputs:
         if item == "-":
-            if sys.stdin.isatty():
-                raise UsageError("Standard input is a terminal. Pipe a capture in, or name a file.")
+            if not sys.stdin or sys.stdin.isatty():
+                state = "a terminal" if sys.stdin else "closed"
+                raise UsageError(f"Standard input is {state}. Pipe a capture in, or name a file.")
             found.others.append(_piped("standard input", sys.stdin.buffer))
         elif not isinstance(item, str | os.PathLike):
             found.others.append(Packets(item) if isinstance(item, Iterable) else item)
@@ -73,6 +74,22 @@ def classify(
     return found
 
 
+def kind_of_file(path: Path) -> str | None:
+    """What sort of input a file is, if any. A capture counts even if it cannot be read as it is."""
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    if is_duckdb_file(path):
+        return "a store"
+    try:
+        _core.check_capture(path)
+    except _core.CaptureError as error:
+        _, _, is_other_format = error.args
+        if is_other_format:
+            return "tcptrace output" if tcptrace.is_output(path) else None
+        return "an archive, or a capture that pathlens cannot read"
+    return "a capture"
+
+
 def _piped(name: str, stream: BinaryIO) -> Source:
     buffered = stream if isinstance(stream, BufferedReader) else BufferedReader(stream)  # type: ignore[type-var]
     is_text = tcptrace.starts_as_text(buffered.peek())
@@ -86,7 +103,7 @@ def _check_filter(packet_filter: str, found: Inputs) -> None:
             "Select with --flow, or filter the capture."
         )
     try:
-        _core.check_filter(packet_filter)
+        _core.check_filter(require_utf8(packet_filter))
     except _core.CaptureError as error:
         raise UsageError(f"--filter: {error.args[0]}") from None
 

@@ -1,15 +1,18 @@
 """A store, as its connection sees it, written to a new file."""
 
 import os
-import tempfile
 from pathlib import Path
 
-from pathlens.errors import UsageError
-from pathlens.store.database import Store
+from pathlens.errors import UsageError, require_utf8
+from pathlens.scratch import scratch_folder
+from pathlens.store import parquet
+from pathlens.store.database import Store, put_new_in_place
+from pathlens.store.failures import explaining_failures
 from pathlens.store.schema import DATA_TABLES
 
 
 def check_new_store(path: Path) -> None:
+    require_utf8(str(path.absolute()))
     if os.path.lexists(path):
         raise UsageError(f"{path} exists, and is untouched. Name a new store.")
     if not path.parent.is_dir() or path.suffix == ".parquet":
@@ -19,15 +22,25 @@ def check_new_store(path: Path) -> None:
 def copy_store(store: Store, path: Path) -> None:
     """Temporary tables take the place of those that they hide."""
     check_new_store(path)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pathlens-") as folder:
-        draft = Path(folder, "copy.duckdb").absolute()
+    with scratch_folder(path.parent) as folder:
+        draft = folder / "copy.duckdb"
         Store.open_for_writing(draft).close()
-        quoted, execute = str(draft).replace("'", "''"), store.connection.execute
-        with store.explaining_failures():
-            execute(f"ATTACH '{quoted}' AS pathlens_copy (READ_WRITE)")
+        execute = store.connection.execute
+        with explaining_failures(path):
+            execute(f"ATTACH {parquet.literal(str(draft))} AS pathlens_copy (READ_WRITE)")
             try:
                 for table in DATA_TABLES:
                     execute(f"INSERT INTO pathlens_copy.{table} BY NAME FROM {table}")
+                # Detaching would hide a failure to write.
+                execute("CHECKPOINT pathlens_copy")
             finally:
                 execute("DETACH pathlens_copy")
-        draft.rename(path)
+        check_new_store(path)
+        put_new_in_place(draft, path)
+
+
+def open_copy(store: Store) -> Store:
+    """It holds what `store`'s connection sees, and no way to what is hidden. It closes with it."""
+    folder = store.resources.enter_context(scratch_folder())
+    copy_store(store, folder / "store.duckdb")
+    return store.resources.enter_context(Store.open(folder / "store.duckdb"))

@@ -1,16 +1,16 @@
 """Opening and creating stores."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 from numpy.typing import NDArray
 
-from pathlens.errors import PathlensError
+from pathlens.errors import PathlensError, require_utf8
+from pathlens.scratch import scratch_folder
 from pathlens.store import parquet, schema
 from pathlens.store.failures import explaining_failures
 from pathlens.store.manifest import Manifest, is_dataset
@@ -35,7 +35,7 @@ def is_duckdb_file(path: Path) -> bool:
         return file.read(offset + len(magic))[offset:] == magic
 
 
-def _put_in_place(draft: Path, path: Path) -> None:
+def put_new_in_place(draft: Path, path: Path) -> None:
     """Never over a store that another process has made meanwhile."""
     try:
         path.hardlink_to(draft)
@@ -49,7 +49,8 @@ class Store:
 
     def __init__(self, path: Path | None, *, read_only: bool) -> None:
         self.path = path
-        self._scratch = tempfile.TemporaryDirectory(prefix="pathlens-")
+        # An absolute path cannot be taken for one of DuckDB's special names.
+        database = require_utf8(str(path.absolute())) if path else ":memory:"
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "memory_limit": INGEST_MEMORY_LIMIT if path and not read_only else MEMORY_LIMIT,
@@ -59,16 +60,14 @@ class Store:
             # The oldest DuckDB that users' own tools are likely to bring.
             "storage_compatibility_version": "v1.4.0",
         }
-        try:
-            with self.explaining_failures():
-                # An absolute path cannot be taken for one of DuckDB's special names.
-                database = path.absolute() if path else ":memory:"
-                self.connection = duckdb.connect(database, read_only=read_only, config=config)
-                self.connection.execute("SET temp_directory = ?", [self._scratch.name])
-                self.connection.execute("SET enable_progress_bar = false")
-        except BaseException:
-            self._scratch.cleanup()
-            raise
+        with ExitStack() as resources, self.explaining_failures():
+            scratch = resources.enter_context(scratch_folder())
+            self.connection = duckdb.connect(database, read_only=read_only, config=config)
+            resources.callback(self.connection.close)
+            self.connection.execute("SET temp_directory = ?", [str(scratch)])
+            self.connection.execute("SET enable_progress_bar = false")
+            #: What closes with it.
+            self.resources = resources.pop_all()
 
     @classmethod
     def temporary(cls) -> Self:
@@ -164,13 +163,14 @@ class Store:
             raise PathlensError(
                 f"{log} would be taken for the new store's log. Remove it, or name another store."
             )
+        require_utf8(str(path.absolute()))
         try:
-            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pathlens-") as folder:
-                draft = Path(folder, path.name)
+            with scratch_folder(path.parent) as folder:
+                draft = folder / path.name
                 with cls(draft, read_only=False) as store:
                     store.path = path
                     store._upgrade()
-                _put_in_place(draft, path)
+                put_new_in_place(draft, path)
         except OSError as error:
             raise PathlensError(
                 f"{path} cannot be created: {error.strerror}. Choose a folder you can write to."
@@ -274,11 +274,8 @@ class Store:
         return columns
 
     def close(self) -> None:
-        try:
-            with self.explaining_failures():
-                self.connection.close()
-        finally:
-            self._scratch.cleanup()
+        with self.explaining_failures():
+            self.resources.close()
 
     def __enter__(self) -> Self:
         return self

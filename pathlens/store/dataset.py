@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from pathlens.errors import PathlensError
+from pathlens.errors import PathlensError, require_utf8
 from pathlens.store import parquet
 from pathlens.store.database import UNPUBLISHED_SEGMENTS, Store
 from pathlens.store.manifest import (
     FILE_NAME,
+    LOCK,
     SMALL_TABLES,
     Manifest,
     SegmentFile,
@@ -20,7 +21,6 @@ from pathlens.store.manifest import (
 )
 from pathlens.store.schema import DATA_TABLES, FORMAT_VERSION, SEGMENTS
 
-LOCK = ".lock"
 #: The flows of each file of segments: a set's own, and those joined from each two sets.
 _FILE_FLOWS = f"""
 SELECT set_id, min(id) FILTER (vantage = 'both'), min(id), max(id) FROM flow_rows LEFT JOIN (
@@ -45,6 +45,7 @@ class Dataset(Store):
     @contextmanager
     def updating(cls, folder: Path) -> Iterator[Self]:
         """The dataset in `folder`, which is made if it is missing or empty."""
+        require_utf8(str(folder.absolute()))
         _check_folder(folder)
         with _locked(folder), cls(folder) as dataset, dataset.explaining_failures():
             if not is_dataset(folder):

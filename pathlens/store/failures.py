@@ -1,5 +1,6 @@
 """Turns DuckDB's failures into advice."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,18 +16,32 @@ DISK_FULL = ("No space left", "File too large", "quota exceeded")
 def explaining_failures(place: Path | str) -> Iterator[None]:
     try:
         yield
-    except duckdb.Error as error:
+    except (duckdb.Error, RuntimeError) as error:
+        # DuckDB takes Ctrl-C for its own.
+        if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        if is_disk_full(error) and "duckdb_temp_" in str(error):
+            raise PathlensError(
+                f"{tempfile.gettempdir()} has no room for temporary files. Free space there, or "
+                "set TMPDIR to another folder."
+            ) from error
         if advice := _advice(error):
             raise PathlensError(f"{place} {advice}") from error
         raise
 
 
-def _advice(error: duckdb.Error) -> str | None:
+def is_disk_full(error: Exception) -> bool:
+    return any(words in str(error) for words in DISK_FULL)
+
+
+def _advice(error: Exception) -> str | None:
     """None for a mistake in a query."""
     cause = str(error).partition("\n")[0]
     if isinstance(error, duckdb.ConnectionException) or "set lock on file" in cause:
         return "is in use by another process or connection. Try again when it has ended."
-    if any(words in str(error) for words in DISK_FULL):
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return "is intact, but the work needs more memory than it may use. Ask for less at a time."
+    if is_disk_full(error):
         return "has filled its disk. What it held is intact; free space and run again."
     if "Permission denied" in cause or "Read-only" in cause:
         return "may not be written or read. Check its permissions and its folder's."

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,7 @@ from typing import Self
 from pathlens.errors import PathlensError
 from pathlens.store.schema import DATA_TABLES, SEGMENTS
 
-MANIFEST = "pathlens.json"
+MANIFEST, LOCK = "pathlens.json", ".lock"
 #: Each is one file.
 SMALL_TABLES = tuple(table for table in DATA_TABLES if table != SEGMENTS)
 #: Every format has these.
@@ -27,6 +28,12 @@ def is_dataset(path: Path) -> bool:
         return (path / MANIFEST).is_file()
     except OSError:
         return False
+
+
+def belongs_to_dataset(path: Path) -> bool:
+    """Also if it is yet to be written: a reader of a table's folder would take it for rows."""
+    is_table_file = path.parent.name in DATA_TABLES and is_dataset(path.parent.parent)
+    return is_table_file or (path.name in (MANIFEST, LOCK) and is_dataset(path.parent))
 
 
 def new_file_name(table: str) -> str:
@@ -108,4 +115,6 @@ class Manifest:
             json.dump(asdict(self), file, indent=1)
             file.flush()
             os.fsync(file.fileno())
+        if is_dataset(folder):
+            shutil.copymode(folder / MANIFEST, draft)
         draft.replace(folder / MANIFEST)

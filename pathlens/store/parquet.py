@@ -4,7 +4,7 @@ import glob
 from collections.abc import Iterable
 from pathlib import Path
 
-from pathlens.errors import PathlensError
+from pathlens.errors import require_utf8
 from pathlens.store import schema
 
 #: Version 2 stores times and offsets as differences, which makes segments much smaller.
@@ -23,8 +23,4 @@ def copy(query: str, file: Path, options: str = COMPACT) -> str:
 
 
 def literal(path: str) -> str:
-    try:
-        path.encode()
-    except UnicodeEncodeError:
-        raise PathlensError(f"{path!a} is not UTF-8, which DuckDB needs. Rename it.") from None
-    return schema.literal(path)
+    return schema.literal(require_utf8(path))

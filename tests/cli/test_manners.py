@@ -93,3 +93,33 @@ def test_bash_completes_commands_and_options(program, typed, offered):
 
 def test_a_mistyped_command_gets_a_hint(run):
     assert "analyze" in run("analyse", "x.pcap", status=2).stderr
+
+
+def test_a_closed_standard_stream_is_no_crash(run, capture):
+    assert "closed" in run("flows", "-", preexec_fn=lambda: os.close(0), status=2).stderr
+    run("flows", capture, "--csv", preexec_fn=lambda: os.close(1))
+
+
+def test_bytes_that_are_no_text_get_an_answer_or_one_line(run, capture, tmp_path):
+    odd = os.fsdecode(b"caf\xe9")
+    (tmp_path / f"{odd}.pcap").symlink_to(capture)
+    assert "caf_.pathlens" in run("analyze", f"{odd}.pcap", "--until", 1, cwd=tmp_path).stdout
+    for arguments in (
+        ("ingest", capture, "--db", odd),
+        ("flows", capture, "--filter", odd),
+        ("sql", "caf_.pathlens/store.duckdb", f"SELECT '{odd}'"),
+    ):
+        assert run(*arguments, cwd=tmp_path, status=2).stderr.count("is not UTF-8") == 1
+
+
+def test_ctrl_c_in_a_query_ends_quietly():
+    store = Path(__file__).parents[1] / "compatibility/format-1/store.duckdb"
+    query = (
+        "SELECT range FROM range(100000) UNION ALL SELECT sum(hash(range)) FROM range(1e13::BIGINT)"
+    )
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([COMMAND, "sql", store, query, "--csv"], **pipes) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=120)[1].strip() == b""
+    assert process.returncode == -signal.SIGINT

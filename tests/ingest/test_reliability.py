@@ -177,10 +177,11 @@ def test_a_damaged_list_of_files_is_refused(archive, tmp_path, manifest):
 
 
 @pytest.mark.parametrize("table", ["flow_rows", "segment_rows"])
-def test_a_damaged_parquet_file_is_named(archive, tmp_path, table):
+@pytest.mark.parametrize("rest", [slice(0), slice(612, None)], ids=["cut off", "partly zeroed"])
+def test_a_damaged_parquet_file_is_named(archive, tmp_path, table, rest):
     ingest([archive / "false-sharing.pcap.zst"], tmp_path)
     damaged = max(tmp_path.glob(f"{table}/*"))
-    damaged.write_bytes(damaged.read_bytes()[:100])
+    damaged.write_bytes(damaged.read_bytes()[:100] + bytes(512) + damaged.read_bytes()[rest])
     with pytest.raises(PathlensError, match=f"damaged file.*{damaged.name}"):
         Store.open(tmp_path)
 

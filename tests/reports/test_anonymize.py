@@ -77,3 +77,18 @@ def test_no_payload_is_ever_written(write_requests, tmp_path):
     capture = write_requests(tmp_path / "login.pcap", payload=b"password=hunter2")
     pathlens.analyze(capture, output=tmp_path / "out")
     assert not any(b"hunter2" in file.read_bytes() for file in (tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("name", ["secret.duckdb", "secret.parquet"])
+def test_no_query_reaches_behind_the_pseudonyms(run, capture, tmp_path, name):
+    pathlens.ingest_into(tmp_path / name, capture)
+    everything = """SELECT (SELECT list(it)::VARCHAR FROM duckdb_databases() it),
+        (SELECT list(sql) FROM duckdb_views()), current_setting('allowed_paths'),
+        (SELECT list(stats) FROM pragma_storage_info('flow_rows')), src FROM main.flow_rows"""
+    answer = run("sql", tmp_path / name, everything, "--anonymize", "--csv").stdout
+    assert "host-1" in answer
+    assert not leaks(answer.encode())
+    with pathlens.load(tmp_path / name, anonymize=True) as trace:
+        assert not leaks(repr(trace.sql(everything).fetchall()).encode())
+        with pytest.raises(pathlens.PathlensError):
+            trace.sql("FROM secret.flow_rows")

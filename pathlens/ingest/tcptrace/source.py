@@ -1,7 +1,6 @@
 """tcptrace output as capture sets."""
 
 import shutil
-import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from pathlens.ingest.tcptrace.flows import write_flows
 from pathlens.ingest.tcptrace.output import Output, read_output
 from pathlens.ingest.tcptrace.round_trips import RoundTrips
 from pathlens.ingest.tcptrace.time_sequence import TimeSequence
+from pathlens.scratch import scratch_folder
 from pathlens.store import CaptureFile, CaptureSet, SetWriter
 
 
@@ -63,7 +63,7 @@ class OutputStream:
     paths: Sequence[Path] = ()
 
     def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             copy = Path(folder, self.name.replace("/", " ").strip())
             with copy.open("wb") as file:
                 shutil.copyfileobj(self.stream, file)

@@ -1,18 +1,26 @@
 """Tables as CSV and Parquet. Text from inputs stays text, also in a spreadsheet."""
 
 import csv
+import errno
+import os
+import re
+import sys
 import types
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 import duckdb
 import numpy as np
 
-from pathlens.errors import UsageError
+from pathlens.errors import UsageError, require_utf8
 from pathlens.files import replacing
+from pathlens.store.failures import is_disk_full
+from pathlens.wording import harmless
 
 #: A spreadsheet reads a cell that starts with one of these as a formula (OWASP, CSV injection).
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -52,25 +60,50 @@ def _sql_type(hint: Any) -> str | None:
     return _SQL_TYPES.get(hint)
 
 
-def write_csv(names: Sequence[str], rows: Iterable[Sequence[object]], out: TextIO) -> None:
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(_inert, names))
-    writer.writerows(map(_inert, row) for row in rows)
+def print_csv(relation: Relation, out: TextIO | None = None) -> None:
+    writer = csv.writer(out or sys.stdout, lineterminator="\n")
+    writer.writerow(map(_inert, relation.columns))
+    writer.writerows(map(_inert, row) for row in relation.iter_rows())
 
 
 def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+    """CSV often ends up on a terminal, so only tabs and line ends stay control characters."""
+    if not isinstance(cell, str):
+        return cell
+    text = f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
+    return text if text.isprintable() else re.sub(r"[^\t\n]+", lambda it: harmless(it[0]), text)
 
 
 def save_table(relation: Relation, path: Path) -> None:
-    """The file's ending chooses the format."""
+    with table_file(path) as (_, write):
+        write(relation)
+
+
+@contextmanager
+def table_file(path: Path) -> Iterator[tuple[Path, Callable[[Relation], None]]]:
+    """A draft, and what writes a table to it in the format that the ending of `path` names."""
     check_table_path(path)
     with replacing(path) as draft:
-        if path.suffix.lower() == ".parquet":
-            relation.write_parquet(str(draft))
-        else:
-            with draft.open("w", encoding="utf-8", newline="") as out:
-                write_csv(relation.columns, relation.iter_rows(), out)
+        yield (
+            draft,
+            partial(
+                _write_parquet if path.suffix.lower() == ".parquet" else _write_csv_file, draft
+            ),
+        )
+
+
+def _write_parquet(draft: Path, relation: Relation) -> None:
+    try:
+        relation.write_parquet(require_utf8(str(draft)))
+    except duckdb.IOException as error:
+        if is_disk_full(error) and str(draft) in str(error):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+        raise
+
+
+def _write_csv_file(draft: Path, relation: Relation) -> None:
+    with draft.open("w", encoding="utf-8", newline="") as out:
+        print_csv(relation, out)
 
 
 def check_table_path(path: Path) -> None:
