@@ -92,6 +92,8 @@ def main() -> None:
     except PathlensError as error:
         _say("error", error)
         status = 2 if isinstance(error, UsageError) else 1
+    except (click.Abort, KeyboardInterrupt):
+        _die_of(signal.SIGINT)
     except BrokenPipeError:
         _die_of(signal.SIGPIPE)
     except OSError as error:

@@ -56,9 +56,9 @@ def candidates(store: Store) -> Iterator[Twins]:
     random first sequence number and one port in common.
     """
     flows = store.columns(_FLOWS)
-    everyone = np.arange(len(flows["id"]))
-    for key, among in ("endpoints", everyone), ("first_seq", _with_random_starts(flows)):
-        found = [_plausible(flows, *pair) for pair in _neighbours(flows, key, among)]
+    alike = _neighbours(flows, "endpoints", np.arange(len(flows["id"])))
+    for pairs in alike, _through_nat(flows):
+        found = [_plausible(flows, *pair) for pair in pairs]
         a, b, shift = map(np.concatenate, zip(*found, strict=True))
         at_one_point = flows["position"][a] == flows["position"][b]
         apart_ns = abs(flows["start_ns"][a] - flows["start_ns"][b])
@@ -68,10 +68,10 @@ def candidates(store: Store) -> Iterator[Twins]:
 
 
 def _sightings(flows: Columns, which: Indices) -> Iterator[Sighting]:
-    return map(Sighting, *(map(int, flows[name][which]) for name in Sighting._fields))
+    return map(Sighting, *(flows[name][which].tolist() for name in Sighting._fields))
 
 
-def _with_random_starts(flows: Columns) -> Indices:
+def _through_nat(flows: Columns) -> Iterator[tuple[Indices, Indices]]:
     def holders(values: NDArray[np.int64]) -> Indices:
         _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
         return counts[inverse]
@@ -79,7 +79,11 @@ def _with_random_starts(flows: Columns) -> Indices:
     seq = flows["first_seq"]
     in_its_set = holders(flows["set_id"].astype(np.int64) << 32 | seq)
     is_rare = (holders(seq) <= MOST_HOLDERS) & (in_its_set <= MOST_HOLDERS_IN_A_SET)
-    return np.flatnonzero(flows["is_tcp"] & (seq > 1) & is_rare)
+    random = np.flatnonzero(flows["is_tcp"] & (seq > 1) & is_rare)
+    for a, b in _neighbours(flows, "first_seq", random):
+        same = {it: flows[it][a] == flows[it][b] for it in ("endpoints", "src_port", "dst_port")}
+        keep = ~same["endpoints"] & (same["src_port"] | same["dst_port"])
+        yield a[keep], b[keep]
 
 
 def _neighbours(flows: Columns, key: str, among: Indices) -> Iterator[tuple[Indices, Indices]]:
@@ -108,7 +112,6 @@ def _plausible(flows: Columns, one: Indices, other: Indices) -> tuple[Indices, I
     in_reach = abs(a["start_ns"] - b["start_ns"]) < MAX_CLOCK_OFFSET_NS
     keep = (
         (a["set_id"] != b["set_id"])
-        & ((a["src_port"] == b["src_port"]) | (a["dst_port"] == b["dst_port"]))
         & (shift < extent_a)
         & (-shift < extent_b)
         & np.where(a["position"] == b["position"], at_once, in_reach)

@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
-from pathlens.errors import UsageError, require_utf8
+from pathlens.errors import UsageError
 from pathlens.scratch import scratch_folder
 from pathlens.store import parquet
-from pathlens.store.database import Store, put_new_in_place
+from pathlens.store.database import Store, check_name_is_free, put_new_in_place
 from pathlens.store.failures import explaining_failures
 from pathlens.store.schema import DATA_TABLES
 
 
 def check_new_store(path: Path) -> None:
-    require_utf8(str(path.absolute()))
+    check_name_is_free(path)
     if os.path.lexists(path):
         raise UsageError(f"{path} exists, and is untouched. Name a new store.")
     if not path.parent.is_dir() or path.suffix == ".parquet":

@@ -35,6 +35,14 @@ def is_duckdb_file(path: Path) -> bool:
         return file.read(offset + len(magic))[offset:] == magic
 
 
+def check_name_is_free(path: Path) -> None:
+    require_utf8(str(path.absolute()))
+    if (log := Path(f"{path}.wal")).exists() and not path.exists():
+        raise PathlensError(
+            f"{log} would be taken for the new store's log. Remove it, or name another store."
+        )
+
+
 def put_new_in_place(draft: Path, path: Path) -> None:
     """Never over a store that another process has made meanwhile."""
     try:
@@ -159,11 +167,7 @@ class Store:
     @classmethod
     def _create(cls, path: Path) -> None:
         """Builds it under another name, so that no half-made store is ever in place."""
-        if (log := Path(f"{path}.wal")).exists() and not path.exists():
-            raise PathlensError(
-                f"{log} would be taken for the new store's log. Remove it, or name another store."
-            )
-        require_utf8(str(path.absolute()))
+        check_name_is_free(path)
         try:
             with scratch_folder(path.parent) as folder:
                 draft = folder / path.name
