@@ -5,7 +5,7 @@ python -m benchmarks.detectors [--page docs/sharing.md] [TABLE...]
 
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,8 +14,18 @@ from statistics import fmean, median
 
 import click
 
-from benchmarks.sharing_cases import AQMS, Network, Setting, draw, pair
-from pathlens.detect import PUBLISHED_TESTS, Outcome, Pair, Sharing, detect
+from benchmarks.sharing_cases import (
+    AQMS,
+    LOSSY,
+    Network,
+    Setting,
+    draw,
+    draw_moving,
+    lossy,
+    moving,
+    pair,
+)
+from pathlens.detect import PUBLISHED_TESTS, Outcome, Pair, Sharing, Stretch, detect
 from pathlens.features import Traffic, open_traffic
 from pathlens.replay import CLASSIC, Capture
 from testbed.tables import NO_ANSWER, percent, table, update_page
@@ -25,6 +35,8 @@ FIRST_SEED = 1_000_000
 #: The verdict has no running form, so it is asked again for each of these lengths of capture.
 LENGTHS_S = (2, 3, 5, 10, 20, 40)
 COMPARED = ("shared", "rtt-mismatch", "partial", "disjoint", "separate-queues")
+CONFIDENT = 0.9
+GRADES = ("right", "undecided", "wrong, under 90%", "wrong, 90% or more")
 
 CONDITIONS = {
     "1 Mb/s, 300 ms": Setting(1, 300, duration_s=120),
@@ -152,6 +164,50 @@ def calibration(cases: int, folder: Path) -> str:
     return table(["confidence", "verdicts", "mean stated", "right"], rows)
 
 
+def changes(cases: int, folder: Path) -> str:
+    """What was said of each stretch's middle, and how well the changes were timed."""
+    said: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    errors_rtts = []
+    for seed in range(FIRST_SEED, FIRST_SEED + 4 * cases):
+        relations, setting = draw_moving(seed)
+        with opened(moving(relations, setting, seed), folder) as traffic:
+            sharing = detect(traffic, tests=())
+        whole = only_pair(sharing)
+        for span_s, relation in relations.items():
+            begun = [each for each in whole.stretches if each.from_s < fmean(span_s)]
+            then = begun[-1] if begun else whole
+            said[relation][_grade_claim(true_verdict(relation), then)] += 1
+        is_ever_apart = bool({"partial", "disjoint"} & set(relations.values()))
+        said["the pair"][_grade_claim("false-shared" if is_ever_apart else "shared", whole)] += 1
+        if len(whole.stretches) == len(relations):
+            found = zip(whole.stretches[1:], list(relations)[1:], strict=True)
+            errors_rtts += [abs(it.from_s - span[0]) / setting.rtt_ms * 1e3 for it, span in found]
+    timing = f"Changes are placed within {median(errors_rtts):.0f} base round trips, in the median."
+    return f"{_claims_table('stretch', said)}\n\n{timing}"
+
+
+def policers(cases: int, folder: Path) -> str:
+    said: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for kind, verdict in LOSSY.items():
+        for seed in range(FIRST_SEED, FIRST_SEED + 2 * cases):
+            with opened(lossy(kind, seed), folder) as traffic:
+                said[kind][_grade_claim(verdict, only_pair(detect(traffic, tests=())))] += 1
+    return _claims_table("path", said)
+
+
+def _grade_claim(truth: str, found: Pair | Stretch) -> str:
+    if found.verdict == truth:
+        return "right"
+    if found.confidence is None:
+        return "undecided"
+    return GRADES[-1] if found.confidence >= CONFIDENT else GRADES[-2]
+
+
+def _claims_table(title: str, said: dict[str, Counter[str]]) -> str:
+    rows = [[name, *(tally[grade] for grade in GRADES)] for name, tally in sorted(said.items())]
+    return table([title, *GRADES], rows)
+
+
 def many_flows(cases: int, folder: Path) -> str:
     """Concurrent flows spread evenly over several bottlenecks."""
     rows = []
@@ -179,6 +235,8 @@ TABLES: dict[str, Callable[[int, Path], str]] = {
     "side-by-side": side_by_side,
     "conditions": conditions,
     "calibration": calibration,
+    "changes": changes,
+    "policers": policers,
     "many-flows": many_flows,
 }
 

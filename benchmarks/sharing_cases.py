@@ -2,7 +2,9 @@
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 from pathlens.replay import (
@@ -14,6 +16,8 @@ from pathlens.replay import (
     CrossTraffic,
     Jitter,
     Link,
+    LossChain,
+    Policer,
     Scenario,
     Stack,
     record,
@@ -28,8 +32,18 @@ RELATIONS = {
     "partial": 20,
     "uncongested": 4,
 }
+#: The right verdict on each kind of path that loses packets without a queue.
+LOSSY = {
+    "one policer": "shared",
+    "a policer each": "false-shared",
+    "common bursts of loss": "inconclusive",
+}
 AQMS: list[Aqm] = ["droptail", "droptail", "red", "codel"]
 PACKET_MBIT = 0.012
+#: The rivals that make a link a bottleneck arrive within this time.
+ARRIVAL_S = 0.3
+
+Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -73,7 +87,10 @@ class Network:
         self.links.append(link)
         return len(self.links) - 1
 
-    def bottleneck(self, rivals: int | None = None, classes: int = 1) -> int:
+    def bottleneck(
+        self, rivals: int | None = None, classes: int = 1, busy_s: Sequence[Span] | None = None
+    ) -> int:
+        """A link and its unseen traffic, which with `busy_s` comes only in those spans."""
         setting = self.setting
         dice = random.Random(self.seed) if setting.twins else self.dice
         rate_mbps = setting.rate_mbps * dice.uniform(0.7, 1.4)
@@ -84,27 +101,37 @@ class Network:
         weights = [dice.uniform(1, 2) for _ in range(classes)]
         link = self.add(Link(rate_mbps, 0, buffer_packets, setting.aqm, class_weights=weights))
         for traffic_class in range(classes):
-            self._crowd(link, rivals or dice.randint(*setting.rivals), traffic_class)
+            count = rivals or dice.randint(*setting.rivals)
+            if busy_s is None:
+                self._crowd(link, count, traffic_class)
+            for from_s, until_s in busy_s or ():
+                for _ in range(count):
+                    self._rival(link, 0, (from_s, from_s + ARRIVAL_S), until_s)
         return link
 
     def _crowd(self, link: int, rivals: int, traffic_class: int) -> None:
         setting, dice = self.setting, self.dice
         for _ in range(rivals):
-            rival = Connection(
-                [self._access(setting.rtt_ms * dice.uniform(0.15, 1)), link],
-                self.back,
-                dice.choice([cc for cc in setting.controls if cc != "bbr"] or ["cubic"]),
-                stack=setting.stack,
-                start_s=dice.uniform(0, setting.duration_s / 20),
-                traffic_class=traffic_class,
-                captured=False,
-            )
-            self.unseen.append(rival)
+            self._rival(link, traffic_class, (0, setting.duration_s / 20), None)
         if rivals:
             on_s, peak_mbps = setting.rtt_ms / 1e3 * dice.uniform(0.3, 3), setting.rate_mbps / 4
             self.sources.append(
                 CrossTraffic([link], peak_mbps, on_s, 3 * on_s, None, 1000, traffic_class)
             )
+
+    def _rival(self, link: int, traffic_class: int, start_s: Span, stop_s: float | None) -> None:
+        setting, dice = self.setting, self.dice
+        rival = Connection(
+            [self._access(setting.rtt_ms * dice.uniform(0.15, 1)), link],
+            self.back,
+            dice.choice([cc for cc in setting.controls if cc != "bbr"] or ["cubic"]),
+            stack=setting.stack,
+            start_s=dice.uniform(*start_s),
+            stop_s=stop_s,
+            traffic_class=traffic_class,
+            captured=False,
+        )
+        self.unseen.append(rival)
 
     def _access(self, delay_ms: float) -> int:
         """A fast link. Its slight jitter keeps flows from locking into phase."""
@@ -158,6 +185,68 @@ def pair(relation: str, setting: Setting, seed: int) -> Network:
     else:
         is_far = relation == "rtt-mismatch"
         network.capture(neck, rtt_factor=network.dice.uniform(2, 4) if is_far else 1)
+    return network
+
+
+def moving(relations: dict[Span, str], setting: Setting, seed: int) -> Network:
+    """Two captured flows whose bottleneck moves, as rivals come to one link and leave another.
+
+    Their windows keep the flows from filling any link by themselves.
+    """
+    network = Network(setting, seed)
+
+    def crowded_while(*kinds: str) -> int:
+        spans = [span for span, relation in relations.items() if relation in kinds]
+        return network.bottleneck(network.dice.randint(3, 5), busy_s=spans)
+
+    common = crowded_while("shared", "partial")
+    window_bytes = round(setting.rate_mbps / 4 * setting.rtt_ms * 125)
+    for own in (crowded_while("disjoint"), crowded_while("disjoint", "partial")):
+        network.capture(common, own, window_bytes=window_bytes)
+    return network
+
+
+def draw_moving(seed: int) -> tuple[dict[Span, str], Setting]:
+    """Two to four stretches of 150 to 600 round trips, of which every other one is shared."""
+    dice = random.Random(f"moving {seed}")
+    rtt_ms = dice.uniform(20, 100)
+    lengths_s = [dice.uniform(150, 600) * rtt_ms / 1e3 for _ in range(dice.randint(2, 4))]
+    others, turn = ["disjoint", "disjoint", "partial", "uncongested"], dice.randint(0, 1)
+    relations = {
+        span: "shared" if index % 2 == turn else dice.choice(others)
+        for index, span in enumerate(pairwise(accumulate(lengths_s, initial=0.0)))
+    }
+    setting = Setting(
+        dice.uniform(8, 20) * 60 / rtt_ms,
+        rtt_ms,
+        sum(lengths_s),
+        dice.choice(AQMS),
+        jitter_ms=rtt_ms * dice.uniform(0.01, 0.05) if dice.random() < 0.2 else 0,
+    )
+    return relations, setting
+
+
+def lossy(kind: str, seed: int) -> Network:
+    """Two captured flows that lose packets and meet no queue; `kind` is one of `LOSSY`."""
+    dice = random.Random(f"lossy {seed}")
+    rate_mbps, rtt_ms = 10 ** dice.uniform(0, 1.2), dice.uniform(15, 120)
+    setting = Setting(
+        10 * rate_mbps,
+        rtt_ms,
+        min(40, 8 + 120 / rate_mbps),
+        twins=dice.random() < 0.4,
+        controls=dice.choice([("cubic",), ("reno",), ("cubic", "bbr")]),
+    )
+    network = Network(setting, seed)
+    link = Link(policer=Policer(rate_mbps, 10 ** dice.uniform(3.9, 5.5)))
+    if kind == "common bursts of loss":
+        bursts = dice.uniform(0.3, 1.5), dice.uniform(0.02, 0.2), dice.uniform(0.2, 0.9)
+        link = Link(loss=LossChain.bursts(*bursts))
+    first = network.add(link)
+    second = network.add(link) if kind == "a policer each" else first
+    window_bytes = round(3 * rate_mbps * rtt_ms * 125)
+    network.capture(first, window_bytes=window_bytes)
+    network.capture(second, window_bytes=window_bytes, receiver_host=dice.choice([0, 3]))
     return network
 
 

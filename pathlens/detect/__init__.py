@@ -10,6 +10,7 @@ from pathlens.detect.results import (
     Pair,
     Period,
     Sharing,
+    Stretch,
     Uncoupling,
     Undecided,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "Period",
     "Settings",
     "Sharing",
+    "Stretch",
     "Uncoupling",
     "Undecided",
     "detect",

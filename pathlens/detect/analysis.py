@@ -4,18 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, groupby, pairwise
 
+from pathlens.detect.changes import common_changes_s
 from pathlens.detect.curve import Curve, delay_curve
 from pathlens.detect.groups import Grouping, place_by_likeness
 from pathlens.detect.published import PUBLISHED_TESTS
 from pathlens.detect.relation import Relation, relate
 from pathlens.detect.results import Group, Overlay, Pair, Period, Sharing, Undecided
+from pathlens.detect.same_bucket import compare_losses
 from pathlens.detect.selection import select
 from pathlens.detect.settings import Settings
-from pathlens.detect.timeline import window_edges_s
 from pathlens.detect.verdict import judge
 from pathlens.errors import UsageError
 from pathlens.features import Traffic
-from pathlens.features.series import Floats, FlowSeries
+from pathlens.features.series import FlowSeries
 
 #: By the two flows' ids, the lower first.
 Relations = dict[tuple[int, int], Relation]
@@ -45,10 +46,10 @@ def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[st
     """As `detect`, for two or more flows that have been read already, the largest first."""
     curves = [curve for curve in map(delay_curve, series) if curve]
     paired, others = curves[: settings.pairs_among], curves[settings.pairs_among :]
-    followed = paired[: settings.timeline_among]
-    edges_s = window_edges_s(followed)
+    unqueued = {it.flow.id for it in paired if not it.has_queue or it.flow.limit == "policer"}
+    buckets = compare_losses([each for each in series if each.flow.id in unqueued])
     relations = {
-        (a.flow.id, b.flow.id): relate(a, b, edges_s if a in followed and b in followed else None)
+        (a.flow.id, b.flow.id): relate(a, b, buckets.get((a.flow.id, b.flow.id)))
         for a, b in combinations(sorted(paired, key=lambda curve: curve.flow.id), 2)
     }
     grouping = _group(paired, relations)
@@ -59,8 +60,8 @@ def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[st
         pairs=tuple(_pairs(series, relations, settings, tests)),
         groups=groups,
         undecided=tuple(_undecided(series, curves, groups)),
-        timeline=tuple(_timeline(followed, relations, edges_s)),
-        left_out=tuple(_passed_over(len(curves), len(paired), len(followed))),
+        timeline=tuple(_timeline(paired, relations)),
+        left_out=tuple(_passed_over(len(curves), len(paired))),
         overlays=tuple(_overlay(curve, grouping, relations) for curve in paired),
     )
 
@@ -72,16 +73,11 @@ def _known_tests(tests: Iterable[str] | None) -> list[str]:
     return [name for name in PUBLISHED_TESTS if name in wanted]
 
 
-def _passed_over(examined: int, paired: int, followed: int) -> Iterator[str]:
+def _passed_over(examined: int, paired: int) -> Iterator[str]:
     if examined > paired:
         yield (
             f"Pairs are given for the largest {paired} flows, and {examined - paired:,} more were"
             " only grouped; `pathlens detect --pairs-among N` gives more."
-        )
-    if examined > followed:
-        yield (
-            f"Changes over time were sought among the largest {followed} flows;"
-            " `pathlens detect --flow ID --flow ID` follows others."
         )
 
 
@@ -104,7 +100,9 @@ def _group(curves: Sequence[Curve], relations: Relations, at_s: float | None = N
     grouping = Grouping()
     for curve in curves:
         earlier = {other: relations[_key(other, curve.flow.id)] for other in grouping.group_of}
-        votes = {other: each.log_odds(at_s) for other, each in earlier.items() if each.has_queue}
+        votes = {
+            other: each.log_odds(at_s) for other, each in earlier.items() if each.has_bottleneck
+        }
         grouping.place(curve, votes)
     return grouping
 
@@ -113,21 +111,26 @@ def _undecided(
     series: Sequence[FlowSeries], curves: Sequence[Curve], groups: Sequence[Group]
 ) -> Iterator[Undecided]:
     grouped = {flow for group in groups for flow in group.flows}
-    reasons = {curve.flow.id: NO_MATCH if curve.has_queue else NO_QUEUE for curve in curves}
+    reasons = {curve.flow.id: NO_MATCH if curve.has_bottleneck else NO_QUEUE for curve in curves}
     for flow in sorted({each.flow.id for each in series} - grouped):
         yield Undecided(flow, reasons.get(flow, NO_DELAYS))
 
 
-def _timeline(curves: Sequence[Curve], relations: Relations, edges_s: Floats) -> Iterator[Period]:
-    if not any(relation.phases for relation in relations.values()):
-        return
+def _timeline(curves: Sequence[Curve], relations: Relations) -> list[Period]:
+    """Empty unless the groups changed."""
+    if not any(each.changes for each in relations.values()):
+        return []
+    changes_s = common_changes_s([each.phases for each in relations.values()])
+    from_s, until_s = min(it.time_s[0] for it in curves), max(it.time_s[-1] for it in curves)
 
-    def groups_in(window_s: tuple[float, float]) -> tuple[Group, ...]:
-        return _group(curves, relations, sum(window_s) / 2).groups()
+    def groups_in(span_s: tuple[float, float]) -> tuple[Group, ...]:
+        return _group(curves, relations, sum(span_s) / 2).groups()
 
-    for groups, alike in groupby(pairwise(edges_s.tolist()), groups_in):
-        windows_s = list(alike)
-        yield Period(windows_s[0][0], windows_s[-1][1], groups)
+    periods = []
+    for groups, alike in groupby(pairwise([float(from_s), *changes_s, float(until_s)]), groups_in):
+        spans_s = list(alike)
+        periods.append(Period(spans_s[0][0], spans_s[-1][1], groups))
+    return periods if len(periods) > 1 else []
 
 
 def _overlay(curve: Curve, grouping: Grouping, relations: Relations) -> Overlay:

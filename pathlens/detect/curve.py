@@ -38,6 +38,8 @@ class Curve:
     delay_ms: Floats
     #: When each sample reached the receiver, give or take a constant. These are never thinned.
     arrivals_s: Floats
+    #: When the flow was told of congestion, by a loss or a mark.
+    signals_s: Floats
     #: Each point is the mean of the samples in a bin this wide.
     bin_s: float
     tick_ms: float
@@ -58,13 +60,17 @@ class Curve:
         rounds = np.floor(self.time_s / self.rtt_s)
         lowest_ms = np.minimum.reduceat(self.delay_ms, np.unique(rounds, return_index=True)[1])
         needed_ms = max(STANDING_TICKS * self.tick_ms, STANDING_SHARE_OF_RTT * self.rtt_s * 1e3)
-        if _is_told_of_congestion(self.flow):
+        if len(self.signals_s):
             return bool(np.quantile(lowest_ms, 0.9) > needed_ms)
         is_dense = len(self.time_s) >= DENSE_POINTS_PER_RTT * len(lowest_ms)
         if is_dense and np.median(lowest_ms) > max(needed_ms, DEEP_SHARE * self.base_rtt_s * 1e3):
             return True
         needed_memory = JITTER_MEMORY + 2 / len(lowest_ms) ** 0.5
         return _range_ms(lowest_ms) > needed_ms and _memory(lowest_ms) > needed_memory
+
+    @property
+    def has_bottleneck(self) -> bool:
+        return self.has_queue or self.flow.limit == "policer"
 
     def opposes(self, other: "Curve") -> bool:
         """Whether the flows run in opposite directions between two hosts."""
@@ -75,9 +81,13 @@ class Curve:
         def within(time_s: Floats) -> slice:
             return slice(time_s.searchsorted(from_s), time_s.searchsorted(until_s, "right"))
 
-        part, arrivals_s = within(self.time_s), self.arrivals_s[within(self.arrivals_s)]
+        part = within(self.time_s)
         return replace(
-            self, time_s=self.time_s[part], delay_ms=self.delay_ms[part], arrivals_s=arrivals_s
+            self,
+            time_s=self.time_s[part],
+            delay_ms=self.delay_ms[part],
+            arrivals_s=self.arrivals_s[within(self.arrivals_s)],
+            signals_s=self.signals_s[within(self.signals_s)],
         )
 
     @cached_property
@@ -113,14 +123,15 @@ def delay_curve(series: FlowSeries) -> Curve | None:
     rtt_s = base_rtt_s + max(0, float(np.median(delay_ms))) / 1e3
     tick_ms = max(flow.delay_resolution_ms or 0, CAPTURE_TICK_MS)
     arrivals_s = np.sort(time_s + delay_ms / 1e3)
-    raw = Curve(flow, time_s, delay_ms, arrivals_s, 0, tick_ms, base_rtt_s, rtt_s)
+    signals_s = series.time_s[series.ce_marked | (series.lost & _has_congestion_losses(flow))]
+    raw = Curve(flow, time_s, delay_ms, arrivals_s, signals_s, 0, tick_ms, base_rtt_s, rtt_s)
     curve = raw.rebinned(time_s, max(tick_ms / 1e3, rtt_s / BINS_PER_RTT))
     return curve if len(curve.time_s) >= MIN_POINTS else None
 
 
-def _is_told_of_congestion(flow: Flow) -> bool:
-    congestion_losses = (flow.lost_segments or 0) * (1 - (flow.systemic_share or 0))
-    return congestion_losses + (flow.ce_marked_segments or 0) >= 1
+def _has_congestion_losses(flow: Flow) -> bool:
+    not_systemic = (flow.lost_segments or 0) * (1 - (flow.systemic_share or 0))
+    return not_systemic >= 1 and flow.limit != "policer"
 
 
 def _memory(values: Floats) -> float:

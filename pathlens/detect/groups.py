@@ -1,5 +1,6 @@
 """Sorting many flows into bottleneck groups without testing every pair."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -34,7 +35,12 @@ class Grouping:
             votes[self.group_of[other]] = votes.get(self.group_of[other], 0) + value
         best = max(votes, key=votes.__getitem__, default=flow)
         self.group_of[flow] = best if votes.get(best, 0) >= DECISIVE_LOG_ODDS else flow
-        if not curve.has_queue:
+        # A flow that could not be told from an earlier one may be linked to it through this one.
+        sizes = Counter(self.group_of.values())
+        for other, value in votes.items():
+            if value >= DECISIVE_LOG_ODDS and sizes[other] == 1 and other in self._doubtful:
+                self.group_of[other] = self.group_of[flow]
+        if not curve.has_bottleneck:
             self._doubtful.add(flow)
         elif votes and votes[best] > -DECISIVE_LOG_ODDS:
             self._doubtful |= {flow, best}

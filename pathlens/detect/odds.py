@@ -1,7 +1,7 @@
 """From the same-instant test to probabilities: one queue, a queue in common, or none."""
 
 from dataclasses import dataclass
-from math import asinh, log
+from math import asinh, log, tanh
 
 import numpy as np
 
@@ -45,12 +45,12 @@ class Odds:
 
     @property
     def one_queue(self) -> float:
-        return _logistic(self.log_odds)
+        return logistic(self.log_odds)
 
     @property
     def ceiling(self) -> float:
         """The most confidence that this many points allow in anything."""
-        return _logistic(MAX_LOG_ODDS * _trust(self.match))
+        return logistic(MAX_LOG_ODDS * _trust(self.match))
 
     @property
     def is_one_queue(self) -> bool:
@@ -72,7 +72,7 @@ def compare(a: Curve, b: Curve, max_points: int = MAX_POINTS) -> Odds | None:
         return Odds(-MAX_LOG_ODDS, 0, fine)
     one_queue, partial = np.array([measures[name] for name in WEIGHTS]) @ [*WEIGHTS.values()]
     log_odds = (one_queue - np.logaddexp(partial, 0)) * _trust(fine)
-    return Odds(float(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)), _logistic(partial), fine)
+    return Odds(float(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)), logistic(partial), fine)
 
 
 def measure(a: Curve, b: Curve, max_points: int) -> tuple[Match, dict[str, float]] | None:
@@ -100,7 +100,6 @@ def _trust(found: Match) -> float:
     return found.points / (found.points + DOUBT_POINTS)
 
 
-def _logistic(log_odds: float) -> float:
-    from scipy.special import expit
-
-    return float(expit(log_odds))
+def logistic(log_odds: float) -> float:
+    """As SciPy's `expit`, whose import would add 0.3 s to `detect`."""
+    return (1 + tanh(log_odds / 2)) / 2

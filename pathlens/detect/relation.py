@@ -1,17 +1,14 @@
-"""Everything that the delays say about two flows."""
+"""Everything that the delays and losses say about two flows."""
 
 from dataclasses import dataclass, replace
 
+from pathlens.detect.changes import Phase, phases
 from pathlens.detect.curve import Curve
 from pathlens.detect.odds import MAX_POINTS, Odds, compare
 from pathlens.detect.same_instant import match
-from pathlens.detect.timeline import Phase, phases
-from pathlens.features.series import Floats
 
 #: A second look at a pair must find a log Bayes factor this large: about 3,000 to 1.
 SECOND_LOOK_COINCIDENCE = 8.0
-#: Flows that match this well over the whole capture were not apart for long.
-STEADY_PROBABILITY = 0.9
 
 
 @dataclass(frozen=True)
@@ -22,31 +19,37 @@ class Relation:
     odds: Odds | None
     #: Empty unless the relation changed.
     phases: list[Phase]
+    #: For one token bucket. Set where their losses decide, because no queue does.
+    bucket_log_odds: float | None = None
 
     @property
-    def has_queue(self) -> bool:
-        return self.a.has_queue or self.b.has_queue
+    def has_bottleneck(self) -> bool:
+        return self.a.has_bottleneck or self.b.has_bottleneck or bool(self.bucket_log_odds)
+
+    @property
+    def changes(self) -> bool:
+        """Whether there is more to its phases than a bottleneck that comes and goes."""
+        return len({each.answer for each in self.phases} - {None}) > 1
 
     def log_odds(self, at_s: float | None) -> float:
-        """For one queue at this time or, given None, throughout."""
-        if self.phases:
-            now = [
-                each for each in self.phases if at_s is None or each.from_s <= at_s < each.until_s
-            ]
-            return min(each.odds.log_odds for each in now)
-        return self.odds.log_odds if self.odds else 0
+        """For one bottleneck at this time or, given None, throughout."""
+        if self.bucket_log_odds:
+            return self.bucket_log_odds
+        odds = [each.odds for each in self.phases] or [self.odds]
+        if at_s is not None and self.phases:
+            odds = [odds[sum(each.from_s <= at_s for each in self.phases[1:])]]
+        return min((each.log_odds for each in odds if each), default=0)
 
 
-def relate(a: Curve, b: Curve, window_edges_s: Floats | None) -> Relation:
-    """Without windows, no change over time is sought."""
+def relate(a: Curve, b: Curve, bucket_log_odds: float | None) -> Relation:
+    if bucket_log_odds:
+        return Relation(a, b, None, [], bucket_log_odds)
     odds = compare(a, b)
     if odds is None or a.opposes(b):
         return Relation(a, b, odds, [])
     if odds.is_apart and odds.partial_if_not < 0.5 and _leave_one_queue_together(a, b):
         odds = replace(odds, partial_if_not=1 - odds.partial_if_not)
-    if window_edges_s is None or odds.one_queue > STEADY_PROBABILITY:
-        return Relation(a, b, odds, [])
-    return Relation(a, b, odds, phases(a, b, window_edges_s))
+    return Relation(a, b, odds, phases(a, b, odds))
 
 
 def _leave_one_queue_together(a: Curve, b: Curve) -> bool:

@@ -46,6 +46,18 @@ class Uncoupling:
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """The verdict on two flows between two changes in their relation."""
+
+    from_s: float
+    until_s: float
+    verdict: SharingVerdict
+    kind: Kind | None
+    confidence: float | None
+    evidence: str
+
+
+@dataclass(frozen=True)
 class Pair:
     """The verdict on two flows. It is inferred from measured delays."""
 
@@ -64,6 +76,8 @@ class Pair:
     cost: Cost | None = None
     uncoupling: Uncoupling | None = None
     tests: dict[str, Outcome] = field(default_factory=dict)
+    #: Empty unless their relation changed. The pair's verdict is then that of the least shared.
+    stretches: tuple[Stretch, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ so that no cut-off has a unit: the curves shifted far apart, and how well a flow
 """
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,7 +21,8 @@ WANDER_POINTS = 5
 CLOSEST_SHARE = 0.35
 #: A scale is the same at every lag, so one row in this many is enough to find it.
 SCALE_ROW_STEP = 8
-MAX_LAGS = 48
+MAX_LAGS, LOCAL_LAGS = 48, 3
+BEST_BLOCKS_SHARE = 0.15
 #: The shifts of the null distribution, as shares of the overlap; the curve wraps around.
 NULL_SHIFTS = np.linspace(0.1, 0.9, 16)
 #: Two flows reach a queue either together or as far apart as their round trips differ. Those two
@@ -107,11 +109,31 @@ def _match(dense: Curve, sparse: Curve, grain_ms: float, max_points: int) -> Mat
         expected_ms=float(np.exp(log_expected)),
         closest_ms=_swing_ms(differences_ms[best, is_closest], grain_ms),
         wander_ms=_wander_ms(differences_ms[best], weights[best], grain_ms),
-        persistence=_persistence(differences_ms[best], weights[best], grain_ms),
-        correlation=_correlation(own_ms, other_ms[best], weights[best], grain_ms),
+        persistence=float(_persistence(differences_ms[best], weights[best], grain_ms)),
+        correlation=float(_correlation(own_ms, other_ms[best], weights[best], grain_ms)),
         coincidence=_coincidence(own_ms, other_ms, weights, prior, grain_ms),
         swings_ms=(_swing_ms(other_ms[best], grain_ms), _swing_ms(own_ms, grain_ms)),
     )
+
+
+def local_agreement(dense: Curve, sparse: Curve, points: int) -> Floats:
+    """A row for each block of so many points: correlation, persistence and log difference.
+
+    Differences count from the offset in the blocks that agree best.
+    """
+    blocks, grain_ms = len(sparse.time_s) // points, max(dense.tick_ms, sparse.tick_ms) / 2
+    time_s, own_ms = (
+        it[: blocks * points].reshape(blocks, -1) for it in (sparse.time_s, sparse.delay_ms)
+    )
+    lags_s = np.linspace(0, sparse.base_rtt_s - dense.base_rtt_s, LOCAL_LAGS)
+    lagged_ms = np.interp(time_s + lags_s[:, None, None], dense.time_s, dense.delay_ms)
+    other_ms = lagged_ms[np.std(own_ms - lagged_ms, axis=2).argmin(axis=0), np.arange(blocks)]
+    offsets_ms, even = np.median(own_ms - other_ms, axis=1), np.ones(points)
+    correlation = _correlation(own_ms, other_ms, even, grain_ms)
+    persistence = _persistence(own_ms - other_ms - offsets_ms[:, None], even, grain_ms)
+    best = np.argsort(persistence - correlation)[: ceil(BEST_BLOCKS_SHARE * blocks)]
+    differences_ms = np.abs(own_ms - other_ms - np.median(offsets_ms[best]))
+    return np.column_stack([correlation, persistence, np.log(differences_ms + grain_ms).mean(1)])
 
 
 def _runs(count: int, max_points: int) -> Integers:
@@ -163,10 +185,10 @@ def _own_log_error(curve: Curve, gaps_s: Floats, grain_ms: float) -> Floats:
     return np.interp(gaps_s, class_gaps_s, class_errors)
 
 
-def _softened(values: Floats, grain_ms: float) -> Floats:
+def _softened(values: Floats, grain_ms: float, scale_ms: Floats | None = None) -> Floats:
     """Scaled into (-1, 1), so that no one burst or late ACK outweighs the rest."""
-    scale = np.median(np.abs(np.atleast_2d(values)[::SCALE_ROW_STEP])) + grain_ms
-    return np.asarray(values / np.sqrt(values * values + scale * scale), np.float64)
+    scale = np.median(np.abs(values), axis=-1, keepdims=True) if scale_ms is None else scale_ms
+    return np.asarray(values / np.sqrt(values**2 + (scale + grain_ms) ** 2), np.float64)
 
 
 def _swing_ms(delay_ms: Floats, grain_ms: float) -> float:
@@ -178,19 +200,20 @@ def _wander_ms(differences_ms: Floats, weights: Floats, grain_ms: float) -> floa
     return float(np.sqrt(np.mean(np.median(runs_ms, axis=1) ** 2))) + grain_ms
 
 
-def _cosine(x: Floats, y: Floats) -> float:
-    return float(x @ y / (np.sqrt((x @ x) * (y @ y)) or 1))
+def _cosine(x: Floats, y: Floats) -> Floats:
+    lengths = np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
+    return np.asarray(np.vecdot(x, y) / np.where(lengths > 0, lengths, 1))
 
 
-def _persistence(differences_ms: Floats, weights: Floats, grain_ms: float) -> float:
+def _persistence(differences_ms: Floats, weights: Floats, grain_ms: float) -> Floats:
     softened = _softened(differences_ms, grain_ms) * np.sqrt(weights)
-    return _cosine(softened[1:], softened[:-1])
+    return _cosine(softened[..., 1:], softened[..., :-1])
 
 
-def _correlation(own_ms: Floats, other_ms: Floats, weights: Floats, grain_ms: float) -> float:
+def _correlation(own_ms: Floats, other_ms: Floats, weights: Floats, grain_ms: float) -> Floats:
     """Over changes across three points, which stand further above the noise than across one."""
     root_weights = np.sqrt(np.minimum(weights[3:], weights[:-3]))
-    own, other = (_softened(each[3:] - each[:-3], grain_ms) for each in (own_ms, other_ms))
+    own, other = (_softened(it[..., 3:] - it[..., :-3], grain_ms) for it in (own_ms, other_ms))
     return _cosine(own * root_weights, other * root_weights)
 
 
@@ -198,7 +221,8 @@ def _coincidence(
     own_ms: Floats, other_ms: Floats, weights: Floats, prior: Floats, grain_ms: float
 ) -> float:
     """Second differences drop the slow swings that separate queues can have in common."""
-    own, other = (_softened(np.diff(each, 2), grain_ms) for each in (own_ms, other_ms))
+    own, bends_ms = _softened(np.diff(own_ms, 2), grain_ms), np.diff(other_ms, 2)
+    other = _softened(bends_ms, grain_ms, np.median(np.abs(bends_ms[::SCALE_ROW_STEP])))
     products = weights[:, 1:-1] * own * other
     scores = products.sum(axis=1) / np.maximum(np.linalg.norm(products, axis=1), 1e-9)
     null_deviation = max(1, np.sqrt(np.mean(scores[len(prior) :] ** 2)))

@@ -16,8 +16,6 @@ class Settings:
     #: The largest flows get a verdict for every pair; the others are only grouped.
     pairs_among: int = 16
     max_flows: int = 2000
-    #: Changes over time are sought among fewer still: that takes ten comparisons for each pair.
-    timeline_among: int = 8
     #: A capture with more segments than this is examined over its busiest stretch.
     max_segments: int = 4_000_000
 
@@ -31,4 +29,4 @@ class Settings:
 
 
 #: About a second's work on any capture.
-QUICK = Settings(pairs_among=6, timeline_among=4, max_flows=48, max_segments=400_000)
+QUICK = Settings(pairs_among=6, max_flows=48, max_segments=400_000)

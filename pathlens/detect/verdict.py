@@ -1,51 +1,92 @@
 """One verdict for a pair of flows, with its evidence in a sentence."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from math import log
+from math import inf, log
 
+from pathlens.detect.changes import Phase
 from pathlens.detect.cost import false_sharing_cost, uncoupling_gain
 from pathlens.detect.curve import Curve
-from pathlens.detect.odds import Odds
+from pathlens.detect.odds import Odds, logistic
 from pathlens.detect.relation import Relation
-from pathlens.detect.results import DelaySource, Kind, Outcome, Pair
+from pathlens.detect.results import DelaySource, Kind, Outcome, Pair, Stretch
 from pathlens.detect.same_instant import Match
 from pathlens.detect.same_link import leave_by_one_link
 from pathlens.detect.settings import Settings
-from pathlens.detect.timeline import Phase
 
 SAME_INSTANT = "same-instant"
 WEAKEST_SOURCE_FIRST: tuple[DelaySource, ...] = ("rtt", "timestamps", "both-ends")
 #: Swings whose logarithms differ by less than this may be in either order by chance.
 CLOSE_SWINGS = 0.3
 NO_BOTTLENECK = "Neither flow meets a standing queue; capture while the path is under load."
+UNKNOWN_POLICER = "A policer holds one back, but their losses do not show whether it is common."
+NO_QUEUE_THEN = "Neither flow meets a bottleneck."
 NO_OVERLAP = "They have too few delay samples at the same time; capture for longer while both send."
 RTT_ALONE = " This rests on RTTs, which include any queue on the ACK path."
 
 
 def judge(relation: Relation, settings: Settings) -> Pair:
     a, b, odds = relation.a, relation.b, relation.odds
+    if relation.bucket_log_odds:
+        return _policed(a, b, relation.bucket_log_odds, settings)
     if odds is None:
-        reason = NO_OVERLAP if relation.has_queue else NO_BOTTLENECK
-        tests = {SAME_INSTANT: Outcome("inconclusive")}
-        return Pair((a.flow.id, b.flow.id), "inconclusive", reason, tests=tests)
+        return replace(_steady(a, b, None, settings), tests={SAME_INSTANT: Outcome("inconclusive")})
+    stretches = tuple(_stretch(each, settings) for each in relation.phases)
+    preface = ""
     if relation.phases:
-        pair = _changed(a, b, relation.phases)
-    elif odds.is_apart:
-        pair = _different_queues(a, b, odds)
-    else:
-        pair = _one_queue_or_unknown(a, b, odds, settings)
+        # One window must suit the flows throughout, so they are judged where they share least.
+        least = min(relation.phases, key=lambda each: each.odds.log_odds if each.odds else inf)
+        a, b, odds = least.a, least.b, least.odds or odds
+        preface = f"From {least.from_s:.1f} to {least.until_s:.1f} s: "
+    pair = _steady(a, b, odds, settings)
     sources = a.flow.delay_source, b.flow.delay_source
     source = next((each for each in WEAKEST_SOURCE_FIRST if each in sources), None)
+    return replace(
+        _with_costs(pair, a, b),
+        stretches=stretches,
+        evidence=preface + pair.evidence + (RTT_ALONE if source == "rtt" else ""),
+        delay_source=source,
+        rtt_ratio=_rtt_ratio(a, b, odds),
+        tests={SAME_INSTANT: _outcome(odds)},
+    )
+
+
+def _steady(a: Curve, b: Curve, odds: Odds | None, settings: Settings) -> Pair:
+    if odds is None:
+        reason = NO_BOTTLENECK
+        if a.has_queue or b.has_queue:
+            reason = NO_OVERLAP
+        elif a.has_bottleneck or b.has_bottleneck:
+            reason = UNKNOWN_POLICER
+        return Pair((a.flow.id, b.flow.id), "inconclusive", reason)
+    if odds.is_apart:
+        return _different_queues(a, b, odds)
+    return _one_queue_or_unknown(a, b, odds, settings)
+
+
+def _policed(a: Curve, b: Curve, log_odds: float, settings: Settings) -> Pair:
+    ids, ratio = (a.flow.id, b.flow.id), _rtt_ratio(a, b, None)
+    tests = {SAME_INSTANT: Outcome("inconclusive", note="a policer has no queue")}
+    pair = Pair(ids, "shared", "", None, logistic(abs(log_odds)), rtt_ratio=ratio, tests=tests)
+    if log_odds < 0:
+        evidence = "A policer each: a flow's own bytes explain its losses, and the other's do not."
+        pair = replace(pair, verdict="false-shared", kind="disjoint", evidence=evidence)
+    elif ratio and ratio > settings.rtt_ratio:
+        evidence = f"One policer, but one round trip is {ratio:.3g} times the other."
+        pair = replace(pair, verdict="false-shared", kind="rtt-mismatch", evidence=evidence)
+    else:
+        evidence = (
+            "One policer: each loses packets when their bytes together have drained a bucket."
+        )
+        pair = replace(pair, evidence=evidence)
+    return _with_costs(pair, a, b)
+
+
+def _with_costs(pair: Pair, a: Curve, b: Curve) -> Pair:
     are_apart = pair.kind in ("disjoint", "separate-queues")
     return replace(
         pair,
-        evidence=pair.evidence + (RTT_ALONE if source == "rtt" else ""),
-        delay_source=source,
-        rtt_ratio=_rtt_ratio(a, b, odds),
         cost=false_sharing_cost(a.flow, b.flow, pair.kind) if pair.kind else None,
         uncoupling=uncoupling_gain(a.flow, b.flow) if are_apart else None,
-        tests={SAME_INSTANT: _outcome(odds)},
     )
 
 
@@ -108,18 +149,10 @@ def _second_has_the_extra_queue(found: Match) -> bool:
     return log(found.swings_ms[1] / found.swings_ms[0]) + CLOSE_SWINGS * more_delay > 0
 
 
-def _changed(a: Curve, b: Curve, phases: Sequence[Phase]) -> Pair:
-    """They are judged by the phase in which they were most clearly apart."""
-    apart = min(phases, key=lambda phase: phase.odds.one_queue)
-    span_s = apart.from_s, apart.until_s
-    pair = _different_queues(a.between(*span_s), b.between(*span_s), apart.odds)
-    together = " and ".join(
-        f"from {each.from_s:.1f} to {each.until_s:.1f} s"
-        for each in phases
-        if each.odds.is_one_queue
-    )
-    evidence = f"In one queue only {together}. From {apart.from_s:.1f} s: {pair.evidence}"
-    return replace(pair, evidence=evidence)
+def _stretch(phase: Phase, settings: Settings) -> Stretch:
+    pair = _steady(phase.a, phase.b, phase.odds, settings)
+    evidence = pair.evidence if phase.odds else NO_QUEUE_THEN
+    return Stretch(phase.from_s, phase.until_s, pair.verdict, pair.kind, pair.confidence, evidence)
 
 
 def _kind_when_apart(a: Curve, b: Curve) -> tuple[Kind, str]:
@@ -140,7 +173,7 @@ def _differences(found: Match) -> str:
     )
 
 
-def _rtt_ratio(a: Curve, b: Curve, odds: Odds) -> float | None:
+def _rtt_ratio(a: Curve, b: Curve, odds: Odds | None) -> float | None:
     """In one queue, the round trips at the same instant differ by just what the paths do.
 
     That holds even for a flow that never saw the queue empty, whose base RTT is too high.
@@ -148,6 +181,6 @@ def _rtt_ratio(a: Curve, b: Curve, odds: Odds) -> float | None:
     a_ms, b_ms = a.flow.base_rtt_ms, b.flow.base_rtt_ms
     if not (a_ms and b_ms):
         return None
-    longer_by_ms = b_ms - a_ms + (0 if odds.is_apart else odds.match.offset_ms)
+    longer_by_ms = b_ms - a_ms + (odds.match.offset_ms if odds and not odds.is_apart else 0)
     shorter_ms = min(a_ms - max(-longer_by_ms, 0), b_ms - max(longer_by_ms, 0))
     return 1 + abs(longer_by_ms) / shorter_ms if shorter_ms > 0 else max(a_ms / b_ms, b_ms / a_ms)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.sharing_cases import Network, Setting, pair
+from benchmarks.sharing_cases import Network, Setting, lossy, moving, pair
 from pathlens.detect import Settings, analysis, detect
 from pathlens.features import open_traffic
 from pathlens.replay import Capture, Link
@@ -138,6 +138,52 @@ def test_the_timeline_shows_when_a_second_queue_fills(examine):
     assert ports(sharing, apart.groups) == [[5001], [5002]]
     assert together.until_s == apart.from_s == pytest.approx(20, abs=4)
     assert sharing.pairs[0].verdict == "false-shared"
+
+
+@pytest.mark.parametrize(
+    ("between", "verdict", "overall"),
+    [
+        ("disjoint", "false-shared", "false-shared"),
+        ("partial", "false-shared", "false-shared"),
+        ("uncongested", "inconclusive", "shared"),
+    ],
+)
+def test_a_bottleneck_that_leaves_and_returns_gives_three_stretches(
+    examine, between, verdict, overall
+):
+    relations = {(0, 23): "shared", (23, 34): between, (34, 60): "shared"}
+    sharing = examine(moving(relations, Setting(duration_s=60), seed=1))
+    (found,) = sharing.pairs
+
+    assert [each.verdict for each in found.stretches] == ["shared", verdict, "shared"]
+    assert [each.from_s for each in found.stretches[1:]] == pytest.approx([23, 34], abs=3)
+    assert found.verdict == overall
+    groups = [len(each.groups) for each in sharing.timeline]
+    assert groups == ([] if between == "uncongested" else [1, 2, 1])
+
+
+def test_one_change_is_one_boundary_for_all_the_pairs_that_see_it(examine):
+    network = moving({(0, 20): "shared", (20, 40): "disjoint"}, Setting(duration_s=40), seed=1)
+    network.captured *= 2
+    sharing = examine(network)
+    assert [ports(sharing, each.groups) for each in sharing.timeline] == [
+        [[5001, 5002, 5003, 5004]],
+        [[5001, 5003], [5002, 5004]],
+    ]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize(
+    ("path", "verdict", "groups"),
+    [
+        ("one policer", "shared", [[5001, 5002]]),
+        ("a policer each", "false-shared", [[5001], [5002]]),
+        ("common bursts of loss", "inconclusive", []),
+    ],
+)
+def test_a_policer_is_a_bottleneck_and_other_loss_is_none(examine, path, verdict, groups, seed):
+    sharing = examine(lossy(path, seed))
+    assert (sharing.pairs[0].verdict, ports(sharing)) == (verdict, groups)
 
 
 def test_after_a_route_change_the_earlier_link_is_no_evidence(tmp_path):

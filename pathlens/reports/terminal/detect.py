@@ -7,7 +7,7 @@ from typing import get_args
 from rich.console import Group as Lines
 from rich.console import RenderableType
 
-from pathlens.detect import Group, Outcome, Pair, Sharing
+from pathlens.detect import Group, Outcome, Pair, Sharing, Stretch
 from pathlens.detect.results import SharingVerdict
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.wording import counted, flow_size, number, percent, route
@@ -78,11 +78,11 @@ def _sets(groups: Iterable[Group]) -> str:
 
 
 def _pair(pair: Pair) -> Iterator[Row]:
-    verdict = f"{pair.verdict}, {pair.kind}" if pair.kind else pair.verdict
-    if pair.confidence is not None:
-        verdict += f" (inferred, confidence {percent(pair.confidence, 3)})"
-    yield f"{pair.flows[0]} and {pair.flows[1]}", verdict
+    yield f"{pair.flows[0]} and {pair.flows[1]}", _verdict(pair)
     yield "Evidence", pair.evidence
+    if pair.stretches:
+        spans = ((f"{it.from_s:.1f} to {it.until_s:.1f} s", it) for it in pair.stretches)
+        yield "Over time", labelled(*((span, _stretch(it)) for span, it in spans))
     if cost := pair.cost:
         alone = " and ".join(map(number, cost.alone_mbps))
         shared = f"about {number(cost.shared_state_mbps)} each under one congestion window"
@@ -92,6 +92,17 @@ def _pair(pair: Pair) -> Iterator[Row]:
         gain = percent(subflows.gain)
         yield "MPTCP", f"About {coupled} Mb/s coupled, {uncoupled} uncoupled: {gain} more."
     yield "Tests", labelled(*((name, _outcome(each)) for name, each in pair.tests.items()))
+
+
+def _verdict(found: Pair | Stretch) -> str:
+    verdict = f"{found.verdict}, {found.kind}" if found.kind else found.verdict
+    if found.confidence is None:
+        return verdict
+    return f"{verdict} (inferred, confidence {percent(found.confidence, 3)})"
+
+
+def _stretch(stretch: Stretch) -> str:
+    return _verdict(stretch) + ("" if stretch.confidence else f": {stretch.evidence}")
 
 
 def _outcome(outcome: Outcome) -> str:
