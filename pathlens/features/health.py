@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from pathlens import _core
 from pathlens.features.traffic import Traffic
-from pathlens.store import CaptureSet, Flow
+from pathlens.store import CaptureSet, queries
+from pathlens.wording import counted
 
 #: The headers of TCP with full options over IPv6 and one tunnel fit in this snap length.
 GOOD_CAPTURE = "tcpdump -i IFACE -s 160 -B 65536 -w FILE.pcap"
@@ -47,8 +48,8 @@ def describe_capture(traffic: Traffic) -> Capture:
     sets = traffic.capture_sets
     ends_ns = [each.last_ns for each in sets if each.last_ns is not None]
     skipped = sum((Counter(each.skipped) for each in sets), Counter[str]())
-    findings = [*_file_findings(sets), *_packet_findings(sets)]
-    findings += _flow_findings(traffic.flows, all(each.kind == "tcptrace" for each in sets))
+    findings = [*_file_findings(sets), *_packet_findings(sets), *_clock_findings(traffic)]
+    findings += [*_flow_findings(traffic), *_path_findings(traffic)]
     return Capture(
         files=[file.path for each in sets for file in each.files],
         start_ns=traffic.origin_ns if ends_ns else None,
@@ -69,17 +70,13 @@ def _total(sets: Sequence[CaptureSet], counter: str) -> int | None:
     return sum(known) if known else None
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _file_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     files = [file for each in sets for file in each.files]
     count = sum(file.damage is not None for file in files)
     yield Finding(
         "cut-file",
         count,
-        f"{_counted(count, 'file')} cut off or damaged",
+        f"{counted(count, 'file')} cut off or damaged",
         "Packets after the damage are missing, so the last segments have no known fate.",
         "Stop tcpdump with Ctrl-C before copying its file.",
     )
@@ -87,7 +84,7 @@ def _file_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     yield Finding(
         "recorded-drops",
         count,
-        f"{_counted(count, 'packet')} dropped by the capturing program",
+        f"{counted(count, 'packet')} dropped by the capturing program",
         "They are not counted as loss, but resends among them go unseen.",
         f"Capture headers only, with a larger buffer: {GOOD_CAPTURE}",
     )
@@ -95,8 +92,8 @@ def _file_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     yield Finding(
         "older-tracker",
         count,
-        f"{_counted(count, 'capture set')} ingested by an older release",
-        "Their fates were decided by rules that have since been improved.",
+        f"{counted(count, 'capture set')} ingested by an older release",
+        "Their fates were decided by older rules, and their connections were not recorded.",
         "Ingest the captures into this store again.",
     )
 
@@ -106,7 +103,7 @@ def _packet_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     yield Finding(
         "capture-drops",
         count,
-        f"{_counted(count, 'segment')} acknowledged but not captured",
+        f"{counted(count, 'segment')} acknowledged but not captured",
         "They count as delivered. If resends were missed too, loss is undercounted.",
         f"Capture headers only, with a larger buffer: {GOOD_CAPTURE}",
     )
@@ -114,7 +111,7 @@ def _packet_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     yield Finding(
         "short-snap-length",
         count,
-        f"TCP options cut off in {_counted(count, 'packet')}",
+        f"TCP options cut off in {counted(count, 'packet')}",
         "Without their SACK blocks and timestamps, delay samples are fewer and fates less sure.",
         f"Keep more of each frame: {GOOD_CAPTURE}",
     )
@@ -122,7 +119,7 @@ def _packet_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     yield Finding(
         "duplicates",
         count,
-        f"{_counted(count, 'duplicate packet')} removed",
+        f"{counted(count, 'duplicate packet')} removed",
         "None: each packet counts once, and no copy is taken for a resend.",
         "Mirror one direction of each port, and capture on one interface rather than `any`.",
         limits_answers=False,
@@ -131,15 +128,15 @@ def _packet_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     yield Finding(
         "misordered-timestamps",
         count,
-        f"{_counted(count, 'packet')} out of time order",
-        "They were sorted by time. A step of the clock over 100 ms distorts the delays across it.",
+        f"{counted(count, 'packet')} out of time order",
+        "None: they were sorted by time.",
         limits_answers=False,
     )
     count = _total(sets, "offloaded_frames") or 0
     yield Finding(
         "offload",
         count,
-        f"{_counted(count, 'offloaded frame')} split",
+        f"{counted(count, 'offloaded frame')} split",
         "Counts are in wire segments. The segments of one frame share its timestamp.",
         "For exact timing: ethtool -K IFACE tso off gso off gro off",
         limits_answers=False,
@@ -154,39 +151,100 @@ def _packet_findings(sets: Sequence[CaptureSet]) -> Iterator[Finding]:
     )
 
 
-def _flow_findings(flows: Sequence[Flow], from_tcptrace: bool) -> Iterator[Finding]:
-    count = sum(flow.is_outline for flow in flows)
+def _flow_findings(traffic: Traffic) -> Iterator[Finding]:
+    count = traffic.count(f"NOT {queries.SHOWS_FATES}")
     yield Finding(
         "tcptrace-outline",
         count,
-        f"only tcptrace's totals or RTT samples for {_counted(count, 'flow')}",
+        f"only tcptrace's totals or RTT samples for {counted(count, 'flow')}",
         "Loss and reordering are unknown, so nothing can be fitted or replayed. Resends and round "
         "trips are tcptrace's, which takes few samples during loss.",
         "Give the capture, or the time-sequence graphs of `tcptrace -nS`.",
     )
-    count = sum(flow.handshake_seen is False for flow in flows)
+    count = traffic.count("NOT handshake_seen")
     yield Finding(
         "no-handshake",
         count,
-        f"no handshake for {_counted(count, 'flow')}",
-        "The MSS is inferred, and without the window scale a receive-window limit cannot be seen.",
+        f"no handshake for {counted(count, 'flow')}",
+        "The MSS, the window scale and which end is the client are inferred.",
         "Start the capture before the transfer.",
     )
-    count = sum(flow.acks_seen is False for flow in flows)
+    count = traffic.count("NOT acks_seen")
     yield Finding(
         "one-way",
         count,
-        f"no ACKs for {_counted(count, 'flow')}",
+        f"no ACKs for {counted(count, 'flow')}",
         "There are no round trips, and every resend is taken to repair a loss.",
         "Capture both directions: filter with `host ADDRESS`, not `src` or `dst`.",
     )
-    count = sum(flow.protocol == "tcp" and flow.delay_source == "rtt" for flow in flows)
+    count = traffic.count("protocol = 'tcp' AND delay_source = 'rtt' AND clock_jumped IS NOT TRUE")
     yield Finding(
         "rtt-only",
         count,
-        f"no usable TCP timestamps in {_counted(count, 'flow')}",
+        f"no usable TCP timestamps in {counted(count, 'flow')}",
         "Their queueing delay comes from round trips, so it includes queues on the ACK path.",
         "Give the capture: tcptrace's output leaves timestamps out."
-        if from_tcptrace
+        if all(each.kind == "tcptrace" for each in traffic.capture_sets)
         else "Turn timestamps on at both hosts (Linux: sysctl net.ipv4.tcp_timestamps=1).",
+    )
+
+
+def _clock_findings(traffic: Traffic) -> Iterator[Finding]:
+    captures = (each for each in traffic.capture_sets if each.kind == "capture")
+    count = sum(it.frames or 0 for it in captures if it.frames != 1 and it.first_ns == it.last_ns)
+    yield Finding(
+        "no-timestamps",
+        count,
+        f"no time for any of {counted(count, 'frame')}, as in pcapng's simple packet blocks",
+        "Counts stand, but there are no rates, delays or causes.",
+        f"Capture with a program that records times: {GOOD_CAPTURE}",
+    )
+    count = _total(traffic.capture_sets, "clock_steps") or 0
+    yield Finding(
+        "clock-step",
+        count,
+        f"{counted(count, 'step')} of the capture's clock taken out",
+        "Times after a step run on from those before it, and so differ from the file's.",
+        "Let NTP slew the clock of the capturing host instead of stepping it.",
+        limits_answers=False,
+    )
+    count = traffic.count("clock_jumped")
+    yield Finding(
+        "timestamp-jump",
+        count,
+        f"TCP timestamps that jump in {counted(count, 'flow')}",
+        "Around a jump they imply more delay than the round trip held, and are not used.",
+        "Capture at the sender, where round trips can stand in for them.",
+    )
+    count = traffic.count("handshake_slow")
+    yield Finding(
+        "slow-handshake",
+        count,
+        f"a handshake slower than the window and rate allow in {counted(count, 'flow')}",
+        "A host delayed it, so it is not taken for the path's round trip.",
+        limits_answers=False,
+    )
+
+
+def _path_findings(traffic: Traffic) -> Iterator[Finding]:
+    count = traffic.count("sack_broken")
+    yield Finding(
+        "broken-sack",
+        count,
+        f"SACK blocks outside the data sent in {counted(count, 'flow')}",
+        "A middlebox shifts sequence numbers but not SACK blocks. The sender cannot use them, "
+        "and reordering and spurious retransmissions are undercounted.",
+        "Turn off sequence number randomisation on the firewall.",
+    )
+    ((count, mtu_bytes),) = traffic.store.connection.execute(
+        "SELECT count(*), min(mtu_bytes) FROM event_rows WHERE event = 'icmp-too-big'"
+    ).fetchall()
+    yield Finding(
+        "icmp-too-big",
+        count,
+        counted(count, "ICMP too-big message")
+        + (f", for a path MTU of {mtu_bytes:,} bytes" if mtu_bytes else ""),
+        "Larger segments were lost, and resent in smaller ones. Counts follow the new size.",
+        "Clamp the MSS where the MTU narrows, as at a tunnel's entry.",
+        limits_answers=False,
     )

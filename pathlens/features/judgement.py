@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pathlens import _core
 from pathlens.features.series import Floats
+from pathlens.features.summarising import summarise
 from pathlens.features.traffic import Traffic
-from pathlens.store import Flow, Limit, queries
+from pathlens.store import Flow, Limit
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,6 @@ def judgements(traffic: Traffic, flows: Sequence[Flow]) -> list[Judgement]:
 
 
 def _judge(traffic: Traffic, flows: Sequence[Flow]) -> dict[int, Judgement]:
-    # A policer may show only in the sum of the flows between two hosts.
-    policed = queries.among("id", [flow.id for flow in flows if flow.policer_mbps])
-    rows = traffic.store.rows(
-        f"""FROM flows WHERE {queries.among("id", [flow.id for flow in flows])}
-        UNION SELECT sibling.* FROM flows sibling JOIN (FROM flows WHERE {policed}) policed
-        USING (set_id, src, dst)"""
-    )
-    judging = _core.Judging(rows)
-    among = queries.among("flow_id", [row["id"] for row in rows])
     during = traffic.selection.time_condition(traffic.origin_ns)
-    for chunk in queries.segment_chunks(traffic.store, f"{among} AND {during}", judging.COLUMNS):
-        judging.add(chunk)
-    return {
-        flow_id: Judgement(spans, causes.reshape(-1, 3))
-        for flow_id, spans, causes in judging.finish()
-    }
+    _, details = summarise(traffic.store, [flow.id for flow in flows], during, in_detail=True)
+    return {flow_id: Judgement(spans, causes.reshape(-1, 3)) for flow_id, spans, causes in details}

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import count
 
-from pathlens import _core
+from pathlens.features.summarising import summarise
 from pathlens.store import Store, queries
 
 #: What a window leaves as the whole flow has it.
-_WHOLE_FLOW_COLUMNS = "id, set_id, src, dst, dscp, clock_offset_ns, clock_skew_ppm"
+_WHOLE_FLOW_COLUMNS = "id, set_id, src, dst, dscp, detail, clock_offset_ns, clock_skew_ppm"
 #: RTT samples can be selected by time, but tcptrace's totals cannot.
 _SAMPLED_COLUMNS = "start_ns, end_ns, rtt_min_ns, rtt_mean_ns, queue_delay_ns"
 _TOTALS = "data_bytes, data_segments, retransmitted_segments"
@@ -17,10 +17,7 @@ _table_numbers = count()
 
 def narrow(store: Store, ids: Sequence[int], during: str) -> str:
     """Names a temporary table like `flows`, of those that have segments `during` the window."""
-    summarising = _core.Summarising(store.rows(f"FROM flows WHERE {queries.among('id', ids)}"))
-    for chunk in queries.segment_chunks(store, f"{queries.among('flow_id', ids)} AND {during}"):
-        summarising.add(chunk)
-    summaries, table = summarising.finish(), f"window_{next(_table_numbers)}"
+    (summaries, _), table = summarise(store, ids, during), f"window_{next(_table_numbers)}"
     store.connection.execute(f"CREATE TEMP TABLE {table} AS FROM flows LIMIT 0")
     if len(summaries["id"]):
         with store.registered(summaries):
@@ -35,4 +32,7 @@ def narrow(store: Store, ids: Sequence[int], during: str) -> str:
                     FROM flows WHERE NOT {queries.SHOWS_FATES}
                 ) USING (id)"""
             )
+        store.connection.execute(
+            f"DELETE FROM {table} WHERE ({queries.among('id', ids)}) IS NOT TRUE"
+        )
     return table

@@ -98,8 +98,9 @@ def _join(store: Store, pairs: Sequence[Twins]) -> dict[int, int]:
     summarising = _core.Summarising(
         [*map(_as_joined, map(upstream.__getitem__, ids), lowest_delays_ns)]
     )
-    summarising.add(segments)
-    summaries = summarising.finish()
+    with store.registered(segments):
+        summarising.add(store.columns(f"SELECT {summarising.COLUMNS} FROM batch"))
+    summaries, _ = summarising.finish()
     in_order = np.argsort(summaries["id"])
     flows = store.columns(f"FROM flow_rows WHERE {queries.among('id', ids)} ORDER BY id")
     flows |= {name: it[in_order] for name, it in summaries.items() if name not in _KEPT_COLUMNS}

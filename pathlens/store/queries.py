@@ -14,7 +14,7 @@ from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
 #: Segments read at a time when all of them need not be in memory: about 100 MB.
 CHUNK_SEGMENTS = 500_000
 #: Of a row of `flows`: whether its source showed each segment's fate.
-SHOWS_FATES = "(protocol <> 'tcp' OR lost_segments IS NOT NULL)"
+SHOWS_FATES = "(detail IN ('packets', 'segments'))"
 
 _TIME_SHARES = ", ".join(
     f"('{limit}', {limit.replace('-', '_')}_time_share)" for limit in get_args(Limit)
@@ -26,10 +26,9 @@ _DERIVED = {
     "data_bytes": "coalesce(data_bytes, 0)",
     "rtt_min_ms": "rtt_min_ns / 1e6",
     "rtt_mean_ms": "rtt_mean_ns / 1e6",
-    # At the sender the delay floor is a round trip, and may come from a sibling or the handshake.
-    "base_rtt_ms": """least(
-        rtt_min_ns, handshake_rtt_ns, if(vantage = 'sender' AND acks_seen, delay_floor_ns, NULL)
-    ) / 1e6""",
+    "base_rtt_ms": "base_rtt_ns / 1e6",
+    "handshake_rtt_ms": "handshake_rtt_ns / 1e6",
+    "jitter_ms": "jitter_ns / 1e6",
     "queue_delay_ms": "queue_delay_ns / 1e6",
     "delay_resolution_ms": "delay_resolution_ns / 1e6",
     "clock_offset_ms": "clock_offset_ns / 1e6",

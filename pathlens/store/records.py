@@ -1,6 +1,6 @@
 """Stored rows as typed values."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 Protocol = Literal["tcp", "rtp", "iperf3", "quic"]
@@ -64,17 +64,16 @@ class Flow:
     #: The rate and depth of the policer that dropped its segments, in IP bytes. Inferred.
     policer_mbps: float | None
     policer_burst_bytes: int | None
+    #: What its input shows. tcptrace's totals and round trips show no segment's fate.
+    detail: Literal["packets", "segments", "round-trips", "totals"] = "packets"
+    handshake_rtt_ms: float | None = None
+    #: For RTP, its source. For RTP and iperf3, the mean of RFC 3550's interarrival jitter.
+    ssrc: int | None = None
+    jitter_ms: float | None = None
 
     @property
     def is_outline(self) -> bool:
-        """Known from tcptrace's totals or RTT samples, which show no segment's fate."""
-        return self.protocol == "tcp" and self.lost_segments is None
-
-    def with_delays_of(self, part: "Flow") -> "Flow":
-        """An outline during part of its time: RTT samples can be selected, but totals cannot."""
-        timed = ("start_s", "duration_s", "rtt_min_ms", "rtt_mean_ms", "queue_delay_ms")
-        narrowed = replace(self, **{name: getattr(part, name) for name in timed})
-        return replace(narrowed, data_segments=None, retransmitted_segments=None, goodput_mbps=None)
+        return self.detail in ("round-trips", "totals")
 
 
 @dataclass(frozen=True)
@@ -112,5 +111,6 @@ class CaptureSet:
     missed_segments: int | None = None
     hurried_segments: int | None = None
     evicted_connections: int | None = None
+    clock_steps: int | None = None
     #: Packets that reached no flow, by reason.
     skipped: dict[str, int] = field(default_factory=dict)

@@ -26,7 +26,8 @@ CREATE TABLE capture_sets (
     cut_option_packets BIGINT,
     missed_segments BIGINT,
     hurried_segments BIGINT,
-    evicted_connections BIGINT
+    evicted_connections BIGINT,
+    clock_steps BIGINT
 );
 
 CREATE TABLE capture_files (
@@ -93,7 +94,84 @@ CREATE TABLE flow_rows (
     -- Of its lost segments.
     systemic_share DOUBLE,
     policer_bps BIGINT,
-    policer_burst_bytes BIGINT
+    policer_burst_bytes BIGINT,
+    -- What its input shows, if less than packets: segments, round-trips or totals.
+    detail VARCHAR,
+    connection_id UINTEGER,
+    from_client BOOLEAN,
+    base_rtt_ns BIGINT,
+    timeouts BIGINT,
+    loss_probes BIGINT,
+    max_flight_bytes UINTEGER,
+    peak_rate_bps BIGINT,
+    black_hole_passes_bytes USMALLINT,
+    -- The kind of queue that dropped its segments, and the delay at which that is full.
+    drop_tail_probability DOUBLE,
+    codel_probability DOUBLE,
+    red_probability DOUBLE,
+    full_queue_ns BIGINT,
+    -- Evidence that failed a check, and was set aside.
+    sack_broken BOOLEAN,
+    clock_jumped BOOLEAN,
+    handshake_slow BOOLEAN,
+    ssrc UINTEGER,
+    jitter_ns BIGINT
+);
+
+CREATE TABLE connection_rows (
+    id UINTEGER NOT NULL,
+    set_id INTEGER NOT NULL,
+    client VARCHAR NOT NULL,
+    client_port USMALLINT NOT NULL,
+    server VARCHAR NOT NULL,
+    server_port USMALLINT NOT NULL,
+    outcome VARCHAR NOT NULL,
+    start_ns BIGINT NOT NULL,
+    end_ns BIGINT NOT NULL,
+    first_frame BIGINT,
+    last_frame BIGINT,
+    handshake_seen BOOLEAN,
+    handshake_rtt_ns BIGINT,
+    client_rtt_ns BIGINT,
+    server_rtt_ns BIGINT,
+    client_offers_scaling BOOLEAN,
+    server_offers_scaling BOOLEAN,
+    client_fin_ns BIGINT,
+    server_fin_ns BIGINT
+);
+
+CREATE TABLE event_rows (
+    set_id INTEGER NOT NULL,
+    connection_id UINTEGER NOT NULL,
+    time_ns BIGINT NOT NULL,
+    frame BIGINT,
+    event VARCHAR NOT NULL,
+    from_client BOOLEAN NOT NULL,
+    mtu_bytes UINTEGER
+);
+
+-- A connection's time, without gaps. A cause_id of 0 leaves the cause to limit_rows.
+CREATE TABLE wait_rows (
+    set_id INTEGER NOT NULL,
+    connection_id UINTEGER NOT NULL,
+    turn UINTEGER NOT NULL,
+    start_ns BIGINT NOT NULL,
+    end_ns BIGINT NOT NULL,
+    cause_id UTINYINT NOT NULL,
+    from_client BOOLEAN NOT NULL,
+    data_bytes UINTEGER NOT NULL,
+    first_frame BIGINT,
+    last_frame BIGINT
+);
+
+-- What held each direction of a connection back. It is known only once the flow has ended.
+CREATE TABLE limit_rows (
+    set_id INTEGER NOT NULL,
+    connection_id UINTEGER NOT NULL,
+    from_client BOOLEAN NOT NULL,
+    start_ns BIGINT NOT NULL,
+    end_ns BIGINT NOT NULL,
+    cause_id UTINYINT NOT NULL
 );
 
 -- A flow that was captured more than once is replaced by the join, or by the fuller copy.
@@ -114,5 +192,6 @@ CREATE TABLE segment_rows (
     rtt_ns BIGINT USING COMPRESSION bitpacking,
     forward_delay_ns BIGINT USING COMPRESSION bitpacking,
     in_flight_bytes UINTEGER USING COMPRESSION bitpacking,
-    window_free_bytes UINTEGER USING COMPRESSION bitpacking
+    window_free_bytes UINTEGER USING COMPRESSION bitpacking,
+    trigger_id UTINYINT USING COMPRESSION bitpacking
 );

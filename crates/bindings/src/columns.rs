@@ -56,6 +56,12 @@ impl<'a, 'py, R> Table<'a, 'py, R> {
         self.columns.set_item(name, column.into_array(self.columns.py())?)
     }
 
+    /// A column without nulls.
+    pub fn plain<T: Element>(&self, name: &str, value: impl Fn(&R) -> T) -> PyResult<()> {
+        let values: Vec<T> = self.records.iter().map(value).collect();
+        self.columns.set_item(name, values.into_pyarray(self.columns.py()))
+    }
+
     pub fn text<T: for<'p> IntoPyObject<'p>>(
         &self,
         name: &str,

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use pathlens_capture::{Address, Endpoint};
 use pathlens_summary::{Limit, Summary, Totals};
-use pathlens_track::{DelaySource, Flow, FlowId, Protocol, Vantage};
+use pathlens_track::{ConnectionId, DelaySource, Flow, FlowId, Protocol, Vantage};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -47,7 +47,7 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("data_bytes", |it| Some(it.totals.data_bytes(it.flow.protocol) as i64))?;
     count("data_segments", |_| true, |totals| totals.segments)?;
     count("lost_segments", Flow::shows_loss, |totals| totals.lost)?;
-    count("loss_episodes", Flow::shows_loss, |totals| totals.loss_episodes)?;
+    count("loss_episodes", Flow::shows_loss, |totals| totals.loss_episodes.count)?;
     count("reordered_segments", Flow::shows_arrivals, |totals| totals.reordered)?;
     count(
         "retransmitted_segments",
@@ -64,6 +64,18 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("rtt_mean_ns", |it| it.totals.rtt_mean_ns())?;
     table.number("delay_floor_ns", |it| it.totals.delay_floor_ns)?;
     table.number("queue_delay_ns", |it| it.totals.queue_delay_ns())?;
+    table.number("base_rtt_ns", |it| it.totals.base_rtt_ns(&it.flow))?;
+    count("timeouts", |flow| flow.connection.is_some(), |totals| totals.timeouts)?;
+    count("loss_probes", |flow| flow.connection.is_some(), |totals| totals.probes)?;
+    table.number("max_flight_bytes", |it| it.totals.max_flight_bytes)?;
+    table.number("connection_id", |it| Some(it.flow.connection?.0))?;
+    table.number("from_client", |it| Some(it.flow.connection?.1))?;
+    table.number("black_hole_passes_bytes", |it| it.flow.black_hole_passes_bytes)?;
+    table.plain("sack_broken", |it| it.flow.sack_broken)?;
+    table.plain("clock_jumped", |it| it.flow.clock_jumped)?;
+    table.plain("handshake_slow", |it| it.flow.handshake_slow)?;
+    table.number("ssrc", |it| it.flow.ssrc)?;
+    table.number("jitter_ns", |it| it.flow.jitter_ns)?;
     add_verdicts(&table)?;
     Ok(table.columns)
 }
@@ -76,6 +88,11 @@ fn add_verdicts(table: &Table<Summary>) -> PyResult<()> {
         table.number(&column, |it| Some(rounded(it.verdict.limit_shares[limit as usize])))?;
     }
     table.number("systemic_share", |it| it.verdict.systemic_share.map(rounded))?;
+    table.number("peak_rate_bps", |it| Some(it.verdict.peak_rate_bps? as i64))?;
+    table.number("drop_tail_probability", |it| Some(rounded(it.verdict.queue?.drop_tail)))?;
+    table.number("codel_probability", |it| Some(rounded(it.verdict.queue?.codel)))?;
+    table.number("red_probability", |it| Some(rounded(it.verdict.queue?.red)))?;
+    table.number("full_queue_ns", |it| Some(it.verdict.queue?.full_ns? as i64))?;
     table.number("policer_bps", |it| Some(it.verdict.policer?.rate_bps as i64))?;
     table.number("policer_burst_bytes", |it| Some(it.verdict.policer?.burst_bytes as i64))
 }
@@ -102,7 +119,16 @@ pub struct StoredFlow {
     max_window_bytes: Option<u32>,
     delay_source: Option<String>,
     delay_resolution_ns: Option<i64>,
+    connection_id: Option<ConnectionId>,
+    from_client: Option<bool>,
+    black_hole_passes_bytes: Option<u16>,
+    sack_broken: Option<bool>,
+    clock_jumped: Option<bool>,
+    handshake_slow: Option<bool>,
+    ssrc: Option<u32>,
+    jitter_ns: Option<i64>,
     pub delay_floor_ns: Option<i64>,
+    pub base_rtt_ns: Option<i64>,
 }
 
 impl StoredFlow {
@@ -124,6 +150,13 @@ impl StoredFlow {
             max_window_bytes: self.max_window_bytes,
             delay_source: self.delay_source.as_deref().and_then(DelaySource::from_name),
             delay_resolution_ns: self.delay_resolution_ns,
+            connection: self.connection_id.zip(self.from_client),
+            black_hole_passes_bytes: self.black_hole_passes_bytes,
+            sack_broken: self.sack_broken == Some(true),
+            clock_jumped: self.clock_jumped == Some(true),
+            handshake_slow: self.handshake_slow == Some(true),
+            ssrc: self.ssrc,
+            jitter_ns: self.jitter_ns,
         }
     }
 }

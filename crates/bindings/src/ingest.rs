@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pathlens_capture::{Error, Filter, Reader};
-use pathlens_track::{Counts, Rule};
+use pathlens_track::{Cause, Counts, Rule, Trigger};
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict};
 
+use crate::connection_rows::{connection_columns, event_columns, limit_columns, wait_columns};
 use crate::flow_rows::flow_columns;
-use crate::pipeline::{self, Job, Message, Reading, Source};
+use crate::pipeline::{self, Job, Keep, Message, Reading, Source};
 use crate::survey::Survey;
 
 /// How often a wait returns to Python, for its progress bar and for Ctrl-C.
@@ -31,6 +32,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let rules: Vec<_> =
         Rule::ALL.iter().map(|&(rule, name, meaning)| (rule as u8, name, meaning)).collect();
     module.add("RULES", rules)?;
+    module.add("CAUSES", Cause::ALL.iter().map(|it| it.name()).collect::<Vec<_>>())?;
+    module.add("TRIGGERS", Trigger::ALL.iter().map(|it| it.name()).collect::<Vec<_>>())?;
     module.add("TRACKER_VERSION", pathlens_track::VERSION)?;
     module.add("CaptureError", module.py().get_type::<CaptureError>())?;
     module.add_class::<Tracking>()?;
@@ -87,10 +90,12 @@ struct Tracking {
 #[pymethods]
 impl Tracking {
     #[new]
+    #[pyo3(signature = (sources, filter, keep_segments, keep_waits = true))]
     fn new(
         sources: Vec<Bound<'_, PyAny>>,
         filter: Option<&str>,
         keep_segments: bool,
+        keep_waits: bool,
     ) -> PyResult<Self> {
         let filter =
             filter.map(Filter::new).transpose().map_err(|error| capture_error(0, &error))?;
@@ -104,7 +109,7 @@ impl Tracking {
         let job = Job {
             sources: sources.into_iter().map(source).collect(),
             filter,
-            keep_segments,
+            keep: Keep { segments: keep_segments, waits: keep_waits },
             bytes_read: bytes_read.clone(),
         };
         Ok(Self { messages: Mutex::new(pipeline::start(job)), bytes_read })
@@ -125,6 +130,10 @@ impl Tracking {
         Ok(Some(match py.detach(wait) {
             Ok(Message::Segments(columns)) => ("segment_rows", columns.into_dict(py)?),
             Ok(Message::Flows(summaries)) => ("flow_rows", flow_columns(py, &summaries)?),
+            Ok(Message::Limits(rows)) => ("limit_rows", limit_columns(py, &rows)?),
+            Ok(Message::Connections(rows)) => ("connection_rows", connection_columns(py, &rows)?),
+            Ok(Message::Events(rows)) => ("event_rows", event_columns(py, &rows)?),
+            Ok(Message::Waits(rows)) => ("wait_rows", wait_columns(py, &rows)?),
             Ok(Message::Done(reading, counts)) => ("capture_sets", set_row(py, *reading, &counts)?),
             Ok(Message::Failed(source, error)) => return Err(capture_error(source, &error)),
             Err(RecvTimeoutError::Timeout) => return Ok(None),
@@ -144,6 +153,7 @@ fn set_row<'py>(
         ("frames", reading.frames),
         ("filtered_frames", reading.filtered_frames),
         ("misordered_packets", reading.misordered_packets),
+        ("clock_steps", reading.clock_steps),
         ("tcp_packets", counts.tcp_packets),
         ("tcp_connections", counts.tcp_connections),
         ("tcp_payload_bytes", counts.tcp_payload_bytes),
@@ -172,8 +182,8 @@ fn set_row<'py>(
         .collect();
     row.set_item("skipped", skipped.filter(|(_, packets)| *packets > 0).collect::<Vec<_>>())?;
     row.set_item("files", files)?;
-    row.set_item("first_ns", reading.period_ns.map(|period| period.0))?;
-    row.set_item("last_ns", reading.period_ns.map(|period| period.1))?;
+    row.set_item("first_ns", reading.period.0.map(|period| period.0))?;
+    row.set_item("last_ns", reading.period.0.map(|period| period.1))?;
     row.set_item("digest", format!("{:016x}-{}", reading.digest, reading.frames))?;
     Ok(row)
 }

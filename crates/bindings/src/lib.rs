@@ -1,10 +1,10 @@
 //! The native core as the Python module `pathlens._core`. Data crosses in batches, without the GIL.
 
 mod columns;
+mod connection_rows;
 mod flow_rows;
 mod ingest;
 mod joining;
-mod judging;
 mod likelihood;
 mod pipeline;
 mod segment_rows;
@@ -24,7 +24,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ingest::register(module)?;
     stored::register(module)?;
     joining::register(module)?;
-    judging::register(module)?;
     sim::register(module)?;
     likelihood::register(module)?;
     Ok(())

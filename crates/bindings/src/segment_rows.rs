@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use numpy::IntoPyArray;
-use pathlens_track::{FlowId, Marks, Rule, Segment};
+use pathlens_track::{FlowId, Marks, Rule, Segment, Trigger};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -20,6 +20,7 @@ pub struct SegmentColumns {
     tsval: Nullable<u32>,
     marks: Vec<u8>,
     rule_id: Vec<u8>,
+    trigger_id: Vec<u8>,
     rtt_ns: Nullable<i64>,
     forward_delay_ns: Nullable<i64>,
     in_flight_bytes: Nullable<u32>,
@@ -38,6 +39,7 @@ impl SegmentColumns {
             tsval: Nullable::with_capacity(rows),
             marks: Vec::with_capacity(rows),
             rule_id: Vec::with_capacity(rows),
+            trigger_id: Vec::with_capacity(rows),
             rtt_ns: Nullable::with_capacity(rows),
             forward_delay_ns: Nullable::with_capacity(rows),
             in_flight_bytes: Nullable::with_capacity(rows),
@@ -59,6 +61,7 @@ impl SegmentColumns {
         self.tsval.extend(rows.iter().map(|row| row.tsval));
         self.marks.extend(rows.iter().map(|row| row.marks.bits()));
         self.rule_id.extend(rows.iter().map(|row| row.rule as u8));
+        self.trigger_id.extend(rows.iter().map(|row| row.trigger as u8));
         self.rtt_ns.extend(rows.iter().map(|row| row.rtt_ns));
         self.forward_delay_ns.extend(rows.iter().map(|row| row.forward_delay_ns));
         self.in_flight_bytes.extend(rows.iter().map(|row| row.in_flight_bytes));
@@ -76,6 +79,7 @@ impl SegmentColumns {
         columns.set_item("tsval", self.tsval.into_array(py)?)?;
         columns.set_item("marks", self.marks.into_pyarray(py))?;
         columns.set_item("rule_id", self.rule_id.into_pyarray(py))?;
+        columns.set_item("trigger_id", self.trigger_id.into_pyarray(py))?;
         columns.set_item("rtt_ns", self.rtt_ns.into_array(py)?)?;
         columns.set_item("forward_delay_ns", self.forward_delay_ns.into_array(py)?)?;
         columns.set_item("in_flight_bytes", self.in_flight_bytes.into_array(py)?)?;
@@ -102,6 +106,7 @@ pub fn read_segments(columns: &Bound<'_, PyDict>) -> PyResult<(Vec<FlowId>, Vec<
         "tsval" => tsval = Option::from;
         "marks" => marks = |bits: Option<u8>| Marks::from_bits_retain(bits.unwrap_or(0));
         "rule_id" => rule = |number: Option<u8>| Rule::from_number(number.unwrap_or(0));
+        "trigger_id" => trigger = |number: Option<u8>| Trigger::from_number(number.unwrap_or(0));
         "rtt_ns" => rtt_ns = Option::from;
         "forward_delay_ns" => forward_delay_ns = Option::from;
         "in_flight_bytes" => in_flight_bytes = Option::from;

@@ -1,69 +1,126 @@
-//! Work on rows that are already stored: summarising part of a flow, or its two ends joined.
+//! The one route by which stored rows return to the summariser.
+
+use std::num::NonZeroU64;
 
 use foldhash::HashMap;
-use pathlens_summary::{Summariser, Summary};
-use pathlens_track::{Flow, FlowId, Segment, Sink};
+use numpy::{PyArray1, PyReadonlyArray1};
+use pathlens_summary::{Detail, Limit, Summariser};
+use pathlens_track::{Flow, FlowId, Marks, Segment, Sink, Trigger};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::flow_rows::{StoredFlow, flow_columns};
-use crate::segment_rows::read_segments;
+
+/// Rows are rebuilt this many at a time, which stay in the cache until they are read.
+const RUN_ROWS: usize = 512;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Summarising>()
 }
 
+/// The columns of `segment_rows` that a summary rests on. Masked arrays would double the time
+/// that a query takes, so a null is the type's extreme.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Rows<'py> {
+    flow_id: PyReadonlyArray1<'py, FlowId>,
+    time_ns: PyReadonlyArray1<'py, i64>,
+    is_seen: PyReadonlyArray1<'py, bool>,
+    stream_offset: PyReadonlyArray1<'py, i64>,
+    length_bytes: PyReadonlyArray1<'py, u16>,
+    marks: PyReadonlyArray1<'py, u8>,
+    trigger_id: PyReadonlyArray1<'py, u8>,
+    rtt_ns: PyReadonlyArray1<'py, i64>,
+    forward_delay_ns: PyReadonlyArray1<'py, i64>,
+    in_flight_bytes: PyReadonlyArray1<'py, u32>,
+    window_free_bytes: PyReadonlyArray1<'py, u32>,
+}
+
+/// A flow's limits over time, and for each of its lost rows the probabilities of congestion,
+/// systemic loss and a policer.
+type FlowDetail<'py> = (FlowId, Vec<(i64, i64, Option<&'static str>)>, Bound<'py, PyArray1<f64>>);
+
 /// Summarises flows from batches of their `segment_rows`, in stored order.
 #[pyclass]
-pub struct Summarising {
+struct Summarising {
     flows: HashMap<FlowId, Flow>,
     summariser: Summariser,
 }
 
 #[pymethods]
 impl Summarising {
+    /// What `add` takes, as SQL.
+    #[classattr]
+    const COLUMNS: &'static str = "flow_id, time_ns, frame IS NOT NULL AS is_seen, stream_offset,
+        length_bytes, marks, coalesce(trigger_id, 0::UTINYINT) AS trigger_id,
+        coalesce(rtt_ns, 9223372036854775807) AS rtt_ns,
+        coalesce(forward_delay_ns, 9223372036854775807) AS forward_delay_ns,
+        coalesce(in_flight_bytes, 4294967295::UINTEGER) AS in_flight_bytes,
+        coalesce(window_free_bytes, 4294967295::UINTEGER) AS window_free_bytes";
+
     #[new]
-    fn new(flows: Vec<StoredFlow>) -> Self {
-        Self::with(&flows, Summariser::default())
-    }
-
-    fn add(&mut self, py: Python<'_>, columns: &Bound<'_, PyDict>) -> PyResult<()> {
-        let (ids, rows) = read_segments(columns)?;
-        py.detach(|| self.feed(&ids, &rows));
-        Ok(())
-    }
-
-    /// The columns of `flow_rows` for the flows that had rows.
-    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        flow_columns(py, &self.summaries())
-    }
-}
-
-impl Summarising {
-    pub fn with(flows: &[StoredFlow], mut summariser: Summariser) -> Self {
+    #[pyo3(signature = (flows, in_detail = false))]
+    fn new(flows: Vec<StoredFlow>, in_detail: bool) -> Self {
+        let mut summariser =
+            if in_detail { Summariser::in_detail() } else { Summariser::default() };
         let flows = flows.iter().map(|stored| {
             let flow = stored.flow();
             summariser.open(&flow);
-            summariser.set_delay_floor(flow.id, stored.delay_floor_ns);
+            summariser.set_floors(flow.id, stored.delay_floor_ns, stored.base_rtt_ns);
             (flow.id, flow)
         });
         Self { flows: flows.collect(), summariser }
     }
 
-    pub fn feed(&mut self, ids: &[FlowId], mut rows: &[Segment]) {
-        for run in ids.chunk_by(|a, b| a == b) {
-            let own = rows.split_off(..run.len()).unwrap_or_default();
-            if let Some(flow) = self.flows.get(&run[0]) {
-                self.summariser.segments(flow, own);
+    fn add(&mut self, rows: Rows<'_>) -> PyResult<()> {
+        let (times, seen) = (rows.time_ns.as_slice()?, rows.is_seen.as_slice()?);
+        let (offsets, lengths) = (rows.stream_offset.as_slice()?, rows.length_bytes.as_slice()?);
+        let (marks, triggers) = (rows.marks.as_slice()?, rows.trigger_id.as_slice()?);
+        let (rtts, delays) = (rows.rtt_ns.as_slice()?, rows.forward_delay_ns.as_slice()?);
+        let (flights, windows) =
+            (rows.in_flight_bytes.as_slice()?, rows.window_free_bytes.as_slice()?);
+        let segment = |row: usize| Segment {
+            time_ns: times[row],
+            frame: NonZeroU64::new(seen[row].into()),
+            offset: offsets[row],
+            length_bytes: lengths[row],
+            marks: Marks::from_bits_retain(marks[row]),
+            trigger: Trigger::from_number(triggers[row]),
+            rtt_ns: Some(rtts[row]).filter(|&ns| ns != i64::MAX),
+            forward_delay_ns: Some(delays[row]).filter(|&ns| ns != i64::MAX),
+            in_flight_bytes: Some(flights[row]).filter(|&bytes| bytes != u32::MAX),
+            window_free_bytes: Some(windows[row]).filter(|&bytes| bytes != u32::MAX),
+            ..Segment::default()
+        };
+        let (mut run, mut start) = (Vec::with_capacity(RUN_ROWS), 0);
+        let of_one_flow = rows.flow_id.as_slice()?.chunk_by(|a, b| a == b);
+        for ids in of_one_flow.flat_map(|ids| ids.chunks(RUN_ROWS)) {
+            if let Some(flow) = self.flows.get(&ids[0]) {
+                run.clear();
+                run.extend((start..start + ids.len()).map(segment));
+                self.summariser.segments(flow, &run);
             }
+            start += ids.len();
         }
+        Ok(())
     }
 
-    pub fn summaries(&mut self) -> Vec<Summary> {
+    /// For the flows that had rows: the columns of `flow_rows`, and any detail.
+    fn finish<'py>(
+        &mut self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyDict>, Vec<FlowDetail<'py>>)> {
         let mut summariser = std::mem::take(&mut self.summariser);
         let mut flows: Vec<Flow> = self.flows.drain().map(|(_, flow)| flow).collect();
         flows.sort_by_key(|flow| flow.id);
         flows.into_iter().for_each(|flow| summariser.finish(flow));
-        summariser.close()
+        let summaries = summariser.close();
+        let details = summaries.iter().filter_map(|summary| {
+            let Detail { limits, causes } = summary.detail.as_ref()?;
+            let spans = limits.iter().map(|it| (it.start_ns, it.end_ns, it.label.map(Limit::name)));
+            let causes = causes.iter().flat_map(|it| [it.congestion, it.systemic, it.policer]);
+            Some((summary.flow.id, spans.collect(), PyArray1::from_iter(py, causes)))
+        });
+        Ok((flow_columns(py, &summaries)?, details.collect()))
     }
 }

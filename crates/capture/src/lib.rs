@@ -16,4 +16,4 @@ pub use error::Error;
 pub use file::Reader;
 pub use filter::Filter;
 pub use frame::{Frame, link_type};
-pub use packet::{Address, Ecn, Endpoint, Mptcp, Packet, Tcp, TcpFlags, Transport, Udp};
+pub use packet::{Address, Ecn, Endpoint, IcmpError, Mptcp, Packet, Tcp, TcpFlags, Transport, Udp};

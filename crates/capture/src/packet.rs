@@ -13,6 +13,16 @@ impl Address {
         // As a number it is put together in registers; byte by byte, it would stall the next load.
         Self((0xffff << 32 | u128::from(u32::from_be_bytes(octets))).to_be_bytes())
     }
+
+    pub fn is_v4(self) -> bool {
+        Ipv6Addr::from(self.0).to_ipv4_mapped().is_some()
+    }
+
+    /// Whether both lie in one subnet of the usual size: a /24, or for IPv6 a /64.
+    pub fn is_on_link_with(self, other: Self) -> bool {
+        let prefix_bytes = if self.is_v4() { 15 } else { 8 };
+        self.0[..prefix_bytes] == other.0[..prefix_bytes]
+    }
 }
 
 impl fmt::Display for Address {
@@ -59,6 +69,18 @@ pub struct Packet {
 pub enum Transport {
     Tcp(Tcp),
     Udp(Udp),
+    /// An error about a TCP packet. The endpoints are those of that packet.
+    Icmp(IcmpError),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IcmpError {
+    /// Routers older than RFC 1191 report an MTU of 0.
+    TooBig {
+        mtu_bytes: u32,
+    },
+    Unreachable,
+    TimeExceeded,
 }
 
 impl Default for Transport {
@@ -70,7 +92,7 @@ impl Default for Transport {
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct TcpFlags: u8 {
+    pub struct TcpFlags: u16 {
         const FIN = 0x01;
         const SYN = 0x02;
         const RST = 0x04;
@@ -79,6 +101,8 @@ bitflags::bitflags! {
         const URG = 0x20;
         const ECE = 0x40;
         const CWR = 0x80;
+        /// Accurate ECN (RFC 9768).
+        const AE = 0x100;
     }
 }
 

@@ -6,28 +6,28 @@
 
 use pathlens_track::Protocol;
 
-use crate::case::Case;
 use crate::curve::Curve;
+use crate::evidence::FlowEvidence;
 use crate::rate::best_rate;
 
 /// How far from dry a bucket may seem at a loss, as parts of its depth. The best one is used.
 const TOLERANCES: [f64; 5] = [0.0, 0.03, 0.08, 0.15, 0.3];
-/// A packet is refused with up to a packet of tokens left, and timing adds about as much.
+/// A packet is dropped with up to a packet of tokens left, and timing adds about as much.
 const LEAST_TOLERANCE_PACKETS: f64 = 2.0;
 /// A shallower bucket cannot be told from the spacing of the packets.
 const LEAST_DEPTH_PACKETS: f64 = 4.0;
-/// Choosing a rate and a depth can line up this many episodes by chance.
-const FREE_EPISODES: f64 = 2.0;
-/// The bucket must explain this share of the other episodes.
+/// Choosing a rate and a depth can line up this many events by chance.
+const FREE_EVENTS: f64 = 2.0;
+/// The bucket must explain this share of the other events.
 const LEAST_EXPLAINED: f64 = 0.4;
-/// Between its first refusal and its last, a bucket must pass this many times its depth. Any one
+/// Between its first drop and its last, a bucket must pass this many times its depth. Any one
 /// peak in the sending rate fits a bucket that is deep enough.
 const LEAST_TURNOVER: f64 = 1.5;
 /// With this part of its depth in hand, a bucket surely had tokens to spare.
 const SPARE_DEPTH: f64 = 0.6;
 /// Less traffic than this meeting spare tokens says little about other loss.
 const LEAST_SPARE_SHARE: f64 = 0.2;
-/// A debt is pinned if this share of episodes finds it within this part of chance's wandering.
+/// A debt is pinned if this share of events finds it within this part of chance's wandering.
 const PINNED_SHARE: f64 = 0.95;
 const PINNED_WANDER: f64 = 0.2;
 /// The log likelihood ratio against systemic loss that a bucket must reach.
@@ -37,8 +37,8 @@ const LEAST_EVIDENCE: f64 = 6.0;
 pub struct Bucket {
     pub bytes_per_ns: f64,
     pub depth_bytes: f64,
-    /// For each loss of each flow in turn, the probability that the bucket refused it.
-    pub refusals: Vec<f64>,
+    /// For each loss of each flow in turn, the probability that the bucket dropped it.
+    pub drop_probabilities: Vec<f64>,
 }
 
 /// A curve played through a bottomless bucket.
@@ -53,8 +53,8 @@ struct Replay<'a> {
 /// How the losses and the traffic fall on either side of a tolerance.
 struct Split {
     least_debt_bytes: f64,
-    episodes: f64,
-    /// The shares of the episodes, and of all bytes, that met a dry bucket.
+    events: f64,
+    /// The shares of the events, and of all bytes, that met a dry bucket.
     explained: f64,
     exposed: f64,
 }
@@ -70,7 +70,7 @@ impl<'a> Replay<'a> {
         Self { curve, bytes_per_ns, debts_bytes, deepest_bytes }
     }
 
-    fn bytes_between_refusals(&self, split: &Split) -> f64 {
+    fn bytes_between_drops(&self, split: &Split) -> f64 {
         let steps = self.curve.drops.iter().map(|drop| drop.step);
         let dry = steps.filter(|&step| self.debts_bytes[step] >= split.least_debt_bytes);
         self.curve.between(dry).bytes
@@ -78,19 +78,20 @@ impl<'a> Replay<'a> {
 
     /// Datagrams that never slow keep a bucket dry, so its victims are no different from the rest.
     /// But `n` losses at random would let the debt wander by about the root of `n` packets.
-    fn pins_datagrams(&self, split: &Split, cases: &[Case]) -> bool {
-        let variance = |case: &Case| case.totals.lost as f64 * case.packet_bytes().powi(2);
-        let wander_bytes = cases.iter().map(variance).sum::<f64>().sqrt();
-        cases.iter().all(|case| case.flow.protocol != Protocol::Tcp)
+    fn pins_datagrams(&self, split: &Split, flows: &[FlowEvidence]) -> bool {
+        let variance =
+            |evidence: &FlowEvidence| evidence.totals.lost as f64 * evidence.packet_bytes().powi(2);
+        let wander_bytes = flows.iter().map(variance).sum::<f64>().sqrt();
+        flows.iter().all(|evidence| evidence.flow.protocol != Protocol::Tcp)
             && split.explained >= PINNED_SHARE
             && self.deepest_bytes - split.least_debt_bytes <= PINNED_WANDER * wander_bytes
     }
 
     fn split(&self, tolerance_bytes: f64) -> Split {
         let least_debt_bytes = self.deepest_bytes - tolerance_bytes;
-        let (mut episodes, mut explained) = (0.0, 0.0);
+        let (mut events, mut explained) = (0.0, 0.0);
         for drop in &self.curve.drops {
-            episodes += drop.weight;
+            events += drop.weight;
             explained += drop.weight * f64::from(self.debts_bytes[drop.step] >= least_debt_bytes);
         }
         let (mut bytes, mut exposed) = (0.0, 0.0);
@@ -98,9 +99,9 @@ impl<'a> Replay<'a> {
             bytes += step.bytes;
             exposed += step.bytes * f64::from(debt_bytes >= least_debt_bytes);
         }
-        let episodes = episodes - FREE_EPISODES;
-        let explained = ((explained - FREE_EPISODES) / episodes).clamp(0.0, 1.0);
-        Split { least_debt_bytes, episodes, explained, exposed: (exposed / bytes).max(0.01) }
+        let events = events - FREE_EVENTS;
+        let explained = ((explained - FREE_EVENTS) / events).clamp(0.0, 1.0);
+        Split { least_debt_bytes, events, explained, exposed: (exposed / bytes).max(0.01) }
     }
 }
 
@@ -112,25 +113,25 @@ impl Split {
         let term = |seen: f64, due: f64| if seen > 0.0 { seen * (seen / due).ln() } else { 0.0 };
         let divergence =
             term(self.explained, self.exposed) + term(1.0 - self.explained, 1.0 - self.exposed);
-        self.episodes * divergence
+        self.events * divergence
     }
 
-    /// The share of the episodes at a dry bucket that it caused. Those that met a bucket with
+    /// The share of the events at a dry bucket that it caused. Those that met a bucket with
     /// tokens to `spare` show how many would have been lost anyway.
-    fn refused_share(&self, spare: &Self) -> f64 {
+    fn dropped_share(&self, spare: &Self) -> f64 {
         let hazard = (1.0 - spare.explained) / (1.0 - spare.exposed).max(LEAST_SPARE_SHARE);
         (1.0 - hazard * self.exposed / self.explained).max(0.0)
     }
 }
 
 /// The bucket that these flows share.
-pub fn find(cases: &[Case]) -> Option<Bucket> {
-    let episodes: usize = cases.iter().map(|case| case.evidence.episodes().count()).sum();
-    if episodes as f64 <= FREE_EPISODES {
+pub fn find(flows: &[FlowEvidence]) -> Option<Bucket> {
+    let events: usize = flows.iter().map(|evidence| evidence.seen.loss_events().count()).sum();
+    if events as f64 <= FREE_EVENTS {
         return None;
     }
-    let packet_bytes = cases.iter().map(Case::packet_bytes).fold(0.0, f64::max);
-    let curve = Curve::of(cases);
+    let packet_bytes = flows.iter().map(FlowEvidence::packet_bytes).fold(0.0, f64::max);
+    let curve = Curve::of(flows);
     let replay = Replay::new(&curve, best_rate(&curve)?);
     let splits = TOLERANCES
         .map(|part| (part * replay.deepest_bytes).max(LEAST_TOLERANCE_PACKETS * packet_bytes))
@@ -138,21 +139,21 @@ pub fn find(cases: &[Case]) -> Option<Bucket> {
     let clearest = splits.iter().max_by(|a, b| a.evidence().total_cmp(&b.evidence()));
     let split = clearest
         .filter(|split| split.evidence() >= LEAST_EVIDENCE)
-        .or_else(|| splits.iter().find(|split| replay.pins_datagrams(split, cases)))?;
+        .or_else(|| splits.iter().find(|split| replay.pins_datagrams(split, flows)))?;
     if replay.deepest_bytes < LEAST_DEPTH_PACKETS * packet_bytes
-        || replay.bytes_between_refusals(split) < LEAST_TURNOVER * replay.deepest_bytes
+        || replay.bytes_between_drops(split) < LEAST_TURNOVER * replay.deepest_bytes
     {
         return None;
     }
     let loose = replay.split(SPARE_DEPTH * replay.deepest_bytes);
-    let refusal = |debt_bytes: f64| {
+    let drop_probability = |debt_bytes: f64| {
         let within = [split, &loose].into_iter().find(|it| debt_bytes >= it.least_debt_bytes);
-        within.map_or(0.0, |it| it.refused_share(&loose))
+        within.map_or(0.0, |it| it.dropped_share(&loose))
     };
     let debts = || curve.drops.iter().map(|drop| replay.debts_bytes[drop.step]);
     Some(Bucket {
         bytes_per_ns: replay.bytes_per_ns,
         depth_bytes: crate::median(debts().filter(|&debt| debt >= split.least_debt_bytes))?,
-        refusals: debts().map(refusal).collect(),
+        drop_probabilities: debts().map(drop_probability).collect(),
     })
 }

@@ -2,8 +2,8 @@
 
 use pathlens_track::Vantage;
 
-use crate::case::Case;
-use crate::evidence::Loss;
+use crate::evidence::FlowEvidence;
+use crate::observations::Loss;
 
 /// A corner of the curve.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +17,7 @@ pub struct Step {
 #[derive(Clone, Copy, Debug)]
 pub struct Drop {
     pub step: usize,
-    /// Its part of its episode.
+    /// Its part of its event.
     pub weight: f64,
 }
 
@@ -47,13 +47,13 @@ struct Bend {
 
 impl Curve {
     /// Between its own corners, each flow is taken to send evenly.
-    pub fn of(cases: &[Case]) -> Self {
+    pub fn of(flows: &[FlowEvidence]) -> Self {
         let (mut bends, mut drops) = (Vec::new(), Vec::new());
-        for case in cases {
-            add_bends(&corners(case, drops.len()), &mut bends);
-            for episode in case.evidence.episodes() {
-                let drop = Drop { step: 0, weight: 1.0 / episode.len() as f64 };
-                drops.extend(std::iter::repeat_n(drop, episode.len()));
+        for evidence in flows {
+            add_bends(&corners(evidence, drops.len()), &mut bends);
+            for event in evidence.seen.loss_events() {
+                let drop = Drop { step: 0, weight: 1.0 / event.len() as f64 };
+                drops.extend(std::iter::repeat_n(drop, event.len()));
             }
         }
         bends.sort_by_key(|bend| bend.time_ns);
@@ -81,19 +81,19 @@ impl Curve {
     }
 }
 
-fn corners(case: &Case, first_drop: usize) -> Vec<Corner> {
-    let evidence = &case.evidence;
+fn corners(evidence: &FlowEvidence, first_drop: usize) -> Vec<Corner> {
+    let FlowEvidence { flow, seen, .. } = evidence;
     let corner = |time_ns, passed_bytes| Corner { time_ns, passed_bytes, drop: None };
     // Downstream of a loss its time is a guess. A bucket was no fuller at the segment before it.
-    let is_timed = matches!(case.flow.vantage, Some(Vantage::Sender | Vantage::Both));
+    let is_timed = matches!(flow.vantage, Some(Vantage::Sender | Vantage::Both));
     let time_ns = |loss: &Loss| if is_timed { loss.time_ns } else { loss.passed_ns };
-    let mut corners = Vec::with_capacity(2 * evidence.pauses.len() + evidence.losses.len() + 1);
-    for pause in evidence.pauses.iter() {
+    let mut corners = Vec::with_capacity(2 * seen.pauses.len() + seen.losses.len() + 1);
+    for pause in seen.pauses.iter() {
         let ends = [pause.end_ns - pause.length_ns, pause.end_ns];
         corners.extend(ends.map(|time_ns| corner(time_ns, pause.passed_bytes)));
     }
-    corners.push(corner(evidence.passed_ns, evidence.passed_bytes));
-    corners.extend(evidence.losses.iter().zip(first_drop..).map(|(loss, index)| Corner {
+    corners.push(corner(seen.passed_ns, seen.passed_bytes));
+    corners.extend(seen.losses.iter().zip(first_drop..).map(|(loss, index)| Corner {
         drop: Some(index),
         ..corner(time_ns(loss), loss.passed_bytes)
     }));

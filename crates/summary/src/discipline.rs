@@ -2,7 +2,7 @@
 
 use pathlens_track::MILLISECOND;
 
-use crate::case::Case;
+use crate::evidence::FlowEvidence;
 use crate::median;
 
 /// The shares of segments whose delay may lie above a full buffer's: stalls and delayed ACKs.
@@ -54,7 +54,7 @@ impl Kind {
 pub struct Discipline {
     pub kind: Kind,
     /// The delay from which it drops most readily.
-    full_ns: f64,
+    pub full_ns: f64,
     /// How far below that it begins to.
     width_ns: f64,
 }
@@ -72,31 +72,31 @@ impl Discipline {
     }
 
     /// Those that a flow's delays allow. `exceeded_by` gives the delay above a share of segments.
-    pub fn candidates(case: &Case, exceeded_by: impl Fn(f64) -> f64) -> Vec<Self> {
-        let noise_ns = case.delay_resolution_ns().max(1.0);
+    pub fn candidates(evidence: &FlowEvidence, exceeded_by: impl Fn(f64) -> f64) -> Vec<Self> {
+        let noise_ns = evidence.delay_resolution_ns().max(1.0);
         let tails = |kind, full_ns: f64| {
             let width_ns = move |width: f64| (width * full_ns).max(noise_ns / 2.0);
             TAIL_WIDTHS.map(|width| Self { kind, full_ns, width_ns: width_ns(width) })
         };
         let (highest_ns, high_ns) = (exceeded_by(RARE), exceeded_by(UNCOMMON));
         let mut found = Vec::new();
-        if highest_ns >= deep_ns(case) {
+        if highest_ns >= deep_ns(evidence) {
             found.extend(tails(Kind::DropTail, highest_ns));
-        } else if wait_before_episodes_ns(case) >= Some(SHALLOW_LAST_WAIT * highest_ns) {
+        } else if wait_before_events_ns(evidence) >= Some(SHALLOW_LAST_WAIT * highest_ns) {
             found.extend(tails(Kind::Shallow, highest_ns));
         }
         // A long flow that filled its queue once did so too briefly for any share to show it.
-        let at_losses = case.evidence.losses.iter().filter_map(|loss| case.queue_ns(loss));
+        let at_losses = evidence.seen.losses.iter().filter_map(evidence.queue_ns());
         let peak_ns = at_losses.fold(0.0, f64::max);
-        if peak_ns >= deep_ns(case).max(OVERFULL * highest_ns) {
+        if peak_ns >= deep_ns(evidence).max(OVERFULL * highest_ns) {
             found.extend(tails(Kind::DropTail, peak_ns));
         }
-        if high_ns >= deep_ns(case) {
+        if high_ns >= deep_ns(evidence) {
             found.extend(tails(Kind::DropTail, high_ns));
         }
         // A queue that marks this flow's packets does not drop them early.
-        if case.totals.ce_marked == 0 {
-            found.extend(Self::early(deep_ns(case), exceeded_by(0.5), high_ns));
+        if evidence.totals.ce_marked == 0 {
+            found.extend(Self::early(deep_ns(evidence), exceeded_by(0.5), high_ns));
         }
         found
     }
@@ -119,12 +119,14 @@ impl Discipline {
 }
 
 /// Samples after a loss will not do for a shallow queue: Linux holds SACKs for up to 1 ms.
-fn wait_before_episodes_ns(case: &Case) -> Option<f64> {
-    let delays_ns = case.evidence.episodes().filter_map(|episode| episode[0].before_ns);
-    Some(median(delays_ns.map(|ns| ns as f64))? - case.delay_floor_ns?)
+fn wait_before_events_ns(evidence: &FlowEvidence) -> Option<f64> {
+    let delays_ns = evidence.seen.loss_events().filter_map(|event| event[0].before_ns);
+    Some(median(delays_ns.map(|ns| ns as f64))? - evidence.usable_floor_ns()?)
 }
 
 /// The least delay that a queue must reach to be plain to see.
-pub fn deep_ns(case: &Case) -> f64 {
-    (SHALLOW_RTTS * case.base_rtt_ns()).min(CODEL_TARGET_NS).max(2.0 * case.delay_resolution_ns())
+pub fn deep_ns(evidence: &FlowEvidence) -> f64 {
+    (SHALLOW_RTTS * evidence.base_rtt_ns())
+        .min(CODEL_TARGET_NS)
+        .max(2.0 * evidence.delay_resolution_ns())
 }

@@ -3,45 +3,48 @@
 //! A [`Summariser`] reads each row once and keeps none, so it runs beside the tracker at its
 //! speed. Fed stored rows, it gives the same answers. `docs/causes.md` describes the method.
 
+mod attribution;
 mod bucket;
-mod case;
-mod causes;
 mod curve;
 mod discipline;
 mod evidence;
+mod floor;
 mod limits;
+mod observations;
 mod queue;
 mod rate;
+mod round;
 mod siblings;
-mod standing;
 mod thinned;
 mod totals;
+mod trains;
 mod verdict;
 
 use foldhash::HashMap;
 use pathlens_track::{Flow, FlowId, Segment, Sink};
 
-use case::Case;
-pub use causes::{Causes, Policer};
-use evidence::Evidence;
-pub use limits::{Limit, Span};
+pub use attribution::{Causes, Policer};
+use evidence::FlowEvidence;
+use observations::Observations;
+pub use queue::QueuePosterior;
 use siblings::Siblings;
 pub use totals::Totals;
-pub use verdict::{Detail, Verdict};
+pub use verdict::{Detail, FlowVerdict, Limit, Span};
 
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub flow: Flow,
     pub totals: Totals,
-    pub verdict: Verdict,
+    pub verdict: FlowVerdict,
     /// Only from [`Summariser::in_detail`].
     pub detail: Option<Detail>,
 }
 
 #[derive(Debug, Default)]
 pub struct Summariser {
-    live: HashMap<FlowId, Box<(Totals, Evidence)>>,
-    delay_floors_ns: HashMap<FlowId, i64>,
+    live: HashMap<FlowId, Box<(Totals, Observations)>>,
+    /// The delay floor and the base round trip of flows that are fed only in part.
+    wholes: HashMap<FlowId, (Option<i64>, Option<i64>)>,
     siblings: Siblings,
     finished: Vec<Summary>,
     in_detail: bool,
@@ -53,10 +56,14 @@ impl Summariser {
         Self { in_detail: true, ..Self::default() }
     }
 
-    /// Before part of a flow is fed: the lowest forward delay of the whole, which that part's
-    /// queueing delay is measured from.
-    pub fn set_delay_floor(&mut self, flow: FlowId, floor_ns: Option<i64>) {
-        self.delay_floors_ns.extend(floor_ns.map(|floor_ns| (flow, floor_ns)));
+    /// Before part of a flow is fed: what the whole has shown of the path without a queue.
+    pub fn set_floors(
+        &mut self,
+        flow: FlowId,
+        delay_floor_ns: Option<i64>,
+        base_rtt_ns: Option<i64>,
+    ) {
+        self.wholes.insert(flow, (delay_floor_ns, base_rtt_ns));
     }
 
     /// The summaries that are ready. A flow without rows has none.
@@ -71,7 +78,7 @@ impl Summariser {
         self.finished
     }
 
-    fn judge(&mut self, groups: Vec<Vec<Case>>) {
+    fn judge(&mut self, groups: Vec<Vec<FlowEvidence>>) {
         let summaries = groups.into_iter().flat_map(|group| verdict::judge(group, self.in_detail));
         self.finished.extend(summaries);
     }
@@ -84,26 +91,31 @@ impl Sink for Summariser {
 
     fn segments(&mut self, flow: &Flow, rows: &[Segment]) {
         let Some(first) = rows.first() else { return };
-        let (totals, evidence) = &mut **self.live.entry(flow.id).or_insert_with(|| {
-            let mut totals = Totals::default();
-            totals.delay_floor_ns = self.delay_floors_ns.remove(&flow.id);
-            Box::new((totals, Evidence::new(flow, first.time_ns)))
+        let (totals, seen) = &mut **self.live.entry(flow.id).or_insert_with(|| {
+            let (floor_ns, base_rtt_ns) = self.wholes.remove(&flow.id).unwrap_or_default();
+            let totals = Totals::of_part(floor_ns, base_rtt_ns);
+            Box::new((totals, Observations::new(flow, first.time_ns)))
         });
         for row in rows {
             totals.add(flow, row);
-            evidence.add(row);
+            seen.add(row);
         }
     }
 
     fn finish(&mut self, flow: Flow) {
-        let case = self.live.remove(&flow.id).map(|live| Case::new(flow.clone(), live.0, live.1));
-        let groups = self.siblings.finish(&flow, case);
+        let evidence =
+            self.live.remove(&flow.id).map(|live| FlowEvidence::new(flow.clone(), live.0, live.1));
+        let groups = self.siblings.finish(&flow, evidence);
         self.judge(groups);
     }
 }
 
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
     let mut values: Vec<f64> = values.collect();
-    let middle = values.len().checked_sub(1)? / 2;
-    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+    let rank = (values.len().checked_sub(1)? as f64 * share) as usize;
+    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    quantile(values, 0.5)
 }

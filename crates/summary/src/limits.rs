@@ -4,12 +4,12 @@
 //! The first two show in the pauses between segments. The congestion window is as small as the
 //! latest loss or mark left it, for as long as it keeps growing.
 
-use pathlens_track::{Marks, Protocol, SECOND};
+use pathlens_track::{Cause, Marks, Protocol, SECOND};
 
-use crate::case::Case;
-use crate::causes::{Blame, Causes};
-use crate::evidence::Round;
+use crate::attribution::{Attribution, Causes};
+use crate::evidence::FlowEvidence;
 use crate::median;
+use crate::round::Round;
 
 /// A mean queue of this part of the base round trip shows a full link. HyStart uses an eighth.
 const QUEUE_RTTS: f64 = 0.08;
@@ -29,78 +29,67 @@ const CUBIC_PLATEAU_RTTS_PER_SEGMENT: f64 = 0.6;
 const UNRESPONSIVE_FACTOR: f64 = 2.0;
 /// Datagrams keep their pace, so loss holds them back only where it takes this share.
 const DATAGRAM_LOSS_SHARE: f64 = 0.02;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Limit {
-    Application,
-    ReceiveWindow,
-    Congestion,
-    SystemicLoss,
-    Policer,
-    SlowStart,
-}
-
-impl Limit {
-    /// Each limit with its name, in the order of their numbers.
-    pub const ALL: [(Self, &str); 6] = [
-        (Self::Application, "application"),
-        (Self::ReceiveWindow, "receive-window"),
-        (Self::Congestion, "congestion"),
-        (Self::SystemicLoss, "systemic-loss"),
-        (Self::Policer, "policer"),
-        (Self::SlowStart, "slow-start"),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::ALL[self as usize].1
-    }
-
-    fn likeliest(causes: &Causes) -> Self {
-        if causes.policer > causes.congestion.max(causes.systemic) {
-            Self::Policer
-        } else if causes.systemic > causes.congestion {
-            Self::SystemicLoss
-        } else {
-            Self::Congestion
-        }
-    }
-}
-
-/// A stretch of time under one limit, which is `None` where the capture does not show it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub start_ns: i64,
-    pub end_ns: i64,
-    pub limit: Option<Limit>,
-}
+/// A capped flight leaves the link idle, until an ACK, for at least this part of the time.
+const CAPPED_PAUSE_SHARE: f64 = 0.1;
+/// A repair waits for RACK's reordering window too: a quarter of a round trip (RFC 8985).
+const REPAIR_QUEUE_RTTS: f64 = 0.35;
+/// Reno's sawtooth keeps three quarters of a link's rate, even with no buffer.
+const SAWTOOTH_RATE_SHARE: f64 = 0.7;
 
 /// A round, with what is known of it beyond its own segments.
-struct Moment<'a> {
+struct RoundState<'a> {
     round: &'a Round,
     /// What last set the congestion window.
-    signal: Option<Limit>,
+    signal: Cause,
     /// Whether it held a loss or a mark.
     is_signalled: bool,
     /// Whether it lies in a long stretch during which the flight did not grow.
-    is_stalled: bool,
-    /// Its mean queueing delay, in base round trips.
+    is_level: bool,
+    /// Its mean and its least queueing delay, in base round trips.
     queue_rtts: Option<f64>,
+    least_queue_rtts: Option<f64>,
 }
 
-impl Moment<'_> {
+impl RoundState<'_> {
     fn is_queued(&self) -> bool {
         self.queue_rtts >= Some(QUEUE_RTTS)
     }
 }
 
-fn moments<'a>(case: &'a Case, blame: &Blame) -> Vec<Moment<'a>> {
-    let mut losses = case.evidence.losses.iter().zip(&blame.causes).peekable();
-    let mut signal = Some(Limit::SlowStart);
-    let queue_rtts = |round: &Round| {
-        let queue_ns = round.mean_delay_ns()? - case.delay_floor_ns?;
-        Some((queue_ns - case.delay_resolution_ns()) / case.base_rtt_ns())
+fn likeliest(causes: &Causes) -> Cause {
+    if causes.policer > causes.congestion.max(causes.systemic) {
+        Cause::Policer
+    } else if causes.systemic > causes.congestion {
+        Cause::SystemicLoss
+    } else {
+        Cause::Congestion
+    }
+}
+
+/// The cause of a flow's losses where it has no delays, as at a receiver without timestamps.
+fn cause_by_repairs(evidence: &FlowEvidence) -> Cause {
+    let seen = &evidence.seen;
+    let rate =
+        seen.passed_bytes as f64 / seen.rounds.iter().map(Round::active_ns).sum::<i64>() as f64;
+    let fills_link = seen.trains.peak_rate().is_some_and(|peak| rate >= SAWTOOTH_RATE_SHARE * peak);
+    match evidence.queue_by_repairs_ns() {
+        Some(queue_ns) if fills_link || queue_ns > REPAIR_QUEUE_RTTS * evidence.base_rtt_ns() => {
+            Cause::Congestion
+        }
+        Some(_) => Cause::SystemicLoss,
+        None => Cause::Unexplained,
+    }
+}
+
+fn round_states<'a>(evidence: &'a FlowEvidence, attribution: &Attribution) -> Vec<RoundState<'a>> {
+    let mut losses = evidence.seen.losses.iter().zip(&attribution.causes).peekable();
+    let mut signal = Cause::SlowStart;
+    let by_repairs = (!attribution.is_informed).then(|| cause_by_repairs(evidence));
+    let (floor_ns, base_rtt_ns) = (evidence.usable_floor_ns(), evidence.base_rtt_ns());
+    let queue_rtts = |delay_ns: Option<f64>| {
+        Some((delay_ns? - floor_ns? - evidence.delay_resolution_ns()) / base_rtt_ns)
     };
-    let moments = case.evidence.rounds.iter().map(|round| {
+    let states = evidence.seen.rounds.iter().map(|round| {
         let mut sum: Option<Causes> = None;
         while let Some((_, causes)) = losses.next_if(|(loss, _)| loss.time_ns < round.end_ns()) {
             let sum = sum.get_or_insert_default();
@@ -109,171 +98,212 @@ fn moments<'a>(case: &'a Case, blame: &Blame) -> Vec<Moment<'a>> {
             sum.policer += causes.policer;
         }
         if round.marks.contains(Marks::CE_MARKED) {
-            signal = Some(Limit::Congestion);
+            signal = Cause::Congestion;
         } else if let Some(sum) = sum {
-            signal = blame.is_informed.then(|| Limit::likeliest(&sum));
+            signal = by_repairs.unwrap_or_else(|| likeliest(&sum));
         }
-        let is_signalled = round.marks.intersects(Marks::LOST | Marks::CE_MARKED);
-        let moment = Moment {
+        let state = RoundState {
             round,
             signal,
-            is_signalled,
-            is_stalled: false,
-            queue_rtts: queue_rtts(round),
+            is_signalled: round.marks.intersects(Marks::LOST | Marks::CE_MARKED),
+            is_level: false,
+            queue_rtts: queue_rtts(round.mean_delay_ns()),
+            least_queue_rtts: queue_rtts(round.least_delay_ns.map(|ns| ns as f64)),
         };
-        // After an idle timeout's time, a sender starts again from its first window (RFC 5681).
-        if round.starved_ns > SECOND && case.flow.protocol == Protocol::Tcp {
-            signal = Some(Limit::SlowStart);
+        if restarts(round) && evidence.flow.protocol == Protocol::Tcp {
+            signal = Cause::SlowStart;
         }
-        moment
+        state
     });
-    moments.collect()
+    states.collect()
+}
+
+/// After an idle timeout's time, a sender starts again from its first window (RFC 5681).
+fn restarts(round: &Round) -> bool {
+    round.app_limited_ns + round.between_turns_ns > SECOND
 }
 
 /// Marks the stretches in which the flight set no record for longer than any window would take.
-fn mark_stalls(case: &Case, moments: &mut [Moment]) {
-    let mss_bytes = u32::from(case.flow.mss_bytes).max(1);
-    let rtt_ns = case.totals.rtt_mean_ns().map_or(case.base_rtt_ns(), |ns| ns as f64);
+fn mark_plateaus(evidence: &FlowEvidence, states: &mut [RoundState]) {
+    let mss_bytes = u32::from(evidence.flow.mss_bytes).max(1);
+    let rtt_ns = evidence.totals.rtt_mean_ns().map_or(evidence.base_rtt_ns(), |ns| ns as f64);
     let mut start = 0;
-    while let Some(first) = moments.get(start) {
+    while let Some(first) = states.get(start) {
         let record_bytes = first.round.peak_flight_bytes;
-        let is_recovering = moments[start.saturating_sub(RECOVERY_ROUNDS - 1)..=start]
-            .iter()
-            .any(|it| it.is_signalled);
-        let is_level = |it: &&Moment| {
+        let recent = &states[start.saturating_sub(RECOVERY_ROUNDS - 1)..=start];
+        let is_recovering = recent.iter().any(|it| it.is_signalled);
+        let is_level = |it: &&RoundState| {
             !is_recovering
                 && !it.is_signalled
                 && it.round.peak_flight_bytes <= record_bytes.saturating_add(mss_bytes)
-                && it.round.starved_ns <= SECOND
+                && !restarts(it.round)
         };
-        let end = start + 1 + moments[start + 1..].iter().take_while(is_level).count();
+        let end = start + 1 + states[start + 1..].iter().take_while(is_level).count();
         let plateau_rtts = CUBIC_PLATEAU_RTTS_PER_SEGMENT * f64::from(record_bytes / mss_bytes);
         let plateau_ns = match first.signal {
-            Some(Limit::SlowStart) => 0.0,
+            Cause::SlowStart => 0.0,
             _ => CUBIC_PLATEAU_NS.min(plateau_rtts * rtt_ns),
         };
-        let lasted_ns = (moments[end - 1].round.end_ns() - first.round.end_ns()) as f64;
-        if lasted_ns > plateau_ns.max(STALL_RTTS * rtt_ns) {
-            moments[start + 1..end].iter_mut().for_each(|moment| moment.is_stalled = true);
+        if total_ns(&states[start + 1..end], Round::active_ns) > plateau_ns.max(STALL_RTTS * rtt_ns)
+        {
+            states[start + 1..end].iter_mut().for_each(|state| state.is_level = true);
         }
         start = end;
     }
 }
 
 /// Whether the flight was far above the response functions of Reno and CUBIC (RFC 9438, 5.1).
-fn ignores_loss(case: &Case) -> bool {
-    let episodes = case.evidence.episodes().count();
-    if episodes < PROBE_ROUNDS {
+fn ignores_loss(evidence: &FlowEvidence) -> bool {
+    let events = evidence.seen.loss_events().count();
+    if events < PROBE_ROUNDS {
         return false;
     }
-    let between = case.totals.segments as f64 / episodes as f64;
+    let between = evidence.totals.segments as f64 / events as f64;
     let reno = 1.22 * between.sqrt();
-    let cubic = 1.054 * (between * case.base_rtt_ns() / SECOND as f64).powf(0.75);
-    let flights = case.evidence.rounds.iter().map(|round| f64::from(round.peak_flight_bytes));
-    median(flights) > Some(UNRESPONSIVE_FACTOR * reno.max(cubic) * f64::from(case.flow.mss_bytes))
+    let cubic = 1.054 * (between * evidence.base_rtt_ns() / SECOND as f64).powf(0.75);
+    let flights = evidence.seen.rounds.iter().map(|round| f64::from(round.peak_flight_bytes));
+    median(flights)
+        > Some(UNRESPONSIVE_FACTOR * reno.max(cubic) * f64::from(evidence.flow.mss_bytes))
 }
 
-struct Judge<'a> {
-    moments: Vec<Moment<'a>>,
+struct TcpRounds<'a> {
+    states: Vec<RoundState<'a>>,
     ignores_loss: bool,
-    /// Bytes per nanosecond in the flow's best stretch.
+    /// Bytes per nanosecond in the flow's best stretch, and in its fastest trains.
     best_rate: f64,
+    peak_rate: f64,
 }
 
-impl<'a> Judge<'a> {
-    fn new(case: &'a Case, mut moments: Vec<Moment<'a>>) -> Self {
-        mark_stalls(case, &mut moments);
-        let best_rate = moments.chunks_exact(2 * PROBE_ROUNDS).map(rate).fold(0.0, f64::max);
-        Self { moments, ignores_loss: ignores_loss(case), best_rate }
+impl<'a> TcpRounds<'a> {
+    fn new(evidence: &'a FlowEvidence, mut states: Vec<RoundState<'a>>) -> Self {
+        mark_plateaus(evidence, &mut states);
+        Self {
+            best_rate: states.chunks_exact(2 * PROBE_ROUNDS).map(rate).fold(0.0, f64::max),
+            peak_rate: evidence.seen.trains.peak_rate().unwrap_or(f64::INFINITY),
+            ignores_loss: ignores_loss(evidence),
+            states,
+        }
     }
 
-    fn limit(&self, index: usize) -> Option<Limit> {
-        let (moment, now) = (&self.moments[index], &self.moments[index..=index]);
-        let end = self.moments.len().min(index + PROBE_ROUNDS + 1);
-        let nearby = &self.moments[index.saturating_sub(PROBE_ROUNDS)..end];
+    fn cause(&self, index: usize) -> Cause {
+        let (state, now) = (&self.states[index], &self.states[index..=index]);
+        let end = self.states.len().min(index + PROBE_ROUNDS + 1);
+        let nearby = &self.states[index.saturating_sub(PROBE_ROUNDS)..end];
         // Now and then a bulk sender's window ends with a short segment too.
-        if [now, nearby].iter().all(|moments| is_mostly(moments, |round| round.starved_ns)) {
-            return Some(Limit::Application);
+        if [now, nearby].iter().all(|states| is_mostly(states, |round| round.app_limited_ns)) {
+            return Cause::Application;
         }
-        if is_mostly(now, |round| round.blocked_ns) {
+        if is_mostly(now, |round| round.reader_limited_ns) {
+            return Cause::SlowReader;
+        }
+        if is_mostly(now, |round| round.rwnd_limited_ns) {
             // A window that mostly waits in a queue is more than the link can use.
-            let is_ample = moment.queue_rtts > Some(1.0);
-            return Some(if is_ample { Limit::Congestion } else { Limit::ReceiveWindow });
+            return if state.queue_rtts > Some(1.0) {
+                Cause::Congestion
+            } else {
+                Cause::ReceiveWindow
+            };
         }
-        match moment.signal? {
-            Limit::Policer => Some(Limit::Policer),
+        match state.signal {
+            Cause::Policer => Cause::Policer,
+            _ if self.is_one_burst(index) => Cause::Congestion,
             // With no ACKs in the capture, nothing shows whether the window grew.
-            Limit::SlowStart if moment.round.peak_flight_bytes == 0 => None,
-            signal if moment.round.peak_flight_bytes == 0 => Some(signal),
-            _ if moment.is_stalled => Some(beyond_the_window(nearby)),
-            Limit::SystemicLoss if self.ignores_loss => Some(beyond_the_window(nearby)),
-            Limit::SystemicLoss if moment.is_queued() && self.fills_link(nearby) => {
-                Some(Limit::Congestion)
+            Cause::SlowStart if state.round.peak_flight_bytes == 0 => Cause::Unexplained,
+            signal if state.round.peak_flight_bytes == 0 => signal,
+            _ if state.is_level => self.beyond_the_window(nearby),
+            Cause::SystemicLoss if self.ignores_loss => self.beyond_the_window(nearby),
+            Cause::SystemicLoss if state.is_queued() && self.fills_link(nearby) => {
+                Cause::Congestion
             }
-            Limit::SlowStart if moment.is_queued() && !self.is_doubling(index) => {
-                Some(Limit::Congestion)
+            Cause::SlowStart if self.is_at_link_rate(index) && !self.is_doubling(index) => {
+                Cause::Congestion
             }
-            signal => Some(signal),
+            signal => signal,
         }
     }
 
-    fn fills_link(&self, nearby: &[Moment]) -> bool {
-        nearby.iter().all(Moment::is_queued) && rate(nearby) >= FULL_RATE_SHARE * self.best_rate
+    /// A message that no window split takes as long as the link needs for it.
+    fn is_one_burst(&self, index: usize) -> bool {
+        let round = self.states[index].round;
+        let begins_message = index == 0 || self.states[index - 1].round.ends_message;
+        begins_message
+            && round.ends_message
+            && round.ack_limited_ns == 0
+            && !self.states[index].is_signalled
+    }
+
+    fn is_at_link_rate(&self, index: usize) -> bool {
+        let state = &self.states[index];
+        state.is_queued()
+            || (state.queue_rtts.is_none()
+                && rate(&self.states[index..=index]) >= FULL_RATE_SHARE * self.peak_rate)
+    }
+
+    fn fills_link(&self, nearby: &[RoundState]) -> bool {
+        nearby.iter().all(RoundState::is_queued) && rate(nearby) >= FULL_RATE_SHARE * self.best_rate
     }
 
     /// Slow start's bursts queue up before the link is full. It is over when the rate stops rising.
     fn is_doubling(&self, index: usize) -> bool {
-        let rate_of = |index: usize| rate(&self.moments[index..=index]);
+        let rate_of = |index: usize| rate(&self.states[index..=index]);
         index < 2 || FULL_RATE_SHARE * rate_of(index) > rate_of(index - 2)
     }
-}
 
-/// A sender that its window does not hold paces itself to the link, or has no more to send.
-/// A large write makes a queue too, but leaves most of its round silent.
-fn beyond_the_window(nearby: &[Moment]) -> Limit {
-    let is_bursty = is_mostly(nearby, |round| round.longest_pause_ns);
-    let fills_link = !is_bursty && nearby.iter().any(Moment::is_queued);
-    if fills_link { Limit::Congestion } else { Limit::Application }
-}
-
-fn is_mostly(moments: &[Moment], part_ns: impl Fn(&Round) -> i64) -> bool {
-    let excess_ns = |it: &Moment| part_ns(it.round) - it.round.length_ns / 2;
-    moments.iter().map(excess_ns).sum::<i64>() > 0
-}
-
-fn rate(moments: &[Moment]) -> f64 {
-    let bytes: u64 = moments.iter().map(|moment| moment.round.passed_bytes).sum();
-    let length_ns: i64 = moments.iter().map(|moment| moment.round.length_ns).sum();
-    bytes as f64 / length_ns.max(1) as f64
-}
-
-fn datagram_limit(case: &Case, moment: &Moment) -> Option<Limit> {
-    let is_lossy = case.totals.lost as f64 >= DATAGRAM_LOSS_SHARE * case.totals.segments as f64;
-    match moment.signal {
-        Some(Limit::SlowStart) => Some(Limit::Application),
-        signal if is_lossy => signal,
-        _ => Some(Limit::Application),
+    /// A sender that its congestion window does not hold has run out of buffer, paces itself to
+    /// the link, or has no more to send. Bursts make a queue too, but one that drains in between.
+    fn beyond_the_window(&self, nearby: &[RoundState]) -> Cause {
+        let standing = nearby.iter().filter(|it| it.least_queue_rtts >= Some(QUEUE_RTTS)).count();
+        let for_acks_ns = total_ns(nearby, |round| round.ack_limited_ns);
+        let is_capped = for_acks_ns > total_ns(nearby, |round| round.app_limited_ns)
+            && for_acks_ns > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns)
+            && 2 * standing < nearby.len()
+            && rate(nearby) < FULL_RATE_SHARE * self.peak_rate;
+        let is_bursty = is_mostly(nearby, |round| round.longest_pause_ns);
+        let has_no_delays = nearby.iter().all(|it| it.queue_rtts.is_none());
+        let is_steady =
+            !is_bursty && has_no_delays && rate(nearby) >= FULL_RATE_SHARE * self.peak_rate;
+        if is_capped {
+            Cause::SendBuffer
+        } else if is_steady || (!is_bursty && nearby.iter().any(RoundState::is_queued)) {
+            Cause::Congestion
+        } else {
+            Cause::Application
+        }
     }
 }
 
-/// The flow's whole time, in order. Nothing held back a flow that took a single round.
-pub fn spans(case: &Case, blame: &Blame) -> Vec<Span> {
-    let rounds = &case.evidence.rounds;
-    let limits: Vec<Option<Limit>> = match case.flow.protocol {
-        _ if rounds.len() < 2 => vec![None],
-        Protocol::Quic => vec![None; rounds.len()],
+fn total_ns(states: &[RoundState], part_ns: impl Fn(&Round) -> i64) -> f64 {
+    states.iter().map(|state| part_ns(state.round)).sum::<i64>() as f64
+}
+
+fn is_mostly(states: &[RoundState], part_ns: impl Fn(&Round) -> i64) -> bool {
+    2.0 * total_ns(states, part_ns) > total_ns(states, Round::active_ns)
+}
+
+fn rate(states: &[RoundState]) -> f64 {
+    let bytes: u64 = states.iter().map(|state| state.round.passed_bytes).sum();
+    bytes as f64 / total_ns(states, Round::active_ns).max(1.0)
+}
+
+fn datagram_cause(evidence: &FlowEvidence, state: &RoundState) -> Cause {
+    let is_lossy =
+        evidence.totals.lost as f64 >= DATAGRAM_LOSS_SHARE * evidence.totals.segments as f64;
+    if is_lossy && state.signal != Cause::SlowStart { state.signal } else { Cause::Application }
+}
+
+/// One for each of the flow's rounds.
+pub fn causes(evidence: &FlowEvidence, attribution: &Attribution) -> Vec<Cause> {
+    let rounds = evidence.seen.rounds.len();
+    match evidence.flow.protocol {
+        _ if evidence.totals.segments < 2 => vec![Cause::Unexplained; rounds],
+        Protocol::Quic => vec![Cause::Unexplained; rounds],
         Protocol::Tcp => {
-            let judge = Judge::new(case, moments(case, blame));
-            (0..rounds.len()).map(|index| judge.limit(index)).collect()
+            let tcp = TcpRounds::new(evidence, round_states(evidence, attribution));
+            (0..rounds).map(|index| tcp.cause(index)).collect()
         }
-        _ => moments(case, blame).iter().map(|moment| datagram_limit(case, moment)).collect(),
-    };
-    let mut spans: Vec<Span> = Vec::new();
-    for (round, limit) in rounds.iter().zip(limits).filter(|(round, _)| round.length_ns > 0) {
-        match spans.last_mut() {
-            Some(last) if last.limit == limit => last.end_ns = round.end_ns(),
-            _ => spans.push(Span { start_ns: round.start_ns, end_ns: round.end_ns(), limit }),
-        }
+        _ => round_states(evidence, attribution)
+            .iter()
+            .map(|it| datagram_cause(evidence, it))
+            .collect(),
     }
-    spans
 }

@@ -7,10 +7,10 @@
 //!
 //! Priors and weights, here and in [`Kind`], were set on testbed and simulator runs.
 
-use crate::case::Case;
 use crate::discipline::{Discipline, Kind};
+use crate::evidence::FlowEvidence;
 
-/// The systemic shares of loss episodes that are tried with each discipline.
+/// The systemic shares of loss events that are tried with each discipline.
 const SHARES: [f64; 12] = [0.0, 0.03, 0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85, 0.95, 1.0];
 /// The prior probability that no queue drops anything, on the scale of [`Kind::priors`].
 const NO_QUEUE_PRIOR: f64 = 0.1;
@@ -19,10 +19,10 @@ const NO_QUEUE_PRIOR: f64 = 0.1;
 const LEAST_MEAN_HAZARD: f64 = 0.025;
 /// The mean hazard of all segments is taken over this many of their delays.
 const QUANTILES: usize = 128;
-/// The losses of one episode met one queue, so they count as at most this many witnesses.
+/// The losses of one event met one queue, so they count as at most this many witnesses.
 const MOST_WITNESSES: f64 = 3.0;
-/// Slow start's overshoot falls within this many episodes. A systemic loss can come first.
-const OPENING_EPISODES: usize = 3;
+/// Slow start's overshoot falls within this many events. A systemic loss can come first.
+const OPENING_EVENTS: usize = 3;
 /// The weight of an overflow, by the tail that fits it best, at a queue that drops early.
 const EARLY_OVERFLOW: f64 = 0.01;
 /// A discipline with less of the posterior than this is not worth applying.
@@ -34,25 +34,25 @@ struct Delays {
     everywhere_ns: Vec<f64>,
     /// Of each loss.
     at_losses_ns: Vec<f64>,
-    episode_sizes: Vec<usize>,
+    event_sizes: Vec<usize>,
 }
 
 impl Delays {
     /// `with_memory`, each is the higher of its own and the mean of the round before.
-    fn of(case: &Case, with_memory: bool) -> Option<Self> {
-        let (floor_ns, evidence) = (case.delay_floor_ns?, &case.evidence);
+    fn of(evidence: &FlowEvidence, with_memory: bool) -> Option<Self> {
+        let (floor_ns, seen) = (evidence.usable_floor_ns()?, &evidence.seen);
         let queue_ns = |delay_ns: Option<i64>, recent_ns: Option<i64>| {
             Some(delay_ns.max(recent_ns.filter(|_| with_memory))? as f64 - floor_ns)
         };
         let everywhere =
-            evidence.exposures.iter().map(|it| queue_ns(Some(it.delay_ns), Some(it.recent_ns)));
-        let at_losses = evidence.losses.iter().map(|it| queue_ns(it.delay_ns(), it.recent_ns));
+            seen.exposures.iter().map(|it| queue_ns(Some(it.delay_ns), Some(it.recent_ns)));
+        let at_losses = seen.losses.iter().map(|it| queue_ns(it.delay_ns(), it.recent_ns));
         let mut everywhere_ns: Vec<f64> = everywhere.flatten().collect();
         everywhere_ns.sort_unstable_by(f64::total_cmp);
         Some(Self {
             everywhere_ns,
             at_losses_ns: at_losses.collect::<Option<_>>()?,
-            episode_sizes: evidence.episodes().map(<[_]>::len).collect(),
+            event_sizes: seen.loss_events().map(<[_]>::len).collect(),
         })
     }
 
@@ -61,16 +61,16 @@ impl Delays {
         self.everywhere_ns.iter().nth_back(above).copied().unwrap_or(0.0)
     }
 
-    /// Cuts a value for each loss into episodes.
-    fn episodes<'a>(&'a self, mut rest: &'a [f64]) -> impl Iterator<Item = &'a [f64]> {
-        self.episode_sizes.iter().filter_map(move |&size| rest.split_off(..size))
+    /// Cuts a value for each loss into events.
+    fn events<'a>(&'a self, mut rest: &'a [f64]) -> impl Iterator<Item = &'a [f64]> {
+        self.event_sizes.iter().filter_map(move |&size| rest.split_off(..size))
     }
 }
 
-/// How much likelier an episode's delays are if the queue caused it.
+/// How much likelier a loss event's delays are if the queue caused it.
 #[derive(Clone, Copy)]
 struct Ratio {
-    /// With its losses as several witnesses, for the episode's own cause.
+    /// With its losses as several witnesses, for the event's own cause.
     own: f64,
     /// With them as one at most, for the flow's mixture, or bursts would outvote single losses.
     shared: f64,
@@ -94,7 +94,7 @@ impl Ratio {
 /// One discipline, held against a flow's losses.
 struct Hypothesis {
     discipline: Discipline,
-    /// For each episode.
+    /// For each event.
     ratios: Vec<Ratio>,
     /// For each of `SHARES`: first the logarithm of its weight, then its posterior probability.
     weights: [f64; SHARES.len()],
@@ -110,14 +110,14 @@ impl Hypothesis {
         let scale = (1.0 - stray) / mean_hazard.max(LEAST_MEAN_HAZARD);
         let ratio = |&queue_ns: &f64| scale * discipline.hazard(queue_ns) + stray;
         let loss_ratios: Vec<f64> = delays.at_losses_ns.iter().map(ratio).collect();
-        let episodes = delays.episodes(&loss_ratios);
-        let ratios = episodes.map(|ratios| Ratio::of(ratios, discipline.kind)).collect();
+        let events = delays.events(&loss_ratios);
+        let ratios = events.map(|ratios| Ratio::of(ratios, discipline.kind)).collect();
         Self { discipline, ratios, weights: [0.0; SHARES.len()] }
     }
 
-    /// The first episode ends slow start, which overflows a queue even on a lossy path.
-    fn systemic_prior(&self, episode: usize, share: f64) -> f64 {
-        let may_overshoot = episode == 0 && self.discipline.kind == Kind::DropTail;
+    /// The first event ends slow start, which overflows a queue even on a lossy path.
+    fn systemic_prior(&self, event: usize, share: f64) -> f64 {
+        let may_overshoot = event == 0 && self.discipline.kind == Kind::DropTail;
         if may_overshoot { share.min(0.5) } else { share }
     }
 
@@ -129,22 +129,22 @@ impl Hypothesis {
             _ => mixed / (SHARES.len() - 2) as f64,
         };
         let mix = |share: f64, ratio: f64| share + (1.0 - share) * ratio;
-        let (opening, rest) = self.ratios.split_at(self.ratios.len().min(OPENING_EPISODES));
+        let (opening, rest) = self.ratios.split_at(self.ratios.len().min(OPENING_EVENTS));
         let opening = opening.iter().enumerate();
-        let opening = opening.map(|(episode, it)| mix(self.systemic_prior(episode, share), it.own));
+        let opening = opening.map(|(event, it)| mix(self.systemic_prior(event, share), it.own));
         (prior * opening.product::<f64>()).ln() + log_product(rest, |it| mix(share, it.shared))
     }
 
     /// Adds this hypothesis's part of each loss's probability of congestion.
     fn vote(&self, delays: &Delays, congestion: &mut [f64]) {
         let mut congestion = congestion.iter_mut();
-        for (episode, &size) in delays.episode_sizes.iter().enumerate() {
-            let ratio = self.ratios[episode].own;
-            let of_episode = |(&share, weight): (&f64, &f64)| {
-                let share = self.systemic_prior(episode, share);
+        for (event, &size) in delays.event_sizes.iter().enumerate() {
+            let ratio = self.ratios[event].own;
+            let of_event = |(&share, weight): (&f64, &f64)| {
+                let share = self.systemic_prior(event, share);
                 weight * (1.0 - share) * ratio / (share + (1.0 - share) * ratio)
             };
-            let probability: f64 = SHARES.iter().zip(&self.weights).map(of_episode).sum();
+            let probability: f64 = SHARES.iter().zip(&self.weights).map(of_event).sum();
             congestion.by_ref().take(size).for_each(|sum| *sum += probability);
         }
     }
@@ -155,8 +155,8 @@ fn allow_for_overflow(hypotheses: &mut [Hypothesis]) {
     let (tails, early): (Vec<_>, Vec<_>) =
         hypotheses.iter_mut().partition(|it| it.discipline.kind == Kind::DropTail);
     for hypothesis in early {
-        for (episode, ratio) in hypothesis.ratios.iter_mut().enumerate().take(OPENING_EPISODES) {
-            let overflows = tails.iter().map(|tail| EARLY_OVERFLOW * tail.ratios[episode].own);
+        for (event, ratio) in hypothesis.ratios.iter_mut().enumerate().take(OPENING_EVENTS) {
+            let overflows = tails.iter().map(|tail| EARLY_OVERFLOW * tail.ratios[event].own);
             ratio.own = overflows.fold(ratio.own, f64::max);
         }
     }
@@ -168,19 +168,49 @@ fn log_product<T: Copy>(values: &[T], factor: impl Fn(T) -> f64) -> f64 {
     values.chunks(24).map(|chunk| product(chunk).ln()).sum()
 }
 
-/// For each loss, the probability that a queue dropped it. `None` without delays to judge by.
-pub fn congestion_probabilities(case: &Case) -> Option<Vec<f64>> {
-    if case.evidence.losses.is_empty() {
-        return Some(Vec::new());
+/// The posterior over the ways in which a queue dropped a flow's segments. What the three
+/// probabilities leave of 1 is that no queue did.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct QueuePosterior {
+    pub drop_tail: f64,
+    pub codel: f64,
+    pub red: f64,
+    /// The mean delay at which such a queue is full.
+    pub full_ns: Option<f64>,
+}
+
+impl QueuePosterior {
+    fn of(hypotheses: &[Hypothesis], total: f64) -> Self {
+        let (mut posterior, mut full_ns) = (Self::default(), 0.0);
+        for Hypothesis { discipline, weights, .. } in hypotheses {
+            let [dropping @ .., _all_systemic] = weights;
+            let probability = dropping.iter().sum::<f64>() / total;
+            full_ns += probability * discipline.full_ns;
+            match discipline.kind {
+                Kind::DropTail | Kind::Shallow => posterior.drop_tail += probability,
+                Kind::Codel => posterior.codel += probability,
+                Kind::Red => posterior.red += probability,
+            }
+        }
+        let any = posterior.drop_tail + posterior.codel + posterior.red;
+        Self { full_ns: (any > NEGLIGIBLE).then(|| full_ns / any), ..posterior }
     }
-    let delays = Delays::of(case, false)?;
-    let disciplines = Discipline::candidates(case, |share| delays.exceeded_by(share));
+}
+
+/// For each loss, the probability that a queue dropped it; and what kind of queue. `None` without
+/// delays to judge by.
+pub fn judge(evidence: &FlowEvidence) -> Option<(Vec<f64>, QueuePosterior)> {
+    if evidence.seen.losses.is_empty() {
+        return Some(Default::default());
+    }
+    let delays = Delays::of(evidence, false)?;
+    let disciplines = Discipline::candidates(evidence, |share| delays.exceeded_by(share));
     let mut congestion = vec![0.0; delays.at_losses_ns.len()];
     if disciplines.is_empty() {
-        return Some(congestion);
+        return Some((congestion, QueuePosterior::default()));
     }
     let has_red = disciplines.iter().any(|it| it.kind == Kind::Red);
-    let averaged = if has_red { Delays::of(case, true) } else { None };
+    let averaged = if has_red { Delays::of(evidence, true) } else { None };
     let weigh = |&discipline: &Discipline| {
         let own = averaged.as_ref().filter(|_| discipline.kind == Kind::Red);
         Hypothesis::new(discipline, own.unwrap_or(&delays))
@@ -197,5 +227,6 @@ pub fn congestion_probabilities(case: &Case) -> Option<Vec<f64>> {
     hypotheses.retain(|it| it.weights.iter().sum::<f64>() > NEGLIGIBLE);
     let total: f64 = hypotheses.iter().flat_map(|it| it.weights).sum();
     hypotheses.iter().for_each(|hypothesis| hypothesis.vote(&delays, &mut congestion));
-    Some(congestion.into_iter().map(|sum| (sum / total).min(1.0)).collect())
+    let congestion = congestion.into_iter().map(|sum| (sum / total).min(1.0));
+    Some((congestion.collect(), QueuePosterior::of(&hypotheses, total)))
 }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use pathlens_capture::Address;
 use pathlens_track::Flow;
 
-use crate::case::Case;
+use crate::evidence::FlowEvidence;
 
 /// A smaller flow takes too few tokens to matter, and is judged alone.
 const LEAST_SEGMENTS: u64 = 32;
@@ -15,7 +15,7 @@ const MOST_WAITING: usize = 1024;
 #[derive(Debug, Default)]
 struct Hosts {
     open_flows: usize,
-    waiting: Vec<Case>,
+    waiting: Vec<FlowEvidence>,
 }
 
 #[derive(Debug, Default)]
@@ -26,14 +26,20 @@ impl Siblings {
         self.0.entry((flow.src.address, flow.dst.address)).or_default().open_flows += 1;
     }
 
-    /// Returns the groups that can now be judged. A flow without rows has no case.
-    pub fn finish(&mut self, flow: &Flow, case: Option<Case>) -> Vec<Vec<Case>> {
+    /// Returns the groups that can now be judged. A flow without rows has no evidence.
+    pub fn finish(
+        &mut self,
+        flow: &Flow,
+        evidence: Option<FlowEvidence>,
+    ) -> Vec<Vec<FlowEvidence>> {
         let key = (flow.src.address, flow.dst.address);
         let mut hosts = self.0.remove(&key).unwrap_or_default();
         let mut groups = Vec::new();
-        match case {
-            Some(case) if case.totals.segments >= LEAST_SEGMENTS => hosts.waiting.push(case),
-            Some(case) => groups.push(vec![case]),
+        match evidence {
+            Some(evidence) if evidence.totals.segments >= LEAST_SEGMENTS => {
+                hosts.waiting.push(evidence)
+            }
+            Some(evidence) => groups.push(vec![evidence]),
             None => {}
         }
         hosts.open_flows = hosts.open_flows.saturating_sub(1);
@@ -47,7 +53,7 @@ impl Siblings {
     }
 
     /// The groups that wait for a flow that never finished.
-    pub fn drain(&mut self) -> Vec<Vec<Case>> {
+    pub fn drain(&mut self) -> Vec<Vec<FlowEvidence>> {
         let mut groups: Vec<_> =
             self.0.drain().flat_map(|(_, it)| overlapping(it.waiting)).collect();
         groups.sort_by_key(|group| group[0].flow.id);
@@ -55,15 +61,15 @@ impl Siblings {
     }
 }
 
-fn overlapping(mut cases: Vec<Case>) -> Vec<Vec<Case>> {
-    cases.sort_by_key(|case| (case.totals.start_ns, case.flow.id));
-    let (mut groups, mut end_ns) = (Vec::<Vec<Case>>::new(), i64::MIN);
-    for case in cases {
-        let overlaps = case.totals.start_ns <= end_ns;
-        end_ns = end_ns.max(case.totals.end_ns);
+fn overlapping(mut flows: Vec<FlowEvidence>) -> Vec<Vec<FlowEvidence>> {
+    flows.sort_by_key(|evidence| (evidence.totals.start_ns, evidence.flow.id));
+    let (mut groups, mut end_ns) = (Vec::<Vec<FlowEvidence>>::new(), i64::MIN);
+    for evidence in flows {
+        let overlaps = evidence.totals.start_ns <= end_ns;
+        end_ns = end_ns.max(evidence.totals.end_ns);
         match groups.last_mut() {
-            Some(group) if overlaps => group.push(case),
-            _ => groups.push(vec![case]),
+            Some(group) if overlaps => group.push(evidence),
+            _ => groups.push(vec![evidence]),
         }
     }
     groups

@@ -1,9 +1,10 @@
 //! Counts, extremes and means.
 
-use pathlens_track::{Flow, MILLISECOND, Marks, Protocol, Segment, Vantage};
+use pathlens_episodes::Episodes;
+use pathlens_track::{Flow, Marks, Protocol, Segment, Trigger, Vantage};
 
-/// The length of a loss episode where no round trip is known: a typical wide-area one.
-const DEFAULT_EPISODE_NS: i64 = 100 * MILLISECOND;
+use crate::observations::DEFAULT_RTT_NS;
+
 /// One ACK covers at most a 64 kB offloaded frame. A longer gap is a lack of samples.
 const MAX_SAMPLE_WEIGHT: u64 = 45;
 
@@ -36,24 +37,31 @@ pub struct Totals {
     pub spurious: u64,
     pub reordered: u64,
     pub ce_marked: u64,
-    /// Losses less than a round trip apart form one episode.
-    pub loss_episodes: u64,
+    pub loss_episodes: Episodes,
+    pub timeouts: u64,
+    pub probes: u64,
+    pub max_flight_bytes: Option<u32>,
     pub rtt_min_ns: Option<i64>,
-    /// The lowest forward delay.
+    /// The forward delay without a queue: the lowest, unless `floor` finds that to hold one.
     pub delay_floor_ns: Option<i64>,
+    /// For part of a flow, that of the whole.
+    whole_base_rtt_ns: Option<i64>,
     rtt: Mean,
     forward_delay: Mean,
     /// Segments since the last delay sample. The next stands for them too, since ACKs come more
     /// often during loss recovery, when the queue is long.
     unsampled: u64,
     latest_rtt_ns: Option<i64>,
-    latest_loss_ns: Option<i64>,
     payload_bytes: u64,
     /// The stretch of the stream that first transmissions cover.
     extent: Option<(i64, i64)>,
 }
 
 impl Totals {
+    pub fn of_part(delay_floor_ns: Option<i64>, whole_base_rtt_ns: Option<i64>) -> Self {
+        Self { delay_floor_ns, whole_base_rtt_ns, ..Self::default() }
+    }
+
     #[inline]
     pub fn add(&mut self, flow: &Flow, row: &Segment) {
         if self.segments == 0 {
@@ -67,6 +75,9 @@ impl Totals {
         self.spurious += u64::from(row.is(Marks::SPURIOUS));
         self.reordered += u64::from(row.is(Marks::REORDERED));
         self.ce_marked += u64::from(row.is(Marks::CE_MARKED));
+        self.timeouts += u64::from(row.trigger == Trigger::Timeout);
+        self.probes += u64::from(row.trigger == Trigger::Probe);
+        self.max_flight_bytes = self.max_flight_bytes.max(row.in_flight_bytes);
         // A resend can carry new data after the old, unless it is only inferred.
         match &mut self.extent {
             Some((_, end)) if row.is(Marks::RESENT) => {
@@ -95,11 +106,9 @@ impl Totals {
         }
         self.unsampled += u64::from(row.forward_delay_ns.is_none() && !row.is(Marks::LOST));
         if row.is(Marks::LOST) {
-            let rtt_ns = self.latest_rtt_ns.or(flow.handshake_rtt_ns).unwrap_or(DEFAULT_EPISODE_NS);
+            let rtt_ns = self.latest_rtt_ns.or(flow.handshake_rtt_ns).unwrap_or(DEFAULT_RTT_NS);
             self.lost += 1;
-            self.loss_episodes +=
-                u64::from(self.latest_loss_ns.is_none_or(|last_ns| row.time_ns - last_ns > rtt_ns));
-            self.latest_loss_ns = Some(row.time_ns);
+            self.loss_episodes.add(row.time_ns, rtt_ns);
         }
     }
 
@@ -109,6 +118,16 @@ impl Totals {
             Protocol::Tcp => self.extent.map_or(0, |(start, end)| (end - start) as u64),
             _ => self.payload_bytes,
         }
+    }
+
+    /// The round trip without a queue. At the sender the delay floor is one too.
+    pub fn base_rtt_ns(&self, flow: &Flow) -> Option<i64> {
+        let floor_ns =
+            self.delay_floor_ns.filter(|_| flow.vantage == Some(Vantage::Sender) && flow.acks_seen);
+        [self.rtt_min_ns, flow.handshake_rtt_ns, floor_ns, self.whole_base_rtt_ns]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn rtt_mean_ns(&self) -> Option<i64> {

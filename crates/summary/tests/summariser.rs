@@ -11,6 +11,7 @@ fn flow(id: u32) -> Flow {
     let host = |last| Endpoint { address: Address::v4([192, 0, 2, last]), port: id as u16 };
     Flow {
         vantage: Some(Vantage::Sender),
+        acks_seen: true,
         mss_bytes: MSS_BYTES,
         handshake_rtt_ns: Some(RTT_NS),
         ..Flow::new(id, Protocol::Tcp, host(1), host(2))
@@ -109,9 +110,9 @@ fn the_limit_follows_the_flow_from_the_receivers_window_to_the_application() {
     rows[..3000].iter_mut().for_each(|row| row.window_free_bytes = Some(0));
     rows[3000..].iter_mut().for_each(|row| row.length_bytes = 200);
     let summary = summarise(flow(0), &rows, 2048);
-    let spans = summary.detail.unwrap().spans;
+    let spans = summary.detail.unwrap().limits;
     assert_eq!(summary.verdict.limit, Some(Limit::ReceiveWindow));
-    assert_eq!((spans[1].start_ns, spans[1].limit), (3 * SECOND, Some(Limit::Application)));
+    assert_eq!((spans[1].start_ns, spans[1].label), (3 * SECOND, Some(Limit::Application)));
 }
 
 /// Whether each of a steady thousand packets a second passes a bucket of 30 that earns 800.

@@ -9,12 +9,19 @@ const MAX_RATE_DOUBT: f64 = 1.6;
 /// How much a path's delay may differ between the two packets that a rate is measured from.
 pub const DELAY_SWING_NS: i64 = 100 * MILLISECOND;
 
+/// So many advances share a divisor by chance once in 65,000 flows.
+const ADVANCES_FOR_COMMON_STEP: u32 = 16;
+/// A step that is no whole number of ticks, as at HZ=300, shows only as the least advance of many.
+const ADVANCES_FOR_LEAST_STEP: u32 = 64;
+/// Kernels keep time at 100 Hz or more.
+const LONGEST_JIFFY_NS: f64 = 10.0 * MILLISECOND as f64;
+
 const MAX_SLICES: usize = 32;
 const FIRST_SLICE_NS: i64 = 100 * MILLISECOND;
 /// Fewer minima than this can line up by chance.
 const MIN_SLICES_FOR_DRIFT: usize = 8;
 /// Minima this close to a line, besides the clock's own step, lie on it: host scheduling noise.
-const FLOOR_NOISE_NS: i64 = 200 * MICROSECOND;
+pub const FLOOR_NOISE_NS: i64 = 200 * MICROSECOND;
 
 /// The value nearest to `near` whose low 32 bits are `wrapped`.
 #[inline]
@@ -28,23 +35,48 @@ pub fn is_after(a: u32, b: u32) -> bool {
     (a.wrapping_sub(b) as i32) > 0
 }
 
-/// Measures the rate of a 32-bit counter against capture time.
+pub fn gcd(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// Measures the rate and the step of a 32-bit counter against capture time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ticker {
     /// The time and value of the first reading.
     first: Option<(i64, u32)>,
     latest_ns: i64,
     latest_ticks: i64,
+    advances: u32,
+    /// The greatest common divisor of its advances, and the least of them.
+    common_step: u32,
+    least_step: u32,
+    /// When it took its latest value, and the longest that it has kept one.
+    changed_ns: i64,
+    longest_hold_ns: i64,
 }
 
 impl Ticker {
-    /// Takes a reading, and returns the ticks since the first.
     #[inline]
-    pub fn read(&mut self, time_ns: i64, value: u32) -> i64 {
-        self.first.get_or_insert((time_ns, value));
-        self.latest_ns = time_ns;
-        self.latest_ticks = self.ticks(value);
-        self.latest_ticks
+    pub fn read(&mut self, time_ns: i64, value: u32) {
+        if self.first.is_none() {
+            (self.first, self.changed_ns) = (Some((time_ns, value)), time_ns);
+        }
+        let ticks = self.ticks(value);
+        if ticks == self.latest_ticks {
+            self.longest_hold_ns = self.longest_hold_ns.max(time_ns - self.changed_ns);
+        } else {
+            let step = (ticks - self.latest_ticks).unsigned_abs() as u32;
+            self.common_step = if self.common_step == 1 { 1 } else { gcd(self.common_step, step) };
+            self.least_step = if self.advances == 0 { step } else { self.least_step.min(step) };
+            (self.advances, self.changed_ns) = (self.advances.saturating_add(1), time_ns);
+        }
+        (self.latest_ns, self.latest_ticks) = (time_ns, ticks);
+    }
+
+    /// Forgets the readings before this one, since the counter has jumped.
+    pub fn restart_at(&mut self, time_ns: i64, value: u32) {
+        self.latest_ticks -= self.ticks(value);
+        self.first = Some((time_ns, value));
     }
 
     /// The ticks between the first reading and a recent value.
@@ -54,17 +86,40 @@ impl Ticker {
         unwrap32(value.wrapping_sub(first), self.latest_ticks)
     }
 
-    /// The first of `rates_hz` that the readings agree with.
-    pub fn scale(&self, rates_hz: &[f64], swing_ns: i64) -> Option<Scale> {
-        let (origin_ns, _) = self.first?;
-        let span_ns = (self.latest_ns - origin_ns) as f64;
+    pub fn span_ns(&self) -> i64 {
+        self.first.map_or(0, |(first_ns, _)| self.latest_ns - first_ns)
+    }
+
+    /// How much it advances at a time. A host may count milliseconds, and yet only ten at once.
+    pub fn step_ns(&self, tick_ns: f64) -> f64 {
+        let [common_ns, least_ns] =
+            [self.common_step, self.least_step].map(|it| f64::from(it) * tick_ns);
+        // Packets sent at even intervals look the same, but never show one value twice.
+        let is_held = least_ns <= 2.0 * self.longest_hold_ns as f64;
+        match self.advances {
+            ADVANCES_FOR_COMMON_STEP..
+                if self.common_step > 1 && (is_held || least_ns > common_ns) =>
+            {
+                common_ns
+            }
+            ADVANCES_FOR_LEAST_STEP.. if is_held && least_ns <= LONGEST_JIFFY_NS => least_ns,
+            _ => tick_ns,
+        }
+    }
+
+    pub fn scale(&self, tick_ns: f64) -> Option<Scale> {
+        Some(Scale { origin_ns: self.first?.0, tick_ns })
+    }
+
+    /// The tick of the first of `rates_hz` that the readings agree with.
+    pub fn usual_tick_ns(&self, rates_hz: &[f64], swing_ns: i64) -> Option<f64> {
+        let span_ns = self.span_ns() as f64;
         let measured_tick_ns = span_ns / self.latest_ticks as f64;
         let agrees = |tick_ns: &f64| {
             let doubt = 2.0 * MAX_DRIFT + (swing_ns as f64 + tick_ns) / span_ns;
             (measured_tick_ns / tick_ns).ln().abs() <= doubt.min(MAX_RATE_DOUBT.ln())
         };
-        let tick_ns = rates_hz.iter().map(|hz| 1e9 / hz).find(agrees)?;
-        Some(Scale { origin_ns, tick_ns })
+        rates_hz.iter().map(|hz| 1e9 / hz).find(agrees)
     }
 }
 

@@ -36,7 +36,7 @@ impl RecentPackets {
             pair(sack_left, sack_right),
             pair(
                 u32::from(ip_id) << 16 | u32::from(tcp.window),
-                packet.payload_bytes << 8 | u32::from(tcp.flags.bits()),
+                packet.payload_bytes << 9 | u32::from(tcp.flags.bits()),
             ),
         ));
         if self.digests.iter().fold(false, |found, &seen| found | (seen == digest)) {

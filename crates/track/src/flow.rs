@@ -2,28 +2,10 @@
 
 use pathlens_capture::Endpoint;
 
-use crate::Segment;
+use crate::{Connection, ConnectionId, Event, Segment, Wait, named};
 
 /// Flows are numbered from 0 in the order in which they first carry data.
 pub type FlowId = u32;
-
-macro_rules! named {
-    ($(#[$doc:meta])* $kind:ident { $($variant:ident $name:literal)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $kind { $($variant,)* }
-
-        impl $kind {
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-
-            pub fn from_name(name: &str) -> Option<Self> {
-                match name { $($name => Some(Self::$variant),)* _ => None }
-            }
-        }
-    };
-}
 
 named! { Protocol { Tcp "tcp" Rtp "rtp" Iperf3 "iperf3" Quic "quic" } }
 named! {
@@ -42,6 +24,8 @@ pub struct Flow {
     pub src: Endpoint,
     pub dst: Endpoint,
     pub vantage: Option<Vantage>,
+    /// For TCP: its connection, and whether the client sends it.
+    pub connection: Option<(ConnectionId, bool)>,
     /// The sequence number of offset 0.
     pub first_seq: u32,
     /// The same for every subflow of one MPTCP connection.
@@ -57,6 +41,17 @@ pub struct Flow {
     pub max_window_bytes: Option<u32>,
     pub delay_source: Option<DelaySource>,
     pub delay_resolution_ns: Option<i64>,
+    /// Where timeouts struck only larger segments: the largest that passed.
+    pub black_hole_passes_bytes: Option<u16>,
+    /// A middlebox left its SACK blocks meaningless, so they were ignored.
+    pub sack_broken: bool,
+    /// A host's timestamps implied more delay than the round trip held, and were set aside.
+    pub clock_jumped: bool,
+    /// The handshake took longer than the window and the rate allow, and was set aside.
+    pub handshake_slow: bool,
+    pub ssrc: Option<u32>,
+    /// The mean of RFC 3550's interarrival jitter, at the capture point.
+    pub jitter_ns: Option<i64>,
 }
 
 impl Flow {
@@ -79,6 +74,13 @@ impl Flow {
             max_window_bytes: None,
             delay_source: None,
             delay_resolution_ns: None,
+            connection: None,
+            black_hole_passes_bytes: None,
+            sack_broken: false,
+            clock_jumped: false,
+            handshake_slow: false,
+            ssrc: None,
+            jitter_ns: None,
         }
     }
 
@@ -104,6 +106,11 @@ pub trait Sink {
     fn segments(&mut self, flow: &Flow, rows: &[Segment]);
     /// The flow has no more rows.
     fn finish(&mut self, flow: Flow);
+    /// The next stretch of a connection's time.
+    fn wait(&mut self, _wait: Wait) {}
+    fn event(&mut self, _event: Event) {}
+    /// The connection is over.
+    fn close(&mut self, _connection: Connection) {}
 }
 
 /// Whether a packet has crossed no router: stacks start the TTL at one of these values.

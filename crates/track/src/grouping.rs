@@ -1,4 +1,4 @@
-//! Gathers each conversation's packets within a batch. A busy capture changes conversation at nearly
+//! Gathers each association's packets within a batch. A busy capture changes association at nearly
 //! every packet, and tracking it in that order is spent waiting for memory.
 
 use std::hash::{Hash, Hasher};
@@ -15,7 +15,7 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    /// The same for a conversation's packets, whichever way they go.
+    /// The same for an association's packets, whichever way they go.
     pub fn of(packet: &Packet) -> Self {
         if side(packet) == 0 { Self::directed(packet) } else { Self::directed(packet).reversed() }
     }
@@ -26,7 +26,7 @@ impl Key {
         Self {
             addresses: ends.map(|end| u128::from_ne_bytes(end.address.0)),
             ports: ends.map(|end| end.port),
-            is_tcp: matches!(packet.transport, Transport::Tcp(_)),
+            is_tcp: !matches!(packet.transport, Transport::Udp(_)),
         }
     }
 
@@ -45,18 +45,18 @@ impl Hash for Key {
     }
 }
 
-/// Which of its conversation's two endpoints sent a packet. Any fixed order of them will do.
+/// Which of its association's two endpoints sent a packet. Any fixed order of them will do.
 #[inline]
 pub(crate) fn side(packet: &Packet) -> usize {
     let rank = |end: &Endpoint| (end.port, u128::from_ne_bytes(end.address.0));
     usize::from(rank(&packet.dst) < rank(&packet.src))
 }
 
-/// Packets by conversation, in the order in which the conversations first appear.
+/// Packets by association, in the order in which the associations first appear.
 #[derive(Debug, Default)]
 pub struct Batch {
     packets: Vec<Packet>,
-    /// Where each conversation's packets end.
+    /// Where each association's packets end.
     ends: Vec<u32>,
 }
 
@@ -69,7 +69,7 @@ impl Batch {
         self.packets.len()
     }
 
-    pub(crate) fn conversations(&self) -> impl Iterator<Item = &[Packet]> {
+    pub(crate) fn associations(&self) -> impl Iterator<Item = &[Packet]> {
         let starts = [0].into_iter().chain(self.ends.iter().copied());
         starts.zip(&self.ends).map(|(start, &end)| &self.packets[start as usize..end as usize])
     }

@@ -4,6 +4,8 @@
 //! later packets can no longer change them. It opens no file and reads no clock.
 
 mod clock;
+mod clock_steps;
+mod connection;
 mod duplicates;
 mod flow;
 mod grouping;
@@ -15,7 +17,9 @@ mod segment;
 mod tcp;
 mod tracker;
 mod udp;
+mod wait;
 
+pub use connection::{Connection, ConnectionId, Event, EventKind, Outcome, Peer};
 pub use flow::{DelaySource, Flow, FlowId, Protocol, Sink, Vantage};
 pub use grouping::{Batch, Grouper};
 pub use join::{Joined, join};
@@ -23,10 +27,33 @@ pub use order::TimeOrder;
 pub use rule::Rule;
 pub use segment::{Marks, Segment};
 pub use tracker::{Counts, Tracker};
+pub use wait::{Cause, Trigger, Wait};
 
 /// Raised whenever the same capture would give different rows.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub const MICROSECOND: i64 = 1_000;
 pub const MILLISECOND: i64 = 1_000_000;
 pub const SECOND: i64 = 1_000_000_000;
+
+/// An enum whose values are stored, by name or by number. New ones go at the end.
+macro_rules! named {
+    ($(#[$meta:meta])* $kind:ident { $($(#[$own:meta])* $variant:ident $name:literal)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        $(#[$meta])*
+        pub enum $kind { $($(#[$own])* $variant,)* }
+
+        impl $kind {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|it| it.name() == name)
+            }
+        }
+    };
+}
+use named;

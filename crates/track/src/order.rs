@@ -4,8 +4,9 @@ use pathlens_capture::{Packet, Transport};
 
 use crate::MILLISECOND;
 use crate::clock::is_after;
+use crate::clock_steps::{WITNESS_PACKETS, step_between};
 
-/// Further back than this, the clock was stepped, and the file's order is the better guide.
+/// Further back than this, the file's order is the better guide.
 const MAX_SHIFT_NS: i64 = 100 * MILLISECOND;
 /// The furthest a packet is moved. It is also how many are held back for stragglers to pass.
 const MAX_SHIFT_PACKETS: usize = 512;
@@ -17,8 +18,13 @@ pub struct TimeOrder {
     /// Only the first `count` are packets. The rest is storage to decode into.
     slots: Vec<Packet>,
     count: usize,
+    /// How many of them are in order.
+    sorted: usize,
     /// Packets stamped earlier than one before them in the file.
     pub misordered: u64,
+    pub clock_steps: u64,
+    /// The sum of those steps, which is taken from the time of each later packet.
+    pub stepped_ns: i64,
 }
 
 impl TimeOrder {
@@ -38,17 +44,32 @@ impl TimeOrder {
 
     #[inline]
     pub fn keep(&mut self) {
+        let packet = &mut self.slots[self.count];
+        packet.time_ns = packet.time_ns.saturating_sub(self.stepped_ns);
         self.count += 1;
-        if let [.., last, new] = &self.slots[..self.count]
-            && new.time_ns < last.time_ns
-        {
+        if self.count - self.sorted > WITNESS_PACKETS {
+            self.place_next();
+        }
+    }
+
+    #[inline]
+    fn place_next(&mut self) {
+        let (before, after) = self.slots[..self.count].split_at_mut(self.sorted);
+        self.sorted += 1;
+        let Some(last) = before.last() else { return };
+        if let Some(step_ns) = step_between(before, after) {
+            after.iter_mut().for_each(|it| it.time_ns = it.time_ns.saturating_sub(step_ns));
+            self.stepped_ns = self.stepped_ns.saturating_add(step_ns);
+            self.clock_steps += 1;
+        }
+        if after[0].time_ns < last.time_ns {
             self.move_back();
         }
     }
 
     fn move_back(&mut self) {
         self.misordered += 1;
-        let Some((packet, before)) = self.slots[..self.count].split_last_mut() else { return };
+        let Some((packet, before)) = self.slots[..self.sorted].split_last_mut() else { return };
         let mut place = before.len();
         for earlier in before.iter().rev().take(MAX_SHIFT_PACKETS) {
             if !(1..=MAX_SHIFT_NS).contains(&(earlier.time_ns - packet.time_ns)) {
@@ -60,7 +81,7 @@ impl TimeOrder {
             }
             place -= 1;
         }
-        self.slots[place..self.count].rotate_right(1);
+        self.slots[place..self.sorted].rotate_right(1);
     }
 
     #[inline]
@@ -70,15 +91,19 @@ impl TimeOrder {
 
     /// Hands over the packets whose place is final.
     pub fn take_batch<T>(&mut self, take: impl FnOnce(&[Packet]) -> T) -> T {
-        let ready = self.count.saturating_sub(MAX_SHIFT_PACKETS);
+        let ready = self.sorted.saturating_sub(MAX_SHIFT_PACKETS);
         let taken = take(&self.slots[..ready]);
         self.slots.copy_within(ready..self.count, 0);
-        self.count -= ready;
+        (self.count, self.sorted) = (self.count - ready, self.sorted - ready);
         taken
     }
 
     pub fn take_rest(&mut self) -> Vec<Packet> {
-        self.slots.truncate(std::mem::take(&mut self.count));
+        while self.sorted < self.count {
+            self.place_next();
+        }
+        self.slots.truncate(self.count);
+        (self.count, self.sorted) = (0, 0);
         std::mem::take(&mut self.slots)
     }
 }

@@ -34,7 +34,7 @@ rules! {
     CaptureDrop "capture-drop" "It was acknowledged but never captured."
     NeverFilled "never-filled" "Later data arrived, and this never did."
     SequenceNumber "sequence-number" "The datagrams' own counter shows it."
-    Refused "refused" "It arrived after a later resend, and the receiver refused its old timestamp (RFC 7323, PAWS)."
+    PawsDiscard "refused" "It arrived after a later resend, and the receiver refused its old timestamp (RFC 7323, PAWS)."
     AckCount "ack-count" "Without SACK, too few duplicate ACKs came for every needless copy to have arrived."
     BothEnds "both-ends" "The sender's capture was matched with the receiver's."
 }

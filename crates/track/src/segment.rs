@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use crate::Rule;
+use crate::{Rule, Trigger};
 
 bitflags::bitflags! {
     /// A segment with neither `LOST` nor `DELIVERED` has an unknown fate. The bits are stored.
@@ -39,6 +39,7 @@ pub struct Segment {
     pub tsval: Option<u32>,
     pub marks: Marks,
     pub rule: Rule,
+    pub trigger: Trigger,
     /// The whole round trip. Only on a segment that triggered an ACK (or, at the receiver, first
     /// echoed one), and only where that is unambiguous.
     pub rtt_ns: Option<i64>,

@@ -1,18 +1,18 @@
-//! The table of live conversations, and when they are written out and forgotten.
+//! The table of live associations, and when they are written out and forgotten.
 
 use foldhash::HashMap;
 use pathlens_capture::{Packet, Transport};
 
 use crate::grouping::{Batch, Key};
-use crate::tcp::Connection;
+use crate::tcp::LiveConnection;
 use crate::udp::Exchange;
 use crate::{FlowId, SECOND, Segment, Sink, mptcp};
 
-/// Beyond this many live conversations, the half that has been idle longest is written out.
+/// Beyond this many live associations, the half that has been idle longest is written out.
 const MAX_LIVE: usize = 500_000;
-/// With more live conversations than this, a flow ends when it has timed out, to free its memory.
+/// With more live associations than this, a flow ends when it has timed out, to free its memory.
 const CROWD: usize = 20_000;
-/// A conversation that has been silent this long is not waiting for an ACK.
+/// An association that has been silent this long is not waiting for an ACK.
 pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
 /// Rows are stored and summarised in runs of about this many, which compress well and yet stay in cache.
 pub(crate) const RUN_ROWS: usize = 256;
@@ -38,17 +38,19 @@ pub struct Counts {
     pub stray_packets: u64,
     /// Segments decided before their ACK, because a flow had too many undecided.
     pub hurried_segments: u64,
-    /// Conversations written out while still live, because there were too many.
+    /// Associations written out while still live, because there were too many.
     pub evicted_connections: u64,
 }
 
-/// What every conversation writes to.
+/// What every association writes to.
 pub(crate) struct Output<S> {
     pub sink: S,
     pub counts: Counts,
     pub mptcp: mptcp::Tokens,
     /// Scratch space for a run of rows.
     pub run: Vec<Segment>,
+    /// The time of the latest packet of any association.
+    pub now_ns: i64,
     flows: FlowId,
 }
 
@@ -60,23 +62,23 @@ impl<S> Output<S> {
 }
 
 /// The packets between two endpoints.
-pub(crate) trait Conversation: Default {
+pub(crate) trait Association: Default {
     fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>);
     /// The number and time of its latest packet.
     fn latest(&self) -> (u64, i64);
     fn needs_rest(&self, idle_ns: i64) -> bool;
-    /// Writes out what silence has settled. Returns whether the conversation is over.
+    /// Writes out what silence has settled. Returns whether the association is over.
     fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool;
     fn finish<S: Sink>(self, out: &mut Output<S>);
 }
 
 struct Table<C>(HashMap<Key, Box<C>>);
 
-impl<C: Conversation> Table<C> {
+impl<C: Association> Table<C> {
     fn track<S: Sink>(&mut self, packets: &[Packet], out: &mut Output<S>) {
         self.make_room(out);
-        let conversation = self.0.entry(Key::of(&packets[0])).or_default();
-        packets.iter().for_each(|packet| conversation.packet(packet, out));
+        let association = self.0.entry(Key::of(&packets[0])).or_default();
+        packets.iter().for_each(|packet| association.packet(packet, out));
     }
 
     /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
@@ -88,8 +90,8 @@ impl<C: Conversation> Table<C> {
     }
 
     fn finish<S: Sink>(&mut self, key: &Key, out: &mut Output<S>) {
-        if let Some(conversation) = self.0.remove(key) {
-            conversation.finish(out);
+        if let Some(association) = self.0.remove(key) {
+            association.finish(out);
         }
     }
 
@@ -120,7 +122,7 @@ impl<C: Conversation> Table<C> {
 }
 
 pub struct Tracker<S> {
-    tcp: Table<Connection>,
+    tcp: Table<LiveConnection>,
     udp: Table<Exchange>,
     out: Output<S>,
     packets_since_sweep: usize,
@@ -136,6 +138,7 @@ impl<S: Sink> Tracker<S> {
                 counts: Counts::default(),
                 mptcp: mptcp::Tokens::default(),
                 run: Vec::new(),
+                now_ns: i64::MIN,
                 flows: 0,
             },
             packets_since_sweep: 0,
@@ -148,14 +151,15 @@ impl<S: Sink> Tracker<S> {
 
     pub fn track(&mut self, batch: &Batch) {
         let mut now_ns = i64::MIN;
-        for packets in batch.conversations() {
+        for packets in batch.associations() {
             match packets[0].transport {
-                Transport::Tcp(_) => self.tcp.track(packets, &mut self.out),
+                Transport::Tcp(_) | Transport::Icmp(_) => self.tcp.track(packets, &mut self.out),
                 Transport::Udp(_) => self.udp.track(packets, &mut self.out),
             }
             now_ns = now_ns.max(packets[packets.len() - 1].time_ns);
         }
-        // A sweep visits every conversation, so it waits until as many packets have passed.
+        self.out.now_ns = self.out.now_ns.max(now_ns);
+        // A sweep visits every association, so it waits until as many packets have passed.
         self.packets_since_sweep += batch.len();
         if self.packets_since_sweep > self.tcp.0.len() + self.udp.0.len() && batch.len() > 0 {
             self.tcp.sweep(now_ns, &mut self.out);

@@ -30,6 +30,7 @@ GRAPH_COUNTS = (
     *("first_ns", "last_ns", "tcp_packets", "tcp_connections", "tcp_payload_bytes"),
     *("offloaded_frames", "missed_segments", "hurried_segments", "evicted_connections"),
 )
+_REBUILT_COLUMNS = ("dscp", "client_offers_scaling", "server_offers_scaling")
 
 
 def write_flows(output: Output, writer: SetWriter, options: ReadOptions) -> dict[str, Any]:
@@ -68,19 +69,22 @@ def _track_graphs(
             case ("segment_rows", columns):
                 writer.add("segment_rows", columns)
             case ("flow_rows", columns):
+                columns["detail"] = np.full(len(columns["id"]), "segments", dtype=object)
+                # A graph with no SACK may have needed none.
+                columns["sack"] = np.ma.masked_equal(columns["sack"], False)
                 writer.add("flow_rows", _as_plotted(columns, hosts.names))
                 flow_count += len(columns["id"])
             case ("capture_sets", counts):
                 return counts, flow_count
+            case (table, columns):
+                writer.add(table, _as_plotted(columns, hosts.names))
 
 
-def _as_plotted(flows: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
-    """Takes out what only the rebuilt packets said. A graph with no SACK may have needed none."""
-    for end in ("src", "dst"):
-        flows[end] = np.array([names.get(host, host) for host in flows[end]], dtype=object)
-    flows["sack"] = np.ma.masked_equal(flows["sack"], False)
-    del flows["dscp"]
-    return flows
+def _as_plotted(columns: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    """Takes out what only the rebuilt packets said, and gives the hosts their names back."""
+    for end in {"src", "dst", "client", "server"} & columns.keys():
+        columns[end] = np.array([names.get(host, host) for host in columns[end]], dtype=object)
+    return {name: column for name, column in columns.items() if name not in _REBUILT_COLUMNS}
 
 
 def _untracked_flows(output: Output) -> Iterator[tuple[Row, RoundTrips | None]]:

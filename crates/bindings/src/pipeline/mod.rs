@@ -15,8 +15,9 @@ use std::thread;
 
 use pathlens_capture::{Error, Filter};
 use pathlens_summary::Summary;
-use pathlens_track::{Batch, Counts, Tracker};
+use pathlens_track::{Batch, Connection, Counts, Event, Tracker, Wait};
 
+use crate::connection_rows::LimitRow;
 use crate::segment_rows::SegmentColumns;
 use conveyor::{Outlet, conveyor};
 pub use reading::Reading;
@@ -37,15 +38,27 @@ pub enum Source {
 pub enum Message {
     Segments(Box<SegmentColumns>),
     Flows(Vec<Summary>),
+    Limits(Vec<LimitRow>),
+    Connections(Vec<Connection>),
+    Events(Vec<Event>),
+    Waits(Vec<Wait>),
     Done(Box<Reading>, Counts),
     /// The index of the source, and what is wrong with it.
     Failed(usize, Error),
 }
 
+/// The detail that is stored besides flows and events.
+#[derive(Clone, Copy)]
+pub struct Keep {
+    pub segments: bool,
+    /// With the connections that they belong to.
+    pub waits: bool,
+}
+
 pub struct Job {
     pub sources: Vec<Source>,
     pub filter: Option<Filter>,
-    pub keep_segments: bool,
+    pub keep: Keep,
     pub bytes_read: Arc<AtomicU64>,
 }
 
@@ -54,7 +67,7 @@ pub fn start(job: Job) -> Receiver<Message> {
     let (messages, results) = sync_channel(QUEUED_MESSAGES);
     let (batch_feed, batches) = conveyor(QUEUED_BATCHES);
     let (parcel_feed, parcels) = conveyor(QUEUED_PARCELS);
-    let mut rows = Rows::new(job.keep_segments, messages.clone());
+    let mut rows = Rows::new(job.keep, messages.clone());
     let reader = thread::spawn(move || reading::read(job, &batch_feed));
     let tracker = thread::spawn(move || track(batches, Relay::new(parcel_feed)));
     thread::spawn(move || {
@@ -62,7 +75,7 @@ pub fn start(job: Job) -> Receiver<Message> {
             parcel.deliver(&mut rows);
             !rows.abandoned
         });
-        rows.close();
+        rows.send_rest();
         match (tracker.join(), reader.join()) {
             (Ok(counts), Ok(Ok(reading))) => {
                 messages.send(Message::Done(Box::new(reading), counts)).ok()

@@ -16,11 +16,27 @@ pub struct Reading {
     pub frames: u64,
     pub filtered_frames: u64,
     pub misordered_packets: u64,
+    pub clock_steps: u64,
     pub skipped: BTreeMap<Skip, u64>,
-    /// The times of the earliest and the latest frame.
-    pub period_ns: Option<(i64, i64)>,
+    pub period: Period,
     /// The same for the same packets, however they were filed or compressed.
     pub digest: u64,
+}
+
+/// The earliest and the latest time.
+#[derive(Debug, Default)]
+pub struct Period(pub Option<(i64, i64)>);
+
+impl Period {
+    #[inline]
+    fn add(&mut self, time_ns: i64) {
+        let (first_ns, last_ns) = self.0.unwrap_or((time_ns, time_ns));
+        self.0 = Some((first_ns.min(time_ns), last_ns.max(time_ns)));
+    }
+
+    fn cover(&mut self, in_order: &[Packet]) {
+        in_order.first().into_iter().chain(in_order.last()).for_each(|it| self.add(it.time_ns));
+    }
 }
 
 #[derive(Debug)]
@@ -34,7 +50,7 @@ pub struct FileReading {
 pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Error)> {
     let (mut reading, mut decoder, mut order) =
         (Reading::default(), Decoder::default(), TimeOrder::default());
-    let mut grouper = Grouper::default();
+    let (mut grouper, mut packet_period) = (Grouper::default(), Period::default());
     for (index, source) in job.sources.into_iter().enumerate() {
         let blame = |error| (index, error);
         let (frames_before, bytes_before) =
@@ -62,7 +78,10 @@ pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Erro
             }
             if order.has_batch() {
                 job.bytes_read.store(bytes_before + reader.bytes_read(), Ordering::Relaxed);
-                let batch = order.take_batch(|packets| grouper.group(packets, batches.spare()));
+                let batch = order.take_batch(|packets| {
+                    packet_period.cover(packets);
+                    grouper.group(packets, batches.spare())
+                });
                 if !batches.send(batch) {
                     return Ok(reading);
                 }
@@ -75,8 +94,14 @@ pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Erro
             dropped_packets: reader.dropped(),
         });
     }
-    reading.misordered_packets = order.misordered;
-    batches.send(Batch::of(&order.take_rest()));
+    let rest = order.take_rest();
+    packet_period.cover(&rest);
+    batches.send(Batch::of(&rest));
+    (reading.misordered_packets, reading.clock_steps) = (order.misordered, order.clock_steps);
+    if order.clock_steps > 0 {
+        // The frames' own times are those before the steps were taken out.
+        reading.period = packet_period;
+    }
     Ok(reading)
 }
 
@@ -84,8 +109,7 @@ impl Reading {
     #[inline]
     fn note_frame(&mut self, time_ns: i64) {
         self.frames += 1;
-        let (first_ns, last_ns) = self.period_ns.unwrap_or((time_ns, time_ns));
-        self.period_ns = Some((first_ns.min(time_ns), last_ns.max(time_ns)));
+        self.period.add(time_ns);
     }
 
     /// The digest is stored, so it is spelled out here: FNV-1a, a word at a time.
@@ -95,6 +119,10 @@ impl Reading {
         let seq = match &packet.transport {
             Transport::Tcp(tcp) => tcp.seq,
             Transport::Udp(_) => packet.payload_bytes,
+            // It becomes an event of its connection, but belongs to no flow.
+            Transport::Icmp(_) => {
+                return *self.skipped.entry(Skip::icmp(packet.src.address)).or_default() += 1;
+            }
         };
         let host = u128::from_be_bytes(packet.src.address.0) as u32;
         let identity = u64::from(seq) << 32 | u64::from(host ^ u32::from(packet.src.port) << 16);

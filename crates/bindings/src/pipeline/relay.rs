@@ -1,6 +1,6 @@
 //! Carries the tracker's output to a sink on another thread.
 
-use pathlens_track::{Flow, Segment, Sink};
+use pathlens_track::{Connection, Event, Flow, Segment, Sink, Wait};
 
 use super::conveyor::Feed;
 
@@ -12,6 +12,9 @@ enum Call {
     /// With the number of rows.
     Segments(Flow, usize),
     Finish(Flow),
+    Wait(Wait),
+    Event(Event),
+    Close(Connection),
 }
 
 #[derive(Default)]
@@ -31,6 +34,9 @@ impl Parcel {
                     sink.segments(&flow, rows.split_off(..count).unwrap_or_default())
                 }
                 Call::Finish(flow) => sink.finish(flow),
+                Call::Wait(wait) => sink.wait(wait),
+                Call::Event(event) => sink.event(event),
+                Call::Close(connection) => sink.close(connection),
             }
         }
         self.rows.clear();
@@ -73,5 +79,17 @@ impl Sink for Relay {
 
     fn finish(&mut self, flow: Flow) {
         self.add(Call::Finish(flow));
+    }
+
+    fn wait(&mut self, wait: Wait) {
+        self.add(Call::Wait(wait));
+    }
+
+    fn event(&mut self, event: Event) {
+        self.add(Call::Event(event));
+    }
+
+    fn close(&mut self, connection: Connection) {
+        self.add(Call::Close(connection));
     }
 }

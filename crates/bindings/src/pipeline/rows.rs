@@ -1,48 +1,78 @@
-//! The last stage: summarises the tracker's rows, and gathers both into batches for the store.
+//! The last stage: summarises the tracker's rows, and gathers everything into batches for the store.
 
+use std::mem::take;
 use std::sync::mpsc::SyncSender;
 
 use pathlens_summary::{Summariser, Summary};
-use pathlens_track::{Flow, Segment, Sink};
+use pathlens_track::{Connection, Event, Flow, Segment, Sink, Wait};
 
-use super::Message;
+use super::{Keep, Message};
+use crate::connection_rows::take_limits;
 use crate::segment_rows::SegmentColumns;
 
 /// DuckDB's row group. It writes whole groups straight to the file.
-const BATCH_SEGMENTS: usize = 122_880;
-const BATCH_FLOWS: usize = 4_096;
+const BATCH_ROWS: usize = 122_880;
+/// Of rows with text, which is slower to cross into Python.
+const BATCH_RECORDS: usize = 4_096;
 
 pub struct Rows {
-    segments: Option<SegmentColumns>,
+    keep: Keep,
+    segments: SegmentColumns,
     summariser: Summariser,
     summaries: Vec<Summary>,
+    connections: Vec<Connection>,
+    events: Vec<Event>,
+    waits: Vec<Wait>,
     messages: SyncSender<Message>,
     pub abandoned: bool,
 }
 
 impl Rows {
-    pub fn new(keep_segments: bool, messages: SyncSender<Message>) -> Self {
-        let segments = keep_segments.then(SegmentColumns::default);
+    pub fn new(keep: Keep, messages: SyncSender<Message>) -> Self {
         Self {
-            segments,
+            keep,
+            segments: SegmentColumns::default(),
             summariser: Summariser::default(),
             summaries: Vec::new(),
+            connections: Vec::new(),
+            events: Vec::new(),
+            waits: Vec::new(),
             messages,
             abandoned: false,
         }
     }
 
-    pub fn close(mut self) {
-        self.summaries.extend(self.summariser.close());
-        let segments = self
-            .segments
-            .filter(|columns| columns.len() > 0)
-            .map(|columns| Message::Segments(Box::new(columns)));
-        let flows =
-            Some(self.summaries).filter(|summaries| !summaries.is_empty()).map(Message::Flows);
-        for message in segments.into_iter().chain(flows) {
-            self.messages.send(message).ok();
+    pub fn send_rest(mut self) {
+        self.summaries.extend(take(&mut self.summariser).close());
+        if self.segments.len() > 0 {
+            self.messages.send(Message::Segments(Box::new(take(&mut self.segments)))).ok();
         }
+        self.send_batches(1, 1);
+    }
+
+    /// Sends each batch that has reached its least length.
+    fn send_batches(&mut self, records: usize, rows: usize) {
+        let mut send = |message| self.abandoned |= self.messages.send(message).is_err();
+        if self.summaries.len() >= records {
+            let limits = take_limits(&mut self.summaries);
+            if self.keep.waits && !limits.is_empty() {
+                send(Message::Limits(limits));
+            }
+            send(Message::Flows(take(&mut self.summaries)));
+        }
+        if self.connections.len() >= records {
+            send(Message::Connections(take(&mut self.connections)));
+        }
+        if self.events.len() >= records {
+            send(Message::Events(take(&mut self.events)));
+        }
+        if self.waits.len() >= rows {
+            send(Message::Waits(take(&mut self.waits)));
+        }
+    }
+
+    fn send_full_batches(&mut self) {
+        self.send_batches(BATCH_RECORDS, BATCH_ROWS);
     }
 }
 
@@ -53,13 +83,15 @@ impl Sink for Rows {
 
     fn segments(&mut self, flow: &Flow, mut rows: &[Segment]) {
         self.summariser.segments(flow, rows);
-        while let Some(columns) = self.segments.as_mut().filter(|_| !rows.is_empty()) {
-            let (fitting, rest) = rows.split_at(rows.len().min(BATCH_SEGMENTS - columns.len()));
-            columns.extend(flow.id, fitting);
+        while self.keep.segments && !rows.is_empty() {
+            let (fitting, rest) = rows.split_at(rows.len().min(BATCH_ROWS - self.segments.len()));
+            self.segments.extend(flow.id, fitting);
             rows = rest;
-            if columns.len() == BATCH_SEGMENTS {
-                let full =
-                    std::mem::replace(columns, SegmentColumns::with_capacity(BATCH_SEGMENTS));
+            if self.segments.len() == BATCH_ROWS {
+                let full = std::mem::replace(
+                    &mut self.segments,
+                    SegmentColumns::with_capacity(BATCH_ROWS),
+                );
                 self.abandoned |= self.messages.send(Message::Segments(Box::new(full))).is_err();
             }
         }
@@ -68,9 +100,21 @@ impl Sink for Rows {
     fn finish(&mut self, flow: Flow) {
         self.summariser.finish(flow);
         self.summaries.extend(self.summariser.take());
-        if self.summaries.len() >= BATCH_FLOWS {
-            self.abandoned |=
-                self.messages.send(Message::Flows(std::mem::take(&mut self.summaries))).is_err();
-        }
+        self.send_full_batches();
+    }
+
+    fn wait(&mut self, wait: Wait) {
+        self.waits.extend(self.keep.waits.then_some(wait));
+        self.send_full_batches();
+    }
+
+    fn event(&mut self, event: Event) {
+        self.events.push(event);
+        self.send_full_batches();
+    }
+
+    fn close(&mut self, connection: Connection) {
+        self.connections.extend(self.keep.waits.then_some(connection));
+        self.send_full_batches();
     }
 }

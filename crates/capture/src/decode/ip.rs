@@ -27,12 +27,15 @@ pub struct Ip {
     /// By how much the IP length exceeds the frame's. The IP length is the one believed, because
     /// mirror ports and trace editors cut frames and record the cut length as that on the wire.
     pub excess_bytes: usize,
+    /// By how much the frame exceeds the length of this or an outer IP header.
+    pub surplus_bytes: usize,
 }
 
 impl Ip {
     #[inline]
     fn apply_length(&mut self, bytes: usize, rest: &mut Cursor) {
         self.excess_bytes = bytes.saturating_sub(rest.wire_bytes);
+        self.surplus_bytes = self.surplus_bytes.max(rest.wire_bytes.saturating_sub(bytes));
         rest.set_length(bytes);
     }
 

@@ -6,6 +6,7 @@
 
 mod cursor;
 mod fragments;
+mod icmp;
 mod ip;
 mod link;
 mod shim;
@@ -113,6 +114,13 @@ impl Decoder {
                         return Ok(());
                     };
                     inner
+                }
+                Next::IpProtocol(number @ (icmp::V4 | icmp::V6)) => {
+                    let (error, ip, ports) =
+                        icmp::error(number, rest).ok_or(Skip::IpProtocol(number))?;
+                    packet.transport = Transport::Icmp(error);
+                    Walk { ip, ..walk }.end(ports, 0, packet);
+                    return Ok(());
                 }
                 Next::Link(number) => link::decode(number, &mut rest)?,
                 Next::EtherType(number) => shim::decode(number, &mut rest)?,

@@ -1,5 +1,8 @@
 use std::fmt;
 
+use super::icmp;
+use crate::Address;
+
 /// Why a frame gave no TCP or UDP packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Skip {
@@ -16,6 +19,13 @@ pub enum Skip {
     Fragment,
     /// More headers than `limits::MAX_HEADERS`.
     TooDeep,
+}
+
+impl Skip {
+    /// ICMP in this address's version of IP.
+    pub fn icmp(address: Address) -> Self {
+        Self::IpProtocol(if address.is_v4() { icmp::V4 } else { icmp::V6 })
+    }
 }
 
 impl fmt::Display for Skip {

@@ -2,11 +2,15 @@
 
 use super::cursor::{Cursor, be16, be32, field};
 use super::{Ip, Ports, Skip};
+use crate::limits::MAX_RECORD_BYTES;
 use crate::{Mptcp, Tcp, TcpFlags, Transport};
 
 const FIXED_BYTES: usize = 20;
 /// Up to the window. A snap length may cut the checksum and urgent pointer at no cost to us.
 const NEEDED_BYTES: usize = 16;
+
+/// More than the padding, checksums and timestamps that links and taps append to a frame.
+const MAX_TRAILER_BYTES: usize = 256;
 
 const END: u8 = 0;
 const NOP: u8 = 1;
@@ -26,7 +30,7 @@ pub fn segment(rest: Cursor, ip: &Ip, transport: &mut Transport) -> Result<(Port
         return Err(Skip::Malformed("TCP"));
     }
     let options = rest.data.get(FIXED_BYTES..header_bytes.min(rest.data.len())).unwrap_or_default();
-    let flags = TcpFlags::from_bits_retain(header[13]);
+    let flags = TcpFlags::from_bits_truncate(be16(header, 12));
     *transport = Transport::Tcp(Tcp {
         seq: be32(header, 4),
         ack: be32(header, 8),
@@ -41,7 +45,17 @@ pub fn segment(rest: Cursor, ip: &Ip, transport: &mut Transport) -> Result<(Port
     }
     // Tools that strip a SYN's options may leave its IP length. That is no Fast Open payload.
     let phantom_bytes = if flags.contains(TcpFlags::SYN) { ip.excess_bytes } else { 0 };
-    Ok((Ports::of(header), (rest.wire_bytes - header_bytes).saturating_sub(phantom_bytes)))
+    let stated_bytes = (rest.wire_bytes - header_bytes).saturating_sub(phantom_bytes);
+    Ok((Ports::of(header), stated_bytes + unstated_bytes(stated_bytes, ip.surplus_bytes)))
+}
+
+/// With Linux's partial offload, the lengths describe one segment of a frame that holds several.
+#[inline]
+fn unstated_bytes(segment_bytes: usize, surplus_bytes: usize) -> usize {
+    let is_offload = segment_bytes > MAX_TRAILER_BYTES
+        && (segment_bytes..=MAX_RECORD_BYTES).contains(&surplus_bytes)
+        && surplus_bytes.is_multiple_of(segment_bytes);
+    if is_offload { surplus_bytes } else { 0 }
 }
 
 /// Keeps whatever precedes a cut or an impossible length.

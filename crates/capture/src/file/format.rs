@@ -4,10 +4,12 @@ use super::{Buffer, Record, Stop, erf::Erf, pcap::Pcap, pcapng::Pcapng, snoop::S
 use crate::Error;
 
 const CONVERT: &str = "convert it with `editcap -F pcapng`";
+const FROM_ETL: &str = "convert it with `pktmon etl2pcap FILE`, \
+    or with `etl2pcapng FILE OUT.pcapng` if `netsh trace` wrote it";
 const UNPACK: &str = "unpack it first";
 
 /// Files that get mistaken for captures we read: offset, magic, what it is, and the remedy.
-const UNSUPPORTED: [(usize, &[u8], &str, &str); 8] = [
+const UNSUPPORTED: [(usize, &[u8], &str, &str); 10] = [
     (0, b"BZh", "compressed with bzip2", "pipe it in with `bzcat FILE | pathlens COMMAND -`"),
     (0, b"PK\x03\x04", "a zip archive", UNPACK),
     (0, b"7z\xbc\xaf", "a 7-Zip archive", UNPACK),
@@ -15,6 +17,8 @@ const UNSUPPORTED: [(usize, &[u8], &str, &str); 8] = [
     (0, b"GMBU", "a Network Monitor capture", CONVERT),
     (0, b"XCP\0", "a NetXray capture", CONVERT),
     (0, b"TRSNIFF", "a Sniffer capture", CONVERT),
+    (72, b"\x02\0\x02\xc0", "a Windows event trace (ETL)", FROM_ETL),
+    (72, b"\x02\0\x01\xc0", "a 32-bit Windows event trace (ETL)", FROM_ETL),
     (0, b"version https://git-lfs", "a Git LFS pointer", "fetch the file with `git lfs pull`"),
 ];
 

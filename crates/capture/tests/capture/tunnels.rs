@@ -1,5 +1,5 @@
 use pathlens_capture::link_type::RAW;
-use pathlens_capture::{Ecn, Skip, Transport};
+use pathlens_capture::{Ecn, IcmpError, Skip, Transport};
 
 use crate::build::*;
 
@@ -76,9 +76,13 @@ fn the_inner_header_gives_the_addresses_and_an_outer_congestion_mark_stays() {
 }
 
 #[test]
-fn tcp_quoted_in_icmp_is_not_a_segment() {
+fn tcp_quoted_in_icmp_is_an_error_about_it_and_not_a_segment() {
     let unreachable = ipv4(1, &under("0304 0000 000005dc", &tcp_in_ip()));
-    assert_eq!(decode_ip(&unreachable).unwrap_err().to_string(), "ICMP");
+    let (error, quoted) = (decode_ip(&unreachable).unwrap(), decode_ip(&tcp_in_ip()).unwrap());
+    assert_eq!(error.transport, Transport::Icmp(IcmpError::TooBig { mtu_bytes: 1500 }));
+    assert_eq!((error.src, error.dst, error.payload_bytes), (quoted.src, quoted.dst, 0));
+    let echo = ipv4(1, &under("0800 0000 00000000", &tcp_in_ip()));
+    assert_eq!(decode_ip(&echo).unwrap_err().to_string(), "ICMP");
 }
 
 #[test]

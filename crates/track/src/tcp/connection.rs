@@ -1,67 +1,32 @@
-//! A connection's life: handshake, port reuse and close.
+//! A connection that is being followed: hands each packet to its streams and its timeline.
 
-use pathlens_capture::{Packet, Tcp, TcpFlags, Transport};
+use pathlens_capture::{Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport};
 
-use super::acks::Receiver;
-use super::stream::{Handshake, Stream};
-use crate::clock::is_after;
+use super::delay::lowest;
+use super::lifecycle::{Lifecycle, Step};
+use super::stream::{EarlierAck, Stream};
+use super::timeline::{CLIENT, PeerData, RoundTrips, SERVER, TOKEN_BYTES, Timeline};
+use crate::clock::{is_after, unwrap32};
 use crate::duplicates::RecentPackets;
-use crate::grouping::side;
-use crate::tracker::{Conversation, Output, PAUSE_NS};
-use crate::{Flow, Protocol, SECOND, Sink};
+use crate::tracker::{Association, Output, PAUSE_NS};
+use crate::{
+    Connection, ConnectionId, Event, EventKind, Flow, Outcome, Peer, Protocol, SECOND, Sink,
+};
 
 /// Linux's longest retransmission timeout is 120 s. After that, silence settles everything.
 const LONGEST_TIMEOUT_NS: i64 = 130 * SECOND;
 /// Keep-alives begin after two hours (RFC 1122), so an open connection speaks sooner than this.
 const LONGEST_SILENCE_NS: i64 = 7_500 * SECOND;
-/// First data further than this from a SYN's sequence number did not follow that SYN.
-const MAX_FIRST_DATA_OFFSET: u32 = 1 << 28;
-/// RFC 7323, section 2.3.
-const MAX_WINDOW_SCALE: u8 = 14;
+/// The timeouts in a row that show backoff.
+const STALL_TIMEOUTS: u32 = 2;
+/// IP and TCP headers without options, and the least MTU, for IPv4 and for IPv6.
+const HEADERS_AND_LEAST_MTU_BYTES: [(u32, u32); 2] = [(40, 576), (60, 1280)];
 
-#[derive(Clone, Copy, Debug)]
-struct Syn {
-    seq: u32,
-    /// The sequence number of the SYN that a SYN-ACK answers.
-    answers: Option<u32>,
-    latest_ns: i64,
-    repeated: bool,
-    mss: Option<u16>,
-    /// Unknown if the options were cut before it; `Some(None)` if it was not offered.
-    window_scale: Option<Option<u8>>,
-    sack_permitted: Option<bool>,
-    /// Accurate ECN, which gives ECE another meaning, answers a SYN with CWR (RFC 9768).
-    accurate_ecn: bool,
-    /// The time until the other side acknowledged it, unless it was sent twice.
-    rtt_ns: Option<i64>,
-}
-
-impl Syn {
-    fn new(time_ns: i64, tcp: &Tcp) -> Self {
-        Self {
-            seq: tcp.seq,
-            answers: tcp.flags.contains(TcpFlags::ACK).then(|| tcp.ack.wrapping_sub(1)),
-            latest_ns: time_ns,
-            repeated: false,
-            mss: tcp.mss,
-            window_scale: (tcp.window_scale.is_some() || !tcp.options_cut)
-                .then_some(tcp.window_scale),
-            sack_permitted: (tcp.sack_permitted || !tcp.options_cut).then_some(tcp.sack_permitted),
-            accurate_ecn: tcp.flags.contains(TcpFlags::ACK | TcpFlags::CWR),
-            rtt_ns: None,
-        }
-    }
-}
-
+/// The client or the server.
 #[derive(Debug, Default)]
-struct Side {
-    syn: Option<Syn>,
-    /// The sequence number of a second server's answer to the same SYN.
-    rival_syn_seq: Option<u32>,
-    /// The window of its latest ACK, and whether that was on a SYN, which is never scaled.
-    window: Option<(u16, bool)>,
-    latest_seq: Option<u32>,
-    closed: bool,
+struct End {
+    endpoint: Endpoint,
+    latest_ack: Option<EarlierAck>,
     /// An earlier flow of its data ended in a long silence.
     had_flow: bool,
     /// Where its data ended, once the connection has closed and its flows are written out.
@@ -71,96 +36,288 @@ struct Side {
 }
 
 #[derive(Debug, Default)]
-pub struct Connection {
-    sides: [Side; 2],
-    /// What the two SYNs settled, for the data that each side sends.
-    handshakes: [Handshake; 2],
-    handshake_over: bool,
+pub struct LiveConnection {
+    id: ConnectionId,
+    ends: [End; 2],
+    lifecycle: Lifecycle,
+    timeline: Timeline,
+    rtts: RoundTrips,
     mptcp_token: Option<u32>,
-    latest: Option<(u64, i64)>,
+    /// The frame and the time of its first packet, and of its latest.
+    first: Option<(u64, i64)>,
+    latest: (u64, i64),
+    is_stalled: bool,
     /// How long it had been idle when it last rested.
     rested_ns: i64,
 }
 
-impl Connection {
-    /// Whether this packet starts a new connection between the same endpoints.
-    #[inline]
-    fn is_reopened_by(&self, side: usize, tcp: &Tcp) -> bool {
-        if !tcp.flags.contains(TcpFlags::SYN) {
-            return false;
-        }
-        let (own, peer) = (&self.sides[side], &self.sides[1 - side]);
-        let Some(syn) = own.syn else {
-            let is_late_copy = |latest: u32| latest.wrapping_sub(tcp.seq) <= u32::from(u16::MAX);
-            return own
-                .latest_seq
-                .is_some_and(|latest| !is_late_copy(latest) && !peer.is_opening());
-        };
-        if tcp.flags.contains(TcpFlags::ACK) {
-            syn.seq != tcp.seq
-                && syn.answers.is_some_and(|seq| seq != tcp.ack.wrapping_sub(1))
-                && peer.syn.is_none()
+impl LiveConnection {
+    fn begin<S: Sink>(&mut self, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+        let from_client = if tcp.flags.contains(TcpFlags::SYN) {
+            !tcp.flags.contains(TcpFlags::ACK)
         } else {
-            syn.seq != tcp.seq || (self.handshake_over && own.closed && peer.closed)
-        }
+            packet.src.port >= packet.dst.port
+        };
+        [self.ends[CLIENT].endpoint, self.ends[SERVER].endpoint] =
+            if from_client { [packet.src, packet.dst] } else { [packet.dst, packet.src] };
+        self.id = out.counts.tcp_connections as ConnectionId;
+        self.first = Some((packet.frame, packet.time_ns));
+        self.timeline = Timeline::new(self.id, packet);
+        out.counts.tcp_connections += 1;
     }
 
     #[inline]
-    fn follow<S: Sink>(&mut self, side: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
-        if self.sides[side].recent.get_or_insert_default().is_copy(
-            packet,
-            tcp,
-            self.handshakes[side].rtt_ns(),
-        ) {
+    fn sender_of(&self, packet: &Packet) -> usize {
+        if packet.src == self.ends[CLIENT].endpoint { CLIENT } else { SERVER }
+    }
+
+    fn report<S: Sink>(
+        &self,
+        kind: EventKind,
+        mtu_bytes: Option<u32>,
+        packet: &Packet,
+        out: &mut Output<S>,
+    ) {
+        let (Packet { time_ns, frame, .. }, from_client) =
+            (*packet, self.sender_of(packet) == CLIENT);
+        out.sink.event(Event { connection: self.id, time_ns, frame, kind, from_client, mtu_bytes });
+    }
+
+    #[inline]
+    fn follow<S: Sink>(&mut self, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+        let end = self.sender_of(packet);
+        let rtt_ns = self.lifecycle.handshakes[end].rtt_ns();
+        if self.ends[end].recent.get_or_insert_default().is_copy(packet, tcp, rtt_ns) {
             out.counts.duplicate_packets += 1;
             return;
         }
         if let Some(option) = tcp.mptcp {
             self.mptcp_token = Some(out.mptcp.connection(option, self.mptcp_token));
         }
-        let is_syn = tcp.flags.contains(TcpFlags::SYN);
-        if (is_syn || !self.handshake_over) && !self.shake_hands(side, packet, tcp) {
-            return;
+        match self.lifecycle.on_packet(end, packet, tcp) {
+            Step::Rival => return,
+            Step::Later => {}
+            step => self.on_handshake(step, end, packet, out),
         }
-        let [first, second] = &mut self.sides;
-        let (own, peer) = if side == 0 { (first, second) } else { (second, first) };
-        own.latest_seq = Some(tcp.seq);
-        own.closed |= tcp.flags.contains(TcpFlags::FIN);
         if tcp.flags.contains(TcpFlags::RST) {
-            (own.closed, peer.closed) = (true, true);
-            return;
+            return self.on_reset(end, packet, tcp, out);
         }
         if tcp.flags.contains(TcpFlags::ACK) {
-            own.window = Some((tcp.window, is_syn));
-            if let Some(stream) = &mut peer.stream {
-                stream.on_ack(packet, tcp, &self.handshakes[1 - side]);
-            }
+            self.on_ack(end, packet, tcp, out);
         }
-        let handshake = &self.handshakes[side];
-        let seq = tcp.seq.wrapping_add(u32::from(is_syn));
-        if own.stream.is_none() && packet.payload_bytes > 0 {
-            if own.settled_seq.is_some_and(|end| is_after(end, seq)) {
-                out.counts.stray_packets += 1;
-                return;
-            }
-            let mut flow = Flow::new(out.new_flow_id(), Protocol::Tcp, packet.src, packet.dst);
-            flow.first_seq = own.first_seq(seq);
-            flow.dscp = packet.dscp;
-            out.sink.open(&flow);
-            let receiver = Receiver::new(peer.window, handshake);
-            own.stream = Some(Box::new(Stream::new(flow, packet, receiver)));
+        self.on_send(end, packet, tcp, out);
+        if tcp.flags.contains(TcpFlags::FIN) {
+            self.timeline.on_close(end, packet.time_ns);
         }
-        if let Some(stream) = &mut own.stream {
-            stream.on_send(seq, packet, tcp, handshake, &mut out.counts);
-            stream.write_ripe(packet.time_ns, handshake, out);
+        if self.timeline.is_due() {
+            self.flush_timeline(false, out);
+        }
+    }
+
+    fn on_handshake<S: Sink>(
+        &mut self,
+        step: Step,
+        end: usize,
+        packet: &Packet,
+        out: &mut Output<S>,
+    ) {
+        if step == Step::Retry {
+            self.report(EventKind::SynRetry, None, packet, out);
+        }
+        if self.lifecycle.handshakes[end].seen
+            && (step == Step::Done || !self.lifecycle.is_established)
+        {
+            self.timeline.on_handshake(end, packet);
+        }
+        self.measure_round_trips();
+    }
+
+    #[inline]
+    fn measure_round_trips(&mut self) {
+        let handshakes = &self.lifecycle.handshakes;
+        for end in [CLIENT, SERVER] {
+            let own = self.ends[end].stream.as_ref();
+            let peer = self.ends[1 - end].stream.as_ref();
+            let by_own = own.and_then(|it| it.delay.upstream_rtt_ns(&handshakes[end]));
+            let by_peer = peer.and_then(|it| it.delay.downstream_rtt_ns(&handshakes[1 - end]));
+            let known = lowest(self.rtts.0[end], handshakes[end].upstream_rtt_ns);
+            self.rtts.0[end] = lowest(known, lowest(by_own, by_peer));
+        }
+    }
+
+    #[inline]
+    fn on_ack<S: Sink>(&mut self, end: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+        let ack = EarlierAck {
+            ack: tcp.ack,
+            window: tcp.window,
+            on_syn: tcp.flags.contains(TcpFlags::SYN),
+        };
+        let earlier = self.ends[end].latest_ack.replace(ack);
+        if tcp.window == 0
+            && earlier.is_none_or(|it| it.window > 0)
+            && !self.lifecycle.has_closed(end)
+        {
+            self.report(EventKind::ZeroWindow, None, packet, out);
+        }
+        let handshake = &self.lifecycle.handshakes[1 - end];
+        let stream = self.ends[1 - end].stream.as_mut();
+        let acked = stream.and_then(|stream| stream.on_ack(packet, tcp, handshake));
+        self.timeline.on_ack(1 - end, packet, acked, &self.rtts);
+    }
+
+    #[inline]
+    fn on_send<S: Sink>(&mut self, end: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+        let seq = tcp.seq.wrapping_add(u32::from(tcp.flags.contains(TcpFlags::SYN)));
+        if self.probes_window(end, packet, tcp) {
+            self.report(EventKind::WindowProbe, None, packet, out);
+            self.timeline.on_probe(end, packet);
+        }
+        if self.ends[end].stream.is_none() && packet.payload_bytes > 0 {
+            self.open_stream(end, seq, packet, out);
+        }
+        let handshake = self.lifecycle.handshakes[end];
+        let stream = self.ends[end].stream.as_mut();
+        let Some(sent) =
+            stream.and_then(|it| it.on_send(seq, (packet, tcp), &handshake, &mut out.counts))
+        else {
+            return;
+        };
+        self.measure_round_trips();
+        let peer_data = self.ends[1 - end].stream.as_ref().map(|peer| PeerData {
+            acked_bytes: peer.acked_bytes(),
+            outstanding_bytes: peer.outstanding_bytes(),
+        });
+        // Nobody waits for a last token, or for its resends, once the closing has begun.
+        let is_closing =
+            self.lifecycle.ends.iter().any(|it| it.fin_ns.is_some_and(|ns| ns < packet.time_ns));
+        let is_ignored = self.lifecycle.was_reset && sent.is_resend
+            || (is_closing && packet.payload_bytes <= TOKEN_BYTES);
+        let data = (&sent, peer_data.unwrap_or_default());
+        let trigger = (!is_ignored).then(|| self.timeline.on_data(end, packet, data, &self.rtts));
+        if let Some(stream) = &mut self.ends[end].stream {
+            stream.label(trigger.unwrap_or_default());
+            stream.flush_if_due(packet.time_ns, &handshake, out);
+        }
+    }
+
+    /// Stacks probe with the next byte, or with an empty segment just before it.
+    #[inline]
+    fn probes_window(&self, end: usize, packet: &Packet, tcp: &Tcp) -> bool {
+        self.ends[1 - end].latest_ack.is_some_and(|peer| {
+            peer.window == 0
+                && matches!(
+                    (packet.payload_bytes, peer.ack.wrapping_sub(tcp.seq)),
+                    (0 | 1, 1) | (1, 0)
+                )
+                && !tcp.flags.intersects(TcpFlags::SYN | TcpFlags::FIN)
+        })
+    }
+
+    fn open_stream<S: Sink>(&mut self, end: usize, seq: u32, packet: &Packet, out: &mut Output<S>) {
+        let own = &self.ends[end];
+        if own.settled_seq.is_some_and(|settled| is_after(settled, seq)) {
+            out.counts.stray_packets += 1;
+            return;
+        }
+        let flow = Flow {
+            connection: Some((self.id, end == CLIENT)),
+            first_seq: self.lifecycle.ends[end]
+                .first_seq(seq)
+                .filter(|_| !own.had_flow)
+                .unwrap_or(seq),
+            dscp: packet.dscp,
+            ..Flow::new(out.new_flow_id(), Protocol::Tcp, packet.src, packet.dst)
+        };
+        out.sink.open(&flow);
+        let (ack, handshake) = (self.ends[1 - end].latest_ack, &self.lifecycle.handshakes[end]);
+        self.ends[end].stream = Some(Box::new(Stream::new(flow, packet, ack, handshake)));
+    }
+
+    fn on_reset<S: Sink>(&mut self, end: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+        let was_closed = self.lifecycle.is_closed();
+        if std::mem::replace(&mut self.lifecycle.was_reset, true) {
+            return;
+        }
+        self.report(EventKind::Reset, None, packet, out);
+        if !self.lifecycle.is_established {
+            if end == SERVER && self.lifecycle.handshakes[end].seen {
+                self.lifecycle.failure = Some(Outcome::Refused);
+                self.timeline.on_handshake(end, packet);
+            }
+        } else if !was_closed && self.is_cut_off(end, tcp) {
+            self.lifecycle.failure = Some(Outcome::Reset);
+            self.timeline.on_abort(end, packet);
+        }
+    }
+
+    /// Many programs close with a reset. It is a failure if it leaves data or a request behind.
+    fn is_cut_off(&self, end: usize, reset: &Tcp) -> bool {
+        let leaves_data = |owner: usize| {
+            self.ends[owner].stream.as_ref().is_some_and(|stream| {
+                let acks = owner != end && reset.flags.contains(TcpFlags::ACK);
+                let unacked = unwrap32(stream.end_seq().wrapping_sub(reset.ack), 0);
+                let left_bytes = if acks {
+                    unacked.min(stream.outstanding_bytes())
+                } else {
+                    stream.outstanding_bytes()
+                };
+                (stream.flow.acks_seen && left_bytes > TOKEN_BYTES.into())
+                    || self.timeline.is_amid_message(owner)
+            })
+        };
+        leaves_data(CLIENT)
+            || leaves_data(SERVER)
+            || (end == SERVER && self.timeline.awaits_answer())
+    }
+
+    fn on_icmp<S: Sink>(&mut self, packet: &Packet, error: IcmpError, out: &mut Output<S>) {
+        match error {
+            IcmpError::TooBig { mtu_bytes } => {
+                let (headers, least) =
+                    HEADERS_AND_LEAST_MTU_BYTES[usize::from(!packet.src.address.is_v4())];
+                let mtu_bytes =
+                    Some(mtu_bytes).filter(|mtu| (least..=u16::MAX.into()).contains(mtu));
+                self.report(EventKind::IcmpTooBig, mtu_bytes, packet, out);
+                let end = self.sender_of(packet);
+                if let Some((stream, mtu_bytes)) = self.ends[end].stream.as_mut().zip(mtu_bytes) {
+                    stream.on_too_big((mtu_bytes - headers) as u16);
+                }
+            }
+            IcmpError::Unreachable => {
+                self.report(EventKind::IcmpUnreachable, None, packet, out);
+                if !self.lifecycle.is_established {
+                    self.lifecycle.failure = Some(Outcome::Refused);
+                    self.timeline.on_handshake(SERVER, packet);
+                }
+            }
+            IcmpError::TimeExceeded => self.report(EventKind::IcmpTimeExceeded, None, packet, out),
+        }
+    }
+
+    fn flush_timeline<S: Sink>(&mut self, all: bool, out: &mut Output<S>) {
+        let passages = self
+            .ends
+            .each_ref()
+            .map(|end| end.stream.as_deref().map(Stream::passage).unwrap_or_default());
+        let black_holes = self.timeline.flush(all, passages, &mut out.sink);
+        for (end, is_black_hole) in self.ends.iter_mut().zip(black_holes) {
+            if let Some(stream) = end.stream.as_mut().filter(|_| is_black_hole) {
+                stream.flow.black_hole_passes_bytes = Some(stream.passage().largest_acked_bytes);
+            }
         }
     }
 
     fn end_flows<S: Sink>(&mut self, out: &mut Output<S>) {
-        for (side, handshake) in self.sides.iter_mut().zip(&self.handshakes) {
-            if let Some(stream) = side.stream.take() {
-                side.had_flow = true;
-                let flow = stream.finish(side.closed, handshake, out);
+        self.measure_round_trips();
+        self.flush_timeline(true, out);
+        for (index, end) in self.ends.iter_mut().enumerate() {
+            if let Some(stream) = end.stream.take() {
+                end.had_flow = true;
+                self.is_stalled |= self.timeline.timeouts(index) >= STALL_TIMEOUTS
+                    && stream.outstanding_bytes() > 0;
+                let (closed, handshake) =
+                    (self.lifecycle.has_closed(index), &self.lifecycle.handshakes[index]);
+                let flow = stream.finish(closed, handshake, out);
                 out.sink.finish(Flow { mptcp_token: self.mptcp_token, ..flow });
             }
         }
@@ -168,107 +325,54 @@ impl Connection {
 
     /// After a pause, ends the flows of a connection that has closed with nothing outstanding.
     fn settle<S: Sink>(&mut self, out: &mut Output<S>) {
-        let is_done =
-            |side: &Side| side.closed && side.stream.as_deref().is_none_or(Stream::is_acknowledged);
-        if self.sides.iter().all(is_done) {
-            for side in &mut self.sides {
-                side.settled_seq = side.stream.as_deref().map(Stream::end_seq).or(side.settled_seq);
+        let is_done = |end: &End| end.stream.as_ref().is_none_or(|it| it.outstanding_bytes() == 0);
+        if self.lifecycle.is_closed() && self.ends.iter().all(is_done) {
+            for end in &mut self.ends {
+                end.settled_seq = end.stream.as_deref().map(Stream::end_seq).or(end.settled_seq);
             }
             self.end_flows(out);
         }
     }
 
-    /// Returns false for a rival server's SYN-ACK, which says nothing about this connection.
-    fn shake_hands(&mut self, side: usize, packet: &Packet, tcp: &Tcp) -> bool {
-        let is_syn = tcp.flags.contains(TcpFlags::SYN);
-        let own = &mut self.sides[side];
-        match &mut own.syn {
-            _ if !is_syn => {
-                self.handshake_over =
-                    own.syn.is_none_or(|syn| syn.answers.is_none() || syn.rtt_ns.is_some())
-            }
-            None => own.syn = Some(Syn::new(packet.time_ns, tcp)),
-            Some(syn) if syn.seq == tcp.seq => {
-                (syn.latest_ns, syn.repeated) = (packet.time_ns, true)
-            }
-            Some(_) => {
-                own.rival_syn_seq = Some(tcp.seq);
-                return false;
-            }
+    fn peer(&self, end: usize) -> Peer {
+        let state = &self.lifecycle.ends[end];
+        Peer {
+            endpoint: self.ends[end].endpoint,
+            rtt_ns: self.rtts.0[end],
+            offers_scaling: state.syn.and_then(|syn| Some(syn.window_scale?.is_some())),
+            fin_ns: state.fin_ns,
         }
-        if let Some(syn) = &mut self.sides[1 - side].syn
-            && tcp.flags.contains(TcpFlags::ACK)
-            && tcp.ack.wrapping_sub(syn.seq) <= u32::from(u16::MAX)
-            && !syn.repeated
-            && packet.time_ns >= syn.latest_ns
-        {
-            syn.rtt_ns.get_or_insert(packet.time_ns - syn.latest_ns);
-        }
-        let [first, second] = self.sides.each_ref().map(|side| side.syn);
-        self.handshakes = [agree(first, second), agree(second, first)];
-        true
     }
 }
 
-/// What the SYNs settle for the data of the side that sent `own`.
-fn agree(own: Option<Syn>, peer: Option<Syn>) -> Handshake {
-    let syns = || own.iter().chain(&peer);
-    let scaling_refused = syns().any(|syn| syn.window_scale == Some(None));
-    let sack_refused = syns().any(|syn| syn.sack_permitted == Some(false));
-    let answer = syns().find(|syn| syn.answers.is_some());
-    Handshake {
-        seen: syns().next().is_some(),
-        mss: syns().filter_map(|syn| syn.mss).min(),
-        window_scale: if scaling_refused {
-            Some(0)
-        } else {
-            peer.and_then(|syn| syn.window_scale?).map(|scale| scale.min(MAX_WINDOW_SCALE))
-        },
-        sack: if sack_refused { Some(false) } else { answer.and_then(|syn| syn.sack_permitted) },
-        accurate_ecn: syns().any(|syn| syn.accurate_ecn),
-        downstream_rtt_ns: own.and_then(|syn| syn.rtt_ns),
-        upstream_rtt_ns: peer.and_then(|syn| syn.rtt_ns),
-    }
-}
-
-impl Side {
-    fn is_opening(&self) -> bool {
-        self.syn.is_some_and(|syn| self.latest_seq == Some(syn.seq))
-    }
-
-    /// Where the stream starts: after the SYN that `seq` follows, or else at `seq`.
-    fn first_seq(&self, seq: u32) -> u32 {
-        let starts = self.syn.map(|syn| syn.seq).into_iter().chain(self.rival_syn_seq);
-        starts
-            .map(|syn_seq| syn_seq.wrapping_add(1))
-            .filter(|&start| !self.had_flow && seq.wrapping_sub(start) <= MAX_FIRST_DATA_OFFSET)
-            .min_by_key(|&start| seq.wrapping_sub(start))
-            .unwrap_or(seq)
-    }
-}
-
-impl Conversation for Connection {
+impl Association for LiveConnection {
     #[inline]
     fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>) {
-        let Transport::Tcp(tcp) = &packet.transport else { return };
-        let side = side(packet);
-        if self.is_reopened_by(side, tcp) {
+        let tcp = match &packet.transport {
+            Transport::Tcp(tcp) => tcp,
+            &Transport::Icmp(error) if self.first.is_some() => {
+                return self.on_icmp(packet, error, out);
+            }
+            _ => return,
+        };
+        if self.first.is_some() && self.lifecycle.is_reopened_by(self.sender_of(packet), tcp) {
             std::mem::take(self).finish(out);
         }
-        // Whether or not a sweep came by during the pause.
-        if self.sides[side].closed && packet.time_ns - self.latest().1 >= PAUSE_NS {
+        if self.first.is_none() {
+            self.begin(packet, tcp, out);
+        } else if packet.time_ns - self.latest.1 >= PAUSE_NS {
+            // Whether or not a sweep came by during the pause.
             self.settle(out);
         }
-        out.counts.tcp_connections += u64::from(self.latest.is_none());
         out.counts.tcp_packets += 1;
         out.counts.tcp_payload_bytes += u64::from(packet.payload_bytes);
         out.counts.cut_option_packets += u64::from(tcp.options_cut);
-        (self.latest, self.rested_ns) = (Some((packet.frame, packet.time_ns)), 0);
-        self.follow(side, packet, tcp, out);
+        (self.latest, self.rested_ns) = ((packet.frame, packet.time_ns), 0);
+        self.follow(packet, tcp, out);
     }
 
     fn latest(&self) -> (u64, i64) {
-        self.latest.unwrap_or_default()
+        self.latest
     }
 
     fn needs_rest(&self, idle_ns: i64) -> bool {
@@ -283,17 +387,28 @@ impl Conversation for Connection {
         if timed_out && crowded {
             self.end_flows(out);
         }
-        for (side, handshake) in self.sides.iter_mut().zip(&self.handshakes) {
-            side.recent = None;
-            if let Some(stream) = &mut side.stream {
+        for (end, handshake) in self.ends.iter_mut().zip(&self.lifecycle.handshakes) {
+            end.recent = None;
+            if let Some(stream) = &mut end.stream {
                 stream.rest(timed_out, handshake, out);
             }
         }
-        let is_open = self.handshake_over && !self.sides.iter().all(|side| side.closed);
-        idle_ns >= LONGEST_SILENCE_NS || (timed_out && !is_open)
+        idle_ns >= LONGEST_SILENCE_NS || (timed_out && !self.lifecycle.is_open())
     }
 
     fn finish<S: Sink>(mut self, out: &mut Output<S>) {
+        let Some(first) = self.first else { return };
         self.end_flows(out);
+        let handshake = &self.lifecycle.handshakes[CLIENT];
+        out.sink.close(Connection {
+            id: self.id,
+            client: self.peer(CLIENT),
+            server: self.peer(SERVER),
+            handshake_seen: handshake.seen,
+            handshake_rtt_ns: handshake.rtt_ns(),
+            first,
+            last: self.latest,
+            outcome: self.lifecycle.outcome(self.is_stalled, out.now_ns),
+        });
     }
 }

@@ -1,22 +1,19 @@
 //! TCP. A connection has two sides, and each side that sends data has a stream.
 //!
-//! A stream first gathers evidence in its ledger: every transmission (`sends`, `holes`) and what the
-//! receiver said of it (`acks`). Once no later packet can matter, `verdict` decides each fate. The
-//! rules are the same wherever the capture was taken: loss before the capture point shows as a
-//! hole, loss after it as a second copy.
+//! A stream's `sender` and `receiver` enter on its `scoreboard` every transmission, and what the
+//! ACKs said of it. Once no later packet can matter, `fate` decides each one. The rules are the
+//! same wherever the capture was taken: loss before the capture point shows as a hole, loss after
+//! it as a second copy. Beside the streams, `timeline` follows what each packet had waited for.
 
-mod acks;
 mod connection;
 mod delay;
-mod holes;
-mod ip_ids;
-mod ledger;
-mod leg;
-mod mss;
-mod ranges;
-mod refusals;
-mod sends;
+mod fate;
+mod handshake;
+mod lifecycle;
+mod receiver;
+mod scoreboard;
+mod sender;
 mod stream;
-mod verdict;
+mod timeline;
 
-pub(crate) use connection::Connection;
+pub(crate) use connection::LiveConnection;

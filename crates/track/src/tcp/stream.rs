@@ -1,15 +1,17 @@
-//! One direction's data: its state, and when its rows are ripe to be written out.
+//! One direction's data: its sender, its receiver and their scoreboard, and when rows are final.
 
-use pathlens_capture::Packet;
+use pathlens_capture::{Ecn, Packet, Tcp, TcpFlags};
 
-use super::acks::Receiver;
 use super::delay::DelayMeter;
-use super::ledger::{Row, Rows, Span, Spans, Stamp, Standing};
-use super::sends::Sender;
-use super::verdict::{Judge, recount_needless};
+use super::fate::{Fates, recount_spurious};
+use super::handshake::Handshake;
+use super::receiver::{Ack, Receiver};
+use super::scoreboard::{Presence, Row, RowId, Rows, Scoreboard, Span, Stamp};
+use super::sender::{Sender, Surroundings};
+use super::timeline::{Acked, Passage, Sent};
 use crate::clock::unwrap32;
 use crate::tracker::{Output, RUN_ROWS};
-use crate::{Flow, MILLISECOND, Marks, Rule, SECOND, Sink, Vantage};
+use crate::{Counts, Flow, MILLISECOND, Marks, Rule, SECOND, Sink, Trigger, Vantage};
 
 /// After its ACK, data waits two round trips, and at least this, for a DSACK or a straggler.
 const MIN_LINGER_NS: i64 = 250 * MILLISECOND;
@@ -17,102 +19,244 @@ const MIN_LINGER_NS: i64 = 250 * MILLISECOND;
 const ONE_WAY_LINGER_NS: i64 = 10 * SECOND;
 /// A full window of 10 Gb/s over 1 s is 860,000 segments. Beyond this, the oldest are hurried.
 const MAX_UNDECIDED_ROWS: usize = 1 << 20;
+/// The round trip that timing rules assume where none was measured: a short wide-area path.
+const ASSUMED_RTT_NS: i64 = 10 * MILLISECOND;
+/// The largest window that TCP can offer (RFC 7323). An ACK further away is not for this stream.
+const MAX_WINDOW_BYTES: i64 = 1 << 30;
 
-/// What the SYNs settled for one direction's data.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Handshake {
-    pub seen: bool,
-    pub mss: Option<u16>,
-    pub window_scale: Option<u8>,
-    pub sack: Option<bool>,
-    pub accurate_ecn: bool,
-    /// From the capture point to the receiver and back.
-    pub downstream_rtt_ns: Option<i64>,
-    /// From the capture point to the sender and back.
-    pub upstream_rtt_ns: Option<i64>,
-}
-
-impl Handshake {
-    #[inline]
-    pub fn rtt_ns(&self) -> Option<i64> {
-        Some(self.downstream_rtt_ns? + self.upstream_rtt_ns?)
-    }
-
-    #[inline]
-    pub fn window_bytes(&self, window: u16, on_syn: bool) -> Option<u32> {
-        let scale = if on_syn || window == 0 { 0 } else { self.window_scale? };
-        Some(u32::from(window) << scale)
-    }
+/// The other side's latest ACK before the stream's first data.
+#[derive(Clone, Copy, Debug)]
+pub struct EarlierAck {
+    pub ack: u32,
+    pub window: u16,
+    pub on_syn: bool,
 }
 
 #[derive(Debug)]
 pub struct Stream {
-    pub(super) flow: Flow,
-    pub(super) rows: Rows,
-    pub(super) spans: Spans,
-    pub(super) sender: Sender,
-    pub(super) receiver: Receiver,
-    pub(super) delay: DelayMeter,
-    /// The number of rows at which to look for ripe ones again.
-    next_harvest: usize,
+    pub flow: Flow,
+    pub delay: DelayMeter,
+    board: Scoreboard,
+    sender: Sender,
+    receiver: Receiver,
+    /// The first row of the latest frame.
+    frame_row: RowId,
+    /// The number of rows at which to look for final ones again.
+    next_flush: usize,
 }
 
 impl Stream {
-    pub fn new(flow: Flow, first: &Packet, receiver: Receiver) -> Self {
+    pub fn new(flow: Flow, first: &Packet, ack: Option<EarlierAck>, handshake: &Handshake) -> Self {
+        let offset = ack.map_or(0, |it| unwrap32(it.ack.wrapping_sub(flow.first_seq), 0));
+        let snd_una = if (-MAX_WINDOW_BYTES..0).contains(&offset) { offset } else { 0 };
+        let board = Scoreboard { snd_una, first_ack: snd_una, ..Scoreboard::default() };
+        let receiver = Receiver::new(ack.map(|it| (snd_una, it.window, it.on_syn)), handshake);
         Self {
             flow,
-            rows: Rows::default(),
-            spans: Spans::default(),
+            delay: DelayMeter::new(first.ttl, receiver.view(&board)),
+            board,
             sender: Sender::new(first.time_ns),
             receiver,
-            delay: DelayMeter::new(first.ttl),
-            next_harvest: RUN_ROWS,
+            frame_row: 0,
+            next_flush: RUN_ROWS,
         }
     }
 
-    /// The stream offset of a sequence number. This is the one place where they are unwrapped.
+    /// The stream offset of a sequence number.
     #[inline]
-    pub(super) fn offset(&self, seq: u32) -> i64 {
-        unwrap32(seq.wrapping_sub(self.flow.first_seq), self.sender.high)
+    fn offset(&self, seq: u32) -> i64 {
+        unwrap32(seq.wrapping_sub(self.flow.first_seq), self.board.snd_max)
     }
 
     pub fn end_seq(&self) -> u32 {
-        self.flow.first_seq.wrapping_add(self.sender.high as u32)
-    }
-
-    pub fn is_acknowledged(&self) -> bool {
-        self.receiver.acked >= self.sender.high
+        self.flow.first_seq.wrapping_add(self.board.snd_max as u32)
     }
 
     #[inline]
-    pub fn write_ripe<S: Sink>(&mut self, now_ns: i64, handshake: &Handshake, out: &mut Output<S>) {
-        if self.rows.len() >= self.next_harvest {
-            self.harvest(now_ns, handshake, out);
+    pub fn acked_bytes(&self) -> i64 {
+        self.board.snd_una.min(self.board.snd_max)
+    }
+
+    #[inline]
+    pub fn outstanding_bytes(&self) -> i64 {
+        self.board.snd_max - self.acked_bytes()
+    }
+
+    pub fn passage(&self) -> Passage {
+        let least_mss = self.sender.size.least_mss;
+        Passage { largest_acked_bytes: self.receiver.largest_acked_bytes, least_mss }
+    }
+
+    pub fn on_too_big(&mut self, path_mss: u16) {
+        self.sender.size.lower_to(path_mss);
+    }
+
+    #[inline]
+    fn sender(&mut self, handshake: &Handshake) -> (&mut Sender, Surroundings<'_>) {
+        let surroundings = Surroundings {
+            board: &mut self.board,
+            feedback: &self.receiver.feedback,
+            rtt_ns: self.delay.base_rtt_ns(handshake).unwrap_or(ASSUMED_RTT_NS),
+            at_receiver: self.delay.vantage(handshake) == Some(Vantage::Receiver),
+        };
+        (&mut self.sender, surroundings)
+    }
+
+    /// Returns what the timeline needs to know, if the packet held data.
+    #[inline]
+    pub fn on_send(
+        &mut self,
+        seq: u32,
+        (packet, tcp): (&Packet, &Tcp),
+        handshake: &Handshake,
+        counts: &mut Counts,
+    ) -> Option<Sent> {
+        let (offset, bytes) = (self.offset(seq), packet.payload_bytes);
+        let (sender, mut at) = self.sender(handshake);
+        if bytes == 0 || (bytes == 1 && sender.is_probe(offset, tcp, &at)) {
+            let tsval = tcp.timestamps.map(|(tsval, _)| tsval);
+            let stamp = Stamp { time_ns: packet.time_ns, tsval, ip_id: packet.ip_id };
+            sender.on_control(offset, stamp, tcp, &mut at);
+            return None;
+        }
+        if sender.is_stray(offset, at.board.snd_max) {
+            counts.stray_packets += 1;
+            return None;
+        }
+        let Scoreboard { snd_una, snd_max, .. } = self.board;
+        let (end, passage) = (offset + i64::from(bytes), self.passage());
+        let (in_recovery, full_bytes) =
+            (self.board.is_recovering(), self.sender.size.unseen_bytes());
+        self.frame_row = self.board.rows.next_id();
+        self.receiver.echoes.is_redundant |= packet.ecn == Ecn::CongestionExperienced;
+        self.enter(offset, (packet, tcp), handshake, counts);
+        let is_resend =
+            self.board.rows.seen_since(self.frame_row).next()?.segment.is(Marks::RESENT);
+        let (size, pushed) = (&self.sender.size, tcp.flags.contains(TcpFlags::PSH));
+        Some(Sent {
+            new_bytes: (end - snd_max).clamp(0, u32::MAX.into()) as u32,
+            outstanding_bytes: (snd_max - snd_una).max(0),
+            is_resend,
+            is_first_unacked: offset <= snd_una,
+            is_last: end >= snd_max,
+            opens_hole: offset > snd_max,
+            in_recovery,
+            pushed,
+            ends_write: size.ends_write(bytes, pushed),
+            full_bytes: full_bytes.min(size.largest_bytes),
+            passage,
+            skipped_ids: std::mem::take(&mut self.sender.skipped_ids) > 0,
+            has_own_ip_ids: handshake.has_own_ip_ids && self.sender.ids.give_order(),
+        })
+    }
+
+    /// Enters a frame's segments, each with the flight and the window as its sender saw them.
+    #[inline]
+    fn enter(
+        &mut self,
+        offset: i64,
+        (packet, tcp): (&Packet, &Tcp),
+        handshake: &Handshake,
+        counts: &mut Counts,
+    ) {
+        let mut echo =
+            self.delay.on_data(packet.time_ns, offset + i64::from(packet.payload_bytes), tcp);
+        let view =
+            self.delay.senders_view(packet.time_ns, handshake, self.receiver.view(&self.board));
+        let (sender, mut at) = self.sender(handshake);
+        sender.on_data(offset, (packet, tcp), handshake.mss, &mut at, counts, |row, snd_max| {
+            let bytes = |count: i64| count.clamp(0, u32::MAX.into()) as u32;
+            if let Some(view) = view {
+                row.segment.in_flight_bytes = view.delivered_bytes.map(|it| bytes(snd_max - it));
+                row.segment.window_free_bytes = view.window_end.map(|it| bytes(it - snd_max));
+            }
+            if let Some((age_us, is_first)) = &mut echo {
+                (row.echo_age_us, row.is_first_echo) = (Some(*age_us), std::mem::take(is_first));
+            }
+        });
+        if handshake.window_scale.is_none()
+            && let Some(Row { segment, .. }) = self.board.rows.seen_since(self.frame_row).last()
+            && let Some(flight_bytes) = segment.in_flight_bytes
+            && segment.window_free_bytes.is_none()
+        {
+            let mss_bytes = self.sender.size.limit_bytes;
+            segment.window_free_bytes =
+                self.receiver.window.room_at_inferred_scale(flight_bytes.into(), mss_bytes);
         }
     }
 
-    fn harvest<S: Sink>(&mut self, now_ns: i64, handshake: &Handshake, out: &mut Output<S>) {
+    /// Records what let the latest frame go.
+    #[inline]
+    pub fn label(&mut self, mut trigger: Trigger) {
+        for row in self.board.rows.seen_since(self.frame_row) {
+            row.segment.trigger = trigger;
+            trigger = match trigger {
+                _ if !row.segment.is(Marks::RESENT) => Trigger::Backlog,
+                Trigger::Timeout => Trigger::AfterTimeout,
+                _ => trigger,
+            };
+        }
+    }
+
+    #[inline]
+    pub fn on_ack(&mut self, packet: &Packet, tcp: &Tcp, handshake: &Handshake) -> Option<Acked> {
+        let (offset, acked_bytes) = (self.offset(tcp.ack), self.acked_bytes());
+        if (offset - self.board.snd_max).abs() > MAX_WINDOW_BYTES {
+            return None;
+        }
+        self.flow.acks_seen = true;
+        self.sender.on_ack(offset, &mut self.board);
+        let (board, delay, size) = (&mut self.board, &mut self.delay, &mut self.sender.size);
+        if let Some(cut_bytes) = board.cut_within_frame(offset) {
+            size.note_cut(cut_bytes);
+        }
+        let mut ack = Ack { offset, packet, tcp, handshake, board, delay };
+        self.receiver.on_ack(&mut ack, size.unseen_bytes());
+        let window_bytes = self.receiver.feedback.window_end.map(|end| end - self.board.snd_una);
+        let full_bytes = i64::from(self.sender.size.largest_bytes);
+        Some(Acked {
+            advances: self.acked_bytes() > acked_bytes,
+            covers_all: self.outstanding_bytes() == 0,
+            closes_window: window_bytes.is_some_and(|bytes| {
+                bytes == 0 || (bytes < full_bytes && self.receiver.window.is_backlogged())
+            }),
+        })
+    }
+
+    #[inline]
+    pub fn flush_if_due<S: Sink>(
+        &mut self,
+        now_ns: i64,
+        handshake: &Handshake,
+        out: &mut Output<S>,
+    ) {
+        if self.board.rows.len() >= self.next_flush {
+            self.flush(now_ns, handshake, out);
+        }
+    }
+
+    fn flush<S: Sink>(&mut self, now_ns: i64, handshake: &Handshake, out: &mut Output<S>) {
         let linger_ns = MIN_LINGER_NS.max(2 * self.delay.recent_rtt_ns(handshake).unwrap_or(0));
-        let one_way = !self.flow.acks_seen;
-        let excess = self.rows.len().saturating_sub(MAX_UNDECIDED_ROWS);
-        let hurried_end = self.rows.iter().take(excess).map(|row| row.segment.end()).max();
+        let (one_way, rows) = (!self.flow.acks_seen, &self.board.rows);
+        let excess = rows.len().saturating_sub(MAX_UNDECIDED_ROWS);
+        let hurried_end = rows.iter().take(excess).map(|row| row.segment.end()).max();
         out.counts.hurried_segments += excess as u64;
-        let is_ripe = |span: &Span, rows: &Rows, passed: bool| {
+        let is_final = |span: &Span, rows: &Rows, passed: bool| {
             let age_ns = || Some(now_ns - rows.get(span.first?)?.segment.time_ns);
             (passed && span.acked_ns.is_some_and(|acked_ns| now_ns - acked_ns >= linger_ns))
                 || (one_way && age_ns().is_none_or(|age_ns| age_ns >= ONE_WAY_LINGER_NS))
                 || hurried_end.is_some_and(|end| span.start < end)
         };
-        self.write(is_ripe, handshake, out);
-        self.next_harvest = self.rows.len() + RUN_ROWS.max(self.rows.len() / 8);
+        self.write(is_final, handshake, out);
+        self.next_flush = self.board.rows.len() + RUN_ROWS.max(self.board.rows.len() / 8);
     }
 
     /// Frees an idle stream's memory. Unacknowledged data waits until the sender has timed out.
     pub fn rest<S: Sink>(&mut self, timed_out: bool, handshake: &Handshake, out: &mut Output<S>) {
-        if self.rows.len() > 0 {
+        if self.board.rows.len() > 0 {
             self.write(|_, _, passed| passed || timed_out, handshake, out);
-            self.rows.shrink();
-            self.spans.list.shrink_to_fit();
+            self.board.rows.shrink();
+            self.board.spans.list.shrink_to_fit();
             self.delay.shrink();
         }
     }
@@ -123,76 +267,76 @@ impl Stream {
         handshake: &Handshake,
         out: &mut Output<S>,
     ) -> Flow {
+        let (sender, mut at) = self.sender(handshake);
         // A FIN takes up one sequence number, whether or not it was captured.
-        let acked_end =
-            self.receiver.acked - i64::from(closed || self.receiver.acked == self.sender.high + 1);
-        if acked_end > self.sender.high {
-            let time_ns = self.sender.latest_ns;
-            self.open_hole(acked_end, Stamp { time_ns, ..Stamp::default() }, handshake);
-            self.pass_acknowledged(time_ns);
-        }
+        let has_fin = closed || at.board.snd_una == at.board.snd_max + 1;
+        sender.catch_up(at.board.snd_una - i64::from(has_fin), &mut at);
         self.write(|_, _, _| true, handshake, out);
         self.flow
     }
 
-    /// Decides the ripe spans, then writes out the leading rows that hold no undecided data.
+    /// Decides the final spans, then writes out the leading rows that hold no undecided data.
     fn write<S: Sink>(
         &mut self,
-        is_ripe: impl Fn(&Span, &Rows, bool) -> bool,
+        is_final: impl Fn(&Span, &Rows, bool) -> bool,
         handshake: &Handshake,
         out: &mut Output<S>,
     ) {
         self.describe(handshake);
-        let judge = Judge {
+        let Scoreboard { rows, spans, .. } = &mut self.board;
+        let fates = Fates {
             at_receiver: self.flow.vantage == Some(Vantage::Receiver),
             acks_seen: self.flow.acks_seen,
             delay: &self.delay,
             handshake,
         };
         loop {
-            let passed = self.spans.passed > 0;
-            let Some(span) = self.spans.pop_if(|span| is_ripe(span, &self.rows, passed)) else {
-                break;
-            };
+            let passed = spans.passed > 0;
+            let Some(span) = spans.pop_if(|span| is_final(span, rows, passed)) else { break };
             if span.first.is_none() && span.acked_ns.is_some() {
                 out.counts.missed_segments += ((span.end - span.start) as u64)
                     .div_ceil(self.sender.size.unseen_bytes().into());
             }
-            judge.decide(&span, &mut self.rows);
+            fates.decide(&span, rows);
         }
-        let undecided = self.spans.list.front().map_or(i64::MAX, |span| span.start);
-        let ready = self.rows.iter().take_while(|row| row.segment.end() <= undecided).count();
+        let undecided = spans.list.front().map_or(i64::MAX, |span| span.start);
+        let ready = rows.iter().take_while(|row| row.segment.end() <= undecided).count();
         let ids_count_losses =
             self.sender.ids.count_segments() && self.flow.vantage != Some(Vantage::Sender);
-        let stands = |row: &&Row| match (row.standing, row.segment.rule) {
-            (Standing::Withdrawn, _) => false,
-            (Standing::Expected, _) => {
+        let stands = |row: &&Row| match (row.presence, row.segment.rule) {
+            (Presence::Withdrawn, _) => false,
+            (Presence::Expected, _) => {
                 row.segment.marks != Marks::empty() || row.segment.rule == Rule::NeverFilled
             }
             (_, Rule::IpIdGap) => ids_count_losses,
             (_, Rule::SkippedResend) => !ids_count_losses,
             _ => true,
         };
-        let reader = self.delay.read(self.rows.iter(), &mut self.flow, handshake);
+        let reader = self.delay.read(rows.iter(), &mut self.flow, handshake);
         out.run.clear();
-        out.run.extend(self.rows.iter().take(ready).filter(stands).map(|row| reader.segment(row)));
+        out.run.extend(rows.iter().take(ready).filter(stands).map(|row| reader.segment(row)));
         out.counts.missed_segments +=
             out.run.iter().filter(|row| row.rule == Rule::CaptureDrop).count() as u64;
-        if self.flow.acks_seen && !self.flow.is_at_receiver() && !self.uses_sack(handshake) {
+        if self.flow.acks_seen && !self.flow.is_at_receiver() && !self.receiver.uses_sack(handshake)
+        {
             self.receiver.unexplained_acks -=
-                recount_needless(&mut out.run, self.receiver.unexplained_acks);
+                recount_spurious(&mut out.run, self.receiver.unexplained_acks);
         }
-        self.rows.discard(ready);
+        rows.discard(ready);
         if !out.run.is_empty() {
             out.sink.segments(&self.flow, &out.run);
         }
     }
 
     fn describe(&mut self, handshake: &Handshake) {
-        self.flow.vantage = self.delay.vantage(handshake);
-        self.flow.mss_bytes = self.sender.size.largest_bytes;
-        self.flow.sack = self.flow.sack.or(handshake.sack);
-        self.flow.handshake_seen = handshake.seen;
-        self.flow.handshake_rtt_ns = handshake.rtt_ns();
+        let flow = &mut self.flow;
+        flow.vantage = self.delay.vantage(handshake);
+        flow.mss_bytes = self.sender.size.unseen_bytes().min(self.sender.size.largest_bytes);
+        flow.max_window_bytes = self.receiver.window.largest_bytes;
+        (flow.sack, flow.sack_broken) =
+            (self.receiver.sack(handshake), self.receiver.is_sack_broken());
+        (flow.handshake_seen, flow.handshake_slow) =
+            (handshake.seen, self.delay.refutes(handshake));
+        flow.handshake_rtt_ns = handshake.rtt_ns().filter(|&ns| ns > 0 && !flow.handshake_slow);
     }
 }

@@ -1,4 +1,4 @@
-//! A stream of datagrams that number themselves: loss, reordering and relative one-way delay.
+//! A stream of datagrams that number themselves: which were lost, and which came late.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU64;
@@ -6,150 +6,184 @@ use std::num::NonZeroU64;
 use pathlens_capture::{Ecn, Packet};
 
 use super::headers::Counted;
-use crate::clock::{DELAY_SWING_NS, Floor, Line, Scale, Ticker};
+use super::media_clock::MediaClock;
+use super::offload::DatagramSize;
+use super::probation::Candidate;
+use crate::clock::is_after;
 use crate::flow::is_initial_ttl;
 use crate::tracker::{Output, RUN_ROWS};
 use crate::{DelaySource, Flow, Marks, Protocol, Rule, SECOND, Segment, Sink, Vantage};
 
-/// Small steps of the counter that confirm a stream. RFC 3550 (A.1) asks for two, but has
-/// signalling to go by.
-const CONFIRMING_STEPS: u32 = 4;
-const MAX_CONFIRMING_STEP: i64 = 8;
-/// A larger jump is a restart, not loss (`MAX_DROPOUT` in RFC 3550).
+/// A larger jump is a restart, not loss; nothing comes later than the smaller (RFC 3550, A.1).
 const MAX_DROPOUT: i64 = 3000;
+const MAX_MISORDER: i64 = 100;
+/// A jump is a restart too if the stream would have needed this many times its usual rate for it.
+const MAX_SPEEDUP: i64 = 20;
 /// Lost datagrams get rows up to this many for each seen, beyond one full dropout.
 const LOST_PER_SEEN: i64 = 16;
 /// A datagram later than this is of no use to anyone, and counts as lost.
 const LINGER_NS: i64 = 3 * SECOND;
 const MAX_UNDECIDED_ROWS: usize = 1 << 20;
-/// Media clocks (RFC 3551, RFC 7587), likeliest first.
-const RTP_RATES_HZ: [f64; 9] = [90e3, 48e3, 8e3, 16e3, 44.1e3, 32e3, 24e3, 22.05e3, 1e3];
-const IPERF3_RATES_HZ: [f64; 1] = [1e6];
+/// A telephone event (RFC 4733) with RTP's header and SRTP's tag. Its updates repeat its start time.
+const EVENT_BYTES: u16 = 32;
+
+/// The datagram with the highest number so far.
+#[derive(Clone, Copy, Debug)]
+struct Highest {
+    counter: u32,
+    offset: i64,
+    clock: u32,
+    time_ns: i64,
+}
 
 #[derive(Debug)]
 pub struct CountedStream {
     flow: Flow,
-    source: u32,
-    ttl: u8,
-    steps: u32,
-    /// The counter and offset of the highest datagram.
-    highest: (u32, i64),
+    stream: (Protocol, u32),
+    /// Its datagrams have crossed no router, and their receiver is beyond one.
+    may_be_at_sender: bool,
+    start_ns: i64,
+    highest: Highest,
+    /// The counter that would follow one that was too far back to be late.
+    restart_counter: Option<u32>,
+    size: DatagramSize,
+    /// The counter and the length of the latest frame.
+    latest_frame: (u32, u32),
     /// In time order, with stand-ins for missing datagrams. A withdrawn one is `None`.
     rows: VecDeque<Option<Segment>>,
     written_rows: usize,
     /// The offset of each missing datagram, and the number of its stand-in.
     missing: BTreeMap<i64, usize>,
     lost_allowance: i64,
-    disturbed: bool,
-    next_harvest: usize,
-    ticker: Ticker,
-    scale: Option<Scale>,
-    floor: Floor,
-    drift: Line,
+    next_flush: usize,
+    clock: MediaClock,
 }
 
 impl CountedStream {
-    pub fn new(packet: &Packet, header: &Counted) -> Self {
+    pub fn confirmed<S: Sink>(candidate: Candidate, out: &mut Output<S>) -> Self {
+        let (packet, header) = &candidate.frames[0];
         let flow = Flow {
             first_seq: header.counter,
             dscp: packet.dscp,
-            ..Flow::new(0, header.protocol, packet.src, packet.dst)
+            ssrc: (header.protocol == Protocol::Rtp).then_some(header.source),
+            ..Flow::new(out.new_flow_id(), header.protocol, packet.src, packet.dst)
         };
+        out.sink.open(&flow);
+        let counter = header.counter.wrapping_sub(1);
         let mut stream = Self {
             flow,
-            source: header.source,
-            ttl: packet.ttl,
-            steps: 0,
-            highest: (header.counter, 0),
-            rows: VecDeque::with_capacity(1),
+            stream: header.stream(),
+            may_be_at_sender: is_initial_ttl(packet.ttl)
+                && !packet.src.address.is_on_link_with(packet.dst.address),
+            start_ns: packet.time_ns,
+            highest: Highest { counter, offset: -1, clock: header.clock, time_ns: packet.time_ns },
+            restart_counter: None,
+            size: candidate.size,
+            latest_frame: (header.counter, 0),
+            rows: VecDeque::new(),
             written_rows: 0,
             missing: BTreeMap::new(),
             lost_allowance: MAX_DROPOUT,
-            disturbed: false,
-            next_harvest: RUN_ROWS,
-            ticker: Ticker::default(),
-            scale: None,
-            floor: Floor::default(),
-            drift: Line::default(),
+            next_flush: RUN_ROWS,
+            clock: MediaClock::default(),
         };
-        stream.record(packet, header, 0, Marks::empty());
+        candidate.frames.iter().for_each(|(packet, header)| stream.frame(packet, header, out));
         stream
     }
 
     pub fn carries(&self, packet: &Packet, header: &Counted) -> bool {
-        (self.source, self.flow.protocol, self.flow.src)
-            == (header.source, header.protocol, packet.src)
+        self.flow.src == packet.src && self.stream == header.stream()
     }
 
-    pub fn is_confirmed(&self) -> bool {
-        self.steps >= CONFIRMING_STEPS
-    }
-
-    pub fn packet<S: Sink>(&mut self, packet: &Packet, header: &Counted, out: &mut Output<S>) {
-        let unused_bits = 32 - header.counter_bits;
-        let step = i64::from(
-            (header.counter.wrapping_sub(self.highest.0) << unused_bits) as i32 >> unused_bits,
-        );
-        let was_confirmed = self.is_confirmed();
-        if !was_confirmed && step.abs() > MAX_CONFIRMING_STEP {
-            *self = Self::new(packet, header);
-            return;
+    pub fn frame<S: Sink>(&mut self, packet: &Packet, header: &Counted, out: &mut Output<S>) {
+        let (counter, frame_bytes) = self.latest_frame;
+        self.size.learn(frame_bytes, header.step_from(counter));
+        self.latest_frame = (header.counter, packet.payload_bytes);
+        let lengths = self.size.split(packet.payload_bytes, header.protocol == Protocol::Iperf3);
+        out.counts.offloaded_frames += u64::from(lengths.len() > 1);
+        for (index, length_bytes) in (0..).zip(lengths) {
+            let header = Counted { counter: header.counter.wrapping_add(index.into()), ..*header };
+            let is_event = length_bytes <= EVENT_BYTES && header.clock == self.highest.clock;
+            let mut row = Segment {
+                time_ns: packet.time_ns,
+                frame: NonZeroU64::new(packet.frame),
+                length_bytes,
+                ip_id: packet.ip_id.map(|id| if id == 0 { 0 } else { id.wrapping_add(index) }),
+                tsval: (index == 0 && !is_event).then_some(header.clock),
+                ..Segment::default()
+            };
+            row.marks.set(Marks::COALESCED, index > 0);
+            row.marks.set(Marks::CE_MARKED, packet.ecn == Ecn::CongestionExperienced);
+            let is_copy = !self.datagram(row, &header);
+            out.counts.duplicate_packets += u64::from(is_copy && index == 0);
         }
-        out.counts.unrecognised_udp_packets -= u64::from(was_confirmed);
-        let step = if step.abs() > MAX_DROPOUT.max(self.highest.1 * i64::from(unused_bits == 0)) {
-            1
-        } else {
-            step
-        };
-        let offset = self.highest.1 + step;
-        if step > 0 {
-            self.note_missing(offset, packet.time_ns);
-            self.highest = (header.counter, offset);
-            self.steps = self.steps.saturating_add(1);
-            self.record(packet, header, offset, Marks::empty());
-        } else if let Some(stand_in) = self.missing.remove(&offset) {
-            self.rows[stand_in - self.written_rows] = None;
-            self.record(packet, header, offset, Marks::REORDERED);
-        } else {
-            out.counts.duplicate_packets += u64::from(was_confirmed);
-        }
-        if !was_confirmed && self.is_confirmed() {
-            self.flow.id = out.new_flow_id();
-            out.sink.open(&self.flow);
-            let seen = self.rows.iter().flatten().filter(|row| row.frame.is_some()).count();
-            out.counts.unrecognised_udp_packets =
-                out.counts.unrecognised_udp_packets.saturating_sub(seen as u64);
-        }
-        if self.rows.len() >= self.next_harvest {
-            let is_ripe = |row: &&Option<Segment>| {
+        if self.rows.len() >= self.next_flush {
+            let is_final = |row: &&Option<Segment>| {
                 row.is_none_or(|row| packet.time_ns - row.time_ns >= LINGER_NS)
             };
-            let ripe = self.rows.iter().take_while(is_ripe).count();
-            self.write(ripe.max(self.rows.len().saturating_sub(MAX_UNDECIDED_ROWS)), out);
-            self.next_harvest = self.rows.len() + RUN_ROWS.max(self.rows.len() / 8);
+            let count = self.rows.iter().take_while(is_final).count();
+            self.write(count.max(self.rows.len().saturating_sub(MAX_UNDECIDED_ROWS)), out);
+            self.next_flush = self.rows.len() + RUN_ROWS.max(self.rows.len() / 8);
+        }
+    }
+
+    /// Returns false for a copy.
+    fn datagram(&mut self, mut row: Segment, header: &Counted) -> bool {
+        let step = header.step_from(self.highest.counter);
+        row.offset = self.highest.offset + step;
+        if let Some(stand_in) = self.missing.remove(&row.offset) {
+            self.rows[stand_in - self.written_rows] = None;
+            row.marks |= Marks::REORDERED;
+        } else {
+            if self.is_restart(step, header, row.time_ns) {
+                row.offset = self.highest.offset + 1;
+            } else if step <= 0 {
+                return false;
+            }
+            self.note_missing(row.offset, row.time_ns);
+            let Counted { counter, clock, .. } = *header;
+            self.highest = Highest { counter, offset: row.offset, clock, time_ns: row.time_ns };
+        }
+        self.flow.mss_bytes = self.flow.mss_bytes.max(row.length_bytes);
+        row.tsval.into_iter().for_each(|clock| self.clock.ticker.read(row.time_ns, clock));
+        self.rows.push_back(Some(row));
+        true
+    }
+
+    /// Whether the sender has begun to count from another number.
+    fn is_restart(&mut self, step: i64, header: &Counted, now_ns: i64) -> bool {
+        let Highest { offset, clock, time_ns, .. } = self.highest;
+        let is_second = self.restart_counter.take().is_some_and(|it| header.step_from(it) == 0);
+        let longest_dropout =
+            if header.counter_bits == u32::BITS { MAX_DROPOUT.max(offset) } else { MAX_DROPOUT };
+        if step.abs() > longest_dropout {
+            true
+        } else if step > MAX_MISORDER {
+            let usual_gap_ns = (time_ns - self.start_ns) / offset.max(1);
+            (now_ns - time_ns).saturating_mul(MAX_SPEEDUP) < step.saturating_mul(usual_gap_ns)
+        } else {
+            self.restart_counter = (step < -MAX_MISORDER).then(|| header.counter.wrapping_add(1));
+            step < 0 && (is_second || is_after(header.clock, clock))
         }
     }
 
     fn note_missing(&mut self, next_offset: i64, now_ns: i64) {
-        let count = next_offset - self.highest.1 - 1;
+        let Highest { offset, time_ns, .. } = self.highest;
+        let count = next_offset - offset - 1;
         self.lost_allowance += LOST_PER_SEEN;
-        let Some(before) = self
-            .rows
-            .back()
-            .copied()
-            .flatten()
-            .filter(|_| (1..=self.lost_allowance).contains(&count))
-        else {
+        if !(1..=self.lost_allowance).contains(&count) {
             return;
-        };
+        }
+        let before = self.rows.back().copied().flatten();
+        let from_ns = before.map_or(time_ns, |row| row.time_ns);
         self.lost_allowance -= count;
-        self.disturbed = true;
+        self.may_be_at_sender = false;
         for index in 1..=count {
-            self.missing.insert(self.highest.1 + index, self.written_rows + self.rows.len());
+            self.missing.insert(offset + index, self.written_rows + self.rows.len());
             self.rows.push_back(Some(Segment {
-                time_ns: before.time_ns + (now_ns - before.time_ns) / (count + 1) * index,
-                offset: self.highest.1 + index,
-                length_bytes: before.length_bytes,
+                time_ns: from_ns + (now_ns - from_ns) / (count + 1) * index,
+                offset: offset + index,
+                length_bytes: before.map_or(self.flow.mss_bytes, |row| row.length_bytes),
                 marks: Marks::LOST,
                 rule: Rule::SequenceNumber,
                 ..Segment::default()
@@ -157,27 +191,7 @@ impl CountedStream {
         }
     }
 
-    fn record(&mut self, packet: &Packet, header: &Counted, offset: i64, mut marks: Marks) {
-        marks.set(Marks::CE_MARKED, packet.ecn == Ecn::CongestionExperienced);
-        let length_bytes = packet.payload_bytes.try_into().unwrap_or(u16::MAX);
-        self.flow.mss_bytes = self.flow.mss_bytes.max(length_bytes);
-        self.ticker.read(packet.time_ns, header.clock);
-        self.rows.push_back(Some(Segment {
-            time_ns: packet.time_ns,
-            frame: NonZeroU64::new(packet.frame),
-            offset,
-            length_bytes,
-            ip_id: packet.ip_id,
-            tsval: Some(header.clock),
-            marks,
-            ..Segment::default()
-        }));
-    }
-
     fn write<S: Sink>(&mut self, count: usize, out: &mut Output<S>) {
-        let at_sender = is_initial_ttl(self.ttl) && !self.disturbed;
-        self.flow.vantage = Some(if at_sender { Vantage::Sender } else { Vantage::Receiver });
-        let scale = if at_sender { None } else { self.calibrate() };
         out.run.clear();
         out.run.extend(self.rows.drain(..count).flatten());
         self.written_rows += count;
@@ -186,47 +200,28 @@ impl CountedStream {
         {
             oldest.remove();
         }
-        for row in out.run.iter_mut().filter(|row| !at_sender && !row.is(Marks::LOST)) {
-            row.marks |= Marks::DELIVERED;
-            row.rule = if row.is(Marks::REORDERED) { Rule::SequenceNumber } else { Rule::Arrived };
-            row.forward_delay_ns =
-                self.raw_delay_ns(scale, row).map(|delay_ns| delay_ns - self.drift.at(row.time_ns));
+        self.clock.time(&mut out.run, self.flow.protocol);
+        self.flow.jitter_ns = self.clock.mean_jitter_ns();
+        if self.may_be_at_sender {
+            self.flow.vantage = Some(Vantage::Sender);
+            out.run.iter_mut().for_each(|row| row.forward_delay_ns = None);
+        } else {
+            self.flow.vantage = Some(Vantage::Receiver);
+            self.flow.delay_resolution_ns = self.clock.tick_ns();
+            self.flow.delay_source = self.clock.tick_ns().and(Some(DelaySource::Timestamps));
+            for row in out.run.iter_mut().filter(|row| !row.is(Marks::LOST)) {
+                row.marks |= Marks::DELIVERED;
+                row.rule =
+                    if row.is(Marks::REORDERED) { Rule::SequenceNumber } else { Rule::Arrived };
+            }
         }
         if !out.run.is_empty() {
             out.sink.segments(&self.flow, &out.run);
         }
     }
 
-    fn raw_delay_ns(&self, scale: Option<Scale>, row: &Segment) -> Option<i64> {
-        Some(row.time_ns - scale?.time_ns(self.ticker.ticks(row.tsval?)))
-    }
-
-    /// Finds the sender's clock rate, and bends the drift line without a step in the delays.
-    fn calibrate(&mut self) -> Option<Scale> {
-        let rates: &[f64] =
-            if self.flow.protocol == Protocol::Rtp { &RTP_RATES_HZ } else { &IPERF3_RATES_HZ };
-        let scale = self.ticker.scale(rates, 3 * DELAY_SWING_NS);
-        if self.scale != scale {
-            (self.scale, self.floor) = (scale, Floor::default());
-        }
-        let tick_ns = scale?.tick_ns;
-        for row in self.rows.iter().flatten() {
-            if let Some(delay_ns) = self.raw_delay_ns(scale, row) {
-                self.floor.add(row.time_ns, delay_ns);
-            }
-        }
-        self.drift = self
-            .drift
-            .turned(self.rows.iter().flatten().next()?.time_ns, self.floor.line(tick_ns)?.slope);
-        self.flow.delay_source = Some(DelaySource::Timestamps);
-        self.flow.delay_resolution_ns = Some(tick_ns as i64);
-        scale
-    }
-
     pub fn finish<S: Sink>(mut self, out: &mut Output<S>) {
-        if self.is_confirmed() {
-            self.write(self.rows.len(), out);
-            out.sink.finish(self.flow);
-        }
+        self.write(self.rows.len(), out);
+        out.sink.finish(self.flow);
     }
 }

@@ -19,6 +19,18 @@ pub struct Counted {
     pub clock: u32,
 }
 
+impl Counted {
+    pub fn stream(&self) -> (Protocol, u32) {
+        (self.protocol, self.source)
+    }
+
+    /// How far its counter is ahead of another, the shorter way round.
+    pub fn step_from(&self, counter: u32) -> i64 {
+        let unused_bits = u32::BITS - self.counter_bits;
+        i64::from((self.counter.wrapping_sub(counter) << unused_bits) as i32 >> unused_bits)
+    }
+}
+
 /// Each reading of these bytes as a counted header.
 pub fn counted(head: &[u8]) -> impl Iterator<Item = Counted> {
     rtp(head).into_iter().chain(iperf3(head))

@@ -2,14 +2,19 @@
 
 mod counted;
 mod headers;
+mod media_clock;
+mod offload;
+mod probation;
 mod quic;
 
 use pathlens_capture::{Packet, Transport, Udp};
 
 use crate::grouping::side;
-use crate::tracker::{Conversation, Output, PAUSE_NS};
+use crate::tracker::{Association, Output, PAUSE_NS};
 use crate::{SECOND, Sink};
 use counted::CountedStream;
+use headers::Counted;
+use probation::Candidate;
 use quic::Quic;
 
 /// NATs forget a UDP flow after two minutes (RFC 4787), so applications speak sooner.
@@ -24,6 +29,7 @@ const MAX_CANDIDATES: usize = 8;
 pub(crate) struct Exchange {
     quic: Option<Box<Quic>>,
     streams: Vec<CountedStream>,
+    candidates: Vec<Candidate>,
     latest: (u64, i64),
 }
 
@@ -37,36 +43,39 @@ impl Exchange {
         if let Some(quic) = &mut self.quic {
             return quic.packet(side(packet), packet, udp.head(), out);
         }
-        // Each stream takes its packets back off this count once it has proved itself.
-        out.counts.unrecognised_udp_packets += 1;
         for header in headers::counted(udp.head()) {
-            match self.streams.iter_mut().find(|stream| stream.carries(packet, &header)) {
-                Some(stream) => {
-                    stream.packet(packet, &header, out);
-                    if stream.is_confirmed() {
-                        return;
-                    }
-                }
-                None => self.admit(CountedStream::new(packet, &header)),
+            if let Some(stream) = self.streams.iter_mut().find(|it| it.carries(packet, &header)) {
+                return stream.frame(packet, &header, out);
             }
+        }
+        out.counts.unrecognised_udp_packets += 1;
+        let confirmed =
+            headers::counted(udp.head()).find_map(|header| self.try_out(packet, header));
+        if let Some(candidate) = confirmed.filter(|_| self.streams.len() < MAX_STREAMS) {
+            let unrecognised = &mut out.counts.unrecognised_udp_packets;
+            *unrecognised = unrecognised.saturating_sub(candidate.frames.len() as u64);
+            self.streams.reserve_exact(1);
+            self.streams.push(CountedStream::confirmed(candidate, out));
         }
     }
 
-    fn admit(&mut self, candidate: CountedStream) {
-        let mut candidates =
-            (0..self.streams.len()).filter(|&index| !self.streams[index].is_confirmed());
-        if let Some(oldest) = candidates.next().filter(|_| 1 + candidates.count() >= MAX_CANDIDATES)
-        {
-            self.streams.remove(oldest);
+    /// Returns the candidate that this packet confirms.
+    fn try_out(&mut self, packet: &Packet, header: Counted) -> Option<Candidate> {
+        if let Some(index) = self.candidates.iter().position(|it| it.carries(packet, &header)) {
+            return self.candidates[index]
+                .add(packet, header)
+                .then(|| self.candidates.remove(index));
         }
-        if self.streams.len() < MAX_STREAMS {
-            self.streams.reserve_exact(1);
-            self.streams.push(candidate);
+        if self.candidates.len() == MAX_CANDIDATES {
+            self.candidates.remove(0);
         }
+        self.candidates.reserve_exact(1);
+        self.candidates.push(Candidate::new(packet, header));
+        None
     }
 }
 
-impl Conversation for Exchange {
+impl Association for Exchange {
     fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>) {
         if let Transport::Udp(udp) = &packet.transport {
             self.follow(packet, udp, out);
@@ -78,7 +87,7 @@ impl Conversation for Exchange {
     }
 
     fn needs_rest(&self, idle_ns: i64) -> bool {
-        let has_flows = self.quic.is_some() || self.streams.iter().any(CountedStream::is_confirmed);
+        let has_flows = self.quic.is_some() || !self.streams.is_empty();
         idle_ns >= if has_flows { LONGEST_SILENCE_NS } else { PAUSE_NS }
     }
 

@@ -128,7 +128,7 @@ fn a_late_original_that_paws_refuses_is_not_a_loss() {
         [
             "1 reordered: SackOrder",
             "3 lost: Replaced",
-            "5 reordered: Refused",
+            "5 reordered: PawsDiscard",
             "3 resent",
             "5 resent needlessly: Acknowledged"
         ]

@@ -52,7 +52,7 @@ prop_compose! {
     /// Numbers from a narrow range, so that data, ACKs and SACK blocks often touch.
     fn any_packet()(
         (time_ms, from_sender, ip_id) in (0..3000_u32, any::<bool>(), 0..40_u16),
-        (seq, ack, payload_bytes, flags) in (0..30_u32, 0..30_u32, 0..8_u32, prop_oneof![9 => Just(0x10), 1 => any::<u8>()]),
+        (seq, ack, payload_bytes, flags) in (0..30_u32, 0..30_u32, 0..8_u32, prop_oneof![9 => Just(0x10), 1 => 0..0x200_u16]),
         (edges, sack_count, timestamps) in (any::<[(u8, u8); 4]>(), 0..3_u8, proptest::option::of((0..50_u32, 0..50_u32))),
     ) -> Packet {
         let sack_blocks = edges.map(|(left, right)| (u32::from(left % 30) * 500, u32::from(right % 30) * 500));

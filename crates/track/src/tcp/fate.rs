@@ -3,26 +3,26 @@
 use smallvec::smallvec;
 
 use super::delay::DelayMeter;
-use super::ledger::{Few, Row, RowId, Rows, Span, Standing, Trouble};
-use super::stream::Handshake;
+use super::handshake::Handshake;
+use super::scoreboard::{Few, Presence, Retransmission, Row, RowId, Rows, Span};
 use crate::clock::is_after;
 use crate::{Marks, Rule, Segment};
 
-/// Fewer needless copies than this are not checked against ACKs, a few of which may be lost.
+/// Fewer spurious copies than this are not checked against ACKs, a few of which may be lost.
 const MIN_COPIES_TO_RECOUNT: usize = 8;
 
-pub struct Judge<'a> {
+pub struct Fates<'a> {
     pub at_receiver: bool,
     pub acks_seen: bool,
     pub delay: &'a DelayMeter,
     pub handshake: &'a Handshake,
 }
 
-impl Judge<'_> {
+impl Fates<'_> {
     #[inline]
     pub fn decide(&self, span: &Span, rows: &mut Rows) {
-        match &span.trouble {
-            Some(trouble) => self.decide_troubled(span, trouble, rows),
+        match &span.retransmission {
+            Some(retransmission) => self.decide_copies(span, retransmission, rows),
             None => {
                 if let Some(row) = span.first.and_then(|id| rows.get_mut(id)) {
                     self.decide_sole_copy(row, span);
@@ -53,27 +53,28 @@ impl Judge<'_> {
         }
     }
 
-    fn decide_troubled(&self, span: &Span, trouble: &Trouble, rows: &mut Rows) {
+    fn decide_copies(&self, span: &Span, retransmission: &Retransmission, rows: &mut Rows) {
         let mut copies = Few::new();
         if let Some((id, first)) = span.first.and_then(|id| Some((id, rows.get_mut(id)?))) {
-            match first.standing {
-                Standing::Seen => copies.push(id),
-                Standing::Missing => first.segment.marks |= Marks::LOST,
-                Standing::Expected => self.decide_unseen(first, span),
-                Standing::Withdrawn => {}
+            match first.presence {
+                Presence::Seen => copies.push(id),
+                Presence::Missing => first.segment.marks |= Marks::LOST,
+                Presence::Expected => self.decide_unseen(first, span),
+                Presence::Withdrawn => {}
             }
         }
-        copies.extend_from_slice(&trouble.resends);
+        copies.extend_from_slice(&retransmission.resends);
         let mut arrived_before = false;
-        for (id, arrival) in copies.iter().zip(self.arrivals(span, trouble, &copies, rows)) {
+        for (id, arrival) in copies.iter().zip(self.arrivals(span, retransmission, &copies, rows)) {
             let Some(row) = rows.get_mut(*id) else { continue };
-            let was_refused = trouble.refused.contains(id) && !matches!(arrival, Arrival::Yes(_));
-            match if was_refused { Arrival::Yes(Rule::Refused) } else { arrival } {
+            let was_discarded =
+                retransmission.paws_discards.contains(id) && !matches!(arrival, Arrival::Yes(_));
+            match if was_discarded { Arrival::Yes(Rule::PawsDiscard) } else { arrival } {
                 Arrival::Unknown => {}
                 Arrival::No => lose(&mut row.segment, Rule::Replaced),
                 Arrival::Yes(rule) => {
-                    if span.overtaken || was_refused {
-                        self.reorder(row, if was_refused { rule } else { Rule::SackOrder });
+                    if span.overtaken || was_discarded {
+                        self.reorder(row, if was_discarded { rule } else { Rule::SackOrder });
                     }
                     deliver(row, rule, arrived_before);
                     arrived_before = true;
@@ -96,7 +97,7 @@ impl Judge<'_> {
     fn arrivals(
         &self,
         span: &Span,
-        trouble: &Trouble,
+        retransmission: &Retransmission,
         copies: &[RowId],
         rows: &Rows,
     ) -> Few<Arrival> {
@@ -110,7 +111,7 @@ impl Judge<'_> {
         };
         // Working back from the last copy, set aside those that cannot have caused the ACK.
         let mut cause = copies.len() - 1;
-        let mut dsacks = trouble.dsacks;
+        let mut dsacks = retransmission.dsacks;
         while cause > 0
             && let Some(copy) = rows.get(copies[cause]).map(|row| &row.segment)
         {
@@ -118,11 +119,11 @@ impl Judge<'_> {
                 Rule::AckedTooSoon
             } else if copy
                 .tsval
-                .zip(trouble.echoed_tsval)
+                .zip(retransmission.echoed_tsval)
                 .is_some_and(|(sent, echoed)| is_after(sent, echoed))
             {
                 Rule::Eifel
-            } else if trouble.held_already && cause == copies.len() - 1 {
+            } else if retransmission.held_already && cause == copies.len() - 1 {
                 Rule::AckJump
             } else {
                 break;
@@ -146,24 +147,24 @@ enum Arrival {
     Unknown,
 }
 
-/// A packet that holds several spans is lost if any says so, and needless only if all do.
+/// A packet that holds several spans is lost if any says so, and spurious only if all do.
 #[inline]
-fn deliver(row: &mut Row, rule: Rule, needless: bool) {
+fn deliver(row: &mut Row, rule: Rule, spurious: bool) {
     let segment = &mut row.segment;
     if segment.is(Marks::LOST) {
         return;
     }
-    let needless = needless && (segment.is(Marks::SPURIOUS) || !segment.is(Marks::DELIVERED));
-    segment.marks.set(Marks::SPURIOUS, needless);
+    let spurious = spurious && (segment.is(Marks::SPURIOUS) || !segment.is(Marks::DELIVERED));
+    segment.marks.set(Marks::SPURIOUS, spurious);
     segment.marks |= Marks::DELIVERED;
-    if needless || segment.rule == Rule::Undecided {
+    if spurious || segment.rule == Rule::Undecided {
         segment.rule = rule;
     }
 }
 
-/// Without SACK, a needless copy that arrives draws one duplicate ACK. If there are fewer of those,
+/// Without SACK, a spurious copy that arrives draws one duplicate ACK. If there are fewer of those,
 /// the rest of the copies were lost; they are picked evenly. Returns the ACKs that this explains.
-pub fn recount_needless(rows: &mut [Segment], duplicate_acks: usize) -> usize {
+pub fn recount_spurious(rows: &mut [Segment], duplicate_acks: usize) -> usize {
     let copies = rows.iter().filter(|row| row.is(Marks::SPURIOUS)).count();
     if copies >= MIN_COPIES_TO_RECOUNT && copies > duplicate_acks {
         for (index, row) in rows.iter_mut().filter(|row| row.is(Marks::SPURIOUS)).enumerate() {

@@ -5,17 +5,71 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{Rule, Segment};
+use crate::{Marks, Rule, Segment};
 
-/// Splitting a span moves its neighbours. Deeper than this into a ledger, it is left whole.
+/// Splitting a span moves its neighbours. Deeper than this into a scoreboard, it is left whole.
 const MAX_SPANS_MOVED: usize = 1 << 14;
 
 pub type RowId = u64;
 /// Something for each copy of a span, of which there are seldom more than two.
 pub type Few<T> = SmallVec<[T; 2]>;
 
+/// Offsets count the stream's bytes from 0, and do not wrap.
+#[derive(Debug, Default)]
+pub struct Scoreboard {
+    pub rows: Rows,
+    pub spans: Spans,
+    /// The cumulative ACK.
+    pub snd_una: i64,
+    /// Just past the highest data sent.
+    pub snd_max: i64,
+    /// `snd_max` when data was last resent. Recovery lasts until that is acknowledged (RFC 6582).
+    pub recover: i64,
+    /// The lowest cumulative ACK. It is negative if the capture began with data in flight.
+    pub first_ack: i64,
+}
+
+impl Scoreboard {
+    #[inline]
+    pub fn is_recovering(&self) -> bool {
+        self.snd_una < self.recover
+    }
+
+    /// Where a new ACK ends inside what was taken for a segment of an offloaded frame: its distance
+    /// from the frame's start, which is a whole number of the true segments.
+    #[inline]
+    pub fn cut_within_frame(&self, ack: i64) -> Option<u32> {
+        if ack <= self.snd_una {
+            return None;
+        }
+        let span = self.spans.list.get(self.spans.find(ack)).filter(|span| span.start < ack)?;
+        let latest = span.resends().last().copied().or(span.first)?;
+        let mut rows = (0..=latest).rev().map_while(|id| self.rows.get(id));
+        let first = rows.find(|row| !row.segment.is(Marks::COALESCED))?;
+        u32::try_from(ack - first.segment.frame.and(Some(first.segment.offset))?).ok()
+    }
+
+    /// Catches up with an ACK that was captured before its data.
+    pub fn pass_acknowledged(&mut self, now_ns: i64) {
+        let Spans { list, passed } = &mut self.spans;
+        while let Some(span) = list.get_mut(*passed).filter(|span| span.end <= self.snd_una) {
+            span.acked_ns.get_or_insert(now_ns);
+            *passed += 1;
+        }
+    }
+}
+
+/// What the receiver's packets tell the sender, besides what has arrived.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Feedback {
+    pub window_end: Option<i64>,
+    pub hole_reported_ns: Option<i64>,
+    /// When it last sent data of its own.
+    pub sent_data_ns: Option<i64>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Presence {
     Seen,
     /// Stands in for a first transmission that a hole implies.
     Expected,
@@ -29,13 +83,14 @@ pub enum Standing {
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
     pub segment: Segment,
-    pub standing: Standing,
+    pub presence: Presence,
     /// The TSval of the ACK that gave `segment.rtt_ns`.
     pub ack_tsval: Option<u32>,
     /// That ACK may have waited for the delayed-ACK timer.
     pub ack_may_be_delayed: bool,
-    /// How long ago the ACK that this segment is the first to echo passed, in microseconds.
+    /// How long ago the ACK that this segment echoes passed, in microseconds.
     pub echo_age_us: Option<u32>,
+    pub is_first_echo: bool,
 }
 
 /// What a packet says about when it was sent.
@@ -57,11 +112,11 @@ pub struct Span {
     /// Later data was acknowledged first.
     pub overtaken: bool,
     /// Absent for a span that was sent once and seen.
-    pub trouble: Option<Box<Trouble>>,
+    pub retransmission: Option<Box<Retransmission>>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Trouble {
+pub struct Retransmission {
     /// If the span began as a hole, the packet beyond it that revealed the hole.
     pub revealed_by: Option<Stamp>,
     pub resends: Few<RowId>,
@@ -70,20 +125,20 @@ pub struct Trouble {
     pub echoed_tsval: Option<u32>,
     /// Without SACK: the receiver already held it when an earlier hole was filled.
     pub held_already: bool,
-    /// Copies that arrived but were refused for their old timestamps.
-    pub refused: Few<RowId>,
+    /// Copies that arrived but were discarded for their old timestamps.
+    pub paws_discards: Few<RowId>,
     /// The stand-in for a resend that never came, though later holes got theirs.
     pub skipped_resend: Option<RowId>,
 }
 
 impl Span {
-    pub fn trouble(&mut self) -> &mut Trouble {
-        self.trouble.get_or_insert_default()
+    pub fn retransmission(&mut self) -> &mut Retransmission {
+        self.retransmission.get_or_insert_default()
     }
 
     #[inline]
     pub fn resends(&self) -> &[RowId] {
-        self.trouble.as_ref().map_or(&[], |trouble| &trouble.resends)
+        self.retransmission.as_ref().map_or(&[], |retransmission| &retransmission.resends)
     }
 }
 
@@ -96,13 +151,14 @@ pub struct Rows {
 
 impl Rows {
     #[inline]
-    pub fn push(&mut self, segment: Segment, standing: Standing) -> RowId {
+    pub fn push(&mut self, segment: Segment, presence: Presence) -> RowId {
         self.rows.push_back(Row {
             segment,
-            standing,
+            presence,
             ack_tsval: None,
             ack_may_be_delayed: false,
             echo_age_us: None,
+            is_first_echo: false,
         });
         self.next_id() - 1
     }
@@ -113,10 +169,10 @@ impl Rows {
         time_ns: i64,
         offset: i64,
         length_bytes: u16,
-        standing: Standing,
+        presence: Presence,
         rule: Rule,
     ) -> RowId {
-        self.push(Segment { time_ns, offset, length_bytes, rule, ..Segment::default() }, standing)
+        self.push(Segment { time_ns, offset, length_bytes, rule, ..Segment::default() }, presence)
     }
 
     #[inline]
@@ -134,19 +190,26 @@ impl Rows {
         self.rows.get_mut(id.checked_sub(self.first_id)? as usize)
     }
 
-    pub fn standing(&self, id: Option<RowId>) -> Option<Standing> {
-        Some(self.get(id?)?.standing)
+    pub fn presence(&self, id: Option<RowId>) -> Option<Presence> {
+        Some(self.get(id?)?.presence)
     }
 
     pub fn withdraw(&mut self, id: RowId) {
         if let Some(row) = self.get_mut(id) {
-            row.standing = Standing::Withdrawn;
+            row.presence = Presence::Withdrawn;
         }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
         self.rows.len()
+    }
+
+    /// The rows from `id` on that were captured.
+    #[inline]
+    pub fn seen_since(&mut self, id: RowId) -> impl Iterator<Item = &mut Row> {
+        let rows = self.rows.range_mut((id - self.first_id) as usize..);
+        rows.filter(|row| row.presence == Presence::Seen)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Row> + Clone {
@@ -174,14 +237,15 @@ pub struct Spans {
 impl Spans {
     #[inline]
     pub fn push(&mut self, bytes: Range<i64>, first: Option<RowId>, revealed_by: Option<Stamp>) {
-        let trouble = revealed_by.map(|_| Box::new(Trouble { revealed_by, ..Trouble::default() }));
+        let retransmission = revealed_by
+            .map(|_| Box::new(Retransmission { revealed_by, ..Retransmission::default() }));
         self.list.push_back(Span {
             start: bytes.start,
             end: bytes.end,
             first,
             acked_ns: None,
             overtaken: false,
-            trouble,
+            retransmission,
         });
     }
 
@@ -229,8 +293,8 @@ impl Spans {
     }
 
     #[inline]
-    pub fn pop_if(&mut self, is_ripe: impl FnOnce(&Span) -> bool) -> Option<Span> {
-        let span = self.list.pop_front_if(|span| is_ripe(span))?;
+    pub fn pop_if(&mut self, is_final: impl FnOnce(&Span) -> bool) -> Option<Span> {
+        let span = self.list.pop_front_if(|span| is_final(span))?;
         self.passed = self.passed.saturating_sub(1);
         Some(span)
     }

@@ -5,18 +5,28 @@
 //! host's TSval separates the forward leg from the ACK's leg. The ACK's leg is replaced by its
 //! lowest value, which removes queues on the ACK path and drift between the clocks together.
 
+mod hull;
+mod leg;
+mod rate;
+mod recent_acks;
+mod window_bound;
+
 use std::collections::VecDeque;
 
-use pathlens_capture::Packet;
+use pathlens_capture::{Packet, Tcp};
 
-use super::acks::DELAYED_ACK_NS;
-use super::ledger::Row;
-use super::leg::{Calibrated, Leg};
-use super::stream::Handshake;
+use super::handshake::Handshake;
+use super::scoreboard::Row;
 use crate::clock::{DELAY_SWING_NS, is_after};
 use crate::flow::is_initial_ttl;
 use crate::{DelaySource, Flow, MICROSECOND, MILLISECOND, SECOND, Segment, Vantage};
+use leg::{Calibrated, Leg, Sample};
+use recent_acks::RecentAcks;
+use window_bound::WindowBound;
 
+/// Half of Linux's shortest delayed-ACK timeout. A segment with a successor this close behind it
+/// did not wait for the timer.
+pub const DELAYED_ACK_NS: i64 = 20 * MILLISECOND;
 /// The capture is at one end if the rest of the path takes this many times longer.
 const END_RATIO: i64 = 9;
 /// With only the downstream round trip known, one shorter than this is a host's own turnaround.
@@ -29,8 +39,11 @@ const SOONEST_ACK_SHARE: f64 = 0.9;
 const MAX_UNECHOED_ACKS: usize = 4096;
 /// If fewer than one sample in this many met a queue on the ACK path, TSval's step hardly matters.
 const CLEAN_ACK_PATH_SAMPLES: u64 = 20;
-/// A mean wait of this many ticks on the ACK path is a queue, and no error of the clocks.
-const BUSY_ACK_PATH_TICKS: f64 = 4.0;
+/// A mean wait of this many steps on the ACK path is a queue, and no error of the clocks.
+const BUSY_ACK_PATH_STEPS: f64 = 4.0;
+
+/// A coarser clock's steps would pass for a queue, so it only corrects the round trip.
+const FINE_STEP_NS: i64 = 2 * MILLISECOND;
 
 /// What an ACK tells the sender.
 #[derive(Clone, Copy, Debug)]
@@ -57,18 +70,22 @@ pub struct DelayMeter {
     upstream_ns: Option<i64>,
     /// No leg's delay has varied by more.
     longest_rtt_ns: i64,
+    /// What the sender knew before the stream began.
+    first_view: Option<AckView>,
     unechoed: VecDeque<PassedAck>,
     echoed: Option<PassedAck>,
+    window_bound: WindowBound,
+    unstamped: RecentAcks,
     senders_clock: Leg,
     receivers_clock: Leg,
     samples: u64,
     samples_with_ack_queueing: u64,
-    ack_queueing_ticks: f64,
+    ack_queueing_ns: f64,
 }
 
 impl DelayMeter {
-    pub fn new(data_ttl: u8) -> Self {
-        Self { data_ttl, ..Self::default() }
+    pub fn new(data_ttl: u8, first_view: Option<AckView>) -> Self {
+        Self { data_ttl, first_view, ..Self::default() }
     }
 
     #[inline]
@@ -79,7 +96,10 @@ impl DelayMeter {
         view: Option<AckView>,
     ) {
         self.ack_ttl = Some(packet.ttl);
-        let Some((tsval, _)) = timestamps else { return };
+        let Some((tsval, _)) = timestamps else {
+            self.window_bound.on_ack(packet.time_ns, view.and_then(|it| it.window_end));
+            return self.unstamped.add(packet.time_ns, view);
+        };
         self.receivers_clock.ticker.read(packet.time_ns, tsval);
         let latest = self.unechoed.back().or(self.echoed.as_ref());
         if latest.is_none_or(|latest| is_after(tsval, latest.tsval))
@@ -89,20 +109,26 @@ impl DelayMeter {
         }
     }
 
-    /// Returns the age in microseconds of the ACK that this data is the first to echo.
+    /// Returns the age in microseconds of the ACK that this data echoes, and whether it is the
+    /// first to do so.
     #[inline]
-    pub fn on_data(&mut self, time_ns: i64, timestamps: Option<(u32, u32)>) -> Option<u32> {
-        let (tsval, tsecr) = timestamps?;
+    pub fn on_data(&mut self, time_ns: i64, end: i64, tcp: &Tcp) -> Option<(u32, bool)> {
+        let Some((tsval, tsecr)) = tcp.timestamps else {
+            self.window_bound.on_data(time_ns, end);
+            return None;
+        };
         self.senders_clock.ticker.read(time_ns, tsval);
-        let mut age_ns = None;
+        let mut is_first = false;
         while let Some(ack) = self.unechoed.pop_front_if(|ack| !is_after(ack.tsval, tsecr)) {
-            age_ns =
-                (ack.tsval == tsecr && ack.time_ns <= time_ns).then_some(time_ns - ack.time_ns);
-            self.echoed = Some(ack);
+            (self.echoed, is_first) = (Some(ack), true);
         }
-        self.upstream_ns = Some(age_ns?);
-        self.upstream_min_ns = lowest(self.upstream_min_ns, age_ns);
-        u32::try_from(age_ns? / MICROSECOND).ok()
+        let ack = self.echoed.filter(|ack| ack.tsval == tsecr && ack.time_ns <= time_ns)?;
+        let age_ns = time_ns - ack.time_ns;
+        if is_first {
+            self.upstream_ns = Some(age_ns);
+            self.upstream_min_ns = lowest(self.upstream_min_ns, Some(age_ns));
+        }
+        Some((u32::try_from(age_ns / MICROSECOND).ok()?, is_first))
     }
 
     /// Takes a downstream round trip. Returns whether it can be trusted to hold no ACK delay.
@@ -130,8 +156,15 @@ impl DelayMeter {
     }
 
     #[inline]
-    fn upstream_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
-        lowest(self.upstream_min_ns, handshake.upstream_rtt_ns)
+    pub fn upstream_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
+        let measured_ns = lowest(self.upstream_min_ns, handshake.upstream_rtt_ns)?;
+        lowest(Some(measured_ns), self.window_bound.rtt_ns())
+    }
+
+    /// A host that was slow to finish the handshake makes its round trip too long for the window.
+    pub fn refutes(&self, handshake: &Handshake) -> bool {
+        let bound = self.window_bound.rtt_ns().zip(self.downstream_rtt_ns(handshake));
+        bound.zip(handshake.rtt_ns()).is_some_and(|((up, down), whole)| whole > 2 * (up + down))
     }
 
     pub fn base_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
@@ -167,21 +200,31 @@ impl DelayMeter {
         }
     }
 
-    /// What the sender knew when it sent the latest data: away from it, the ACK that it echoes.
+    /// What the sender knew when it sent the latest data: away from it, the ACK that it echoes,
+    /// or without timestamps the last that could have reached it.
     #[inline]
-    pub fn senders_view(&self, handshake: &Handshake, latest: Option<AckView>) -> Option<AckView> {
+    pub fn senders_view(
+        &mut self,
+        now_ns: i64,
+        handshake: &Handshake,
+        latest: Option<AckView>,
+    ) -> Option<AckView> {
         match self.vantage(handshake) {
             Some(Vantage::Sender) => latest,
-            // Without timestamps, the latest ACK still shows a window that has closed.
             _ if self.echoed.is_none() && self.unechoed.is_empty() => {
-                latest.map(|view| AckView { delivered_bytes: None, ..view })
+                match self.upstream_rtt_ns(handshake) {
+                    Some(rtt_ns) => self.unstamped.view_at(now_ns - rtt_ns).or(self.first_view),
+                    // The latest ACK still shows a window that has closed.
+                    None => latest.map(|view| AckView { delivered_bytes: None, ..view }),
+                }
             }
-            _ => self.echoed?.view,
+            _ => self.echoed.map_or(self.first_view, |ack| ack.view),
         }
     }
 
     pub fn shrink(&mut self) {
         self.unechoed.shrink_to_fit();
+        self.unstamped.shrink();
     }
 
     /// Calibrates the clocks on all the rows at hand, and records what the delays rest on.
@@ -192,49 +235,54 @@ impl DelayMeter {
         handshake: &Handshake,
     ) -> DelayReader {
         self.longest_rtt_ns = self.longest_rtt_ns.max(self.recent_rtt_ns(handshake).unwrap_or(0));
-        let swing_ns = DELAY_SWING_NS.max(self.longest_rtt_ns);
+        let swing_ns = self.longest_rtt_ns.clamp(DELAY_SWING_NS, MAX_RTT_NS);
         let uses_downstream = flow.acks_seen && flow.vantage != Some(Vantage::Receiver);
         let uses_upstream = flow.vantage != Some(Vantage::Sender);
-        let acks = rows
-            .clone()
-            .filter_map(|row| Some((row.segment.time_ns + row.segment.rtt_ns?, row.ack_tsval?)));
-        let echoes = rows
-            .clone()
-            .filter_map(|row| Some((row.segment.time_ns - echo_age_ns(row)?, row.segment.tsval?)));
+        let acks = rows.clone().filter_map(|Row { segment, ack_tsval, .. }| {
+            let rtt_ns = segment.rtt_ns?;
+            Some(Sample { time_ns: segment.time_ns + rtt_ns, tsval: (*ack_tsval)?, rtt_ns })
+        });
+        let echoes = rows.clone().filter(|row| row.is_first_echo).filter_map(|row| {
+            let (rtt_ns, tsval) = (echo_age_ns(row)?, row.segment.tsval?);
+            Some(Sample { time_ns: row.segment.time_ns - rtt_ns, tsval, rtt_ns })
+        });
+        let arrivals = rows.filter_map(|Row { segment, .. }| {
+            Some(Sample { time_ns: segment.time_ns, tsval: segment.tsval?, rtt_ns: MAX_RTT_NS })
+        });
         let downstream = if uses_downstream {
-            self.receivers_clock.calibrate(acks.clone(), 1, swing_ns)
+            self.receivers_clock.calibrate(acks.clone(), 1, std::iter::empty(), swing_ns)
         } else {
             None
         };
         let upstream = match (uses_upstream, flow.acks_seen) {
             (false, _) => None,
-            (true, true) => self.senders_clock.calibrate(echoes, -1, swing_ns),
+            (true, true) => self.senders_clock.calibrate(echoes, -1, arrivals, swing_ns),
             // With no ACKs to measure drift on, the data's own floor serves, upside down.
             (true, false) => {
-                let arrivals =
-                    rows.filter_map(|row| Some((row.segment.time_ns, row.segment.tsval?)));
-                self.senders_clock.calibrate(arrivals, 1, swing_ns).map(Calibrated::negated)
+                let leg = self.senders_clock.calibrate(arrivals, 1, std::iter::empty(), swing_ns);
+                leg.map(Calibrated::negated)
             }
         };
         if let Some(leg) = &downstream {
-            for (time_ns, tsval) in acks {
+            for Sample { time_ns, tsval, .. } in acks {
                 let queueing_ns = leg.ack_queueing_ns(tsval, time_ns);
                 self.samples += 1;
                 self.samples_with_ack_queueing += u64::from(queueing_ns > 0);
-                self.ack_queueing_ticks += queueing_ns as f64 / leg.scale.tick_ns;
+                self.ack_queueing_ns += queueing_ns as f64;
             }
         }
         let is_coarse = self.samples_with_ack_queueing * CLEAN_ACK_PATH_SAMPLES > self.samples;
-        let acks_queue = self.ack_queueing_ticks > BUSY_ACK_PATH_TICKS * self.samples as f64;
+        let busy_ns = downstream.map_or(0.0, |leg| BUSY_ACK_PATH_STEPS * leg.step_ns as f64);
+        let acks_queue = self.ack_queueing_ns > busy_ns * self.samples as f64;
         (flow.delay_source, flow.delay_resolution_ns) = match (upstream, downstream) {
-            (Some(leg), _) => (Some(DelaySource::Timestamps), Some(leg.scale.tick_ns as i64)),
-            (_, Some(leg)) if is_coarse => {
-                (Some(DelaySource::Timestamps), Some(leg.scale.tick_ns as i64))
-            }
+            (Some(leg), _) => (Some(DelaySource::Timestamps), Some(leg.step_ns)),
+            (_, Some(leg)) if is_coarse => (Some(DelaySource::Timestamps), Some(leg.step_ns)),
             (_, Some(_)) => (Some(DelaySource::Timestamps), Some(MICROSECOND)),
+            _ if flow.delay_source.is_some() => (flow.delay_source, flow.delay_resolution_ns),
             _ if uses_downstream => (Some(DelaySource::Rtt), Some(MICROSECOND)),
             _ => (None, None),
         };
+        flow.clock_jumped = self.senders_clock.has_jumped || self.receivers_clock.has_jumped;
         DelayReader {
             fallen_ns: downstream.iter().chain(&upstream).map(|leg| leg.fallen_ns).sum(),
             uses_downstream,
@@ -269,10 +317,15 @@ impl DelayReader {
     #[inline]
     pub fn segment(&self, row: &Row) -> Segment {
         let Segment { time_ns, tsval, rtt_ns, .. } = row.segment;
-        let upstream_ns = self
-            .upstream
-            .zip(tsval)
-            .map(|(leg, tsval)| leg.since(tsval, time_ns) + leg.floor.at(time_ns));
+        let upstream_ns = self.upstream.zip(tsval).and_then(|(leg, tsval)| {
+            let by_clock_ns = leg.since(tsval, time_ns) + leg.floor.at(time_ns);
+            if leg.step_ns <= FINE_STEP_NS || leg.is_one_way {
+                // No segment waited for longer than it has been since the ACK that it echoes.
+                return lowest(Some(by_clock_ns), echo_age_ns(row));
+            }
+            let age_ns = echo_age_ns(row).filter(|_| row.is_first_echo)?;
+            Some(age_ns - leg.beyond_a_step(age_ns - by_clock_ns))
+        });
         let (rtt_ns, forward_delay_ns) = if self.uses_downstream {
             let upstream_ns = upstream_ns.unwrap_or(0).max(self.upstream_min_ns);
             let forward_ns = rtt_ns.filter(|_| !row.ack_may_be_delayed).map(|rtt_ns| {
@@ -286,7 +339,7 @@ impl DelayReader {
             // An echo that took twice the path's delay waited for the application to write.
             let is_prompt =
                 |age_ns: &i64| *age_ns <= 2 * upstream_ns.unwrap_or(0).max(self.upstream_min_ns);
-            (echo_age_ns(row).filter(is_prompt), upstream_ns)
+            (echo_age_ns(row).filter(|age_ns| row.is_first_echo && is_prompt(age_ns)), upstream_ns)
         };
         let forward_delay_ns = forward_delay_ns.map(|ns| ns + self.fallen_ns);
         Segment { rtt_ns, forward_delay_ns, ..row.segment }
@@ -299,7 +352,7 @@ fn echo_age_ns(row: &Row) -> Option<i64> {
 }
 
 #[inline]
-fn lowest(a: Option<i64>, b: Option<i64>) -> Option<i64> {
+pub fn lowest(a: Option<i64>, b: Option<i64>) -> Option<i64> {
     match (a, b) {
         (Some(a), Some(b)) => Some(a.min(b)),
         _ => a.or(b),

@@ -1,0 +1,142 @@
+//! About a round trip of sending, and what its pauses were spent waiting for.
+
+use pathlens_track::{MILLISECOND, Marks, SECOND, Segment, Trigger};
+
+use crate::thinned::Absorb;
+
+/// The default MSS (RFC 9293). Anything much smaller is not a full segment.
+const SMALLEST_MSS_BYTES: u16 = 536;
+/// TCP options can take this much from a full segment.
+const OPTION_BYTES: u16 = 40;
+/// A sender that defers for offload leaves this part of its flight unused in the window.
+const WINDOW_SLACK_DIVISOR: u32 = 16;
+/// With two round trips, more than an ACK can take: Linux delays one by 40 ms.
+const ACK_PATIENCE_NS: i64 = 50 * MILLISECOND;
+/// A timer that has run this long has backed off: the path was out, whatever began the loss.
+const OUTAGE_NS: i64 = SECOND;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Round {
+    pub start_ns: i64,
+    pub length_ns: i64,
+    /// Time between the flow's messages, when nothing was holding it back.
+    pub between_turns_ns: i64,
+    /// Time spent with nothing to send.
+    pub app_limited_ns: i64,
+    /// Time spent with the receiver's window full, and the part of it with that window shrunk.
+    pub rwnd_limited_ns: i64,
+    pub reader_limited_ns: i64,
+    /// Other pauses that an ACK ended.
+    pub ack_limited_ns: i64,
+    pub outage_ns: i64,
+    /// Summed over the rounds that this one has absorbed.
+    pub longest_pause_ns: i64,
+    pub passed_bytes: u64,
+    pub peak_flight_bytes: u32,
+    pub marks: Marks,
+    /// The flow's message ended in it.
+    pub ends_message: bool,
+    pub least_delay_ns: Option<i64>,
+    delay_samples: u64,
+    delay_sum_ns: f64,
+}
+
+impl Round {
+    pub fn starting(start_ns: i64) -> Self {
+        Self { start_ns, ..Self::default() }
+    }
+
+    pub fn end_ns(&self) -> i64 {
+        self.start_ns + self.length_ns
+    }
+
+    /// The time during which a message was under way.
+    pub fn active_ns(&self) -> i64 {
+        self.length_ns - self.between_turns_ns
+    }
+
+    pub fn mean_delay_ns(&self) -> Option<f64> {
+        (self.delay_samples > 0).then(|| self.delay_sum_ns / self.delay_samples as f64)
+    }
+
+    #[inline]
+    pub fn add_delay(&mut self, delay_ns: i64) {
+        self.least_delay_ns = Some(self.least_delay_ns.map_or(delay_ns, |ns| ns.min(delay_ns)));
+        self.delay_samples += 1;
+        self.delay_sum_ns += delay_ns as f64;
+    }
+}
+
+impl Absorb for Round {
+    fn absorb(&mut self, later: &Self) {
+        self.length_ns += later.length_ns;
+        self.between_turns_ns += later.between_turns_ns;
+        self.app_limited_ns += later.app_limited_ns;
+        self.rwnd_limited_ns += later.rwnd_limited_ns;
+        self.reader_limited_ns += later.reader_limited_ns;
+        self.ack_limited_ns += later.ack_limited_ns;
+        self.outage_ns += later.outage_ns;
+        self.longest_pause_ns += later.longest_pause_ns;
+        self.passed_bytes += later.passed_bytes;
+        self.peak_flight_bytes = self.peak_flight_bytes.max(later.peak_flight_bytes);
+        self.marks |= later.marks;
+        self.ends_message |= later.ends_message;
+        self.least_delay_ns =
+            [self.least_delay_ns, later.least_delay_ns].into_iter().flatten().min();
+        self.delay_samples += later.delay_samples;
+        self.delay_sum_ns += later.delay_sum_ns;
+    }
+}
+
+/// What the latest segment says of the pause after it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SenderState {
+    largest_bytes: u16,
+    largest_window_bytes: u32,
+    filled_window: bool,
+    /// To under half of the largest.
+    window_shrank: bool,
+    is_short: bool,
+}
+
+impl SenderState {
+    #[inline]
+    pub fn note(&mut self, row: &Segment) {
+        let flight_bytes = row.in_flight_bytes.unwrap_or(0);
+        self.largest_bytes = self.largest_bytes.max(row.length_bytes).max(SMALLEST_MSS_BYTES);
+        let slack_bytes = u32::from(self.largest_bytes) + flight_bytes / WINDOW_SLACK_DIVISOR;
+        self.filled_window = row.window_free_bytes.is_some_and(|free| free < slack_bytes);
+        let window_bytes = flight_bytes.saturating_add(row.window_free_bytes.unwrap_or(0));
+        self.largest_window_bytes = self.largest_window_bytes.max(window_bytes);
+        self.window_shrank = window_bytes < self.largest_window_bytes / 2;
+        self.is_short =
+            !row.is(Marks::RESENT) & (row.length_bytes < self.largest_bytes - OPTION_BYTES);
+    }
+
+    /// Charges the pause before `next`. The wait before a resend is the loss's doing.
+    #[inline]
+    pub fn explain(&self, pause_ns: i64, next: &Segment, rtt_ns: i64, round: &mut Round) {
+        round.longest_pause_ns = round.longest_pause_ns.max(pause_ns);
+        match next.trigger {
+            Trigger::WindowUpdate => {
+                round.rwnd_limited_ns += pause_ns;
+                round.reader_limited_ns += pause_ns;
+            }
+            Trigger::Probe | Trigger::Timeout => {
+                round.outage_ns += pause_ns * i64::from(pause_ns > OUTAGE_NS)
+            }
+            _ if next.is(Marks::RESENT) && next.length_bytes > 1 => {}
+            _ if self.filled_window => {
+                round.rwnd_limited_ns += pause_ns;
+                round.reader_limited_ns += pause_ns * i64::from(self.window_shrank);
+            }
+            Trigger::Write => round.app_limited_ns += pause_ns,
+            Trigger::Ack => round.ack_limited_ns += pause_ns,
+            // Datagrams, inferred rows and those of format 1: a short segment is all there is to go by.
+            Trigger::Unknown if self.is_short || pause_ns / 2 > rtt_ns + ACK_PATIENCE_NS / 2 => {
+                round.app_limited_ns += pause_ns
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The record of a TCP connection, whether or not it carried data, and of what befell it.
+
+use pathlens_capture::Endpoint;
+
+use crate::named;
+
+/// Connections are numbered from 0 in the order in which they begin.
+pub type ConnectionId = u32;
+
+named! {
+    Outcome {
+        /// Nothing failed.
+        Completed "completed"
+        /// Its SYN was answered by a reset or by ICMP.
+        Refused "refused"
+        /// A SYN or SYN-ACK had no reply.
+        Unanswered "unanswered"
+        /// Data was resent with backoff, and never acknowledged.
+        Stalled "stalled"
+        /// It was cut off with data outstanding.
+        Reset "reset"
+    }
+}
+
+named! {
+    EventKind {
+        SynRetry "syn-retry"
+        Reset "reset"
+        /// The window closed.
+        ZeroWindow "zero-window"
+        WindowProbe "window-probe"
+        IcmpTooBig "icmp-too-big"
+        IcmpUnreachable "icmp-unreachable"
+        IcmpTimeExceeded "icmp-time-exceeded"
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub connection: ConnectionId,
+    pub time_ns: i64,
+    pub frame: u64,
+    pub kind: EventKind,
+    /// Who sent it, or for ICMP the packet that it is about.
+    pub from_client: bool,
+    pub mtu_bytes: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Peer {
+    pub endpoint: Endpoint,
+    /// The shortest round trip between it and the capture point.
+    pub rtt_ns: Option<i64>,
+    /// Whether its SYN offered window scaling.
+    pub offers_scaling: Option<bool>,
+    pub fin_ns: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Connection {
+    pub id: ConnectionId,
+    /// Without the handshake, the end with the higher port (RFC 6335).
+    pub client: Peer,
+    pub server: Peer,
+    pub handshake_seen: bool,
+    pub handshake_rtt_ns: Option<i64>,
+    /// The frame and time of its first packet, and of its last.
+    pub first: (u64, i64),
+    pub last: (u64, i64),
+    pub outcome: Outcome,
+}

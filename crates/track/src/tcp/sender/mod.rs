@@ -1,0 +1,234 @@
+//! The sender's packets: frames become wire segments, and each gets a row on the scoreboard.
+
+mod holes;
+mod ip_ids;
+mod mss;
+
+use std::num::NonZeroU64;
+
+use pathlens_capture::{Ecn, Packet, Tcp, TcpFlags};
+
+use super::scoreboard::{Feedback, Presence, Row, RowId, Scoreboard, Stamp};
+use crate::duplicates::WINDOW_WITH_IP_ID_NS;
+use crate::{Counts, MILLISECOND, Marks, Segment};
+use holes::Holes;
+use ip_ids::IpIds;
+use mss::SegmentSize;
+
+/// Linux sends no tail-loss probe sooner than this.
+const SHORTEST_PROBE_TIMEOUT_NS: i64 = 10 * MILLISECOND;
+/// A lone packet this far from the rest of its stream is stray: twice the usual largest buffer.
+const MAX_JUMP_BYTES: i64 = 1 << 28;
+/// Copies of one span beyond this are not told apart. Linux gives up after 15 timeouts.
+const MAX_RESENDS: usize = 64;
+
+/// What the sender's rules need to know of the rest of the stream.
+pub struct Surroundings<'a> {
+    pub board: &'a mut Scoreboard,
+    pub feedback: &'a Feedback,
+    pub rtt_ns: i64,
+    pub at_receiver: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Sender {
+    pub size: SegmentSize,
+    pub ids: IpIds,
+    holes: Holes,
+    /// A one-byte probe of a closed window is outstanding.
+    probing: bool,
+    stray_offset: Option<i64>,
+    /// The length and the segments of the latest frame, until the next IP id has checked them.
+    latest_frame: (u32, u32),
+    /// The packets that its IP ids have skipped since this was last taken.
+    pub skipped_ids: u32,
+}
+
+impl Sender {
+    pub fn new(time_ns: i64) -> Self {
+        Self { holes: Holes::new(time_ns), ..Self::default() }
+    }
+
+    /// Keep-alives repeat the last byte, and window probes offer the next (RFC 9293, 3.8).
+    #[inline]
+    pub fn is_probe(&mut self, offset: i64, tcp: &Tcp, at: &Surroundings) -> bool {
+        let snd_max = at.board.snd_max;
+        if tcp.flags.intersects(TcpFlags::SYN | TcpFlags::FIN) {
+            return false;
+        }
+        let probes_window = offset == snd_max && at.feedback.window_end == Some(offset);
+        self.probing |= probes_window;
+        probes_window || (offset == snd_max - 1 && at.board.snd_una == snd_max)
+    }
+
+    /// A probe's byte becomes data if it is acknowledged.
+    #[inline]
+    pub fn on_ack(&mut self, ack: i64, board: &mut Scoreboard) {
+        if self.probing && ack > board.snd_max {
+            board.snd_max += 1;
+            self.probing = false;
+        }
+    }
+
+    /// Two packets in a row from the same far place mean that the stream has moved there.
+    #[inline]
+    pub fn is_stray(&mut self, offset: i64, snd_max: i64) -> bool {
+        let is_far = |from: i64| (offset - from).abs() > MAX_JUMP_BYTES;
+        let is_stray = is_far(snd_max) && self.stray_offset.is_none_or(is_far);
+        self.stray_offset = is_stray.then_some(offset);
+        is_stray
+    }
+
+    /// A packet without data takes an IP id too, and a FIN shows where the data ended.
+    pub fn on_control(&mut self, offset: i64, stamp: Stamp, tcp: &Tcp, at: &mut Surroundings) {
+        let ends_beyond = tcp.flags.contains(TcpFlags::FIN)
+            && (1..MAX_JUMP_BYTES).contains(&(offset - at.board.snd_max));
+        let holes = if ends_beyond { self.open_hole(offset, stamp, at) } else { 0 };
+        if let Some(id) = stamp.ip_id {
+            let unexplained = self.missing_ids(id, false) - holes;
+            if !self.is_calm(stamp.time_ns, at) && at.board.snd_una < at.board.snd_max {
+                self.balance_ids(unexplained, stamp.time_ns, at);
+            }
+        }
+    }
+
+    /// Enters a frame's segments. `label` adds what the sender knew as it sent each.
+    #[inline]
+    pub fn on_data(
+        &mut self,
+        offset: i64,
+        (packet, tcp): (&Packet, &Tcp),
+        agreed_mss: Option<u16>,
+        at: &mut Surroundings,
+        counts: &mut Counts,
+        mut label: impl FnMut(&mut Row, i64),
+    ) {
+        let (bytes, pushed) = (packet.payload_bytes, tcp.flags.contains(TcpFlags::PSH));
+        let (end, mut segments) = (offset + i64::from(bytes), 0);
+        let is_cut = !pushed && at.feedback.window_end != Some(end);
+        let wire_bytes = self.size.of(bytes, is_cut, tcp.option_bytes, agreed_mss);
+        counts.offloaded_frames += u64::from(bytes > wire_bytes.into());
+        let mut segment = Segment {
+            time_ns: packet.time_ns,
+            frame: NonZeroU64::new(packet.frame),
+            offset,
+            ip_id: packet.ip_id,
+            tsval: tcp.timestamps.map(|(tsval, _)| tsval),
+            ..Segment::default()
+        };
+        segment.marks.set(Marks::CE_MARKED, packet.ecn == Ecn::CongestionExperienced);
+        while segment.offset < end {
+            segment.length_bytes = (end - segment.offset).min(wire_bytes.into()) as u16;
+            segment.marks.set(Marks::PUSHED, pushed && segment.end() == end);
+            if self.is_late_copy(&segment, at.board) {
+                counts.duplicate_packets += u64::from(segment.offset == offset);
+            } else {
+                let (id, snd_max) = (self.on_segment(segment, at), at.board.snd_max);
+                if let Some(row) = at.board.rows.get_mut(id) {
+                    label(row, snd_max);
+                }
+            }
+            segment.offset = segment.end();
+            segment.ip_id = segment
+                .ip_id
+                .map(|id| if id == 0 && !self.ids.give_order() { 0 } else { id.wrapping_add(1) });
+            segment.marks |= Marks::COALESCED;
+            segments += 1;
+        }
+        self.latest_frame = (bytes, segments);
+    }
+
+    /// A copy that came too many packets after its twin for the connection to notice.
+    #[inline]
+    fn is_late_copy(&self, segment: &Segment, board: &Scoreboard) -> bool {
+        segment.offset < board.snd_max && segment.ip_id.is_some() && self.ids.give_order() && {
+            let span = board.spans.list.get(board.spans.find(segment.offset));
+            let copies = span.into_iter().flat_map(|span| span.first.iter().chain(span.resends()));
+            copies.filter_map(|&id| board.rows.get(id)).any(|Row { segment: twin, .. }| {
+                (twin.offset, twin.ip_id, twin.tsval)
+                    == (segment.offset, segment.ip_id, segment.tsval)
+                    && segment.time_ns - twin.time_ns <= WINDOW_WITH_IP_ID_NS
+            })
+        }
+    }
+
+    #[inline]
+    fn on_segment(&mut self, mut segment: Segment, at: &mut Surroundings) -> RowId {
+        let stamp = Stamp { time_ns: segment.time_ns, tsval: segment.tsval, ip_id: segment.ip_id };
+        let snd_max = at.board.snd_max;
+        let is_new = segment.offset >= snd_max;
+        let (holes, spans) = match segment.offset - snd_max {
+            0 => (0, 0..0),
+            1.. => (self.open_hole(segment.offset, stamp, at), 0..0),
+            ..0 => {
+                let spans = at.board.spans.isolate(&(segment.offset..segment.end().min(snd_max)));
+                (self.holes.classify_old(&mut segment, &spans, self.ids.give_order(), at), spans)
+            }
+        };
+        if let Some(id) = segment.ip_id {
+            let unexplained = self.missing_ids(id, is_new) - holes;
+            if is_new && (unexplained == 0 || self.is_calm(segment.time_ns, at)) {
+                self.ids.note_step(unexplained == 0);
+            } else if unexplained != 0 {
+                self.balance_ids(unexplained, segment.time_ns, at);
+            }
+        }
+        self.holes.note_seen(segment.time_ns);
+        let board = &mut *at.board;
+        let row = board.rows.push(segment, Presence::Seen);
+        for index in spans {
+            let span = &mut board.spans.list[index];
+            if !segment.is(Marks::RESENT) {
+                span.first = Some(row);
+            } else if span.resends().len() < MAX_RESENDS {
+                span.retransmission().resends.push(row);
+            }
+        }
+        if segment.end() > board.snd_max {
+            board.spans.push(board.snd_max..segment.end(), Some(row), None);
+            board.snd_max = segment.end();
+        }
+        if board.snd_una > snd_max {
+            board.pass_acknowledged(segment.time_ns);
+        }
+        row
+    }
+
+    /// Ids that follow an offloaded frame may only show that its segments were smaller.
+    #[inline]
+    fn missing_ids(&mut self, id: u16, is_newest: bool) -> i32 {
+        let missing = self.ids.observe(id, is_newest);
+        let (frame_bytes, segments) = std::mem::take(&mut self.latest_frame);
+        if missing > 0 && self.size.note_count(frame_bytes, segments + missing as u32) {
+            return 0;
+        }
+        self.skipped_ids = self.skipped_ids.saturating_add(missing.max(0) as u32);
+        missing
+    }
+
+    fn open_hole(&mut self, end: i64, revealed_by: Stamp, at: &mut Surroundings) -> i32 {
+        self.holes.open(end, self.size.unseen_bytes(), revealed_by, at)
+    }
+
+    fn balance_ids(&mut self, unexplained: i32, now_ns: i64, at: &mut Surroundings) {
+        let believed = if self.ids.count_segments() { unexplained } else { unexplained.min(0) };
+        self.holes.balance_ids(believed, self.size.unseen_bytes(), now_ns, at);
+    }
+
+    /// At the end of the stream: data that was acknowledged and never seen.
+    pub fn catch_up(&mut self, acked_end: i64, at: &mut Surroundings) {
+        if acked_end > at.board.snd_max {
+            let time_ns = self.holes.latest_ns;
+            self.open_hole(acked_end, Stamp { time_ns, ..Stamp::default() }, at);
+            at.board.pass_acknowledged(time_ns);
+        }
+    }
+
+    /// Whether the sender has had no reason to send anything but new data.
+    fn is_calm(&self, now_ns: i64, at: &Surroundings) -> bool {
+        let timed_out = now_ns - self.holes.latest_ns >= at.rtt_ns.max(SHORTEST_PROBE_TIMEOUT_NS);
+        !(timed_out && self.ids.are_trusted_in_silence())
+            && at.feedback.hole_reported_ns.is_none_or(|at_ns| now_ns - at_ns > 2 * at.rtt_ns)
+            && !at.board.is_recovering()
+    }
+}
