@@ -19,8 +19,9 @@ from pathlens.features import open_traffic
 from pathlens.replay import Change, whatif
 from pathlens.replay.prediction.ensemble import Ensemble
 from pathlens.replay.simulation.effort import BROAD, QUICK, THOROUGH, Effort
-from pathlens.replay.simulation.path import PathModel, Stream
-from pathlens.replay.simulation.runs import replay, to_scenario
+from pathlens.replay.simulation.layout import to_scenario
+from pathlens.replay.simulation.path import PathModel, Stream, Topology
+from pathlens.replay.simulation.runs import replay
 from pathlens.replay.simulation.scaling import plan_replay
 from pathlens.replay.simulation.scenario import (
     CLASSIC,
@@ -89,39 +90,41 @@ def speed() -> str:
     return table(["simulator", "data packets a CPU second", "times ns-3", "Mb/s"], rows)
 
 
-def fast_paths() -> Iterator[tuple[str, PathModel]]:
+def fast_paths() -> Iterator[tuple[str, PathModel, Change]]:
     def path(mbps: float, rtt_ms: float, bdps: float) -> PathModel:
         plain = PathModel(60, (Stream(rtt_ms),), mbps, 1)
         return replace(plain, buffer_packets=round(bdps * plain.bdp_packets))
 
     clean = path(1000, 40, 1)
     lossy = replace(clean, loss=LossChain.independent(2e-5))
-    yield "100 Mb/s, 40 ms, Reno", replace(path(100, 40, 1), cc="reno")
-    yield "1 Gb/s, 40 ms, CUBIC", clean
-    yield "the same, CoDel", Change(aqm="codel").apply(clean)
-    yield "the same, 4 PERT streams", Change(4, "pert").apply(clean)
-    yield "the same, 4 streams beside 4 others", Change(4).apply(replace(clean, competing_flows=4))
-    yield "the same, a 1 MiB window", Change(window_bytes=2**20).apply(clean)
-    yield "the same, 0.002% loss", lossy
-    yield "that loss, 8 fractional streams", Change(8, "fractional").apply(lossy)
-    yield "that loss, BBR", Change(cc="bbr").apply(lossy)
+    yield "100 Mb/s, 40 ms, Reno", replace(path(100, 40, 1), cc="reno"), Change()
+    yield "1 Gb/s, 40 ms, CUBIC", clean, Change()
+    yield "the same, CoDel", clean, Change(aqm="codel")
+    yield "the same, 4 PERT streams", clean, Change(4, "pert")
+    yield "the same, 4 streams beside 4 others", replace(clean, competing_flows=4), Change(4)
+    yield "the same, a 1 MiB window", clean, Change(window_bytes=2**20)
+    yield "the same, 0.002% loss", lossy, Change()
+    yield "that loss, 8 fractional streams", lossy, Change(8, "fractional")
+    yield "that loss, BBR", lossy, Change(cc="bbr")
     yield (
         "1 Gb/s, 40 ms, bursts of loss, 8 streams",
-        Change(8).apply(replace(clean, loss=LossChain.bursts(2, 0.02, 0.01))),
+        replace(clean, loss=LossChain.bursts(2, 0.02, 0.01)),
+        Change(8),
     )
-    yield "1 Gb/s, 2 ms, 8 streams", Change(8).apply(path(1000, 2, 2))
-    yield "10 Gb/s, 50 ms, a tenth of a BDP, CUBIC", path(10_000, 50, 0.1)
-    yield "10 Gb/s, 20 ms, 8 streams", Change(8).apply(path(10_000, 20, 1))
+    yield "1 Gb/s, 2 ms, 8 streams", path(1000, 2, 2), Change(8)
+    yield "10 Gb/s, 50 ms, a tenth of a BDP, CUBIC", path(10_000, 50, 0.1), Change()
+    yield "10 Gb/s, 20 ms, 8 streams", path(10_000, 20, 1), Change(8)
 
 
-def mean_figures(paths: list[PathModel], effort: Effort) -> tuple[float, float]:
+def mean_figures(paths: list[Topology], effort: Effort) -> tuple[float, float]:
     runs = replay([paths], effort, seed=1)[0]
     return fmean(run.goodput_mbps for run in runs), fmean(run.queue_delay_ms for run in runs)
 
 
 def scaling() -> str:
     rows, errors = [], []
-    for name, path in fast_paths():
+    for name, plain, change in fast_paths():
+        path = change.apply(Topology.of(plain))
         paths = [path] * max(1, min(8, int(FULL_PACKETS / plan_replay(path, FULL).packets)))
         true_mbps, true_ms = mean_figures(paths, FULL)
         (mbps, ms), (quick_mbps, _) = (mean_figures(paths, each) for each in (THOROUGH, QUICK))
@@ -157,7 +160,8 @@ def cpu_s(work: Callable[[], object]) -> float:
 
 def answers() -> str:
     slow, fast = (
-        PathModel(60, (Stream(40),) * 4, mbps, round(mbps * 40 / 12)) for mbps in (100, 10_000)
+        Topology.of(PathModel(60, (Stream(40),) * 4, mbps, round(mbps * 40 / 12)))
+        for mbps in (100, 10_000)
     )
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "sender.pcap"

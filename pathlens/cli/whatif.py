@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pathlens.fit import LossModel
     from pathlens.replay import Assumptions
 
+_Command = Callable[..., None]
 _UNIT_BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)([kmg]?)(?:i?b)?", re.IGNORECASE)
 
@@ -90,69 +91,83 @@ def _assumptions(facts: Sequence[str]) -> Assumptions:
     return Assumptions(**values)
 
 
+def _setting(
+    flag: str, read: Callable[[str], object], metavar: str, example: str, help: str
+) -> Callable[[_Command], _Command]:
+    """An option for a field of `Change`."""
+    return click.option(flag, type=_Sweep(read, example), metavar=metavar, help=help)
+
+
 @click.command("whatif")
 @request_options
-@click.option(
-    "--streams",
-    type=_Sweep(int, "4, 2,4,8 or 1..12"),
-    metavar="N",
-    help="N streams replace the transfer's own.",
-)
-@click.option(
+@_setting("--streams", int, "N", "4, 2,4,8 or 1..12", "N streams replace the transfer's own.")
+@_setting(
     "--cc",
-    type=_Sweep(str, "bbr"),
-    metavar="NAME",
-    help="Congestion control: reno, cubic, bbr, pert, pert-pi, fractional or combined.",
+    str,
+    "NAME",
+    "bbr",
+    "Congestion control: reno, cubic, bbr, pert, pert-pi, fractional or combined; lia couples"
+    " the streams as MPTCP does, and macroflow gives them one window.",
 )
-@click.option(
+@_setting(
     "--combined-j",
-    type=_Sweep(float, "10"),
-    metavar="J",
-    help="Hacker's j for --cc combined: 2 unless given; he suggests 10 for systemic loss.",
+    float,
+    "J",
+    "10",
+    "Hacker's j for --cc combined: 2 unless given; he suggests 10 for systemic loss.",
 )
-@click.option(
-    "--buffer-packets",
-    type=_Sweep(int, "100 or 50,100,200"),
-    metavar="N",
-    help="The bottleneck's buffer.",
+@_setting("--pert-min-ms", float, "MS", "5", "The queueing delay at which PERT begins to yield: 5.")
+@_setting(
+    "--pert-max-ms", float, "MS", "10", "The delay at which it reaches --pert-probability: 10."
 )
-@click.option(
-    "--aqm",
-    type=_Sweep(str, "codel"),
-    metavar="NAME",
-    help="The bottleneck's queue: droptail, red or codel.",
+@_setting(
+    "--pert-probability", float, "P", "0.05", "The chance that it then yields to an ACK: 0.05."
 )
-@click.option(
+@_setting(
+    "--pert-decrease", float, "SHARE", "0.35", "The share of its window that it gives up: 0.35."
+)
+@_setting("--buffer-packets", int, "N", "100 or 50,100,200", "The bottleneck's buffer.")
+@_setting(
+    "--aqm", str, "NAME", "codel", "The bottleneck's queue: droptail, red, codel, fq-codel or pie."
+)
+@_setting(
     "--window-bytes",
-    type=_Sweep(_size_bytes, "65535, 256K or 4M"),
-    metavar="SIZE",
-    help="Each stream's receive window, such as 4M.",
+    _size_bytes,
+    "SIZE",
+    "65535, 256K or 4M",
+    "Each stream's receive window, such as 4M.",
 )
-@click.option(
-    "--capacity-mbps",
-    type=_Sweep(float, "100 or 100,1000"),
-    metavar="RATE",
-    help="The bottleneck's rate.",
+@_setting("--send-buffer-bytes", _size_bytes, "SIZE", "256K or 4M", "Each stream's send buffer.")
+@_setting("--capacity-mbps", float, "RATE", "100 or 100,1000", "The bottleneck's rate.")
+@_setting("--rtt-ms", float, "MS", "20 or 20,80", "The base round trip, as if an end were moved.")
+@_setting(
+    "--loss-rate",
+    float,
+    "SHARE",
+    "0 or 0.001",
+    "Independent loss in place of the path's systemic loss; 0 repairs the path.",
 )
-@click.option(
+@_setting(
     "--split",
-    type=_Sweep(str, "dch"),
-    metavar="NAME",
-    help="How packets are spread over parallel links: dch, dch-pr, bbh, nh, round-robin or static.",
+    str,
+    "NAME",
+    "dch",
+    "How packets are spread over parallel links: dch, dch-pr, bbh, nh, round-robin or static.",
 )
-@click.option(
+@_setting(
     "--split-policy",
-    type=_Sweep(str, "even"),
-    metavar="NAME",
-    help="What a dynamic split aims at: biased (better links fill first; the default) or even.",
+    str,
+    "NAME",
+    "even",
+    "What a dynamic split aims at: biased (better links fill first; the default) or even.",
 )
 @click.option(
     "--links",
     "links_file",
-    type=Path,
-    metavar="FILE.toml",
-    help="Replay every TCP flow over these parallel links. Each is a [[link]] table with"
-    " capacity_mbps and delay_ms, and perhaps name, loss_rate and buffer_packets.",
+    metavar="LINKS",
+    help="Replay every TCP flow over these parallel links: Mb/s:ms for each, as in 100:10,50:25."
+    " Or a TOML file of [[link]] tables with capacity_mbps and delay_ms, and perhaps name,"
+    " loss_rate and buffer_packets.",
 )
 @click.option(
     "--assume",
@@ -168,7 +183,7 @@ def _assumptions(facts: Sequence[str]) -> Assumptions:
 @json_option
 def command(
     request: Request,
-    links_file: Path | None,
+    links_file: str | None,
     facts: Sequence[str],
     seed: int,
     as_json: bool,
@@ -184,7 +199,8 @@ def command(
       pathlens whatif transfer.pcap
       pathlens whatif transfer.pcap --streams 1..12
       pathlens whatif transfer.pcap --cc bbr --assume capacity-mbps=1000
-      pathlens whatif router.pcap --links links.toml --split dch,nh
+      pathlens whatif queries.pcap --rtt-ms 5
+      pathlens whatif router.pcap --links 100:10,50:25 --split dch,nh
     """
     from pathlens.replay import Change, check_sweep_size, load_links, whatif
     from pathlens.reports.terminal.whatif import render

@@ -7,6 +7,8 @@ MAX_BUFFER_PACKETS = 10_000_000
 #: The largest window that TCP can offer (RFC 7323 section 2.3).
 MAX_WINDOW_BYTES = 2**30
 RATE_RANGE_MBPS = (0.01, 1e6)
+#: Beyond half, a connection makes next to no progress, and the figure is probably a percentage.
+MAX_LOSS_RATE = 0.5
 #: From a loopback interface to a path by way of the Moon.
 RTT_RANGE_MS = (0.001, 5000)
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from pathlens.features import open_traffic
-from pathlens.replay.simulation.path import PathModel, Stream
-from pathlens.replay.simulation.runs import to_scenario
+from pathlens.replay.simulation.layout import to_scenario
+from pathlens.replay.simulation.path import PathModel, Stream, Topology
 from pathlens.replay.simulation.scaling import Plan
 from pathlens.replay.simulation.scenario import Capture
 from pathlens.replay.simulation.simulator import record
@@ -26,8 +26,9 @@ def captured(tmp_path):
     opened = []
 
     def captured(path, capture=None):
-        scenario = to_scenario(path, Plan(1, path.duration_s, 0), seed=99)
-        own = len(path.streams)
+        topology = path if isinstance(path, Topology) else Topology.of(path)
+        scenario = to_scenario(topology, Plan(1, topology.main.duration_s, 0), seed=99)
+        own = len(topology.streams)
         flows = [replace(flow, captured=i < own) for i, flow in enumerate(scenario.flows)]
         file = tmp_path / f"{len(opened)}.pcap"
         record(replace(scenario, flows=flows), {file: capture or Capture()})

@@ -8,15 +8,25 @@ from pathlens.fit import Bernoulli
 from pathlens.replay import Assumptions
 from pathlens.replay.calibration import calibrate
 from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import Stream
-from pathlens.replay.simulation.scenario import CLASSIC, LINUX, Capture, LossChain, Policer
+from pathlens.replay.simulation.path import AckPath, Stream
+from pathlens.replay.simulation.scenario import (
+    CLASSIC,
+    LINUX,
+    Capture,
+    LossChain,
+    Policer,
+    SendBuffer,
+    Steps,
+)
 
 EFFORT = Effort(members=10, trials=3, packets=30_000)
 LOSS = LossChain.independent(0.006)
 
 
 def findings(traffic, **facts):
-    return calibrate(traffic, traffic.transfers[0].flows, Assumptions(**facts), EFFORT, 0).estimates
+    return calibrate(
+        traffic, traffic.transfers[0].flows, Assumptions(**facts), EFFORT, 0
+    ).estimates[0]
 
 
 @pytest.mark.parametrize("at", ["sender", "receiver"])
@@ -44,14 +54,14 @@ def test_a_lossy_flow_shows_the_capacity_that_it_never_fills(path, captured, cc,
     assert found.loss_rate.value == pytest.approx(0.006, rel=0.2)
     assert (found.cc.value, found.loss_recovery.value) == (cc, stack.recovery)
     assert found.buffer_packets.source == "assumed"
-    assert any("buffer never overflowed" in unknown for unknown in found.unknowns)
+    assert any("buffer's size" in unknown for unknown in found.unknowns)
 
 
 def test_bbr_is_recognised(path, captured):
     assert findings(captured(path(cc="bbr", loss=LOSS))).cc.value == "bbr"
 
 
-@pytest.mark.parametrize("aqm", ["red", "codel"])
+@pytest.mark.parametrize("aqm", ["red", "codel", "pie"])
 def test_an_aqm_is_recognised(path, captured, aqm):
     assert findings(captured(path(aqm=aqm, buffer_packets=150, duration_s=40))).aqm.value == aqm
 
@@ -61,7 +71,7 @@ def test_unseen_flows_are_counted(path, captured):
     assert found.capacity_mbps.value == pytest.approx(12, rel=0.03)
     assert found.buffer_packets.value == pytest.approx(60, rel=0.1)
     # In a minute, one flow's share strays from the fair one by enough to miscount by one.
-    fewest, most = found.competing_flows.range
+    fewest, most = found.competing_flows.range or (found.competing_flows.value,) * 2
     assert 2 <= fewest <= 3 <= most <= 4
     assert found.competing_flows.value == pytest.approx(3, abs=1)
 
@@ -71,7 +81,7 @@ def test_a_stream_that_starts_into_a_queue_shares_the_first_ones_round_trip(path
         path(cc="reno", streams=(Stream(50), Stream(50, start_s=2)), buffer_packets=200)
     )
     calibration = calibrate(traffic, traffic.flows, Assumptions(), EFFORT, 0)
-    assert [s.base_rtt_ms for s in calibration.path.streams] == pytest.approx([50, 50], abs=1)
+    assert [s.base_rtt_ms for s in calibration.topology.streams] == pytest.approx([50, 50], abs=1)
     assert calibration.observed.queue_delay_ms > 120
 
 
@@ -107,8 +117,54 @@ def test_a_window_far_below_its_largest_size_is_a_slow_reader(path, captured):
     (flow,) = traffic.flows
 
     def stream(flow):
-        return calibrate(traffic, [flow], Assumptions(), EFFORT, 0).path.streams[0]
+        return calibrate(traffic, [flow], Assumptions(), EFFORT, 0).topology.streams[0]
 
     assert stream(flow).window_bytes == pytest.approx(30_000, rel=0.05)
     slow = stream(replace(flow, max_window_bytes=1_000_000))
     assert (slow.window_bytes, slow.app_mbps) == (None, flow.goodput_mbps)
+
+
+@pytest.mark.parametrize("loss", [None, LOSS])
+def test_a_shapers_rate_is_what_it_sustains_and_not_its_line_rate(path, captured, loss):
+    found = findings(captured(path(cc="reno", capacity_mbps=5, burst_bytes=40_000, loss=loss)))
+    assert found.capacity_mbps.value == pytest.approx(5, rel=0.02)
+    assert found.shaper_burst_bytes == pytest.approx(40_000, rel=0.2)
+
+
+def test_a_link_that_sends_in_batches_is_not_a_fast_one_with_rivals(path, captured):
+    found = findings(captured(path(batch_wait_ms=4, ack_path=AckPath(batch_wait_ms=2.5))))
+    assert found.capacity_mbps.value == pytest.approx(12, rel=0.03)
+    assert (found.batch_wait_ms, found.ack_batch_wait_ms) == pytest.approx((4, 2.5), rel=0.25)
+    assert (found.competing_flows.value, found.background_mbps.value) == (0, 0)
+
+
+def test_a_rate_that_varies_is_followed(path, captured):
+    factors = Steps(2, (1, 1.5, 1.2, 0.5, 0.7, 1.1, 1.4, 0.6, 0.8, 1.2))
+    found = findings(captured(path(rate_factors=factors, buffer_packets=100)))
+    assert found.capacity_mbps.value == pytest.approx(12, rel=0.03)
+    assert found.capacity_varies_mbps == pytest.approx((6, 18), rel=0.1)
+    assert found.buffer_packets.value == pytest.approx(100, rel=0.15)
+
+
+def test_fair_queueing_does_not_hide_the_links_rate(path, captured):
+    found = findings(captured(path(aqm="fq-codel", competing_flows=3, buffer_packets=1000)))
+    assert found.capacity_mbps.value == pytest.approx(12, rel=0.04)
+    assert (found.aqm.value, found.competing_flows.value) == ("fq-codel", 3)
+
+
+def test_a_queue_that_marks_is_an_aqm(path, captured):
+    marking = path(aqm="codel", stack=replace(LINUX, ecn=True), buffer_packets=500)
+    assert findings(captured(marking)).aqm.value == "codel"
+
+
+def test_acks_that_a_queue_compresses_do_not_raise_the_capacity(path, captured):
+    sawtooth_ms = Steps(0.02, tuple(5.0 * (step % 12) for step in range(1000)))
+    found = findings(captured(path(ack_path=AckPath(extra_delay_ms=sawtooth_ms))))
+    assert found.capacity_mbps.value == pytest.approx(12, rel=0.15)
+    assert 10 < found.ack_queue_ms < 40
+
+
+def test_a_send_buffer_is_told_from_an_application(path, captured):
+    found = findings(captured(path(streams=(Stream(50, send_buffer=SendBuffer(45_000, 15_000)),))))
+    assert found.send_buffer_bytes.value == pytest.approx(45_000, rel=0.15)
+    assert found.app_mbps.value is None

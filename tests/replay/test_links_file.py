@@ -55,3 +55,10 @@ def test_other_files_are_refused(samples, tmp_path):
     for file in (samples / "bursty-loss.pcap.zst", tmp_path, tmp_path / "absent.toml"):
         with pytest.raises(PathlensError, match=file.name):
             load_links(file)
+
+
+def test_a_short_list_needs_no_file():
+    assert load_links("100:10,2.5:25:1e-3") == [
+        ParallelLink("1", 100, 10),
+        ParallelLink("2", 2.5, 25, 0.001),
+    ]

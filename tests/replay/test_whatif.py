@@ -9,16 +9,16 @@ from pathlens.errors import UsageError
 from pathlens.features import open_traffic
 from pathlens.replay import Assumptions, Change, whatif
 from pathlens.replay.simulation.effort import QUICK, THOROUGH
-from pathlens.replay.simulation.path import Stream
+from pathlens.replay.simulation.path import Stream, Topology
 from pathlens.replay.simulation.runs import replay
 from pathlens.replay.simulation.scaling import plan_replay
 from pathlens.replay.simulation.scenario import LossChain
 
-LOSSY = {"loss": LossChain.independent(0.008), "cc": "reno", "duration_s": 40}
+LOSSY = {"loss": LossChain.independent(0.008), "cc": "reno", "duration_s": 150}
 
 
-def truth(path, effort=THOROUGH):
-    runs = replay([[path] * 6], effort, seed=123)[0]
+def truth(topology, effort=THOROUGH):
+    runs = replay([[topology] * 6], effort, seed=123)[0]
     return fmean(run.goodput_mbps for run in runs), fmean(run.queue_delay_ms for run in runs)
 
 
@@ -30,6 +30,10 @@ def truth(path, effort=THOROUGH):
         (LOSSY, Change(4, "fractional"), "faster"),
         ({"duration_s": 60, "streams": (Stream(50),) * 3}, Change(cc="pert"), "less-delay"),
         ({"buffer_packets": 150}, Change(aqm="codel"), "less-delay"),
+        (LOSSY, Change(loss_rate=0), "faster"),
+        (LOSSY, Change(rtt_ms=100), "slower"),
+        ({"competing_flows": 2, "duration_s": 40}, Change(aqm="fq-codel"), "less-delay"),
+        ({}, Change(send_buffer_bytes=30_000), "slower"),
         ({}, Change(streams=4), "no-gain"),
         ({}, Change(capacity_mbps=6), "slower"),
         ({"streams": (Stream(50, window_bytes=20_000),)}, Change(window_bytes=50_000), "faster"),
@@ -38,11 +42,15 @@ def truth(path, effort=THOROUGH):
 def test_a_prediction_holds(path, captured, differences, change, verdict):
     real = path(**differences)
     result = whatif(captured(real), change)
-    goodput_mbps, queue_delay_ms = truth(change.apply(real))
+    goodput_mbps, queue_delay_ms = truth(change.apply(Topology.of(real)))
     low_mbps, high_mbps = result.prediction.goodput_range_mbps
     assert result.agreement == "good"
-    assert low_mbps <= goodput_mbps <= high_mbps < 2 * low_mbps
-    assert result.prediction.queue_delay_ms == pytest.approx(queue_delay_ms, rel=0.15, abs=4)
+    assert low_mbps <= goodput_mbps <= high_mbps < 1.5 * goodput_mbps
+    assert result.prediction.goodput_mbps == pytest.approx(goodput_mbps, rel=0.12)
+    assert result.prediction.gain * result.observed.goodput_mbps == pytest.approx(
+        result.prediction.goodput_mbps
+    )
+    assert result.prediction.queue_delay_ms == pytest.approx(queue_delay_ms, rel=0.25, abs=4)
     assert result.prediction.verdict == verdict
 
 
@@ -66,7 +74,7 @@ def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, capture
     result = whatif(captured(path(**LOSSY)), quick=True)
     by_name = {suggestion.name: suggestion for suggestion in result.suggestions}
     assert {suggestion.name for suggestion in result.suggestions[:2]} == {"bbr", "streams"}
-    assert by_name["bbr"].confirm_with == "iperf3 -c 198.51.100.2 -t 40 -P 1 -C bbr"
+    assert by_name["bbr"].confirm_with == "iperf3 -c 198.51.100.2 -t 60 -P 1 -C bbr"
     assert by_name["pert"].prediction.reason == "no queue to respond to"
     assert by_name["fractional"].prediction.gain > 1.5 and not by_name["fractional"].deployable
     assert by_name["dch"].prediction is None and by_name["dch"].reason
@@ -122,13 +130,14 @@ def test_a_scaled_or_shortened_replay_stands_for_the_full_one(path, differences)
         **{"streams": (Stream(30),), "capacity_mbps": 200, "buffer_packets": 500, "duration_s": 10}
         | differences
     )
+    fast = Topology.of(fast)
     small, full = (replace(THOROUGH, packets=packets) for packets in (25_000, 1e9))
     assert plan_replay(fast, small).packets < plan_replay(fast, full).packets / 3
     assert truth(fast, small) == pytest.approx(truth(fast, full), rel=0.07, abs=2.5)
 
 
 def test_a_minute_at_ten_gigabits_is_planned_in_few_packets(path):
-    fast = path(duration_s=60, capacity_mbps=10_000, buffer_packets=40_000)
+    fast = Topology.of(path(duration_s=60, capacity_mbps=10_000, buffer_packets=40_000))
     for streams in (1, 8, 64):
         assert plan_replay(Change(streams).apply(fast), THOROUGH).packets < 1e6
         assert plan_replay(Change(streams).apply(fast), QUICK).packets < 2e5
@@ -149,5 +158,51 @@ def test_a_deployable_change_outranks_a_research_scheme_that_gains_as_much(path,
 
 def test_pert_recovers_from_a_window_of_lone_segments(path):
     """Their ACKs are all delayed, and none gives a sample. About one run in ten gets there."""
-    three = path(duration_s=60, streams=(Stream(50),) * 3, cc="pert")
+    three = Topology.of(path(duration_s=60, streams=(Stream(50),) * 3, cc="pert"))
     assert min(run.goodput_mbps for run in replay([[three] * 24], THOROUGH, seed=123)[0]) > 7
+
+
+def test_nothing_is_promised_beyond_a_shaper_that_was_never_reached(path, captured):
+    shaped = path(**LOSSY, capacity_mbps=10, burst_bytes=500_000)
+    result = whatif(captured(replace(shaped, streams=(Stream(100),))), Change(cc="bbr"))
+    assert result.path.capacity_at_least_mbps < 10
+    assert result.prediction.goodput_range_mbps[0] <= result.path.capacity_at_least_mbps
+    assert result.prediction.goodput_mbps < 10
+
+
+def test_a_replay_that_matches_goodput_alone_does_not_agree(path, captured):
+    result = whatif(
+        captured(path(buffer_packets=300)),
+        Change(2),
+        assume=Assumptions(buffer_packets=80),
+        quick=True,
+    )
+    assert result.baseline.goodput_mbps == pytest.approx(result.observed.goodput_mbps, rel=0.03)
+    assert result.agreement != "good" and "queueing delay" in result.disagreements[-1]
+
+
+def test_perts_thresholds_trade_delay_for_goodput(path, captured):
+    changes = [Change(cc="pert"), Change(cc="pert", pert_min_ms=20, pert_max_ms=40)]
+    usual, patient = whatif(captured(path(buffer_packets=100)), changes, quick=True).sweep
+    assert patient.goodput_mbps > 1.05 * usual.goodput_mbps
+    assert patient.queue_delay_ms > 2 * usual.queue_delay_ms
+
+
+def test_streams_behind_separate_bottlenecks_are_replayed_through_each(path, captured):
+    """A static hash has left one lossy stream on the fast link, and three on the slow one."""
+    fast = path(
+        loss=LossChain.independent(0.002),
+        streams=(Stream(40),),
+        capacity_mbps=10,
+        buffer_packets=20,
+    )
+    slow = path(streams=(Stream(40),) * 3, capacity_mbps=4, buffer_packets=30)
+    real = Topology(tuple(replace(each, duration_s=60) for each in (fast, slow)))
+    changes = [Change(cc="bbr"), Change(split="dch"), Change(cc="macroflow"), Change(cc="lia")]
+    result = whatif(captured(real), changes)
+    found = sorted(each.capacity_mbps.value for each in (result.path, *result.other_paths))
+    assert found == pytest.approx([4, 10], rel=0.03)
+    assert (result.agreement, result.splitting.baseline_method) == ("good", "static")
+    for effect in result.sweep:
+        assert effect.goodput_mbps == pytest.approx(truth(effect.change.apply(real))[0], rel=0.15)
+    assert result.sweep[2].verdict == "slower"

@@ -65,6 +65,11 @@ def test_a_saved_model_can_be_assumed(ask, capture, tmp_path):
         ("--capacity-mbps nan", "capacity-mbps must be"),
         ("--window-bytes 2G", "window-bytes must be"),
         ("--combined-j 10", "add --cc combined"),
+        ("--pert-min-ms 8", "add --cc pert"),
+        ("--cc pert --pert-min-ms 12", "must be under pert-max-ms"),
+        ("--rtt-ms 0", "rtt-ms must be"),
+        ("--links 10:1.2.3,10:5", "is no link"),
+        ("--links 10:5", "the number of links"),
         ("--assume speed=1", "capacity-mbps"),
         ("--assume base-rtt-ms=fast", "no value for base-rtt-ms"),
         ("--assume loss=2", "between 0 and 1"),
@@ -75,10 +80,11 @@ def test_impossible_settings_are_refused_before_the_input_is_read(options, reaso
         cli.main(["whatif", "absent.pcap", *options.split()], standalone_mode=False)
 
 
-def test_streams_behind_separate_bottlenecks_draw_a_warning(ask, samples):
-    def warnings(name):
-        answer = ask("whatif", samples / f"{name}.pcap.zst", "--streams", 3, "--until", 20)
-        return [each for each in answer["path"]["unknowns"] if "separate bottlenecks" in each]
+def test_the_links_are_those_that_detect_found(ask, samples):
+    def others(name):
+        return ask("whatif", samples / f"{name}.pcap.zst", "--streams", 3, "--until", 20)[
+            "other_paths"
+        ]
 
-    assert warnings("false-sharing")
-    assert not warnings("bloated-queue")
+    assert len(others("false-sharing")) == 1
+    assert not others("bloated-queue")

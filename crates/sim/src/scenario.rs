@@ -19,6 +19,9 @@ pub struct Scenario {
     pub warmup_s: f64,
     /// The step of each captured flow's timeline.
     pub sample_s: Option<f64>,
+    /// The run ends early once every flow that has a size or turns has finished.
+    #[serde(default)]
+    pub ends_with_work: bool,
 }
 
 /// One direction of a link. A packet meets its loss model, policer, queue and delay in that order.
@@ -27,7 +30,14 @@ pub struct Scenario {
 pub struct Link {
     /// The rate in IP bytes. Without one the link has no queue.
     pub rate_mbps: Option<f64>,
+    /// Multiples of that rate over time.
+    pub rate_factors: Option<Steps>,
+    /// A shaper's bucket: after a lull, this much leaves at once.
+    pub burst_bytes: f64,
+    pub batches: Option<Batches>,
     pub delay_ms: f64,
+    /// Further delay over time, as from a queue that other traffic fills.
+    pub extra_delay_ms: Option<Steps>,
     /// How many packets of each class can wait behind the one being sent.
     pub buffer_packets: usize,
     pub aqm: Aqm,
@@ -35,6 +45,8 @@ pub struct Link {
     pub ecn: bool,
     /// One queue for each weight, served by weighted fair queueing.
     pub class_weights: Vec<f64>,
+    /// One queue for each flow instead, all of equal weight.
+    pub per_flow: bool,
     pub loss: Option<LossChain>,
     pub policer: Option<Policer>,
     pub jitter: Option<Jitter>,
@@ -47,11 +59,16 @@ impl Default for Link {
     fn default() -> Self {
         Self {
             rate_mbps: None,
+            rate_factors: None,
+            burst_bytes: 0.0,
+            batches: None,
             delay_ms: 0.0,
+            extra_delay_ms: None,
             buffer_packets: 1000,
             aqm: Aqm::DropTail,
             ecn: false,
             class_weights: vec![1.0],
+            per_flow: false,
             loss: None,
             policer: None,
             jitter: None,
@@ -67,6 +84,30 @@ pub enum Aqm {
     DropTail,
     Red,
     Codel,
+    Pie,
+}
+
+/// A value for each step of time from the start. The last holds to the end.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Steps {
+    pub step_s: f64,
+    pub values: Vec<f64>,
+}
+
+impl Steps {
+    pub fn at(&self, time_s: f64) -> f64 {
+        self.values[((time_s / self.step_s) as usize).min(self.values.len() - 1)]
+    }
+}
+
+/// A link that waits for its turn, as Wi-Fi does, and then sends what has queued up meanwhile.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Batches {
+    /// Each wait is uniform, from 0 to twice this.
+    pub mean_wait_ms: f64,
+    pub most_packets: usize,
 }
 
 /// A Markov chain whose state sets the probability that a packet is dropped.
@@ -161,6 +202,22 @@ pub struct Bursts {
     pub pareto_shape: f64,
 }
 
+/// A writer that fills its socket's buffer, and sleeps until ACKs have drained it far enough.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SendBuffer {
+    pub size_bytes: u64,
+    pub wake_bytes: u64,
+}
+
+/// Once all before it is acknowledged, the application waits and then writes this much.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Turn {
+    pub wait_s: f64,
+    pub size_bytes: u64,
+}
+
 /// One TCP connection, which sends in one direction.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -174,10 +231,15 @@ pub struct Flow {
     pub stack: Stack,
     pub mss_bytes: u32,
     pub start_s: f64,
+    /// `start_s` counts from when this earlier flow finishes.
+    pub after: Option<usize>,
     /// When the application stops writing.
     pub stop_s: Option<f64>,
     /// How much the application writes, rounded up to whole segments.
     pub size_bytes: Option<u64>,
+    /// What it writes, in place of one size.
+    pub turns: Vec<Turn>,
+    pub send_buffer: Option<SendBuffer>,
     /// How fast the application writes.
     pub app_mbps: Option<f64>,
     /// It writes at `app_mbps` only during these, a segment at a time.
@@ -194,6 +256,12 @@ pub struct Flow {
     pub receiver_host: u8,
 }
 
+impl Flow {
+    pub fn is_finite(&self) -> bool {
+        self.size_bytes.is_some() || !self.turns.is_empty()
+    }
+}
+
 impl Default for Flow {
     fn default() -> Self {
         Self {
@@ -204,8 +272,11 @@ impl Default for Flow {
             stack: Stack::default(),
             mss_bytes: 1448,
             start_s: 0.0,
+            after: None,
             stop_s: None,
             size_bytes: None,
+            turns: Vec::new(),
+            send_buffer: None,
             app_mbps: None,
             app_bursts: None,
             window_bytes: None,

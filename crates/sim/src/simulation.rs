@@ -38,6 +38,8 @@ pub struct Simulation<'a, O> {
     splitters: Vec<Option<Splitter<'a>>>,
     connections: Vec<Connection>,
     sources: Vec<OnOff<'a>>,
+    /// The finite flows that have not finished.
+    unfinished: usize,
 }
 
 impl<'a, O: Observer> Simulation<'a, O> {
@@ -73,6 +75,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
             splitters,
             connections,
             sources,
+            unfinished: scenario.flows.iter().filter(|flow| flow.is_finite()).count(),
         })
     }
 
@@ -87,6 +90,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
         let end = time::from_s(self.scenario.duration_s);
         while let (deadline, timer) = self.agenda.earliest()
             && deadline <= end
+            && (self.unfinished > 0 || !self.scenario.ends_with_work)
         {
             self.now = deadline.max(self.now);
             self.fire(self.timers[timer]);
@@ -181,8 +185,22 @@ impl<'a, O: Observer> Simulation<'a, O> {
         if packet.kind != Kind::Datagram {
             let index = packet.flow as usize;
             self.observer.arrived(self.now, packet);
+            let was_running = self.connections[index].outcome.finished_s.is_none();
             let reply = self.connections[index].on_packet(self.now, packet);
             self.flush(index, reply);
+            if was_running && self.connections[index].outcome.finished_s.is_some() {
+                self.on_finished(index);
+            }
+        }
+    }
+
+    fn on_finished(&mut self, index: usize) {
+        let flows = &self.scenario.flows;
+        self.unfinished -= usize::from(flows[index].is_finite());
+        for (next, flow) in flows.iter().enumerate().filter(|(_, flow)| flow.after == Some(index)) {
+            let start = self.now + time::from_s(flow.start_s);
+            self.connections[next].start_at(start);
+            self.set(Timer::Connection(next), start);
         }
     }
 

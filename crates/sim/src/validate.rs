@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::scenario::{ChainClock, CrossTraffic, Flow, Link, LossChain, Scenario, Split};
+use crate::scenario::{ChainClock, CrossTraffic, Flow, Link, LossChain, Scenario, Split, Steps};
 use crate::simulation::{MAX_FLOWS, MAX_LINKS};
 use crate::time::{self, NEVER};
 
@@ -111,7 +111,7 @@ impl Scenario {
             flow.forward.iter().any(has_rate)
                 || flow.app_mbps.is_some()
                 || flow.window_bytes.is_some()
-                || flow.size_bytes.is_some(),
+                || flow.is_finite(),
             "nothing limits it: give a link a rate, or the flow a window",
         )?;
         require((1..=MAX_PACKET_BYTES).contains(&flow.mss_bytes), "the MSS must be 1 to 65,000")?;
@@ -129,6 +129,15 @@ impl Scenario {
             }),
             "bursts need the application's rate, a length above 0 and a shape above 1",
         )?;
+        require(
+            flow.send_buffer.is_none_or(|buffer| buffer.wake_bytes < buffer.size_bytes),
+            "a send buffer must hold more than the level that wakes its writer",
+        )?;
+        require(
+            flow.turns.iter().all(|turn| turn.size_bytes > 0),
+            "each turn must write something",
+        )?;
+        require(flow.after.is_none_or(|other| other < self.flows.len()), "it follows no flow")?;
         require(flow.scale >= 1.0, "the scale must be at least 1")?;
         require(flow.start_s >= 0.0, "it cannot start before the run")?;
         let stack = flow.stack;
@@ -150,6 +159,21 @@ impl Scenario {
 fn check_link(link: &Link) -> Checked {
     require(link.rate_mbps.is_none_or(is_rate), "the rate must be above 0 and at most 1 Tb/s")?;
     require(link.delay_ms >= 0.0, "the delay cannot be negative")?;
+    let holds = |steps: &Option<Steps>, rule: fn(&f64) -> bool| {
+        steps
+            .as_ref()
+            .is_none_or(|it| it.step_s > 0.0 && !it.values.is_empty() && it.values.iter().all(rule))
+    };
+    require(
+        holds(&link.rate_factors, |&factor| factor > 0.0)
+            && holds(&link.extra_delay_ms, |&ms| ms >= 0.0),
+        "steps need a length, and rates above 0 or delays that are not negative",
+    )?;
+    require(link.burst_bytes >= 0.0, "the burst cannot be negative")?;
+    require(
+        link.batches.is_none_or(|batches| batches.most_packets > 0 && link.rate_mbps.is_some()),
+        "batches need a rate, and room for a packet",
+    )?;
     require(link.buffer_packets > 0, "the buffer must hold a packet")?;
     require(
         !link.class_weights.is_empty() && link.class_weights.iter().all(|&weight| weight > 0.0),

@@ -13,8 +13,7 @@ from pathlens.replay.bounds import (
     check_choice,
     check_range,
 )
-from pathlens.replay.simulation.path import Control
-from pathlens.replay.simulation.scenario import Aqm
+from pathlens.replay.simulation.path import Control, Discipline
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Assumptions:
     capacity_mbps: float | None = None
     base_rtt_ms: float | None = None
     buffer_packets: int | None = None
-    aqm: Aqm | None = None
+    aqm: Discipline | None = None
     #: Systemic loss: `Bernoulli(0)` for none.
     loss: LossModel | None = None
     competing_flows: int | None = None
@@ -40,7 +39,7 @@ class Assumptions:
         check_range("capacity-mbps", self.capacity_mbps, *RATE_RANGE_MBPS)
         check_range("base-rtt-ms", self.base_rtt_ms, *RTT_RANGE_MS)
         check_range("buffer-packets", self.buffer_packets, 1, MAX_BUFFER_PACKETS)
-        check_choice("aqm", self.aqm, get_args(Aqm))
+        check_choice("aqm", self.aqm, get_args(Discipline))
         check_range("competing-flows", self.competing_flows, 0, MAX_STREAMS)
         check_range("background-mbps", self.background_mbps, 0, RATE_RANGE_MBPS[1])
         check_choice("cc", self.cc, get_args(Control))

@@ -1,8 +1,7 @@
-"""The bottleneck's capacity, from the spacing of segments that left it back to back.
+"""How the bottleneck serves its queue: how fast, how steadily, and whether in batches.
 
-Such segments are one packet time apart, whatever the flow's own rate (Jacobson 1988; Keshav 1991).
-Cross traffic that slips between them only widens the spacing, so the capacity is the narrowest
-spacing that is common, and not the commonest (Dovrolis, Ramanathan and Moore 2001).
+A link proves its rate only while a queue stands at it. Spacing without a queue may be a shaper's
+line rate, a radio's batch or compressed ACKs.
 """
 
 import math
@@ -11,22 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathlens.features.series import Floats, FlowSeries, Integers
-from pathlens.replay.simulation.scenario import HEADER_BYTES
+from pathlens.features.series import Floats
+from pathlens.replay.calibration import spacing
+from pathlens.replay.calibration.departures import Departures, Gaps, gaps
+from pathlens.replay.calibration.spacing import MIN_TRAINS, MODE_WIDTH, Trains
+from pathlens.replay.calibration.steps import split_into_steps
+from pathlens.replay.simulation.scenario import Steps
 
-#: Shorter spacings say more about clocks and interrupts than about the link, so longer trains
-#: are timed until all but this share take at least this long.
-MIN_SPACING_S = 100e-6
-SHORT_SHARE = 0.2
-MAX_TRAIN_SAMPLES = 4096
-MIN_TRAINS = 8
-#: A receiver that merges this share of segments holds lone ones back for a partner.
-COALESCING_SHARE = 0.1
-#: Spacings within this factor of each other belong to one mode. One packet between a pair of
-#: ACKs that each cover two segments widens the spacing by 1.5.
-MODE_WIDTH = 1.2
-#: A mode is common if it holds this share of what the largest holds.
-COMMON = 0.3
 #: The sustained rate is this quantile over equal parts of the data. A recovery inflates the very
 #: highest, because segments without a sample count late.
 SUSTAINED_QUANTILE = 0.8
@@ -34,153 +24,237 @@ SUSTAINED_PARTS = 20
 MIN_PART_SAMPLES = 200
 #: A sustained rate this near the mode shows that the link was full, and is the finer measure.
 SATURATED = 0.95
-#: Standard deviations of the logarithm of the estimate: for a full link, and from a mode.
+#: Standard deviations of the logarithm of the estimate: for a full link, from a mode, and from
+#: batches that others share.
 SATURATED_SPREAD = 0.005
 MODE_SPREAD = 0.02
+SHARED_BATCH_SPREAD = 0.2
+#: A queue stands once this many trains have waited this long and this share of a round trip.
+STANDING_TRAINS = 20
+STANDING_S = 0.002
+STANDING_RTTS = 0.2
+#: Without such a queue, spacing this many times faster than was sustained is a line rate.
+LINE_RATE_FACTOR = 25.0
+#: A transfer that gets this share of the link whenever it has a backlog has it to itself.
+ALONE = 0.92
+#: That takes a backlog for this share of the time; rarer ones are mostly loss recovery.
+OFTEN = 0.05
+#: A sender's own bursts make it wait for this many packets on an idle link.
+OWN_QUEUE_PACKETS = 1.5
+#: In batches, the wait jumps between neighbours (at this quantile) by this much, by this many
+#: ticks, and by this many times the narrow gaps (at the opposite quantile).
+JUMP_QUANTILE = 0.88
+MIN_JUMP_S = 0.002
+MIN_JUMP_TICKS = 2
+JUMP_OVER_GAP = 6.0
+#: The wait takes this share of the usual gap between two batches; the rest goes on sending.
+WAIT_OVER_GAP = 0.75
+#: A gap over this many mean waits was another's turn.
+LONGEST_WAITS = 3.5
+#: A rate is followed in steps of this length, each of this many samples.
+STEP_S = 0.125
+MIN_STEP_SAMPLES = 4
+#: A rate varies if its logarithm deviates by this much, and the mode shows in under half the steps.
+#: Batches make it deviate by chance, so they take this many times more, in longer steps.
+VARYING = 0.08
+BATCHED_VARYING, BATCHED_STEP_S = 0.15, 0.5
+#: A shaper's bucket holds at least this many packets. It is read this far from the top.
+MIN_BURST_PACKETS = 6
+BURST_OUTLIERS = 5
+MOST_PACKETS_A_TRAIN = 16
+#: A train this many times faster than the link has not passed it at its rate.
+OUTRUN = 2.0
 
 
 @dataclass(frozen=True)
 class Capacity:
-    #: In IP bytes.
+    #: In IP bytes; the mean, where it varies.
     mbps: float
     #: The standard deviation of its logarithm; None if `mbps` is only a lower bound.
     spread: float | None
+    #: Where no queue ever stood, the most that was sustained. Nothing beyond it is tested.
+    tested_mbps: float | None = None
+    #: Whether other traffic held the transfer up, and whether each flow had its own queue.
+    is_shared: bool = False
+    is_fair: bool = False
+    factors: Steps | None = None
+    burst_bytes: float = 0.0
+    batch_wait_ms: float = 0.0
 
 
-@dataclass(frozen=True)
-class _Departures:
-    """One flow's segments whose passage through the bottleneck can be timed."""
+def estimate_capacity(
+    excerpts: Sequence[Sequence[Departures]], span_s: tuple[float, float], packet_bytes: int
+) -> Capacity | None:
+    """Each excerpt holds the transfer's flows over one stretch of the span."""
+    flows = [flow for excerpt in excerpts for flow in excerpt]
+    sustained_mbps = max((_sustained_mbps(gaps([each])) for each in excerpts), default=0.0)
+    if not sustained_mbps:
+        return None
+    between = gaps(excerpts)
+    at_least = Capacity(sustained_mbps, None, tested_mbps=sustained_mbps)
+    tick_s = max(flow.tick_s for flow in flows)
+    if _has_batches(between, tick_s):
+        return _in_batches(between, max(tick_s, MIN_JUMP_S / 2), span_s, at_least)
 
-    rtt_s: float
-    #: When each left the bottleneck, and when it would have with nothing ahead, plus a constant.
-    left_s: Floats
-    unhindered_s: Floats
-    waited_s: Floats
-    #: Running totals up to each of them.
-    bits: Floats
-    segments: Floats
-    lost: Floats
+    seen = every_train = spacing.trains(flows)
+    standing_s = max(STANDING_S, STANDING_RTTS * min(flow.rtt_s for flow in flows))
+    queued = seen[seen.waited_s > standing_s]
+    has_stood = len(queued.mbps) >= STANDING_TRAINS
+    mode_mbps = spacing.fastest_mode(seen.mbps)
+    if mode_mbps is None:
+        return at_least
+    queued_mbps = spacing.fastest_mode(queued.mbps) if has_stood else None
+    if queued_mbps and sustained_mbps / MODE_WIDTH < queued_mbps < mode_mbps / MODE_WIDTH**4:
+        # Segments that did not wait passed at the line rate of a shaper.
+        seen, mode_mbps = queued, queued_mbps
+    if not has_stood and mode_mbps > LINE_RATE_FACTOR * sustained_mbps:
+        return at_least
 
-    def seconds_per_bit(self, stride: int) -> Floats:
-        """The spacing within trains that lost nothing, and whose last waited behind the first."""
-        spacing_s, bits, lost = (
-            values[stride:] - values[:-stride] for values in (self.left_s, self.bits, self.lost)
-        )
-        arrived_late_s = self.unhindered_s[1:] - self.left_s[:-1]
-        # Half a packet's time allows for jitter; a whole round trip is the sender waiting.
-        slack_s = np.minimum(np.diff(self.left_s) / np.diff(self.segments), self.rtt_s / 2) / 2
-        is_idle = arrived_late_s > slack_s
-        idle = np.concatenate([[0], is_idle.cumsum()])
-        usable = (spacing_s > 0) & (lost == 0) & (idle[stride:] == idle[:-stride])
-        return np.asarray((spacing_s / bits)[usable])
-
-
-def estimate_capacity(excerpts: Sequence[Sequence[FlowSeries]]) -> Capacity | None:
-    """Each excerpt holds the transfer's flows over one stretch of time."""
-    timed = [[_departures(series) for series in excerpt] for excerpt in excerpts]
-    sustained_mbps = max(map(_sustained_mbps, timed), default=0.0)
-    flows = [flow for excerpt in timed for flow in excerpt if len(flow.left_s) > 1]
-    spacings = np.concatenate([[], *(flow.seconds_per_bit(_stride(flow)) for flow in flows)])
-    if len(spacings) >= MIN_TRAINS:
-        mode_mbps = 1e-6 / _narrowest_mode(spacings)
-        if sustained_mbps < SATURATED * mode_mbps:
-            return Capacity(
-                mode_mbps, math.hypot(MODE_SPREAD, (MODE_WIDTH - 1) / len(spacings) ** 0.5)
-            )
-        if sustained_mbps < MODE_WIDTH * mode_mbps:
-            # Brief idle spells lower the sustained rate, but not the backlogged one.
-            busy_mbps = min(backlogged_mbps(excerpts) or 0.0, mode_mbps)
-            return Capacity(max(sustained_mbps, busy_mbps), SATURATED_SPREAD)
-    return Capacity(sustained_mbps, None) if sustained_mbps else None
-
-
-def backlogged_mbps(excerpts: Sequence[Sequence[FlowSeries]]) -> float | None:
-    """The transfer's rate while it had packets in the queue. Other traffic had the rest."""
-    bits, seconds, intervals = 0.0, 0.0, 0
-    for excerpt in excerpts:
-        left_s, waited_s, sizes = _merged([_departures(series) for series in excerpt])
-        gaps_s = np.diff(left_s)
-        busy = waited_s[1:] >= gaps_s
-        bits, seconds = bits + sizes[1:][busy].sum(), seconds + gaps_s[busy].sum()
-        intervals += int(busy.sum())
-    return float(bits / seconds / 1e6) if intervals >= MIN_TRAINS and seconds else None
-
-
-def _merged(flows: Sequence[_Departures]) -> Floats:
-    """In order of leaving: when each left, its wait, and its flow's bits since the one before."""
-    columns = np.hstack(
-        [[flow.left_s[1:], flow.waited_s[1:], np.diff(flow.bits)] for flow in flows]
-    )
-    return columns[:, np.argsort(columns[0], kind="stable")]
-
-
-def _departures(series: FlowSeries) -> _Departures:
-    if series.flow.vantage == "receiver":
-        series = _as_sent(series) if series.reordered.any() else series
-        # An offloaded frame is stamped when its last segment has arrived.
-        is_last = ~np.append(series.coalesced[1:], False)[: len(series.lost)]
-        timed = is_last & ~series.lost & ~series.reordered
-        if series.coalesced.mean() > COALESCING_SHARE:
-            timed &= series.coalesced
-        left_s = series.time_s
-    else:
-        timed = np.isfinite(series.rtt_ms)
-        left_s = series.time_s + series.rtt_ms / 1e3
-    unhindered_s = np.full(len(left_s), -np.inf)
-    rtt_s = (series.flow.rtt_min_ms or 0.0) / 1e3
-    if series.flow.vantage in ("sender", "both") and rtt_s:
-        unhindered_s = series.time_s + rtt_s
-    waited_s = series.queue_delay_ms / 1e3
-    bits = 8.0 * (series.length_bytes + HEADER_BYTES) * ~series.lost
-    totals = bits.cumsum(), np.arange(len(bits), dtype=float), series.lost.cumsum(dtype=float)
-    return _Departures(
-        rtt_s, *(values[timed] for values in (left_s, unhindered_s, waited_s, *totals))
+    fair_mbps = spacing.fair_queue_mbps(mode_mbps, seen, between, 8 * packet_bytes)
+    backlogged = between[between.is_backlogged]
+    spread = math.hypot(MODE_SPREAD, (MODE_WIDTH - 1) / len(seen.mbps) ** 0.5)
+    found = Capacity(fair_mbps or mode_mbps, spread, is_fair=bool(fair_mbps))
+    # Without the times of sending, only a wait shows that the link and not the sender set a gap.
+    paced = seen if all(np.isfinite(flow.unhindered_s).all() for flow in flows) else queued
+    paced = paced[paced.mbps < OUTRUN * mode_mbps]
+    if not fair_mbps and (rates := _varying_mbps(paced, mode_mbps, backlogged, span_s)):
+        found = _varying(rates, spread=2 * SATURATED_SPREAD)
+    elif sustained_mbps > MODE_WIDTH * found.mbps:
+        return at_least
+    elif sustained_mbps > SATURATED * found.mbps:
+        # Brief idle spells lower the sustained rate, but not the backlogged one.
+        busy_mbps = min(backlogged.mbps, found.mbps)
+        found, has_stood = Capacity(max(sustained_mbps, busy_mbps), SATURATED_SPREAD), True
+    is_steady = not (found.factors or tick_s)
+    return replace(
+        found,
+        tested_mbps=None if has_stood else sustained_mbps,
+        is_shared=_is_shared(between, found, span_s[0], 8 * packet_bytes),
+        burst_bytes=_burst_bytes(flows, every_train, found.mbps, packet_bytes)
+        if is_steady
+        else 0.0,
     )
 
 
-def _as_sent(series: FlowSeries) -> FlowSeries:
-    """First transmissions in the order of sending: unequal paths merge faster than a link sends."""
-    firsts = np.flatnonzero(~series.resent)
-    order = firsts[np.argsort(series.offset[firsts], kind="stable")]
-    arrays = {name: values[order] for name, values in vars(series).items() if name != "flow"}
-    return replace(series, **arrays)
-
-
-def _stride(flow: _Departures) -> int:
-    """How many samples a train must span to be timed well."""
-    stride = 1
-    while (
-        2 * stride < min(len(flow.left_s), MAX_TRAIN_SAMPLES)
-        and np.mean(flow.left_s[stride:] - flow.left_s[:-stride] < MIN_SPACING_S) > SHORT_SHARE
-    ):
-        stride *= 2
-    return stride
-
-
-def _narrowest_mode(values: Floats) -> float:
-    values = np.sort(values)
-
-    def neighbours(centres: Floats, width: float) -> tuple[Integers, Integers]:
-        return np.searchsorted(values, centres / width), np.searchsorted(values, centres * width)
-
-    start, end = neighbours(values, math.sqrt(MODE_WIDTH))
-    counts = end - start
-    centre = values[np.argmax(counts >= COMMON * counts.max())]
-    # Climb from the foot of that mode to its middle (mean shift, with medians).
-    for _ in range(100):
-        start, end = neighbours(centre, MODE_WIDTH)
-        previous, centre = centre, values[(start + end - 1) // 2]
-        if centre == previous:
-            break
-    return float(centre)
-
-
-def _sustained_mbps(flows: Sequence[_Departures]) -> float:
-    left_s, _, bits = _merged(flows)
-    if len(left_s) < MIN_TRAINS:
+def _sustained_mbps(between: Gaps) -> float:
+    if len(between) < MIN_TRAINS:
         return 0.0
-    parts = min(SUSTAINED_PARTS, max(1, len(left_s) // MIN_PART_SAMPLES))
-    edges = np.linspace(0, len(left_s) - 1, parts + 1).astype(int)
-    spans_s, totals = np.diff(left_s[edges]), np.diff(bits.cumsum()[edges])
-    rates = totals[spans_s > 0] / spans_s[spans_s > 0] / 1e6
-    return float(np.quantile(rates, SUSTAINED_QUANTILE)) if len(rates) else 0.0
+    parts = min(SUSTAINED_PARTS, max(1, len(between) // MIN_PART_SAMPLES))
+    rates = [between[part].mbps for part in np.array_split(np.arange(len(between)), parts)]
+    return float(np.quantile(rates, SUSTAINED_QUANTILE))
+
+
+def _is_shared(between: Gaps, link: Capacity, start_s: float, packet_bits: float) -> bool:
+    """Others take part of the link while the transfer waits, or are in the queue when it is not."""
+    between = between[np.isfinite(between.waited_s)]
+    own_s = OWN_QUEUE_PACKETS * packet_bits / link.mbps / 1e6
+    if not len(between) or between.waited_s.mean() < own_s:
+        return False
+    busy, idle = between[between.waited_s > between.gap_s + own_s], between[~between.is_backlogged]
+    factors = link.factors.at(busy.left_s - start_s) if link.factors else 1.0
+    is_often_busy = busy.gap_s.sum() > OFTEN * between.gap_s.sum()
+    if is_often_busy and busy.bits.sum() < ALONE * 1e6 * link.mbps * (factors * busy.gap_s).sum():
+        return True
+    return bool(idle.gap_s.sum() > busy.gap_s.sum() and np.median(idle.waited_s) > own_s)
+
+
+def _burst_bytes(
+    flows: Sequence[Departures], seen: Trains, mbps: float, packet_bytes: int
+) -> float:
+    """What a shaper let through early: how far waits fell short of a plain queue's (Lindley)."""
+    sent = np.hstack(
+        [[it.unhindered_s[1:] - it.rtt_s, it.waited_s[1:], np.diff(it.bits)] for it in flows]
+    )
+    sent_s, waited_s, bits = sent[:, np.argsort(sent[0], kind="stable")]
+    if len(sent_s) < MIN_PART_SAMPLES or not np.isfinite(sent_s[0]):
+        return 0.0
+    # The rate is rounded up, or its error would add up over a long backlog.
+    work_s = bits.cumsum() / (mbps * 1e6 * (1 + MODE_SPREAD))
+    plain_s = work_s - sent_s + np.maximum.accumulate(sent_s - work_s)
+    early_s = np.sort(np.nan_to_num(plain_s - waited_s))[-BURST_OUTLIERS]
+    burst_bytes = float(early_s * mbps / 8e-6)
+    # A delay floor that is too high would look the same, but for trains that outran the link.
+    packets, outran = burst_bytes / packet_bytes, np.count_nonzero(seen.mbps > OUTRUN * mbps)
+    return burst_bytes if MIN_BURST_PACKETS < packets < MOST_PACKETS_A_TRAIN * outran else 0.0
+
+
+def _varying_mbps(
+    seen: Trains, mode_mbps: float, backlogged: Gaps, span_s: tuple[float, float]
+) -> Steps | None:
+    """The rate in each step, if it wanders. Cross traffic would leave the mode in most steps."""
+    step_s, parts = split_into_steps(seen.left_s, span_s, STEP_S)
+    busy_parts = split_into_steps(backlogged.left_s, span_s, STEP_S)[1]
+    rates, is_at_mode, is_own = np.full(len(parts), np.nan), [], []
+    for place, (part, busy) in enumerate(zip(parts, busy_parts, strict=True)):
+        if len(part) >= MIN_STEP_SAMPLES:
+            paired_mbps, busy_mbps = (
+                np.sort(seen.mbps[part])[2 * len(part) // 3],
+                backlogged[busy].mbps,
+            )
+            is_at_mode.append(np.any(np.abs(seen.mbps[part] / mode_mbps - 1) < spacing.SAME_RATE))
+            is_own.append(paired_mbps / MODE_WIDTH < busy_mbps < paired_mbps * MODE_WIDTH)
+            rates[place] = busy_mbps if is_own[-1] else paired_mbps
+    is_cross_traffic = 2 * sum(is_at_mode) >= len(is_at_mode) and sum(is_own) <= ALONE * len(is_own)
+    return None if is_cross_traffic else _wandering(step_s, rates, VARYING)
+
+
+def _wandering(step_s: float, rates: Floats, least_deviation: float) -> Steps | None:
+    """None unless they deviate so much, and each is like its neighbour, as noise would not be."""
+    known = np.flatnonzero(rates > 0)
+    if len(known) < max(MIN_TRAINS, len(rates) / 4):
+        return None
+    logs = np.log(rates[known])
+    deviation = np.abs(logs - np.median(logs)).mean()
+    if deviation < least_deviation or np.abs(np.diff(logs)).mean() > deviation:
+        return None
+    return Steps(step_s, tuple(np.exp(np.interp(np.arange(len(rates)), known, logs)).tolist()))
+
+
+def _varying(rates: Steps, spread: float) -> Capacity:
+    mbps = float(np.mean(rates.values))
+    factors = tuple(round(rate / mbps, 3) or 0.001 for rate in rates.values)
+    return Capacity(mbps, spread, factors=Steps(rates.step_s, factors))
+
+
+def _jumps_s(between: Gaps) -> Floats:
+    return between.jump_s[np.isfinite(between.jump_s)]
+
+
+def _has_batches(between: Gaps, tick_s: float) -> bool:
+    """Behind other flows a wait changes by a few packet times; in batches, by very many."""
+    jumps_s = _jumps_s(between)
+    if len(jumps_s) < MIN_PART_SAMPLES:
+        return False
+    narrow_s = np.quantile(between.gap_s, 2 * (1 - JUMP_QUANTILE))
+    least_s = max(MIN_JUMP_S, MIN_JUMP_TICKS * tick_s, JUMP_OVER_GAP * narrow_s)
+    return bool(np.quantile(jumps_s, JUMP_QUANTILE) > least_s)
+
+
+def _in_batches(
+    between: Gaps, tick_s: float, span_s: tuple[float, float], at_least: Capacity
+) -> Capacity:
+    """The rate of the batches that were full, each with the wait that followed it."""
+    ends = np.flatnonzero(between.gap_s > 1.5 * tick_s)
+    if len(ends) < MIN_TRAINS:
+        return at_least
+    after = between[ends]
+    gap_s, bits = (np.diff(it.cumsum()[ends], prepend=0) for it in (between.gap_s, between.bits))
+    waiting_gaps_s = after.gap_s[after.is_backlogged]
+    if len(waiting_gaps_s) < MIN_TRAINS:
+        return at_least
+    wait_s = WAIT_OVER_GAP * float(np.median(waiting_gaps_s))
+    left_behind = after.waited_s > after.gap_s + 1.5 * tick_s
+    full = replace(after, gap_s=gap_s, bits=bits)[left_behind]
+    own = full[after.gap_s[left_behind] < LONGEST_WAITS * wait_s]
+    if len(own) < STANDING_TRAINS:
+        return replace(at_least, batch_wait_ms=1e3 * wait_s)
+    is_shared = full.mbps < ALONE**3 * own.mbps
+    own = own if is_shared else full
+    step_s, parts = split_into_steps(own.left_s, span_s, BATCHED_STEP_S)
+    rates = np.array([own[part].mbps if len(part) >= STANDING_TRAINS else np.nan for part in parts])
+    spread = SHARED_BATCH_SPREAD if is_shared else math.hypot(SATURATED_SPREAD, 1 / len(own) ** 0.5)
+    wandering = None if is_shared else _wandering(step_s, rates, BATCHED_VARYING)
+    found = _varying(wandering, spread) if wandering else Capacity(own.mbps, spread)
+    if not wandering and found.mbps < at_least.mbps / MODE_WIDTH:
+        found = at_least
+    return replace(found, is_shared=is_shared, batch_wait_ms=1e3 * wait_s)

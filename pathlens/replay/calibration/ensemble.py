@@ -5,24 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathlens.features import Flow, Traffic
+from pathlens.detect import Sharing
+from pathlens.features import Flow, FlowSeries, Traffic
 from pathlens.fit import PathSettings
 from pathlens.replay.calibration.assumptions import Assumptions
-from pathlens.replay.calibration.capacity import backlogged_mbps
 from pathlens.replay.calibration.estimates import PathEstimates, describe
 from pathlens.replay.calibration.evidence import Evidence
-from pathlens.replay.calibration.measurement import Measurement, measure
-from pathlens.replay.calibration.queue import hidden_aqms, plausible_queues
+from pathlens.replay.calibration.groups import group_by_bottleneck, join
+from pathlens.replay.calibration.measurement import Measurement, check_size, measure
+from pathlens.replay.calibration.queue import Queue, plausible_queues, queues_behind_all_loss
 from pathlens.replay.calibration.selection import Choices, Hypothesis, Observed, weigh_hypotheses
 from pathlens.replay.calibration.sender import plausible_controls
 from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
+from pathlens.replay.calibration.streams import observe, span_s
 from pathlens.replay.simulation.effort import BROAD, Effort
-from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.path import Control, PathModel, Topology
 
-#: A transfer that gets this share of the link whenever it has a backlog is alone on it.
-ALONE = 0.92
-#: A mean queue of up to this many packets is no more than the sender's own bursts.
-OWN_QUEUE_PACKETS = 2
 #: An AQM keeps the link at least this busy.
 BUSY = 0.6
 
@@ -30,62 +28,108 @@ BUSY = 0.6
 @dataclass(frozen=True)
 class Calibration:
     observed: Observed
-    estimates: PathEstimates
-    #: The likeliest path, and a sample of the plausible ones.
-    path: PathModel
-    members: list[PathModel]
-    evidence: Evidence
+    #: For each bottleneck, in the order of the topology's paths.
+    estimates: list[PathEstimates]
+    evidence: list[Evidence]
+    #: The likeliest topology, and a sample of the plausible ones.
+    topology: Topology
+    members: list[Topology]
 
-    @property
-    def findings(self) -> PathEstimates:
-        return self.estimates
+
+@dataclass(frozen=True)
+class _Bottleneck:
+    measured: Measurement
+    estimates: PathEstimates
+    likeliest: PathModel
+    members: list[PathModel]
 
 
 def calibrate(
-    traffic: Traffic, flows: Sequence[Flow], given: Assumptions, effort: Effort, seed: int
+    traffic: Traffic,
+    flows: Sequence[Flow],
+    given: Assumptions,
+    effort: Effort,
+    seed: int,
+    sharing: Sharing | None = None,
 ) -> Calibration:
-    """Raises `Withheld` if the flows say too little."""
-    measured = measure(traffic, flows, given)
-    choices = _choices(measured)
+    """Without `sharing` the flows have one bottleneck. Raises `Withheld` if they say too little."""
+    check_size(flows)
+    groups, behind_first = group_by_bottleneck(flows, sharing, given)
+    each_effort = replace(effort, packets=effort.packets / len(groups))
+    found: list[_Bottleneck] = []
+    for group in groups:
+        measured = measure(traffic, group, span_s(flows), given)
+        # One host sends them all, and its largest group shows how.
+        cc = found[0].likeliest.cc if found else given.cc
+        found.append(_calibrate_one(measured, cc, each_effort, seed))
+    seen = [each.measured.observed for each in found]
+    return Calibration(
+        observe(flows),
+        [each.estimates for each in found],
+        [each.measured.evidence for each in found],
+        join([each.likeliest for each in found], behind_first, seen),
+        [
+            join(paths, behind_first, seen)
+            for paths in zip(*(it.members for it in found), strict=True)
+        ],
+    )
+
+
+def path_settings(traffic: Traffic, flows: Sequence[Flow]) -> PathSettings:
+    """The path under these flows, for a model file. Raises `Withheld` if they say too little."""
+    return calibrate(traffic, flows, Assumptions(), BROAD, seed=0).estimates[0].path_settings()
+
+
+def _calibrate_one(
+    measured: Measurement, cc: Control | None, effort: Effort, seed: int
+) -> _Bottleneck:
+    choices = _choices(measured, cc)
     if has_wide_gap(measured.path):
         parallel = fit_gap(measured.to_path(choices.likeliest), measured.observed, effort, seed)
         measured = replace(measured, path=replace(measured.path, parallel=parallel))
     weights = weigh_hypotheses(choices, measured.to_path, measured.observed, effort, seed)
     likeliest = measured.to_path(max(weights, key=weights.__getitem__))
     members = _draw(measured, weights, effort.members, seed)
-    estimates = describe(likeliest, members, measured, weights)
-    return Calibration(measured.observed, estimates, likeliest, members, measured.evidence)
+    return _Bottleneck(
+        measured, describe(likeliest, members, measured, weights), likeliest, members
+    )
 
 
-def path_settings(traffic: Traffic, flows: Sequence[Flow]) -> PathSettings:
-    """The path under these flows, for a model file. Raises `Withheld` if they say too little."""
-    return calibrate(traffic, flows, Assumptions(), BROAD, seed=0).estimates.path_settings()
-
-
-def _choices(measured: Measurement) -> Choices:
+def _choices(measured: Measurement, cc: Control | None) -> Choices:
     given, evidence, path = measured.given, measured.evidence, measured.path
-    is_alone = _is_alone(measured)
-    may_be_busy = not is_alone or measured.observed.goodput_mbps > BUSY * path.max_goodput_mbps
-    aqm = given.aqm or (None if may_be_busy else "droptail")
-    queues = plausible_queues(evidence.congestion_losses(), aqm)
-    if path.loss and given.loss is None:
-        queues += hidden_aqms(evidence.series, aqm)
     competing_flows, background_mbps = given.competing_flows, given.background_mbps
     # Spraying over so wide a gap explains any shortfall, which then says nothing of others.
-    if is_alone or has_wide_gap(path):
+    if not measured.capacity.is_shared or has_wide_gap(path):
         competing_flows, background_mbps = competing_flows or 0, background_mbps or 0.0
-    controls = [given.cc] if given.cc else plausible_controls(evidence.series, path.stack)
-    return Choices(controls, queues, competing_flows, background_mbps)
+    controls = [cc] if cc else plausible_controls(evidence.series, path.stack)
+    if not cc and len(evidence.flows) > 1 and all(flow.mptcp_token for flow in evidence.flows):
+        controls.append("lia")
+    return Choices(controls, _queues(measured), competing_flows, background_mbps)
 
 
-def _is_alone(measured: Measurement) -> bool:
-    """Other traffic would make the transfer wait, and take part of the link while it does."""
-    if measured.capacity.spread is None:
-        return False
-    path, delay_ms = measured.path, measured.observed.queue_delay_ms
-    if delay_ms is not None and delay_ms / 1e3 * path.packets_per_s < OWN_QUEUE_PACKETS:
-        return True
-    return (backlogged_mbps(measured.evidence.excerpts) or 0.0) > ALONE * path.capacity_mbps
+def _queues(measured: Measurement) -> list[Queue]:
+    given, capacity, path = measured.given, measured.capacity, measured.path
+    may_be_busy = (
+        capacity.is_shared or measured.observed.goodput_mbps > BUSY * path.max_goodput_mbps
+    )
+    aqm = given.aqm or ("fq-codel" if capacity.is_fair else None if may_be_busy else "droptail")
+
+    def at_mean_rate(series: FlowSeries) -> FlowSeries:
+        """A buffer holds a number of packets, however long they wait."""
+        if capacity.factors is None:
+            return series
+        midway_s = series.time_s + np.nan_to_num(series.queue_delay_ms) / 2e3 - measured.start_s
+        return replace(series, queue_delay_ms=series.queue_delay_ms * capacity.factors.at(midway_s))
+
+    losses = [
+        (at_mean_rate(series), drops) for series, drops in measured.evidence.congestion_losses()
+    ]
+    queues = plausible_queues(losses, aqm)
+    if path.loss and given.loss is None and may_be_busy:
+        queues += queues_behind_all_loss([series for series, _ in losses], aqm)
+    # To a flow that is alone, a queue of its own is the same as a common one.
+    is_single = not capacity.is_shared and len(path.streams) == 1
+    return [queue for queue in queues if aqm or not (is_single and queue.aqm == "fq-codel")]
 
 
 def _draw(

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
 from pathlens.fit import PathSettings
-from pathlens.replay.calibration.capacity import Capacity
 from pathlens.replay.calibration.measurement import Measurement
 from pathlens.replay.calibration.selection import Hypothesis
 from pathlens.replay.simulation.path import PathModel
@@ -46,6 +46,18 @@ class PathEstimates:
     loss_recovery: Estimate[str]
     window_bytes: Estimate[int | None]
     app_mbps: Estimate[float | None]
+    send_buffer_bytes: Estimate[int | None]
+    #: Where the link was never filled, the most that was sustained. Only this much is tested.
+    capacity_at_least_mbps: float | None
+    #: The lowest and highest rate, where it varies.
+    capacity_varies_mbps: tuple[float, float] | None
+    shaper_burst_bytes: int | None
+    #: The mean wait for a batch, of data and of ACKs, and that in a queue on the ACKs' path.
+    batch_wait_ms: float | None
+    ack_batch_wait_ms: float | None
+    ack_queue_ms: float | None
+    #: The ids of the flows that it holds back.
+    flows: list[int]
     #: What the capture cannot reveal, and what was done about it.
     unknowns: list[str]
 
@@ -85,6 +97,11 @@ def describe(
         )
     )
     windows = [stream.window_bytes for stream in path.streams if stream.window_bytes]
+    buffers = [stream.send_buffer.size_bytes for stream in path.streams if stream.send_buffer]
+    rates_mbps = [
+        path.capacity_mbps * it for it in (path.rate_factors.values if path.rate_factors else ())
+    ]
+    ack_delays = path.ack_path.extra_delay_ms
     app_mbps = sum(stream.app_mbps or 0.0 for stream in path.streams)
     capacity_source: Provenance = "assumed" if capacity.spread is None else "inferred"
     estimates = PathEstimates(
@@ -107,9 +124,17 @@ def describe(
         loss_recovery=Estimate(path.stack.recovery, "inferred"),
         window_bytes=Estimate(max(windows, default=None), _source(given.window_bytes, "measured")),
         app_mbps=Estimate(app_mbps or None, _source(given.app_mbps)),
+        send_buffer_bytes=Estimate(max(buffers, default=None), "inferred"),
+        capacity_at_least_mbps=capacity.tested_mbps,
+        capacity_varies_mbps=(min(rates_mbps), max(rates_mbps)) if rates_mbps else None,
+        shaper_burst_bytes=round(capacity.burst_bytes) or None,
+        batch_wait_ms=path.batch_wait_ms or None,
+        ack_batch_wait_ms=path.ack_path.batch_wait_ms or None,
+        ack_queue_ms=fmean(ack_delays.values) if ack_delays else None,
+        flows=[flow.id for flow in measured.evidence.flows],
         unknowns=[],
     )
-    estimates.unknowns.extend(_unknowns(estimates, capacity))
+    estimates.unknowns.extend(_unknowns(estimates, measured))
     return estimates
 
 
@@ -117,14 +142,23 @@ def _source(override: object, otherwise: Provenance = "inferred") -> Provenance:
     return otherwise if override is None else "given"
 
 
-def _unknowns(estimates: PathEstimates, capacity: Capacity) -> Iterator[str]:
-    if estimates.capacity_mbps.source == "assumed":
-        yield (
-            f"No segments queued behind each other, so the capacity is only known to be at least"
-            f" {capacity.mbps:,.4g} Mb/s. If you know it, add --assume capacity-mbps=RATE."
+def _unknowns(estimates: PathEstimates, measured: Measurement) -> Iterator[str]:
+    if (tested_mbps := estimates.capacity_at_least_mbps) and not estimates.policer_mbps.value:
+        basis = (
+            "is a guess"
+            if measured.capacity.spread is None
+            else "rests on packet spacing, which a shaper can hide behind"
         )
+        yield (
+            f"The link was never filled, so its capacity is only known to be at least"
+            f" {tested_mbps:,.3g} Mb/s. Any more {basis}, and ranges run down to what was seen."
+            " If you know the rate, add --assume capacity-mbps=RATE."
+        )
+    if estimates.capacity_varies_mbps or estimates.ack_queue_ms:
+        what = "link's rate" if estimates.capacity_varies_mbps else "queue on the ACKs' path"
+        yield f"The {what} is replayed as it varied during the capture. Later it will differ."
     if estimates.buffer_packets.source == "assumed":
-        yield "The buffer never overflowed, so its size is a usual one for such a path."
+        yield "Too few drops show the buffer's size, so it is a usual one for such a path."
     if estimates.cc.source == "assumed":
         yield "More than one congestion control fits the sender; the ranges cover those that do."
     if estimates.competing_flows.value:
@@ -135,7 +169,4 @@ def _unknowns(estimates: PathEstimates, capacity: Capacity) -> Iterator[str]:
     if estimates.background_mbps.value:
         yield "The unseen background traffic is taken not to give way, though it may."
     if estimates.app_mbps.value:
-        yield (
-            "The application is taken to offer the same total rate over any number of streams. If"
-            " a send buffer held it back, give that size with --assume window-bytes=SIZE."
-        )
+        yield ("The application is taken to offer the same total rate over any number of streams.")

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pathlens.features import Flow
-from pathlens.fit import LossModel, Pareto, Poisson
-from pathlens.fit.machine import Machine, stationary
+from pathlens.fit import LossModel, Machine, Pareto, Poisson, stationary
 from pathlens.replay.simulation.scenario import LossChain, Policer
 
 #: Pareto gaps are a mixture of geometric ones; this many stand for the continuum.

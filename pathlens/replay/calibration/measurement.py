@@ -5,20 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
-from pathlens.features import Flow, Traffic
+import numpy as np
+
+from pathlens.features import Flow, Traffic, add_up
 from pathlens.fit import Bernoulli, FitOptions, LossModel, fit_path
 from pathlens.replay.bounds import MAX_STREAMS, RATE_RANGE_MBPS
+from pathlens.replay.calibration.ack_path import infer_ack_path
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
+from pathlens.replay.calibration.departures import departures
 from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.loss import find_policer, to_chain
 from pathlens.replay.calibration.queue import Queue
 from pathlens.replay.calibration.selection import Hypothesis, Observed
 from pathlens.replay.calibration.sender import infer_stack
+from pathlens.replay.calibration.spacing import MODE_WIDTH
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import observe, span_s, to_streams
-from pathlens.replay.simulation.path import PathModel
-from pathlens.replay.simulation.scenario import LossChain
+from pathlens.replay.simulation.path import AckPath, PathModel
+from pathlens.replay.simulation.scenario import HEADER_BYTES, LossChain
 
 MIN_SEGMENTS = 200
 MIN_ROUND_TRIPS = 5
@@ -34,6 +39,11 @@ MIN_UNSEEN_BUFFER_PACKETS = 20
 #: The standard deviation of the logarithm of a buffer that did overflow.
 SEEN_BUFFER_SPREAD = 0.02
 
+#: A full segment that takes under this share of its time on the wire passed a shaper, and the
+#: smallest bucket lets this many go.
+SHAPED_PACKET_TIMES = 0.2
+SHAPED_BURST_PACKETS = 2
+
 _NORMAL = NormalDist()
 
 
@@ -45,6 +55,7 @@ class Withheld(Exception):  # noqa: N818
 class Measurement:
     given: Assumptions
     evidence: Evidence
+    start_s: float
     observed: Observed
     capacity: Capacity
     loss: LossModel
@@ -73,20 +84,26 @@ class Measurement:
         return replace(path, buffer_packets=packets)
 
 
-def measure(traffic: Traffic, flows: Sequence[Flow], given: Assumptions) -> Measurement:
-    mss_bytes = max(flow.mss_bytes or 0 for flow in flows) or ETHERNET_MSS_BYTES
-    _check_size(flows, mss_bytes)
+def measure(
+    traffic: Traffic, flows: Sequence[Flow], span: tuple[float, float], given: Assumptions
+) -> Measurement:
+    """`span` is the time of the whole transfer, of which these flows cross one bottleneck."""
+    mss_bytes = mss_of(flows)
     base_rtt_ms = _base_rtt_ms(flows, given)
-    start_s, end_s = span_s(flows)
+    start_s, end_s = span
     evidence, parallel = gather(traffic, flows), infer_parallel(traffic, flows)
-    capacity = _capacity(evidence, given)
-    observed = observe(evidence.flows)
+    ack_path = infer_ack_path(evidence.series, span)
+    capacity = _capacity(evidence, ack_path, span, mss_bytes, given)
+    observed = observe(flows)
+    observed = replace(
+        observed, goodput_mbps=observed.goodput_mbps * observed.duration_s / (end_s - start_s)
+    )
     loss, others = _loss_models(traffic, flows, given)
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes
     chains = filter(None, (to_chain(model, sent_per_s) for model in others))
     path = PathModel(
         duration_s=end_s - start_s,
-        streams=to_streams(evidence.flows, base_rtt_ms, mss_bytes, given),
+        streams=to_streams(evidence, span, base_rtt_ms, mss_bytes, given),
         capacity_mbps=capacity.mbps,
         buffer_packets=1,
         loss=to_chain(loss, sent_per_s),
@@ -94,21 +111,30 @@ def measure(traffic: Traffic, flows: Sequence[Flow], given: Assumptions) -> Meas
         stack=infer_stack(evidence.series),
         mss_bytes=mss_bytes,
         parallel=parallel,
+        rate_factors=capacity.factors,
+        burst_bytes=capacity.burst_bytes or _least_burst_bytes(evidence, capacity, mss_bytes),
+        batch_wait_ms=capacity.batch_wait_ms,
+        ack_path=ack_path,
+        tested_mbps=capacity.tested_mbps,
     )
     plausible = sorted(chains, key=lambda chain: chain.episode_rate(sent_per_s))
-    return Measurement(given, evidence, observed, capacity, loss, plausible, path)
+    return Measurement(given, evidence, start_s, observed, capacity, loss, plausible, path)
 
 
-def _check_size(flows: Sequence[Flow], mss_bytes: int) -> None:
+def mss_of(flows: Sequence[Flow]) -> int:
+    return max((flow.mss_bytes or 0 for flow in flows), default=0) or ETHERNET_MSS_BYTES
+
+
+def check_size(flows: Sequence[Flow]) -> None:
     start_s, end_s = span_s(flows)
     if any(flow.is_outline for flow in flows):
         raise Withheld(
             "tcptrace's totals do not show single segments. Give the capture, or the graphs of"
             " tcptrace -nS"
         )
-    if sum(flow.data_bytes for flow in flows) < MIN_SEGMENTS * mss_bytes:
+    if sum(flow.data_bytes for flow in flows) < MIN_SEGMENTS * mss_of(flows):
         raise Withheld(
-            f"the largest TCP transfer has under {MIN_SEGMENTS} full segments. Capture a bulk"
+            f"the transfer has under {MIN_SEGMENTS} full segments. Capture a bulk"
             " transfer of 10 s or more"
         )
     if len(flows) > MAX_STREAMS or end_s - start_s > MAX_DURATION_S:
@@ -134,15 +160,42 @@ def _base_rtt_ms(flows: Sequence[Flow], given: Assumptions) -> float:
     return base_rtt_ms
 
 
-def _capacity(evidence: Evidence, given: Assumptions) -> Capacity:
+def _capacity(
+    evidence: Evidence,
+    ack_path: AckPath,
+    span: tuple[float, float],
+    mss_bytes: int,
+    given: Assumptions,
+) -> Capacity:
+    trusts_acks = ack_path == AckPath()
+    timed = [[departures(it, trusts_acks) for it in excerpt] for excerpt in evidence.excerpts]
+    capacity = estimate_capacity(timed, span, mss_bytes + HEADER_BYTES)
     if given.capacity_mbps:
-        return Capacity(given.capacity_mbps, 0.0)
-    if capacity := estimate_capacity(evidence.excerpts):
+        # What the transfer left of a link that is known to be faster may have gone to others.
+        is_shared = (
+            not capacity or capacity.is_shared or MODE_WIDTH * capacity.mbps < given.capacity_mbps
+        )
+        known = Capacity(given.capacity_mbps, 0.0, is_shared=is_shared)
+        return replace(known, batch_wait_ms=capacity.batch_wait_ms) if capacity else known
+    if capacity:
         return capacity
     raise Withheld(
         "no segments can be timed, so the capacity is unknown. Capture both directions at the"
         " sender, or add --assume capacity-mbps=RATE"
     )
+
+
+def _least_burst_bytes(evidence: Evidence, capacity: Capacity, mss_bytes: int) -> int:
+    """A wire takes longer over a full segment than over a SYN. A shaper lets both go at once."""
+    series = max(evidence.series, key=lambda each: each.flow.data_bytes)
+    flow, packet_bytes = series.flow, mss_bytes + HEADER_BYTES
+    full_ms = np.nanmin(series.rtt_ms[series.length_bytes >= mss_bytes], initial=np.inf)
+    if flow.vantage != "sender" or not (flow.handshake_seen and flow.base_rtt_ms):
+        return 0
+    is_shaped = (
+        full_ms - flow.base_rtt_ms < SHAPED_PACKET_TIMES * 8e-3 * packet_bytes / capacity.mbps
+    )
+    return SHAPED_BURST_PACKETS * packet_bytes if is_shaped else 0
 
 
 def _loss_models(
@@ -154,7 +207,12 @@ def _loss_models(
     fitted = fit_path(traffic, flows, FitOptions(quick=True))
     if fitted.model:
         return fitted.model, fitted.plausible_models
-    rate, (low, high) = fitted.loss_rate or 0.0, fitted.loss_rate_range or (0.0, 0.0)
+    # Too few losses for a model are still losses.
+    lost = sum((flow.lost_segments or 0) * (flow.systemic_share or 0) for flow in flows)
+    rate = fitted.loss_rate or round(lost) / max(add_up(flows).data_segments or 0, 1)
+    low, high = (
+        fitted.loss_rate_range if fitted.loss_rate and fitted.loss_rate_range else (rate, rate)
+    )
     return Bernoulli(rate), [
         Bernoulli(each) for each in (low, rate, rate, rate, high)
     ] if rate else []

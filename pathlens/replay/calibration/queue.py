@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from pathlens.features.series import Flags, Floats, FlowSeries
-from pathlens.replay.simulation.scenario import Aqm
+from pathlens.replay.simulation.path import Discipline
 
 #: A clock must step this many times within a delay to measure it.
 MIN_TICKS = 20
@@ -18,26 +18,32 @@ MIN_OVERFLOWS = 5
 #: A queue that drops this many is often full, and delays above this quantile are stalls elsewhere.
 MANY_DROPS = 20
 PEAK_QUANTILE = 0.99
+#: A buffer is outgrown if as many segments waited this many times longer than when it is full.
+OUTGROWN = 1.4
 #: The share of the losses, or of the drops, that decides what kind they are.
 MOSTLY = 0.75
-#: RED drops between a sixth and a half of its buffer, so the buffer is about three times that.
-RED_BUFFER_OVER_DROPS = 3.0
+#: RED drops between a sixth and a half of its buffer, the later the heavier its load.
+RED_BUFFER_OVER_DROPS = (3.0, 5.0)
 
 
 @dataclass(frozen=True)
 class Queue:
     """One hypothesis of the evidence."""
 
-    aqm: Aqm
+    aqm: Discipline
     #: The wait in a full buffer.
     buffer_ms: float
     #: The buffer was never seen to overflow, so `buffer_ms` is only the most that it held.
     is_lower_bound: bool
     #: The losses that looked systemic are its doing too.
     causes_all_loss: bool = False
+    #: It would not drop as early as was seen, or let segments wait as long.
+    is_doubtful: bool = False
 
 
-def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None) -> list[Queue]:
+def plausible_queues(
+    flows: Sequence[tuple[FlowSeries, Flags]], aqm: Discipline | None
+) -> list[Queue]:
     """The hypotheses that fit, likeliest first, or the one with `aqm` if that is known.
 
     With each flow come its losses to congestion.
@@ -53,23 +59,28 @@ def plausible_queues(flows: Sequence[tuple[FlowSeries, Flags]], aqm: Aqm | None)
     near_peak = np.count_nonzero(losses_ms >= NEAR_PEAK * peak_ms)
     if len(overflows_ms) >= (1 if is_congested else max(MIN_OVERFLOWS, near_peak / 2)):
         tail = Queue("droptail", float(np.quantile(overflows_ms, 0.75)), is_lower_bound=False)
+    held_ms = float(np.sort(delays_ms)[-MANY_DROPS]) if len(delays_ms) > MANY_DROPS else peak_ms
     early = len(drops_ms) - len(overflows_ms)
     drops_early = early >= MIN_OVERFLOWS and len(overflows_ms) < MOSTLY * len(drops_ms)
-    red_ms = RED_BUFFER_OVER_DROPS * float(np.median(drops_ms)) if drops_early else 0.0
+    tail = replace(tail, is_doubtful=drops_early or held_ms > OUTGROWN * tail.buffer_ms)
+    usual_ms = float(np.median(drops_ms if drops_early else delays_ms)) if len(delays_ms) else 0.0
     hypotheses = [
         tail,
-        Queue("red", max(peak_ms, red_ms), not drops_early),
-        replace(tail, aqm="codel"),
+        *(Queue("red", max(held_ms, it * usual_ms), False) for it in RED_BUFFER_OVER_DROPS),
+        *(Queue(name, held_ms, is_lower_bound=True) for name in ("codel", "fq-codel", "pie")),
     ]
-    if aqm is None and not drops_early:
+    if aqm is None and any(series.ce_marked.any() for series, _ in flows):
+        return hypotheses[1:]
+    if aqm is None and not tail.is_doubtful:
         aqm = "droptail"
     return [hypothesis for hypothesis in hypotheses if aqm in (None, hypothesis.aqm)]
 
 
-def hidden_aqms(flows: Sequence[FlowSeries], aqm: Aqm | None) -> list[Queue]:
-    """An AQM drops while the queue is still short, which can pass for systemic loss."""
+def queues_behind_all_loss(flows: Sequence[FlowSeries], aqm: Discipline | None) -> list[Queue]:
+    """An AQM drops while the queue is still short, and a link whose rate varies overflows at any
+    delay. Either can pass for systemic loss."""
     every_loss = [(series, series.lost) for series in flows]
-    names = [name for name in get_args(Aqm) if name != "droptail" and aqm in (None, name)]
+    names = [name for name in get_args(Discipline) if aqm in (None, name)]
     return [replace(plausible_queues(every_loss, name)[0], causes_all_loss=True) for name in names]
 
 

@@ -1,6 +1,6 @@
 """Choosing among hypotheses of a capture by replaying each and comparing it with what was seen.
 
-This is synthetic likelihood (Wood 2010) on goodput, queueing delay and loss episodes.
+This is synthetic likelihood (Wood 2010) on goodput, queueing delay, loss episodes and marks.
 """
 
 import math
@@ -12,14 +12,14 @@ import numpy as np
 from pathlens.features.series import Floats
 from pathlens.replay.calibration.queue import Queue
 from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import Control, PathModel
+from pathlens.replay.simulation.path import Control, PathModel, Topology
 from pathlens.replay.simulation.runs import Run, replay
 
 #: Added before taking logarithms, so that near-zero figures do not count as far apart.
 QUEUE_OFFSET_MS = 5.0
 EPISODE_OFFSET = 5.0
 #: What the simulator may miss by with the right settings, in the logarithm of each figure.
-TOLERANCE = np.array([0.04, 0.08, 0.10])
+TOLERANCE = np.array([0.04, 0.08, 0.10, 0.3])
 #: It may miss by this many times more where packets are sprayed, which upsets loss recovery.
 SPRAYED_TOLERANCES = 3
 #: Misses follow Student's t with these degrees of freedom, so that one figure cannot veto.
@@ -31,6 +31,8 @@ COMPETITOR_PENALTY = 1.5
 BACKGROUND_PENALTY = 4.0
 CONTROL_PENALTY = 0.7
 AQM_PENALTY = 1.5
+DOUBT_PENALTY = 4.0
+REATTRIBUTION_PENALTY = 0.7
 MAX_COMPETITORS = 200
 #: Counts of competing flows to try, as multiples of the count that equal shares imply.
 COMPETITOR_MULTIPLES = (0.6, 0.8, 1.0, 1.25, 1.6)
@@ -46,6 +48,8 @@ class Observed:
     queue_delay_ms: float | None
     loss_rate: float | None
     loss_episodes: int | None
+    duration_s: float
+    ce_marked_segments: int | None
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,8 @@ class _Trials:
         penalty = (
             CONTROL_PENALTY * self._choices.controls.index(hypothesis.cc)
             + AQM_PENALTY * (hypothesis.queue.aqm != "droptail")
+            + REATTRIBUTION_PENALTY * hypothesis.queue.causes_all_loss
+            + DOUBT_PENALTY * hypothesis.queue.is_doubtful
             + COMPETITOR_PENALTY * bool(hypothesis.competing_flows)
             + BACKGROUND_PENALTY * bool(hypothesis.background_mbps)
         )
@@ -137,7 +143,9 @@ def weigh_hypotheses(
 
     def run(hypotheses: Sequence[Hypothesis]) -> list[list[Run]]:
         return replay(
-            [[to_path(hypothesis)] * effort.trials for hypothesis in hypotheses], effort, seed
+            [[Topology.of(to_path(hypothesis))] * effort.trials for hypothesis in hypotheses],
+            effort,
+            seed,
         )
 
     tolerances = SPRAYED_TOLERANCES if to_path(choices.likeliest).parallel else 1
@@ -189,6 +197,11 @@ def _with_traffic(
 
 
 def _figures(source: Observed | Run) -> Floats:
-    values = [source.goodput_mbps, source.queue_delay_ms, source.loss_episodes]
-    offsets = np.array([1e-9, QUEUE_OFFSET_MS, EPISODE_OFFSET])
+    values = [
+        source.goodput_mbps,
+        source.queue_delay_ms,
+        source.loss_episodes,
+        source.ce_marked_segments,
+    ]
+    offsets = np.array([1e-9, QUEUE_OFFSET_MS, EPISODE_OFFSET, EPISODE_OFFSET])
     return np.asarray(np.log(np.array(values, dtype=float) + offsets))

@@ -10,7 +10,7 @@ from pathlens.features import Flow, Traffic, reordering
 from pathlens.replay.calibration.selection import Observed
 from pathlens.replay.simulation.effort import Effort
 from pathlens.replay.simulation.parallel import Parallel, ParallelLink
-from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.path import PathModel, Topology
 from pathlens.replay.simulation.runs import replay
 from pathlens.replay.simulation.scenario import SplitMethod
 
@@ -23,7 +23,10 @@ SEARCHED_SEGMENTS = 200_000
 WIDE_GAP_RTTS, HOPELESS_GAP_RTTS = 1.25, 2.0
 GAPS_TRIED = 7
 
-NO_LINKS = "no sign of packets sprayed over several paths. If there are such, give --links FILE"
+NO_LINKS = (
+    "no sign of parallel links: neither sprayed packets nor streams behind separate bottlenecks."
+    " If there are such, give --links 100:10,100:12 (Mb/s:ms for each)"
+)
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,7 @@ class Splitting:
     captured_path_oscillation: float | None
 
     @classmethod
-    def of(cls, parallel: Parallel) -> "Splitting":
-        source: Literal["inferred", "given"] = "given" if parallel.is_bottleneck else "inferred"
+    def of(cls, parallel: Parallel, source: Literal["inferred", "given"]) -> "Splitting":
         oscillation = parallel.spraying.switch_share if parallel.spraying else None
         return cls(list(parallel.links), source, parallel.method, oscillation)
 
@@ -68,6 +70,8 @@ def fit_gap(path: PathModel, observed: Observed, effort: Effort, seed: int) -> P
     widest_ms = min(path.parallel.spraying.delay_gap_ms, HOPELESS_GAP_RTTS * path.base_rtt_ms)
     gaps_ms = np.linspace(WIDE_GAP_RTTS * path.base_rtt_ms, widest_ms, GAPS_TRIED).tolist()
     tried = [replace(path.parallel, sprayed_gap_ms=gap_ms) for gap_ms in gaps_ms]
-    runs = replay([[replace(path, parallel=it)] * effort.trials for it in tried], effort, seed)
+    runs = replay(
+        [[Topology.of(replace(path, parallel=it))] * effort.trials for it in tried], effort, seed
+    )
     mbps = np.mean([[run.goodput_mbps for run in group] for group in runs], axis=1)
     return tried[int(np.abs(mbps - observed.goodput_mbps).argmin())]

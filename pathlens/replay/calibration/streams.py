@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from pathlens.features import Flow
+from pathlens.features import Flow, add_up
 from pathlens.replay.calibration.assumptions import Assumptions
+from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.selection import Observed
+from pathlens.replay.calibration.send_buffer import infer_send_buffer
 from pathlens.replay.simulation.path import Stream
 
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
@@ -25,21 +27,16 @@ def span_s(flows: Sequence[Flow]) -> tuple[float, float]:
 
 
 def observe(flows: Sequence[Flow]) -> Observed:
-    start_s, end_s = span_s(flows)
-
-    def total(name: str) -> int | None:
-        values = [getattr(flow, name) for flow in flows]
-        return None if None in values else sum(values)
-
-    delays = [(f.queue_delay_ms, f.data_bytes) for f in flows if f.queue_delay_ms is not None]
-    lost, sent = total("lost_segments"), total("data_segments")
+    totals, (start_s, end_s) = add_up(flows), span_s(flows)
+    goodput_mbps = 8e-6 * totals.data_bytes / (end_s - start_s)
+    marks = [flow.ce_marked_segments for flow in flows if flow.ce_marked_segments is not None]
     return Observed(
-        goodput_mbps=8e-6 * sum(flow.data_bytes for flow in flows) / (end_s - start_s),
-        queue_delay_ms=sum(ms * size for ms, size in delays) / sum(size for _, size in delays)
-        if delays
-        else None,
-        loss_rate=lost / sent if lost is not None and sent else None,
-        loss_episodes=total("loss_episodes"),
+        goodput_mbps,
+        totals.queue_delay_ms,
+        totals.loss_rate,
+        totals.loss_episodes,
+        end_s - start_s,
+        sum(marks) if marks else None,
     )
 
 
@@ -60,15 +57,21 @@ def _has_slow_reader(flow: Flow) -> bool:
 
 
 def to_streams(
-    flows: Sequence[Flow], base_rtt_ms: float, mss_bytes: int, given: Assumptions
+    evidence: Evidence,
+    span: tuple[float, float],
+    base_rtt_ms: float,
+    mss_bytes: int,
+    given: Assumptions,
 ) -> tuple[Stream, ...]:
-    start_s, end_s = span_s(flows)
+    flows, (start_s, end_s) = evidence.flows, span
     running = sum(flow.duration_s for flow in flows) / (end_s - start_s)
 
     def stream(flow: Flow) -> Stream:
         stop_s = flow.start_s + flow.duration_s
         is_short = flow.limit == "slow-start"
-        is_paced = flow.limit == "application" or _has_slow_reader(flow)
+        own = [series for series in evidence.series if series.flow.id == flow.id]
+        buffer = infer_send_buffer(own) if own and not given.app_mbps else None
+        is_paced = (flow.limit == "application" and not buffer) or _has_slow_reader(flow)
         app_mbps = flow.goodput_mbps if is_paced and not given.window_bytes else None
         is_bound = not is_paced and _window_share(flow) >= WINDOW_BOUND_SHARE
         window_bytes = given.window_bytes or (flow.max_window_bytes if is_bound else None)
@@ -82,6 +85,7 @@ def to_streams(
             size_bytes=flow.data_bytes if is_short else None,
             app_mbps=given.app_mbps / max(running, 1) if given.app_mbps else app_mbps,
             window_bytes=window_bytes and max(window_bytes, mss_bytes),
+            send_buffer=buffer,
         )
 
     return tuple(map(stream, flows))

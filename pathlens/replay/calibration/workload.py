@@ -8,13 +8,13 @@ from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.replay.bounds import MAX_STREAMS
 from pathlens.replay.calibration.assumptions import Assumptions
-from pathlens.replay.calibration.evidence import gather
+from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.measurement import (
-    ETHERNET_MSS_BYTES,
     MAX_DURATION_S,
     MIN_ROUND_TRIPS,
     MIN_SEGMENTS,
     Withheld,
+    mss_of,
 )
 from pathlens.replay.calibration.sender import infer_stack, plausible_controls
 from pathlens.replay.calibration.splitting import infer_parallel
@@ -46,7 +46,7 @@ def over_links(
         if getattr(given, field.name) is not None and field.name not in FACTS_OF_THE_ENDS:
             fact = field.name.replace("_", "-")
             raise UsageError(f"The links describe the network, so --assume {fact} does not apply.")
-    mss_bytes = max((flow.mss_bytes or 0 for flow in flows), default=0) or ETHERNET_MSS_BYTES
+    mss_bytes = mss_of(flows)
     if sum(flow.data_bytes for flow in flows) < MIN_SEGMENTS * mss_bytes:
         raise Withheld(f"the flows hold under {MIN_SEGMENTS} full segments. Capture for longer")
     least_rtt_ms = max(2 * min(link.delay_ms for link in links), MIN_RTT_MS)
@@ -56,14 +56,15 @@ def over_links(
             f"the flows last {end_s - start_s:,.3g} s, and a replay needs from {MIN_ROUND_TRIPS}"
             f" round trips to {MAX_DURATION_S // 3600} hours"
         )
-    series = gather(traffic, flows).series
+    evidence = gather(traffic, flows)
+    series = evidence.series
     stack, sprayed = infer_stack(series), infer_parallel(traffic, flows)
     parallel = Parallel(tuple(links), "static")
     if sprayed:
         parallel = replace(parallel, method="round-robin", spraying=sprayed.spraying)
     return PathModel(
         duration_s=end_s - start_s,
-        streams=_streams(flows, least_rtt_ms, mss_bytes, given),
+        streams=_streams(evidence, least_rtt_ms, mss_bytes, given),
         capacity_mbps=sum(link.capacity_mbps or 0 for link in links),
         buffer_packets=sum(link.buffer(mss_bytes + HEADER_BYTES) for link in links),
         cc=given.cc or plausible_controls(series, stack)[0],
@@ -74,7 +75,7 @@ def over_links(
 
 
 def _streams(
-    flows: Sequence[Flow], least_rtt_ms: float, mss_bytes: int, given: Assumptions
+    evidence: Evidence, least_rtt_ms: float, mss_bytes: int, given: Assumptions
 ) -> tuple[Stream, ...]:
     """Each keeps its own round trip, unless the fastest link alone needs more."""
 
@@ -84,4 +85,5 @@ def _streams(
             stream = replace(stream, size_bytes=flow.data_bytes, stop_s=None)
         return replace(stream, base_rtt_ms=rtt_ms)
 
-    return tuple(map(settle, flows, to_streams(flows, least_rtt_ms, mss_bytes, given)))
+    streams = to_streams(evidence, span_s(evidence.flows), least_rtt_ms, mss_bytes, given)
+    return tuple(map(settle, evidence.flows, streams))

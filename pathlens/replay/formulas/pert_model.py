@@ -12,6 +12,8 @@ ALPHA = 0.99
 MIN_THRESHOLD_S = 0.005
 MAX_THRESHOLD_S = 0.010
 MAX_PROBABILITY = 0.05
+#: The share of its window that an early response gives up.
+DECREASE = 0.35
 #: Boundaries are sought between these round trips.
 RTT_SEARCH_S = (1e-5, 100.0)
 

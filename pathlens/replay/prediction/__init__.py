@@ -1,3 +1,1 @@
 """What a change would do, and which changes are worth trying."""
-
-NOTICEABLE = 0.05

@@ -4,25 +4,32 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from pathlens.features import Flow
 from pathlens.replay.bounds import MAX_WINDOW_BYTES
 from pathlens.replay.calibration.splitting import NO_LINKS
 from pathlens.replay.prediction import commands
 from pathlens.replay.prediction.change import Change
 from pathlens.replay.prediction.commands import Step
 from pathlens.replay.prediction.ensemble import DELAY_CUT_MS, NOTICEABLE, Effect, Prediction
-from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.path import Control, Topology
 
 #: Streams are suggested in the numbers that people use, up to the largest.
 STREAM_COUNTS = (2, 4, 8, 16, 32, 64)
 SWEEP_POINTS = 5
 #: A buffer under this share of the bandwidth-delay product keeps a flow from filling the link.
 SHALLOW_BDPS = 0.5
+#: Ways for streams behind several bottlenecks to share their congestion state, or not.
+_COUPLINGS: dict[Control, str] = {
+    "reno": "Uncoupled MPTCP",
+    "lia": "Coupled MPTCP",
+    "macroflow": "One shared window",
+}
 _VERDICT_ORDER = ("faster", "uncertain", "less-delay", "no-gain", "slower", None)
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    #: `streams`, `window`, `buffer`, `codel`, `static`, `dch`, or the name of a congestion control.
+    #: `streams`, `window`, `send-buffer`, `buffer`, or the name of a queue, split or sender.
     name: str
     title: str
     #: Whether it can be had today with a stock kernel or router.
@@ -40,31 +47,41 @@ class Suggestion:
 
 
 def candidates(
-    path: PathModel, baseline: Prediction, receiver: str
+    topology: Topology, baseline: Prediction, flows: Sequence[Flow]
 ) -> Iterator[tuple[Suggestion, Change]]:
     """The papers' schemes on any path, and the plain changes that might matter on this one."""
-    own = path.most_streams_at_once
+    path, own = topology.main, topology.most_streams_at_once
 
     def iperf3(streams: int = own, cc: str | None = None) -> list[Step]:
-        return commands.iperf3(receiver, path.duration_s, streams, cc)
+        return commands.iperf3(flows[0].dst, path.duration_s, streams, cc)
 
-    count = _enough_streams(path, baseline)
+    count = _enough_streams(topology, baseline)
     if count > own:
         yield Suggestion("streams", f"{count} streams", True, iperf3(count)), Change(streams=count)
     window_bytes = min(
         MAX_WINDOW_BYTES, 2 ** math.ceil(math.log2(2 * max(path.bdp_packets, 1) * path.mss_bytes))
     )
-    if any((stream.window_bytes or math.inf) < window_bytes / 2 for stream in path.streams):
-        size = f"{window_bytes // 1024}K" if window_bytes < 2**20 else f"{window_bytes // 2**20}M"
+    size = f"{window_bytes // 1024}K" if window_bytes < 2**20 else f"{window_bytes // 2**20}M"
+    if any((stream.window_bytes or math.inf) < window_bytes / 2 for stream in topology.streams):
         steps = commands.allow_window(window_bytes) + iperf3()
         suggestion = Suggestion("window", f"{size}iB window", True, steps)
         yield suggestion, Change(window_bytes=window_bytes)
+    if any(
+        stream.send_buffer and stream.send_buffer.wake_bytes < window_bytes / 2
+        for stream in topology.streams
+    ):
+        steps = commands.allow_window(window_bytes)[1:] + iperf3()
+        suggestion = Suggestion("send-buffer", f"{size}iB send buffer", True, steps)
+        yield suggestion, Change(send_buffer_bytes=window_bytes)
     for change in (Change(cc="bbr"), Change(cc="cubic")):
         if change.cc and change.cc != path.cc:
             steps = iperf3(cc=change.cc)
             yield Suggestion(change.cc, change.cc.upper(), True, steps), change
-    if baseline.queue_delay_ms > 2 * DELAY_CUT_MS and path.aqm != "codel":
+    if baseline.queue_delay_ms > 2 * DELAY_CUT_MS and path.aqm not in ("codel", "fq-codel"):
         yield Suggestion("codel", "CoDel", True, commands.set_queue("codel")), Change(aqm="codel")
+    if path.competing_flows and path.aqm != "fq-codel":
+        steps = commands.set_queue("fq_codel")
+        yield Suggestion("fq-codel", "FQ-CoDel", True, steps), Change(aqm="fq-codel")
     if path.buffer_packets < SHALLOW_BDPS * path.bdp_packets:
         packets = round(path.bdp_packets)
         steps = commands.set_queue(f"pfifo limit {packets}")
@@ -76,24 +93,33 @@ def candidates(
     if path.parallel:
         steps = commands.hash_by_flow()
         yield Suggestion("static", "Pin flows to paths", True, steps), Change(split="static")
+    if path.parallel or topology.is_side_by_side:
         yield Suggestion("dch", "DCH", False), Change(split="dch")
+    if topology.is_side_by_side:
+        yield Suggestion("bbh", "Bucket hashing", False), Change(split="bbh")
+        yield Suggestion("nh", "No hashing", False), Change(split="nh")
+    if len(topology.paths) > 1 or (own > 1 and all(flow.mptcp_token for flow in flows)):
+        for name, title in _COUPLINGS.items():
+            if name != path.cc:
+                yield Suggestion(name, title, False), Change(cc=name)
 
 
-def inapplicable(path: PathModel) -> list[Suggestion]:
-    return [] if path.parallel else [Suggestion("dch", "DCH", False, reason=NO_LINKS)]
+def inapplicable(topology: Topology) -> list[Suggestion]:
+    has_links = topology.main.parallel or topology.is_side_by_side
+    return [] if has_links else [Suggestion("dch", "DCH", False, reason=NO_LINKS)]
 
 
-def stream_counts(path: PathModel, baseline: Prediction) -> list[int]:
+def stream_counts(topology: Topology, baseline: Prediction) -> list[int]:
     """A few counts that show the rise, up to twice what fills the link."""
-    most = max(2 * _enough_streams(path, baseline), STREAM_COUNTS[SWEEP_POINTS - 2])
+    most = max(2 * _enough_streams(topology, baseline), STREAM_COUNTS[SWEEP_POINTS - 2])
     return [count for count in (1, *STREAM_COUNTS) if count <= most][-SWEEP_POINTS:]
 
 
-def _enough_streams(path: PathModel, baseline: Prediction) -> int:
+def _enough_streams(topology: Topology, baseline: Prediction) -> int:
     """Goodput grows about in proportion to the streams until the link is full (Hacker)."""
-    own = path.most_streams_at_once
-    is_paced = all(stream.app_mbps for stream in path.streams)
-    room = 1 if is_paced else path.max_goodput_mbps / max(baseline.goodput_mbps, 1e-6)
+    own = topology.most_streams_at_once
+    is_paced = all(stream.app_mbps for stream in topology.streams)
+    room = 1 if is_paced else topology.max_goodput_mbps / max(baseline.goodput_mbps, 1e-6)
     wanted = max(own + 1, own * room)
     return next((count for count in STREAM_COUNTS if count >= wanted), max(own, STREAM_COUNTS[-1]))
 

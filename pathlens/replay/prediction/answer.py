@@ -1,6 +1,5 @@
 """The what-if stage: calibrate, replay the baseline, then replay each change."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
@@ -21,39 +20,30 @@ from pathlens.replay.calibration.streams import observe
 from pathlens.replay.calibration.workload import over_links, workload
 from pathlens.replay.formulas.closed_forms import ClosedForms, closed_forms
 from pathlens.replay.formulas.pert_signal import PertSignal, pert_signal
-from pathlens.replay.prediction import advice
+from pathlens.replay.prediction import advice, agreement
 from pathlens.replay.prediction.advice import Suggestion
-from pathlens.replay.prediction.change import Change
-from pathlens.replay.prediction.ensemble import Z_90, Effect, Ensemble, Prediction
+from pathlens.replay.prediction.change import Change, as_parallel_links
+from pathlens.replay.prediction.ensemble import Effect, Ensemble, Prediction
 from pathlens.replay.prediction.links_file import check_links
 from pathlens.replay.simulation.effort import BROAD, QUICK, THOROUGH, Effort
 from pathlens.replay.simulation.parallel import ParallelLink
-from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.path import Topology
 from pathlens.replay.simulation.runs import TooLargeError
 from pathlens.replay.simulation.scenario import SplitMethod
 
 MAX_CHANGES = 64
-#: A suggested selection names no more flows than fit a few lines.
-MOST_NAMED_FLOWS = 16
 #: Hacker's laws are given for these numbers of streams when none is asked for.
 FORMULA_STREAMS = (1, 4, 16)
-#: A baseline whose range misses the capture's goodput by this factor predicts nothing.
-DECLINE_FACTOR = 2.0
-#: A range that spans this factor would agree with any capture, so its mean is compared instead.
-VAGUE_FACTOR = 10.0
-#: Queueing delays agree if they are this close, whatever the range: clocks and jitter blur less.
-QUEUE_SLACK_MS = 5.0
-#: The doubt about goodput that a queueing delay outside its range adds, in the logarithm.
-QUEUE_DOUBT = 0.05
 
 
 @dataclass(frozen=True)
 class WhatIf:
-    #: The transfer that the answer is about: the largest over TCP. With links, their workload.
+    #: The transfer that the answer is about. With links, their workload.
     flows: list[Flow]
     #: Why nothing is predicted, and what to do about it.
     withheld: str | None = None
     observed: Observed | None = None
+    #: The first bottleneck, and any others.
     path: PathEstimates | None = None
     #: The replay without any change, to be held against `observed`.
     baseline: Prediction | None = None
@@ -70,6 +60,13 @@ class WhatIf:
     pert_signal: PertSignal | None = None
     #: How many other TCP transfers the input holds. `--flow` selects one of them.
     transfers_left_out: int = 0
+    other_paths: list[PathEstimates] = field(default_factory=list)
+    #: The ids of the flows that cross the first bottleneck before their own.
+    behind_first: list[int] = field(default_factory=list)
+    #: How many requests and answers are replayed; 0 for a bulk transfer.
+    turns: int = 0
+    #: The figures in which the replay misses the capture.
+    disagreements: list[str] = field(default_factory=list)
 
 
 def whatif(
@@ -105,8 +102,11 @@ def whatif(
     try:
         if links is not None:
             return _over_links(traffic, changes, links, given, effort, seed)
-        result = _on_its_path(traffic, result, changes, given, effort, seed)
-        return _with_bottlenecks(result, traffic, sharing)
+        if len(result.flows) > 1:
+            sharing = sharing or detect.detect(traffic.only(result.flows), detect.QUICK, tests=())
+        calibration = calibrate(traffic, result.flows, given, effort, seed, sharing)
+        ensemble = Ensemble(calibration.members, effort, seed, calibration.observed)
+        return _on_its_path(result, calibration, ensemble, changes, given != Assumptions())
     except Withheld as reason:
         return replace(result, withheld=str(reason))
     except TooLargeError:
@@ -117,42 +117,44 @@ def whatif(
 
 
 def _on_its_path(
-    traffic: Traffic,
     result: WhatIf,
+    calibration: Calibration,
+    ensemble: Ensemble,
     changes: Sequence[Change],
-    given: Assumptions,
-    effort: Effort,
-    seed: int,
+    is_assumed: bool,
 ) -> WhatIf:
-    calibration = calibrate(traffic, result.flows, given, effort, seed)
-    result = _with_papers(result, calibration, changes)
+    topology, (path, *other_paths) = calibration.topology, calibration.estimates
+    match = agreement.compare(calibration.observed, ensemble.baseline)
+    result = replace(
+        _with_papers(result, calibration, changes),
+        observed=calibration.observed,
+        path=path,
+        other_paths=other_paths,
+        behind_first=[
+            flow
+            for place in sorted(topology.behind_first)
+            for flow in calibration.estimates[place].flows
+        ],
+        baseline=ensemble.baseline,
+        agreement=match.grade,
+        disagreements=match.misses,
+    )
+    if match.grade == "poor":
+        remedy = (
+            "Check the --assume settings"
+            if is_assumed
+            else "Add what you know of the path with --assume"
+        )
+        reason = (
+            f"the replay gives {', and '.join(match.misses)}, so something that matters is not"
+            f" modelled. {remedy}, or pick a steady stretch with --from and --until"
+        )
+        return replace(result, withheld=reason)
     if not result.splitting and any(change.split for change in changes):
         return replace(result, withheld=NO_LINKS)
-    ensemble = Ensemble(calibration.members, effort, seed)
-    result, doubt = _compare(result, calibration, ensemble.baseline, given != Assumptions())
-    if result.withheld:
-        return result
     if not changes:
-        return _survey(result, calibration.path, ensemble, doubt)
-    return _with_effects(result, ensemble.effects(changes, doubt))
-
-
-def _with_bottlenecks(result: WhatIf, traffic: Traffic, sharing: detect.Sharing | None) -> WhatIf:
-    """Warns where the streams cross several bottlenecks, which the replay has merged."""
-    if result.path is None:
-        return result
-    sharing = sharing or detect.detect(traffic.only(result.flows), detect.QUICK, tests=())
-    own = {flow.id for flow in result.flows}
-    groups = [ids for group in sharing.groups if (ids := own.intersection(group.flows))]
-    if len(groups) < 2:
-        return result
-    largest = max(groups, key=len)
-    choice = " ".join(f"--flow {it}" for it in sorted(largest)[:MOST_NAMED_FLOWS])
-    warning = (
-        f"The streams cross {len(groups)} separate bottlenecks, and the replay has one. For a"
-        f" closer prediction, take one group at a time: {choice}."
-    )
-    return replace(result, path=replace(result.path, unknowns=[warning, *result.path.unknowns]))
+        return _survey(result, topology, ensemble, match.doubt)
+    return _with_effects(result, ensemble.effects(changes, match.doubt))
 
 
 def _with_effects(result: WhatIf, effects: list[Effect]) -> WhatIf:
@@ -163,16 +165,18 @@ def _with_effects(result: WhatIf, effects: list[Effect]) -> WhatIf:
 
 def _with_papers(result: WhatIf, calibration: Calibration, changes: Sequence[Change]) -> WhatIf:
     """Adds what needs no replay."""
-    path = calibration.path
+    topology, evidence = calibration.topology, calibration.evidence[0]
+    path = topology.main
+    parallel = (as_parallel_links(topology) if topology.is_side_by_side else path).parallel
     counts = [change.streams for change in changes if change.streams]
     j = next((change.combined_j for change in changes if change.combined_j), path.combined_j)
     return replace(
         result,
-        splitting=Splitting.of(path.parallel) if path.parallel else None,
+        splitting=Splitting.of(parallel, "inferred") if parallel else None,
         closed_forms=closed_forms(
-            replace(path, combined_j=j), result.flows, counts if changes else FORMULA_STREAMS
+            replace(path, combined_j=j), evidence.flows, counts if changes else FORMULA_STREAMS
         ),
-        pert_signal=pert_signal(calibration.evidence.excerpts, path.base_rtt_ms),
+        pert_signal=pert_signal(evidence.excerpts, path.base_rtt_ms),
     )
 
 
@@ -188,13 +192,13 @@ def _over_links(
     check_links(links)
     flows = workload(traffic.flows)
     path = over_links(traffic, flows, links, given)
-    ensemble = Ensemble([path] * effort.members, effort, seed)
+    ensemble = Ensemble([Topology.of(path)] * effort.members, effort, seed)
     kept, firsts = {flow.id for flow in flows}, [each.flows[0] for each in traffic.transfers]
     result = WhatIf(
         flows,
         observed=observe(flows),
         baseline=ensemble.baseline,
-        splitting=Splitting.of(path.parallel) if path.parallel else None,
+        splitting=Splitting.of(path.parallel, "given") if path.parallel else None,
         transfers_left_out=sum(flow.protocol == "tcp" and flow.id not in kept for flow in firsts),
     )
     changes = changes or [Change(split=method) for method in get_args(SplitMethod)]
@@ -208,47 +212,14 @@ def check_sweep_size(count: int) -> None:
         )
 
 
-def _compare(
-    result: WhatIf, calibration: Calibration, baseline: Prediction, is_assumed: bool
-) -> tuple[WhatIf, float]:
-    """Sets the baseline beside the capture, and returns the doubt that their difference casts."""
-    observed = calibration.observed
-    result = replace(result, observed=observed, path=calibration.estimates, baseline=baseline)
-    low_mbps, high_mbps = baseline.goodput_range_mbps
-    outside = max(low_mbps / observed.goodput_mbps, observed.goodput_mbps / high_mbps)
-    if high_mbps > VAGUE_FACTOR * low_mbps:
-        ratio = baseline.goodput_mbps / observed.goodput_mbps
-        outside = max(ratio, 1 / ratio) if ratio else math.inf
-    if outside > DECLINE_FACTOR:
-        remedy = (
-            "Check the --assume settings"
-            if is_assumed
-            else "Add what you know of the path with --assume"
-        )
-        reason = (
-            f"the replay gives {low_mbps:,.3g} to {high_mbps:,.3g} Mb/s where the capture shows"
-            f" {observed.goodput_mbps:,.3g}, so something that matters is not modelled. {remedy},"
-            " or pick a steady stretch with --from and --until"
-        )
-        return replace(result, agreement="poor", withheld=reason), math.inf
-    doubt = 0.0
-    if outside > 1:
-        doubt = abs(math.log(max(baseline.goodput_mbps, low_mbps) / observed.goodput_mbps)) / Z_90
-    low_ms, high_ms = baseline.queue_delay_range_ms
-    delay_ms = observed.queue_delay_ms
-    if delay_ms is not None and not low_ms - QUEUE_SLACK_MS <= delay_ms <= high_ms + QUEUE_SLACK_MS:
-        doubt = math.hypot(doubt, QUEUE_DOUBT)
-    return replace(result, agreement="loose" if doubt else "good"), doubt
-
-
-def _survey(result: WhatIf, path: PathModel, ensemble: Ensemble, doubt: float) -> WhatIf:
+def _survey(result: WhatIf, topology: Topology, ensemble: Ensemble, doubt: float) -> WhatIf:
     """Ranks the changes worth trying, and sweeps the number of streams."""
-    candidates = list(advice.candidates(path, ensemble.baseline, result.flows[0].dst))
-    sweep = [Change(streams=count) for count in advice.stream_counts(path, ensemble.baseline)]
+    candidates = list(advice.candidates(topology, ensemble.baseline, result.flows))
+    sweep = [Change(streams=count) for count in advice.stream_counts(topology, ensemble.baseline)]
     changes = list(dict.fromkeys([*sweep, *(change for _, change in candidates)]))
     effects = dict(zip(changes, ensemble.effects(changes, doubt), strict=True))
     suggestions = [replace(each, prediction=effects[change]) for each, change in candidates]
-    suggestions += advice.inapplicable(path)
+    suggestions += advice.inapplicable(topology)
     return replace(
         result, sweep=[effects[change] for change in sweep], suggestions=advice.rank(suggestions)
     )

@@ -2,20 +2,34 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from itertools import cycle, islice
 from typing import get_args
 
 from pathlens.errors import UsageError
 from pathlens.replay.bounds import (
     MAX_BUFFER_PACKETS,
+    MAX_LOSS_RATE,
     MAX_STREAMS,
     MAX_WINDOW_BYTES,
     RATE_RANGE_MBPS,
+    RTT_RANGE_MS,
     check_choice,
     check_range,
 )
-from pathlens.replay.simulation.parallel import Parallel
-from pathlens.replay.simulation.path import Control, PathModel, Stream
-from pathlens.replay.simulation.scenario import Aqm, SplitMethod, SplitPolicy
+from pathlens.replay.formulas import pert_model
+from pathlens.replay.simulation.parallel import Parallel, ParallelLink
+from pathlens.replay.simulation.path import Control, Discipline, PathModel, Stream, Topology
+from pathlens.replay.simulation.scenario import LossChain, SendBuffer, SplitMethod, SplitPolicy
+
+#: Linux wakes a writer once a third of its buffer is free.
+WAKE_SHARE = 2 / 3
+#: Each of PERT's settings: its name in the simulator, its default and its range.
+_PERT_SETTINGS = {
+    "pert_min_ms": ("min_threshold_ms", 1e3 * pert_model.MIN_THRESHOLD_S, (0.01, 5000)),
+    "pert_max_ms": ("max_threshold_ms", 1e3 * pert_model.MAX_THRESHOLD_S, (0.01, 5000)),
+    "pert_probability": ("max_probability", pert_model.MAX_PROBABILITY, (1e-6, 1)),
+    "pert_decrease": ("decrease", pert_model.DECREASE, (0.01, 0.99)),
+}
 
 
 @dataclass(frozen=True)
@@ -28,28 +42,59 @@ class Change:
     #: Hacker's j, for `combined`; 2 unless given.
     combined_j: float | None = None
     buffer_packets: int | None = None
-    aqm: Aqm | None = None
+    aqm: Discipline | None = None
     #: Each stream's receive window.
     window_bytes: int | None = None
     capacity_mbps: float | None = None
     #: How packets are spread over parallel links, and for a dynamic method to what end.
     split: SplitMethod | None = None
     split_policy: SplitPolicy | None = None
+    #: The base round trip of the nearest stream. The others keep their distance from it.
+    rtt_ms: float | None = None
+    #: The data that each stream's send buffer holds.
+    send_buffer_bytes: int | None = None
+    #: Independent loss in place of the path's systemic loss; 0 repairs the path.
+    loss_rate: float | None = None
+    #: For `pert`: the queueing delays at which its response begins and reaches `pert_probability`,
+    #: and the share of the window that it gives up.
+    pert_min_ms: float | None = None
+    pert_max_ms: float | None = None
+    pert_probability: float | None = None
+    pert_decrease: float | None = None
 
     def __post_init__(self) -> None:
         check_range("streams", self.streams, 1, MAX_STREAMS)
         check_choice("cc", self.cc, get_args(Control))
         check_range("combined-j", self.combined_j, 1, 1000)
         check_range("buffer-packets", self.buffer_packets, 1, MAX_BUFFER_PACKETS)
-        check_choice("aqm", self.aqm, get_args(Aqm))
+        check_choice("aqm", self.aqm, get_args(Discipline))
         check_range("window-bytes", self.window_bytes, 1, MAX_WINDOW_BYTES)
         check_range("capacity-mbps", self.capacity_mbps, *RATE_RANGE_MBPS)
         check_choice("split", self.split, get_args(SplitMethod))
         check_choice("split-policy", self.split_policy, get_args(SplitPolicy))
+        check_range("rtt-ms", self.rtt_ms, *RTT_RANGE_MS)
+        check_range("send-buffer-bytes", self.send_buffer_bytes, 1, MAX_WINDOW_BYTES)
+        check_range("loss-rate", self.loss_rate, 0, MAX_LOSS_RATE)
+        self._check_pert()
         if self.split_policy and not self.split:
             raise UsageError("split-policy applies only to a split; add --split dch.")
         if self.combined_j is not None and self.cc != "combined":
             raise UsageError("combined-j applies only to the combined scheme; add --cc combined.")
+
+    def _check_pert(self) -> None:
+        for field, (_, _, bounds) in _PERT_SETTINGS.items():
+            name = field.replace("_", "-")
+            check_range(name, getattr(self, field), *bounds)
+            if getattr(self, field) is not None and self.cc != "pert":
+                raise UsageError(f"{name} applies only to PERT; add --cc pert.")
+        low_ms, high_ms, *_ = self._pert_options.values()
+        if low_ms >= high_ms:
+            raise UsageError(f"pert-min-ms ({low_ms:g}) must be under pert-max-ms ({high_ms:g}).")
+
+    @property
+    def _pert_options(self) -> dict[str, float]:
+        settings = _PERT_SETTINGS.items()
+        return {name: getattr(self, field) or default for field, (name, default, _) in settings}
 
     @property
     def options(self) -> str:
@@ -61,21 +106,51 @@ class Change:
             if value is not None
         )
 
-    def apply(self, path: PathModel) -> PathModel:
-        streams = path.streams if self.streams is None else _restream(path, self.streams)
-        if self.window_bytes is not None:
-            if self.window_bytes < path.mss_bytes:
-                raise UsageError(f"window-bytes must hold a segment of {path.mss_bytes} bytes.")
-            streams = tuple(replace(stream, window_bytes=self.window_bytes) for stream in streams)
+    def apply(self, topology: Topology) -> Topology:
+        """A change to the bottleneck is made to each of them."""
+        if self.split and topology.is_side_by_side:
+            topology = Topology.of(as_parallel_links(topology))
+        if self.streams is not None:
+            topology = _restream(topology, self.streams)
+        least_ms = min(path.base_rtt_ms for path in topology.paths)
+        further_ms = (self.rtt_ms or least_ms) - least_ms
+        return replace(
+            topology, paths=tuple(self._on_path(it, further_ms) for it in topology.paths)
+        )
+
+    def _on_path(self, path: PathModel, further_ms: float) -> PathModel:
+        for name in ("window_bytes", "send_buffer_bytes"):
+            if (getattr(self, name) or math.inf) < path.mss_bytes:
+                raise UsageError(
+                    f"{name.replace('_', '-')} must hold a segment of {path.mss_bytes} bytes."
+                )
+        size = self.send_buffer_bytes
+        streams = (
+            replace(
+                stream,
+                base_rtt_ms=stream.base_rtt_ms + further_ms,
+                window_bytes=self.window_bytes or stream.window_bytes,
+                send_buffer=SendBuffer(size, int(WAKE_SHARE * size))
+                if size
+                else stream.send_buffer,
+            )
+            for stream in path.streams
+        )
+        if self.loss_rate is not None:
+            path = replace(
+                path, loss=LossChain.independent(self.loss_rate) if self.loss_rate else None
+            )
+        if self.capacity_mbps:
+            path = replace(path, capacity_mbps=self.capacity_mbps, tested_mbps=None)
         return replace(
             path,
             parallel=path.parallel and self._resplit(path.parallel),
-            streams=streams,
+            streams=tuple(streams),
             cc=self.cc or path.cc,
             combined_j=self.combined_j or path.combined_j,
+            pert_options=self._pert_options,
             buffer_packets=self.buffer_packets or path.buffer_packets,
             aqm=self.aqm or path.aqm,
-            capacity_mbps=self.capacity_mbps or path.capacity_mbps,
         )
 
     def _resplit(self, parallel: Parallel) -> Parallel:
@@ -85,23 +160,63 @@ class Change:
         return replace(parallel, method=method, policy=policy)
 
 
-def _restream(path: PathModel, count: int) -> tuple[Stream, ...]:
-    """Streams like the transfer's own that start together, and share what its application has."""
-    own = path.streams
-    size_bytes = sum(stream.size_bytes or math.inf for stream in own)
-    app_mbps = (
-        sum(
-            (stream.app_mbps or math.inf) * ((stream.stop_s or path.duration_s) - stream.start_s)
-            for stream in own
+def as_parallel_links(topology: Topology) -> PathModel:
+    """Bottlenecks side by side, taken as a router's links. Unseen flows are spread too."""
+    paths, least_ms = topology.paths, min(path.base_rtt_ms for path in topology.paths)
+    links = tuple(
+        ParallelLink(
+            str(place),
+            path.capacity_mbps,
+            path.base_rtt_ms - least_ms,
+            path.systemic_loss_rate,
+            path.buffer_packets,
         )
-        / path.duration_s
+        for place, path in enumerate(paths, 1)
     )
-    return tuple(
-        Stream(
-            own[index % len(own)].base_rtt_ms,
-            size_bytes=math.ceil(size_bytes / count) if math.isfinite(size_bytes) else None,
-            app_mbps=app_mbps / count if math.isfinite(app_mbps) else None,
-            window_bytes=own[index % len(own)].window_bytes,
+    capacity_mbps = sum(path.capacity_mbps for path in paths)
+    return PathModel(
+        duration_s=topology.main.duration_s,
+        streams=tuple(replace(stream, base_rtt_ms=least_ms) for stream in topology.streams),
+        capacity_mbps=capacity_mbps,
+        buffer_packets=sum(path.buffer_packets for path in paths),
+        competing_flows=topology.competing_flows,
+        competing_cc=topology.main.competing_cc,
+        background_mbps=sum(path.background_mbps for path in paths),
+        cc=topology.main.cc,
+        stack=topology.main.stack,
+        mss_bytes=topology.main.mss_bytes,
+        parallel=Parallel(links, "static"),
+        tested_mbps=capacity_mbps * topology.tested_goodput_mbps / topology.max_goodput_mbps,
+    )
+
+
+def _restream(topology: Topology, count: int) -> Topology:
+    """Each path gets one new stream while they last, and more by its share of the old."""
+    paths = topology.paths[:count]
+    counts = [1] * len(paths)
+    for _ in range(count - len(paths)):
+        counts[min(range(len(paths)), key=lambda it: counts[it] / len(paths[it].streams))] += 1
+    own = topology.streams
+    duration_s = topology.main.duration_s
+    size_bytes = sum(stream.work_bytes or math.inf for stream in own) / count
+    app_megabits = sum(
+        (it.app_mbps or math.inf) * ((it.stop_s or duration_s) - it.start_s) for it in own
+    )
+
+    def like(stream: Stream) -> Stream:
+        """They start together, and share what the application has."""
+        return Stream(
+            stream.base_rtt_ms,
+            size_bytes=math.ceil(size_bytes) if math.isfinite(size_bytes) else None,
+            app_mbps=app_megabits / duration_s / count if math.isfinite(app_megabits) else None,
+            window_bytes=stream.window_bytes,
+            send_buffer=stream.send_buffer,
         )
-        for index in range(count)
+
+    return Topology(
+        tuple(
+            replace(path, streams=tuple(map(like, islice(cycle(path.streams), own_count))))
+            for path, own_count in zip(paths, counts, strict=True)
+        ),
+        frozenset(place for place in topology.behind_first if place < count),
     )

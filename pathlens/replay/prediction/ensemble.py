@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
 
+from pathlens.replay.calibration import Observed
 from pathlens.replay.prediction.change import Change
 from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.path import Topology
 from pathlens.replay.simulation.runs import Run, Timeline, replay
 
 Range = tuple[float, float]
@@ -23,20 +25,24 @@ Z_90 = 1.645
 MODEL_ERROR = 0.04
 SCALING_ERROR = 0.04
 QUEUE_ERROR = 0.12
+#: What a sender adds that acts on a few milliseconds of delay.
+DELAY_BASED_ERROR = 0.07
 #: A change of goodput under this share is no change.
 NOTICEABLE = 0.05
 #: Queueing delay counts as cut when it falls by this share and by this much.
 DELAY_CUT = 0.5
 DELAY_CUT_MS = 5.0
+#: Less delay is no cure if it costs this share of the goodput.
+TOLERABLE_COST = 0.2
 #: A transfer with this share of the capacity fills the link.
 FULL = 0.9
-#: Only this share of the ensemble is replayed beside a competitor that the capture does not show.
-PROBE_SHARE = 0.2
+#: This many of the ensemble are replayed beside a competitor that the capture does not show.
+PROBES = 4
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """Simulated figures for the transfer's flows together, over a run as long as the capture."""
+    """Simulated figures for the transfer's flows together, over a run like the capture."""
 
     goodput_mbps: float
     #: Ranges hold 90%, and carry the calibration's doubt, chance and the simulator's own error.
@@ -44,6 +50,11 @@ class Prediction:
     queue_delay_ms: float
     queue_delay_range_ms: Range
     loss_rate: float
+    #: The least and the most in any run.
+    loss_rate_range: Range
+    #: The time that the capture's own work takes.
+    duration_s: float
+    duration_range_s: Range
     #: Jain's index of the transfer's streams.
     fairness: float
     #: Ji's ratio: the share of segments that take another link than the one before. None on one.
@@ -66,7 +77,7 @@ class Effect(Prediction):
     verdict: ChangeVerdict = field(kw_only=True)
     #: What stands in the way of a change that gains nothing, where that is plain.
     reason: str | None = field(kw_only=True)
-    #: Goodput over the baseline's: 1 is no gain.
+    #: Goodput over the capture's: 1 is no gain.
     gain: float = field(kw_only=True)
     gain_range: Range = field(kw_only=True)
     #: The share of their goodput that competing flows lose to the change; negative if they gain.
@@ -75,13 +86,23 @@ class Effect(Prediction):
 
 
 class Ensemble:
-    """Plausible paths, replayed on the same seeds under each change so that chance cancels."""
+    """Plausible topologies, replayed on the same seeds under each change so that chance cancels.
 
-    def __init__(self, members: Sequence[PathModel], effort: Effort, seed: int) -> None:
-        self._members = members
+    Gains are over `observed`, the capture; without one, over the replay that changes nothing.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Topology],
+        effort: Effort,
+        seed: int,
+        observed: Observed | None = None,
+    ) -> None:
+        self._members, self._observed = members, observed
         self._replay = partial(replay, effort=effort, seed=seed)
         self._baseline_runs = self._replay([members])[0]
-        self.baseline = _summarise(members, self._baseline_runs, doubt=0.0)
+        self._megabits = fmean(run.goodput_mbps * run.duration_s for run in self._baseline_runs)
+        self.baseline = self._summarise(members, self._baseline_runs, doubt=0.0)
 
     def effects(self, changes: Sequence[Change], doubt: float) -> list[Effect]:
         """`doubt` widens the ranges: a further standard deviation of their logarithm.
@@ -90,14 +111,15 @@ class Ensemble:
         """
         changed = [[change.apply(member) for member in self._members] for change in changes]
         runs = self._replay(changed)
+        main = self._members[0].main
         if _mostly_compete(self._members):
             losses = [_competing_loss(self._baseline_runs, after) for after in runs]
-        elif (parallel := self._members[0].parallel) and parallel.is_bottleneck:
-            # All the flows are replayed, and what one more would lose depends on its hash.
+        elif self._members[0].is_work or (main.parallel and main.parallel.is_bottleneck):
+            # What one more flow would lose depends on its hash, or on when the work ends.
             losses = [None] * len(changes)
         else:
             before, *after = self._replay(
-                [_with_competitor(paths) for paths in (self._members, *changed)]
+                [_with_competitor(it) for it in (self._members, *changed)]
             )
             losses = [_competing_loss(before, probed) for probed in after]
         return [
@@ -107,36 +129,154 @@ class Ensemble:
     def _effect(
         self,
         change: Change,
-        paths: Sequence[PathModel],
+        members: Sequence[Topology],
         runs: Sequence[Run],
         competing_loss_share: float | None,
         doubt: float,
     ) -> Effect:
-        before, after = self.baseline, _summarise(paths, runs, doubt)
-        pairs = zip(self._baseline_runs, runs, strict=True)
-        gains = [_floored(new.goodput_mbps) / _floored(old.goodput_mbps) for old, new in pairs]
-        gain = _floored(after.goodput_mbps) / _floored(before.goodput_mbps)
-        gain_range = _range(gain, gains, doubt)
-        verdict = _verdict(before, after, gain, gain_range)
+        before, replayed = self.baseline, self._summarise(members, runs, doubt)
+        after = _within_evidence(self._anchored(replayed, members), members)
+        base_mbps = _floored((self._observed or before).goodput_mbps)
+        gain, (low_mbps, high_mbps) = after.goodput_mbps / base_mbps, after.goodput_range_mbps
+        gain_range = low_mbps / base_mbps, high_mbps / base_mbps
+        # The capture is one run. A change is credited only with what it gains on equal seeds too.
+        paired_gain = _floored(replayed.goodput_mbps) / _floored(before.goodput_mbps)
+        verdict = _verdict(before, after, (gain, paired_gain), gain_range)
         is_futile = verdict in ("no-gain", "slower")
         return Effect(
             **vars(after),
             change=change,
             verdict=verdict,
-            reason=_obstacle(change, paths[0], before) if is_futile else None,
+            reason=_obstacle(change, members[0], before) if is_futile else None,
             gain=gain,
             gain_range=gain_range,
             competing_loss_share=competing_loss_share,
         )
 
+    def _anchored(self, replayed: Prediction, members: Sequence[Topology]) -> Prediction:
+        """Corrects for as much of the baseline's miss as chance does not explain.
 
-def _mostly_compete(paths: Sequence[PathModel]) -> bool:
-    return 2 * sum(path.competing_flows > 0 for path in paths) > len(paths)
+        Work keeps the time that the replay lacks. A transfer keeps the factor, but the less of it
+        the more the change fills the link, whose rate was measured.
+        """
+        if self._observed is None:
+            return replayed
+        before, seen = self.baseline, self._observed
+        miss = math.log(seen.goodput_mbps / _floored(before.goodput_mbps))
+        chance = float(
+            np.var([math.log(_floored(run.goodput_mbps)) for run in self._baseline_runs])
+        )
+        bias = max(MODEL_ERROR**2, miss**2 - chance)
+        miss *= bias / (bias + chance)
+        if members[0].is_work and miss < 0:
+            factor = replayed.duration_s / (
+                replayed.duration_s + before.duration_s * math.expm1(-miss)
+            )
+        else:
+            room, room_before = (
+                max(
+                    1 - it.goodput_mbps / fmean(each.max_goodput_mbps for each in topologies),
+                    1 - FULL,
+                )
+                for it, topologies in ((replayed, members), (before, self._members))
+            )
+            factor = math.exp(miss * min(1, room / room_before))
+        return replace(
+            replayed,
+            goodput_mbps=factor * replayed.goodput_mbps,
+            goodput_range_mbps=_times(factor, replayed.goodput_range_mbps),
+            duration_s=replayed.duration_s / factor * self._work_ratio,
+            duration_range_s=_times(self._work_ratio / factor, replayed.duration_range_s),
+        )
+
+    @property
+    def _work_ratio(self) -> float:
+        """The capture's data over the baseline's, which may deliver a little more or less."""
+        seen = self._observed
+        return seen.goodput_mbps * seen.duration_s / _floored(self._megabits) if seen else 1.0
+
+    def _summarise(
+        self, members: Sequence[Topology], runs: Sequence[Run], doubt: float
+    ) -> Prediction:
+        def mean(name: str) -> float:
+            return fmean(getattr(run, name) for run in runs)
+
+        scale = max(run.plan.scale for run in runs)
+        simulated_s = min(run.plan.duration_s for run in runs)
+        is_reduced = scale > 1 or simulated_s < members[0].main.duration_s
+        scaling_error = SCALING_ERROR * max(1.0, math.log10(scale)) if is_reduced else 0.0
+        sender_error = DELAY_BASED_ERROR if members[0].main.cc in ("pert", "pert-pi") else 0.0
+        error = math.hypot(MODEL_ERROR, scaling_error, sender_error, doubt)
+        goodput_mbps, queue_delay_ms = mean("goodput_mbps"), mean("queue_delay_ms")
+        durations_s = [
+            run.duration_s if members[0].is_work else run.time_for(self._megabits) for run in runs
+        ]
+        duration_s, delays_ms = float(np.median(durations_s)), [run.queue_delay_ms for run in runs]
+        losses = [run.loss_rate for run in runs]
+        return _capped(
+            Prediction(
+                goodput_mbps=goodput_mbps,
+                goodput_range_mbps=_range(goodput_mbps, [run.goodput_mbps for run in runs], error),
+                queue_delay_ms=queue_delay_ms,
+                queue_delay_range_ms=_range(
+                    queue_delay_ms, delays_ms, math.hypot(QUEUE_ERROR, doubt)
+                ),
+                loss_rate=mean("loss_rate"),
+                loss_rate_range=(min(losses), max(losses)),
+                duration_s=duration_s,
+                duration_range_s=_range(duration_s, durations_s, error),
+                fairness=mean("fairness"),
+                path_oscillation=mean("path_oscillation") if members[0].main.parallel else None,
+                competing_goodput_mbps=mean("competing_goodput_mbps")
+                if _mostly_compete(members)
+                else None,
+                scale=scale,
+                simulated_s=simulated_s,
+                timeline=runs[0].timeline,
+            ),
+            members,
+        )
 
 
-def _with_competitor(paths: Sequence[PathModel]) -> list[PathModel]:
+def _capped(prediction: Prediction, members: Sequence[Topology]) -> Prediction:
+    """No range or correction goes beyond what the links can carry."""
+    bursts_mbps = 8e-6 * sum(it.burst_bytes for it in members[0].paths) / members[0].main.duration_s
+    ceiling_mbps = max(it.max_goodput_mbps for it in members) * (1 + MODEL_ERROR / 2) + bursts_mbps
+    share = min(1, ceiling_mbps / _floored(prediction.goodput_mbps))
+    low_mbps, high_mbps = prediction.goodput_range_mbps
+    bounds = share * low_mbps, min(high_mbps, ceiling_mbps)
+    return replace(
+        prediction, goodput_mbps=share * prediction.goodput_mbps, goodput_range_mbps=bounds
+    )
+
+
+def _within_evidence(prediction: Prediction, members: Sequence[Topology]) -> Prediction:
+    """Where the link was never filled, the range runs down to what it was seen to carry."""
+    prediction = _capped(prediction, members)
+    (low_mbps, high_mbps), (short_s, long_s) = (
+        prediction.goodput_range_mbps,
+        prediction.duration_range_s,
+    )
+    tested_mbps = min(member.tested_goodput_mbps for member in members)
+    if (
+        members[0].tested_goodput_mbps > FULL * members[0].max_goodput_mbps
+        or low_mbps <= tested_mbps
+    ):
+        return prediction
+    long_s = max(long_s, prediction.duration_s * prediction.goodput_mbps / tested_mbps)
+    return replace(
+        prediction, goodput_range_mbps=(tested_mbps, high_mbps), duration_range_s=(short_s, long_s)
+    )
+
+
+def _mostly_compete(members: Sequence[Topology]) -> bool:
+    return 2 * sum(member.competing_flows > 0 for member in members) > len(members)
+
+
+def _with_competitor(members: Sequence[Topology]) -> list[Topology]:
     return [
-        replace(path, competing_flows=1) for path in paths[: math.ceil(PROBE_SHARE * len(paths))]
+        replace(member, paths=(replace(member.main, competing_flows=1), *member.paths[1:]))
+        for member in members[:PROBES]
     ]
 
 
@@ -148,6 +288,10 @@ def _competing_loss(before: Sequence[Run], after: Sequence[Run]) -> float | None
 def _floored(value: float) -> float:
     """Keeps logarithms and ratios finite when a run delivers nothing."""
     return max(value, 1e-6)
+
+
+def _times(factor: float, bounds: Range) -> Range:
+    return factor * bounds[0], factor * bounds[1]
 
 
 def _range(centre: float, values: Sequence[float], error: float) -> Range:
@@ -166,58 +310,43 @@ def _range(centre: float, values: Sequence[float], error: float) -> Range:
     return min(low, centre), max(high, centre)
 
 
-def _summarise(paths: Sequence[PathModel], runs: Sequence[Run], doubt: float) -> Prediction:
-    def mean(name: str) -> float:
-        return float(np.mean([getattr(run, name) for run in runs]))
-
-    scale = max(run.plan.scale for run in runs)
-    simulated_s = min(run.plan.duration_s for run in runs)
-    is_reduced = scale > 1 or simulated_s < paths[0].duration_s
-    scaling_error = SCALING_ERROR * max(1.0, math.log10(scale)) if is_reduced else 0.0
-    error = math.hypot(MODEL_ERROR, scaling_error, doubt)
-    goodput_mbps, queue_delay_ms = mean("goodput_mbps"), mean("queue_delay_ms")
-    low_mbps, high_mbps = _range(goodput_mbps, [run.goodput_mbps for run in runs], error)
-    ceiling_mbps = max(path.max_goodput_mbps for path in paths) * (1 + MODEL_ERROR / 2)
-    delays_ms = [run.queue_delay_ms for run in runs]
-    return Prediction(
-        goodput_mbps=goodput_mbps,
-        goodput_range_mbps=(low_mbps, max(goodput_mbps, min(high_mbps, ceiling_mbps))),
-        queue_delay_ms=queue_delay_ms,
-        queue_delay_range_ms=_range(queue_delay_ms, delays_ms, math.hypot(QUEUE_ERROR, doubt)),
-        loss_rate=mean("loss_rate"),
-        fairness=mean("fairness"),
-        path_oscillation=mean("path_oscillation") if paths[0].parallel else None,
-        competing_goodput_mbps=mean("competing_goodput_mbps") if _mostly_compete(paths) else None,
-        scale=scale,
-        simulated_s=simulated_s,
-        timeline=runs[0].timeline,
-    )
-
-
 def _verdict(
-    before: Prediction, after: Prediction, gain: float, gain_range: Range
+    before: Prediction, after: Prediction, gains: Range, gain_range: Range
 ) -> ChangeVerdict:
+    """`gains` are over the capture and over the baseline."""
     cut_ms = before.queue_delay_ms - after.queue_delay_ms
-    if gain > 1 + NOTICEABLE:
+    if min(gains) > 1 + NOTICEABLE:
         return "faster" if gain_range[0] > 1 else "uncertain"
-    if cut_ms > max(DELAY_CUT_MS, DELAY_CUT * before.queue_delay_ms):
+    if (
+        cut_ms > max(DELAY_CUT_MS, DELAY_CUT * before.queue_delay_ms)
+        and gains[0] > 1 - TOLERABLE_COST
+    ):
         return "less-delay"
-    return "slower" if gain < 1 - NOTICEABLE and gain_range[1] < 1 else "no-gain"
+    is_slower = max(gains) < 1 - NOTICEABLE and (
+        gain_range[1] < 1 or max(gains) < 1 - TOLERABLE_COST
+    )
+    return "slower" if is_slower else "no-gain"
 
 
-def _obstacle(change: Change, path: PathModel, baseline: Prediction) -> str | None:
-    if all(stream.app_mbps for stream in path.streams):
+def _obstacle(change: Change, topology: Topology, baseline: Prediction) -> str | None:
+    path, streams = topology.main, topology.streams
+    if all(stream.app_mbps for stream in streams):
         return "an application sets the rate"
-    if change.cc in ("pert", "pert-pi") and baseline.queue_delay_ms < DELAY_CUT_MS:
-        return "no queue to respond to"
+    if change.cc in ("pert", "pert-pi"):
+        if baseline.queue_delay_ms < DELAY_CUT_MS:
+            return "no queue to respond to"
+        if path.batch_wait_ms or path.ack_path.extra_delay_ms or topology.competing_flows:
+            return "it yields to delay that is not its own"
     if change.split and path.parallel and path.parallel.is_bottleneck:
+        if baseline.goodput_mbps > FULL * topology.max_goodput_mbps:
+            return "every link is already full"
         is_few = path.most_streams_at_once <= len(path.parallel.links)
         is_hashed = change.split not in ("nh", "round-robin")
         return "too few flows for a hash to spread" if is_few and is_hashed else None
     if path.policer:
         return "a policer sets the rate"
-    if baseline.goodput_mbps > FULL * path.max_goodput_mbps:
+    if baseline.goodput_mbps > FULL * topology.max_goodput_mbps:
         return "the link is already full"
-    if all(stream.window_bytes for stream in path.streams) and not change.streams:
+    if all(stream.window_bytes for stream in streams) and not change.streams:
         return "the receive window sets the rate"
     return None

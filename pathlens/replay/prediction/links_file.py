@@ -1,20 +1,19 @@
-"""The TOML file that describes parallel links: one `[[link]]` table for each."""
+"""Parallel links as a user describes them: in a short list, or a TOML file of `[[link]]` tables."""
 
 import codecs
 import difflib
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pathlens.errors import PathlensError, UsageError
-from pathlens.replay.bounds import MAX_BUFFER_PACKETS, RATE_RANGE_MBPS, check_range
+from pathlens.replay.bounds import MAX_BUFFER_PACKETS, MAX_LOSS_RATE, RATE_RANGE_MBPS, check_range
 from pathlens.replay.simulation.parallel import ParallelLink
 
 LINK_COUNT_RANGE = (2, 64)
 MAX_FILE_BYTES = 2**20
-#: Beyond half, a connection makes next to no progress, and the figure is probably a percentage.
-MAX_LOSS_RATE = 0.5
 RANGES = {
     "capacity_mbps": RATE_RANGE_MBPS,
     "delay_ms": (0, 2500),
@@ -22,11 +21,16 @@ RANGES = {
     "buffer_packets": (1, MAX_BUFFER_PACKETS),
 }
 REQUIRED = ("capacity_mbps", "delay_ms")
+#: Each link's Mb/s, one-way delay in ms and perhaps loss rate: `100:10,50:25:0.001`.
+_LINK = r"[\d.]+:[\d.]+(?::[\d.e-]+)?"
+_SHORT_LIST = re.compile(rf"{_LINK}(?:,{_LINK})*")
 FORM = "Each link is a [[link]] table with lines such as capacity_mbps = 100 and delay_ms = 12.5"
 
 
 def load_links(file: str | Path) -> list[ParallelLink]:
     """Raises `PathlensError` with the file, the fault and the remedy."""
+    if _SHORT_LIST.fullmatch(str(file)):
+        return _read_short_list(str(file))
     try:
         with Path(file).open("rb") as stream:
             content = stream.read(MAX_FILE_BYTES)
@@ -56,6 +60,18 @@ def check_links(links: Sequence[ParallelLink]) -> None:
             )
         for key, bounds in RANGES.items():
             check_range(f"{key} of link {link.name!r}", getattr(link, key), *bounds)
+
+
+def _read_short_list(text: str) -> list[ParallelLink]:
+    links = []
+    for place, link in enumerate(text.split(","), 1):
+        try:
+            capacity_mbps, delay_ms, loss_rate, *_ = *map(float, link.split(":")), 0.0
+        except ValueError:
+            raise UsageError(f"{link!r} is no link. Write Mb/s:ms, as in 100:12.5.") from None
+        links.append(ParallelLink(str(place), capacity_mbps, delay_ms, loss_rate))
+    check_links(links)
+    return links
 
 
 def _decode(content: bytes) -> str:

@@ -1,14 +1,29 @@
-"""A transfer and the path under it, as the simulator replays them."""
+"""A transfer and the paths under it, as the simulator replays them."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal
 
 from pathlens.replay.simulation.parallel import Parallel
-from pathlens.replay.simulation.scenario import HEADER_BYTES, LINUX, Aqm, LossChain, Policer, Stack
+from pathlens.replay.simulation.scenario import (
+    HEADER_BYTES,
+    LINUX,
+    LossChain,
+    Policer,
+    SendBuffer,
+    Stack,
+    Steps,
+    Turn,
+)
 
 #: The congestion controls that a transfer can be found to use, or be given.
-Control = Literal["reno", "cubic", "bbr", "pert", "pert-pi", "fractional", "combined"]
+Control = Literal[
+    "reno", "cubic", "bbr", "pert", "pert-pi", "fractional", "combined", "lia", "macroflow"
+]
+#: `fq-codel` gives each flow a CoDel queue of its own.
+Discipline = Literal["droptail", "red", "codel", "fq-codel", "pie"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +36,24 @@ class Stream:
     size_bytes: int | None = None
     app_mbps: float | None = None
     window_bytes: int | None = None
+    send_buffer: SendBuffer | None = None
+    #: The answers that it writes, in place of one size.
+    turns: tuple[Turn, ...] = ()
+    #: `start_s` counts from when this earlier stream finishes.
+    after: int | None = None
+
+    @property
+    def work_bytes(self) -> int | None:
+        """All that it has to send; None if it sends for a time instead."""
+        return sum(turn.size_bytes for turn in self.turns) or self.size_bytes
+
+
+@dataclass(frozen=True)
+class AckPath:
+    """What the way back adds to the base round trip."""
+
+    batch_wait_ms: float = 0.0
+    extra_delay_ms: Steps | None = None
 
 
 @dataclass(frozen=True)
@@ -29,10 +62,10 @@ class PathModel:
 
     duration_s: float
     streams: tuple[Stream, ...]
-    #: In IP bytes.
+    #: In IP bytes; the mean, where it varies.
     capacity_mbps: float
     buffer_packets: int
-    aqm: Aqm = "droptail"
+    aqm: Discipline = "droptail"
     #: Systemic loss: what neither the queue nor the policer causes.
     loss: LossChain | None = None
     policer: Policer | None = None
@@ -48,6 +81,15 @@ class PathModel:
     mss_bytes: int = 1448
     #: Where these links are the bottleneck, the capacity and the buffer are their sums.
     parallel: Parallel | None = None
+    #: Multiples of the capacity over time, a shaper's bucket, and the mean wait for a batch.
+    rate_factors: Steps | None = None
+    burst_bytes: float = 0.0
+    batch_wait_ms: float = 0.0
+    ack_path: AckPath = AckPath()
+    #: Settings of PERT, by their names in the simulator.
+    pert_options: Mapping[str, float] = field(default_factory=dict)
+    #: Where the capture never filled the link, the most that it sustained, in IP bytes.
+    tested_mbps: float | None = None
 
     @property
     def base_rtt_ms(self) -> float:
@@ -55,7 +97,7 @@ class PathModel:
 
     @property
     def most_streams_at_once(self) -> int:
-        edges = [(stream.start_s, 1) for stream in self.streams]
+        edges = [(stream.start_s, 1) for stream in self.streams if stream.after is None]
         edges += [(stream.stop_s, -1) for stream in self.streams if stream.stop_s is not None]
         return max(1, *accumulate(step for _, step in sorted(edges)))
 
@@ -79,3 +121,58 @@ class PathModel:
     @property
     def systemic_loss_rate(self) -> float:
         return self.loss.loss_rate if self.loss else 0.0
+
+
+@dataclass(frozen=True)
+class Topology:
+    """A transfer's bottlenecks, each with the streams that it holds back."""
+
+    paths: tuple[PathModel, ...]
+    #: The paths whose streams cross the first one's bottleneck before their own.
+    behind_first: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, path: PathModel) -> "Topology":
+        return cls((path,))
+
+    @property
+    def main(self) -> PathModel:
+        """It stands for all in what they have in common: the hosts, the sender and the time."""
+        return self.paths[0]
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [stream for path in self.paths for stream in path.streams]
+
+    @property
+    def most_streams_at_once(self) -> int:
+        return sum(path.most_streams_at_once for path in self.paths)
+
+    @property
+    def competing_flows(self) -> int:
+        return sum(path.competing_flows for path in self.paths)
+
+    @property
+    def is_work(self) -> bool:
+        """It runs until its work is done, rather than for a time."""
+        return all(stream.work_bytes for stream in self.streams)
+
+    @property
+    def is_side_by_side(self) -> bool:
+        return len(self.paths) > 1 and not self.behind_first
+
+    @property
+    def max_goodput_mbps(self) -> float:
+        return sum(path.max_goodput_mbps for path in self._outermost)
+
+    @property
+    def tested_goodput_mbps(self) -> float:
+        """Beyond this, the capture does not show that the paths have room."""
+        return sum(
+            path.max_goodput_mbps * min(1, (path.tested_mbps or math.inf) / path.capacity_mbps)
+            for path in self._outermost
+        )
+
+    @property
+    def _outermost(self) -> list[PathModel]:
+        return [path for place, path in enumerate(self.paths) if place not in self.behind_first]

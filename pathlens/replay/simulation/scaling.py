@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import PathModel
+from pathlens.replay.simulation.path import PathModel, Topology
 
 #: A scaled path keeps at least this many packets in each window and in the buffer...
 MIN_WINDOW_PACKETS = 32
@@ -39,13 +39,16 @@ class Plan:
     packets: float
 
 
-def plan_replay(path: PathModel, effort: Effort) -> Plan:
+def plan_replay(topology: Topology, effort: Effort) -> Plan:
     """The most faithful replay within the budget, or else the smallest that still holds."""
+    budget = effort.packets / len(topology.paths)
     for loosening in LOOSENINGS:
-        plan = _plan(path, effort.packets, loosening * effort.coarseness)
-        if plan.packets <= OVERRUN * effort.packets:
+        plans = [_plan(path, budget, loosening * effort.coarseness) for path in topology.paths]
+        scale, duration_s = min(it.scale for it in plans), max(it.duration_s for it in plans)
+        packets = sum(it.packets * it.scale / it.duration_s for it in plans) * duration_s / scale
+        if packets <= OVERRUN * effort.packets:
             break
-    return plan
+    return Plan(scale, duration_s, packets)
 
 
 def _plan(path: PathModel, packet_budget: float, coarseness: float) -> Plan:
@@ -60,9 +63,11 @@ def _plan(path: PathModel, packet_budget: float, coarseness: float) -> Plan:
         if path.policer
         else math.inf,
         *_link_scales(path),
+        *_turn_scales(path),
     )
     scale = max(1.0, min(packets / packet_budget, most * coarseness))
-    shortest_s = _shortest_s(path, window) / coarseness
+    has_turns = any(stream.turns for stream in path.streams)
+    shortest_s = path.duration_s if has_turns else _shortest_s(path, window) / coarseness
     kept = min(1.0, max(packet_budget * scale / packets, shortest_s / path.duration_s))
     return Plan(scale, kept * path.duration_s, kept * packets / scale)
 
@@ -82,7 +87,7 @@ def _packets(path: PathModel, in_flight: float) -> float:
     background_per_s = path.background_mbps / 8e-6 / path.packet_bytes
     offered_per_s = in_flight / (path.base_rtt_ms / 1e3)
     per_s = min(offered_per_s, path.packets_per_s * _passing_share(path))
-    size_bytes = sum(stream.size_bytes or math.inf for stream in path.streams)
+    size_bytes = sum(stream.work_bytes or math.inf for stream in path.streams)
     most = math.inf if path.competing_flows else size_bytes / path.mss_bytes
     return min(per_s * path.duration_s, most) + background_per_s * path.duration_s
 
@@ -99,11 +104,22 @@ def _link_scales(path: PathModel) -> Iterator[float]:
             yield WINDOW_TIMES_ROOT_LOSS / math.sqrt(link.loss_rate) / MIN_WINDOW_PACKETS
 
 
+def _turn_scales(path: PathModel) -> Iterator[float]:
+    """Turns are rounded up to whole segments, so on average they must keep many."""
+    for stream in path.streams:
+        if stream.turns and stream.work_bytes:
+            yield stream.work_bytes / len(stream.turns) / path.mss_bytes / MIN_WINDOW_PACKETS
+
+
 def _window_packets(path: PathModel) -> float:
     """What a flow's window can reach, apart from the size of the path."""
     rtt_s = path.base_rtt_ms / 1e3
     own_bytes = max(
-        min(stream.window_bytes or math.inf, (stream.app_mbps or math.inf) / 8e-6 * rtt_s)
+        min(
+            stream.window_bytes or math.inf,
+            stream.send_buffer.size_bytes if stream.send_buffer else math.inf,
+            (stream.app_mbps or math.inf) / 8e-6 * rtt_s,
+        )
         for stream in path.streams
     )
     window = math.inf if path.competing_flows else own_bytes / path.mss_bytes

@@ -8,7 +8,7 @@ import numpy as np
 
 from pathlens.features.series import Floats
 
-Aqm = Literal["droptail", "red", "codel"]
+Aqm = Literal["droptail", "red", "codel", "pie"]
 SplitMethod = Literal["dch", "dch-pr", "bbh", "nh", "round-robin", "static"]
 #: `biased` fills better links first; `even` loads them in proportion to capacity.
 SplitPolicy = Literal["biased", "even"]
@@ -126,6 +126,26 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Steps:
+    """A value for each step of time from the start. The last holds to the end."""
+
+    step_s: float
+    values: tuple[float, ...]
+
+    def at(self, times_s: Floats) -> Floats:
+        return np.take(self.values, (times_s / self.step_s).astype(int), mode="clip")
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A link that waits for its turn, as Wi-Fi does, and then sends what queued up meanwhile."""
+
+    #: Each wait is uniform, from 0 to twice this.
+    mean_wait_ms: float
+    most_packets: int
+
+
+@dataclass(frozen=True)
 class Link:
     """One direction of a link. A packet meets loss, policer, queue and delay in that order."""
 
@@ -145,6 +165,15 @@ class Link:
     reordering: Reordering | None = None
     #: A router at its far end. A packet crosses one of that router's links, then goes on its route.
     split: Split | None = None
+    #: One queue for each flow in place of the classes, all of equal weight.
+    per_flow: bool = False
+    #: Multiples of the rate over time.
+    rate_factors: Steps | None = None
+    #: A shaper's bucket: after a lull, this much leaves at once.
+    burst_bytes: float = 0.0
+    batches: Batches | None = None
+    #: Further delay over time, as from a queue that other traffic fills.
+    extra_delay_ms: Steps | None = None
 
 
 @dataclass(frozen=True)
@@ -188,6 +217,22 @@ class Bursts:
 
 
 @dataclass(frozen=True)
+class SendBuffer:
+    """A writer that fills its socket's buffer, and sleeps until ACKs have drained it far enough."""
+
+    size_bytes: int
+    wake_bytes: int
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Once all before it is acknowledged, the application waits and then writes this much."""
+
+    wait_s: float
+    size_bytes: int
+
+
+@dataclass(frozen=True)
 class Connection:
     """One TCP connection, which sends in one direction."""
 
@@ -200,10 +245,15 @@ class Connection:
     stack: Stack = LINUX
     mss_bytes: int = 1448
     start_s: float = 0.0
+    #: `start_s` counts from when this earlier flow finishes.
+    after: int | None = None
     #: When the application stops writing.
     stop_s: float | None = None
     #: How much the application writes, rounded up to whole segments.
     size_bytes: int | None = None
+    #: What it writes, in place of one size.
+    turns: Sequence[Turn] = ()
+    send_buffer: SendBuffer | None = None
     #: How fast the application writes.
     app_mbps: float | None = None
     #: It writes at `app_mbps` only during these, a segment at a time.
@@ -246,6 +296,8 @@ class Scenario:
     warmup_s: float = 0.0
     #: The step of each captured flow's timeline.
     sample_s: float | None = None
+    #: The run ends early once every flow that has a size or turns has finished.
+    ends_with_work: bool = False
 
 
 @dataclass(frozen=True)

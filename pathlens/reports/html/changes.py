@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pathlens.analysis.compare import Comparison
-from pathlens.replay import NOTICEABLE, Effect, Prediction, WhatIf
+from pathlens.replay import Effect, Prediction, WhatIf
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
-from pathlens.wording import share
+from pathlens.reports.terminal.whatif import agreement, bottlenecks, cost_to_others, unknowns
+
+__all__ = ["agreement", "bottlenecks", "cost_to_others", "unknowns"]
 
 #: By a suggestion's name, for a reader who knows neither the papers nor the jargon.
 EXPLANATIONS = {
@@ -17,6 +19,12 @@ EXPLANATIONS = {
     "pert": "a sender that slows as delay rises",
     "fractional": "streams that together push like one",
     "combined": "one normal stream and gentle others",
+    "fq-codel": "a short queue for each flow",
+    "bbh": "moves buckets of flows between paths",
+    "nh": "sends each packet where there is room",
+    "reno": "a window for each subflow",
+    "lia": "subflows that together push like one flow",
+    "macroflow": "all streams at one rate",
     "dch": "moves whole flows between paths",
 }
 
@@ -26,11 +34,6 @@ def widest_mbps(whatif: WhatIf) -> float:
     predictions = [whatif.baseline, *(each.prediction for each in whatif.suggestions)]
     ends = [each.goodput_range_mbps[1] for each in predictions if each]
     return 1.03 * max(*ends, whatif.observed.goodput_mbps if whatif.observed else 0.0, 1e-6)
-
-
-def cost_to_others(effect: Effect) -> str:
-    lost = effect.competing_loss_share
-    return "nothing" if lost is not None and lost < NOTICEABLE else share(lost)
 
 
 def sweep(effects: Sequence[Effect]) -> Iterator[Chart]:
@@ -65,7 +68,7 @@ def sweep(effects: Sequence[Effect]) -> Iterator[Chart]:
 def splitting(whatif: WhatIf) -> Iterator[tuple[str, Prediction, str]]:
     """Each method's title, prediction and verdict, after the capture's own."""
     assert whatif.baseline is not None
-    yield "Spraying, as captured", whatif.baseline, ""
+    yield "As captured", whatif.baseline, ""
     for each in whatif.suggestions:
         if each.prediction and each.prediction.change.split:
             yield each.title, each.prediction, each.prediction.verdict

@@ -15,6 +15,14 @@ SIGNAL_VERDICTS = {
 
 
 def split_notes(splitting: Splitting) -> Iterator[tuple[str, str]]:
+    if splitting.source == "inferred" and splitting.baseline_method == "static":
+        yield (
+            "Paths",
+            f"The streams' {len(splitting.links)} bottlenecks are taken to be parallel links, as"
+            " ECMP or a bond leaves them: any flow could use any, and unseen flows are spread too."
+            " If they are separate queues or customers instead, no splitting applies.",
+        )
+        return
     if splitting.source == "inferred":
         gap = number(splitting.links[-1].delay_ms)
         yield (
@@ -75,7 +83,10 @@ def _fluid(pert: PertFluid) -> str:
 
 def signal_note(signal: PertSignal) -> tuple[str, str]:
     text = f"PERT's signal {SIGNAL_VERDICTS[signal.verdict]}: {signal.reason}."
-    if signal.warned_losses or signal.unwarned_losses or signal.false_alarms:
+    # A signal that is always on warns of everything, so its efficiency would mislead.
+    if signal.verdict != "always-on" and (
+        signal.warned_losses or signal.unwarned_losses or signal.false_alarms
+    ):
         text += (
             f" Efficiency {percent(signal.prediction_efficiency)},"
             f" false positives {percent(signal.false_positive_rate)},"

@@ -6,6 +6,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from pathlens.replay import (
+    NOTICEABLE,
     Effect,
     Estimate,
     Observed,
@@ -25,18 +26,19 @@ VERDICTS = {
     "slower": "slower",
     "uncertain": "may help",
 }
-_AGREEMENTS = {
-    "good": "The replay agrees with the capture.",
-    "loose": "The capture lies outside the replay's range, so the other ranges are widened.",
-}
+MOST_NAMED_FLOWS = 12
+_COLUMNS = (
+    *(">Mb/s", "90% range", ">Gain", ">Seconds", ">Queue ms", ">Loss"),
+    *(">Fairness", ">Oscillation", ">Others lose", ""),
+)
 
 
 def render(result: WhatIf) -> RenderableType:
     parts: list[RenderableType] = []
     if result.flows:
         parts.append(_heading(result))
-    if result.path:
-        parts += [labelled(*path_rows(result.path)), ""]
+    for rows in bottlenecks(result):
+        parts += [labelled(*rows), ""]
     if result.observed and result.baseline:
         parts += [_figures(result, result.observed, result.baseline), ""]
     if result.withheld:
@@ -68,9 +70,41 @@ def _count(value: float) -> str:
     return number(round(value))
 
 
+def bottlenecks(result: WhatIf) -> Iterator[list[tuple[str, str]]]:
+    """The rows for each, headed by its flows if there are several."""
+    for place, path in enumerate(filter(None, [result.path, *result.other_paths]), 1):
+        ids = ", ".join(map(str, path.flows[:MOST_NAMED_FLOWS])) + "..." * (
+            len(path.flows) > MOST_NAMED_FLOWS
+        )
+        behind = ", after bottleneck 1" if path.flows[0] in result.behind_first else ""
+        heading = (
+            f"Bottleneck {place}",
+            f"{'flows' if len(path.flows) > 1 else 'flow'} {ids}{behind}",
+        )
+        yield [*[heading] * bool(result.other_paths), *path_rows(path)]
+
+
+def _capacity(path: PathEstimates) -> str:
+    text = _finding(path.capacity_mbps, " Mb/s")
+    if path.capacity_at_least_mbps:
+        text = f"at least {number(path.capacity_at_least_mbps)} Mb/s; perhaps {text}"
+    if path.capacity_varies_mbps:
+        text += "; it varied from {} to {}".format(*map(number, path.capacity_varies_mbps))
+    if path.shaper_burst_bytes:
+        text += f"; a shaper with a burst of {size(path.shaper_burst_bytes)}"
+    if path.batch_wait_ms:
+        text += f"; sends in batches after a wait of {number(path.batch_wait_ms, 2)} ms"
+    return text
+
+
 def path_rows(path: PathEstimates) -> Iterator[tuple[str, str]]:
-    yield "Capacity", _finding(path.capacity_mbps, " Mb/s")
+    yield "Capacity", _capacity(path)
     yield "Base RTT", _finding(path.base_rtt_ms, " ms")
+    if wait_ms := path.ack_queue_ms or path.ack_batch_wait_ms:
+        yield (
+            "ACKs",
+            f"wait {number(wait_ms, 2)} ms {'in a queue' if path.ack_queue_ms else 'for a batch'}",
+        )
     yield (
         "Queue",
         f"{_finding(path.buffer_packets, ' packets', _count)}; {_finding(path.aqm, show=str)}",
@@ -86,70 +120,99 @@ def path_rows(path: PathEstimates) -> Iterator[tuple[str, str]]:
     sender = [_finding(path.cc, show=str)]
     if path.window_bytes.value:
         sender.append(f"receive window {_finding(path.window_bytes, show=size)}")
+    if path.send_buffer_bytes.value:
+        sender.append(f"send buffer {_finding(path.send_buffer_bytes, show=size)}")
     if path.app_mbps.value:
         sender.append(f"application {_finding(path.app_mbps, ' Mb/s')}")
     yield "Sender", "; ".join(sender)
 
 
 def _figures(result: WhatIf, observed: Observed, baseline: Prediction) -> RenderableType:
-    columns = [">Mb/s", "90% range", ">Gain", ">Queue ms", ">Loss", ">Fairness"]
-    rows = table("", *columns, *[">Oscillation"] * bool(result.splitting), ">Others lose", "")
-    delay, loss = number(observed.queue_delay_ms), percent(observed.loss_rate)
-    more = (
-        ["", _oscillation(result.splitting.captured_path_oscillation)] if result.splitting else []
-    )
-    rows.add_row("Captured", number(observed.goodput_mbps), "", "", delay, loss, *more)
-    rows.add_row("Replayed", *_simulated(baseline))
+    """A column is left out where no row has a figure for it."""
     asked = [result.prediction] if result.prediction else result.sweep
-    for effect in [] if result.suggestions else asked:
-        rows.add_row(effect.change.options, *_changed(effect))
+    captured = {
+        ">Mb/s": number(observed.goodput_mbps),
+        ">Seconds": number(observed.duration_s),
+        ">Queue ms": number(observed.queue_delay_ms),
+        ">Loss": percent(observed.loss_rate),
+    }
+    if result.splitting and result.splitting.captured_path_oscillation is not None:
+        captured[">Oscillation"] = f"{result.splitting.captured_path_oscillation:.3f}"
+    rows = [("Captured", captured), ("Replayed", _simulated(baseline))]
+    rows += [
+        (effect.change.options, _changed(effect)) for effect in asked if not result.suggestions
+    ]
     for suggestion in result.suggestions:
         title = suggestion.title if suggestion.deployable else f"{suggestion.title} *"
-        if suggestion.prediction:
-            rows.add_row(title, *_changed(suggestion.prediction))
-        else:
-            rows.add_row(title, *[UNKNOWN, "", *[UNKNOWN] * 5], "does not apply")
-    return rows
-
-
-def _simulated(prediction: Prediction, gain: str = "") -> list[str]:
-    return [
-        number(prediction.goodput_mbps),
-        _span(prediction.goodput_range_mbps),
-        gain,
-        number(prediction.queue_delay_ms),
-        percent(prediction.loss_rate),
-        f"{prediction.fairness:.2f}",
-        *(
-            []
-            if prediction.path_oscillation is None
-            else [_oscillation(prediction.path_oscillation)]
-        ),
+        effect = suggestion.prediction
+        rows.append(
+            (title, _changed(effect) if effect else {">Mb/s": UNKNOWN, "": "does not apply"})
+        )
+    is_timed = result.turns or any(effect.change.rtt_ms for effect in asked)
+    columns = [
+        column
+        for column in _COLUMNS
+        if any(column in cells for _, cells in rows) and (is_timed or column != ">Seconds")
     ]
+    figures = table("", *columns)
+    for title, cells in rows:
+        figures.add_row(title, *(cells.get(column, "") for column in columns))
+    return figures
 
 
-def _oscillation(ratio: float | None) -> str:
-    return UNKNOWN if ratio is None else f"{ratio:.3f}"
+def _simulated(prediction: Prediction) -> dict[str, str]:
+    cells = {
+        ">Mb/s": number(prediction.goodput_mbps),
+        "90% range": _span(prediction.goodput_range_mbps),
+        ">Seconds": number(prediction.duration_s),
+        ">Queue ms": number(prediction.queue_delay_ms),
+        ">Loss": percent(prediction.loss_rate),
+        ">Fairness": f"{prediction.fairness:.2f}",
+    }
+    if prediction.path_oscillation is not None:
+        cells[">Oscillation"] = f"{prediction.path_oscillation:.3f}"
+    return cells
 
 
-def _changed(effect: Effect) -> list[str]:
-    share = effect.competing_loss_share
-    others = UNKNOWN if share is None else f"{round(100 * share)}%"
-    verdict = VERDICTS[effect.verdict] + (f": {effect.reason}" if effect.reason else "")
-    return [*_simulated(effect, f"{round(100 * (effect.gain - 1)):+,}%"), others, verdict]
+def cost_to_others(effect: Effect) -> str:
+    lost = effect.competing_loss_share
+    if lost is None:
+        return UNKNOWN
+    return "nothing" if lost < NOTICEABLE else f"{round(100 * lost)}%"
+
+
+def _changed(effect: Effect) -> dict[str, str]:
+    cells = _simulated(effect) | {
+        ">Gain": f"{round(100 * (effect.gain - 1)):+,}%",
+        "": VERDICTS[effect.verdict] + (f": {effect.reason}" if effect.reason else ""),
+    }
+    if effect.competing_loss_share is not None:
+        cells[">Others lose"] = cost_to_others(effect)
+    return cells
+
+
+def agreement(result: WhatIf) -> str:
+    if not result.disagreements:
+        return "Unchanged, the replay agrees with the capture in goodput, loss and delay."
+    return (
+        f"Unchanged, the replay gives {', and '.join(result.disagreements)}. So ranges are widened."
+    )
+
+
+def unknowns(result: WhatIf) -> list[str]:
+    paths = filter(None, [result.path, *result.other_paths])
+    return list(dict.fromkeys(unknown for path in paths for unknown in path.unknowns))
 
 
 def _notes(result: WhatIf) -> Iterator[tuple[str, str]]:
-    if result.agreement and result.baseline and result.path:
-        yield "Replay", _AGREEMENTS[result.agreement] + _reduction(result.baseline)
-        if result.agreement == "loose" and len(result.flows) > 1:
-            yield "", "It takes the streams to share one bottleneck; `pathlens detect` tests that."
-        if not result.path.competing_flows.value:
-            yield (
-                "Others",
-                "None showed, so 'Others lose' is what one long flow would lose.",
-            )
-        for unknown in result.path.unknowns:
+    if result.baseline and result.path:
+        yield (
+            "Replay",
+            f"{agreement(result)} Gains are over the capture.{_reduction(result.baseline)}",
+        )
+        if result.baseline.competing_goodput_mbps is None and not result.turns:
+            yield "Others", "None showed, so 'Others lose' is what one long flow would lose."
+        for unknown in unknowns(result):
             yield "Unknown", unknown
     if result.splitting:
         yield from split_notes(result.splitting)
@@ -159,7 +222,7 @@ def _notes(result: WhatIf) -> Iterator[tuple[str, str]]:
         yield signal_note(result.pert_signal)
     yield from _advice(result.suggestions)
     if result.transfers_left_out:
-        others = counted(result.transfers_left_out, "smaller transfer")
+        others = counted(result.transfers_left_out, "other transfer")
         yield "Left out", f"{others}; choose one with --flow."
 
 

@@ -6,7 +6,6 @@
 //! Both take `decrease`, the share of the window given up in an early response.
 
 use super::reno::Reno;
-use super::window::MIN_SSTHRESH;
 use super::{Ack, Built, Controller, Setup, Window};
 use crate::packet::Seq;
 use crate::random::Random;
@@ -16,6 +15,8 @@ use crate::validate::require;
 
 /// The weight of history in the smoothed RTT.
 const ALPHA: f64 = 0.99;
+/// A lone segment's round trip this far above the smoothed one includes the delayed-ACK timer.
+const DELAYED_ACK_S: f64 = 0.03;
 
 /// Turns the smoothed and the latest queueing delay into the probability of a response to an ACK.
 trait Emulation {
@@ -27,6 +28,8 @@ struct Pert<E> {
     /// The weight of history at each sample, which in a scaled replay stands for several.
     alpha: f64,
     decrease: f64,
+    /// Whether the receiver ever acknowledges a lone segment at once.
+    has_quick_acks: bool,
     random: Random,
     /// The smoothed and the lowest RTT.
     rtt_s: Option<(f64, f64)>,
@@ -43,6 +46,7 @@ fn build(setup: &mut Setup, emulation: impl Emulation + 'static) -> Built {
         emulation,
         alpha: ALPHA.powf(setup.flow.scale),
         decrease,
+        has_quick_acks: setup.flow.stack.quick_acks,
         random,
         rtt_s: None,
         probability: 0.0,
@@ -53,8 +57,10 @@ fn build(setup: &mut Setup, emulation: impl Emulation + 'static) -> Built {
 impl<E: Emulation> Controller for Pert<E> {
     fn on_ack(&mut self, window: &mut Window, ack: &Ack) {
         // The delayed-ACK timer would read as a queue, and pin the window at two or three segments.
-        if let Some(rtt) = ack.rtt.filter(|_| !ack.may_be_delayed) {
-            let sample_s = time::to_s(rtt);
+        let late_s = self.rtt_s.map_or(f64::INFINITY, |(smoothed_s, _)| smoothed_s + DELAYED_ACK_S);
+        if let Some(sample_s) = ack.rtt.map(time::to_s)
+            && !(ack.may_be_delayed && (!self.has_quick_acks || sample_s > late_s))
+        {
             let (smoothed_s, min_s) = self.rtt_s.get_or_insert((sample_s, sample_s));
             *smoothed_s = self.alpha * *smoothed_s + (1.0 - self.alpha) * sample_s;
             *min_s = min_s.min(sample_s);
@@ -62,16 +68,10 @@ impl<E: Emulation> Controller for Pert<E> {
                 self.emulation.probability(ack.now, *smoothed_s - *min_s, sample_s - *min_s);
         }
         let may_respond =
-            ack.growth > 0 && ack.phase == Phase::Open && ack.snd_una > self.quiet_until;
+            ack.delivered > 0 && ack.phase == Phase::Open && ack.snd_una > self.quiet_until;
         if may_respond && self.random.chance(self.probability * window.scale) {
-            window.set_ssthresh(window.cwnd * (1.0 - self.decrease));
-            window.cwnd = window.ssthresh;
+            window.cut(1.0 - self.decrease);
             self.quiet_until = ack.next;
-            // So small a window can consist of lone segments, which would never renew the
-            // probability. It waits for the next sample.
-            if window.cwnd <= MIN_SSTHRESH {
-                self.probability = 0.0;
-            }
         } else {
             { Reno::STANDARD }.on_ack(window, ack);
         }

@@ -3,7 +3,7 @@
 use crate::scenario::Flow;
 
 /// RFC 5681 section 3.1, equation 4.
-pub const MIN_SSTHRESH: f64 = 2.0;
+const MIN_SSTHRESH: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
@@ -11,6 +11,7 @@ pub struct Window {
     pub ssthresh: f64,
     /// Segments acknowledged towards the next increase (Linux's `snd_cwnd_cnt`).
     credit: f64,
+    initial: f64,
     keeps_fractions: bool,
     /// How many real segments each one stands for.
     pub scale: f64,
@@ -18,8 +19,10 @@ pub struct Window {
 
 impl Window {
     pub fn new(flow: &Flow) -> Self {
+        let initial = (f64::from(flow.stack.initial_window) / flow.scale).ceil();
         Self {
-            cwnd: (f64::from(flow.stack.initial_window) / flow.scale).ceil(),
+            cwnd: initial,
+            initial,
             ssthresh: f64::INFINITY,
             credit: 0.0,
             keeps_fractions: flow.stack.byte_window,
@@ -58,6 +61,20 @@ impl Window {
         if !self.keeps_fractions {
             (self.ssthresh, self.credit) = (self.ssthresh.floor(), 0.0);
         }
+    }
+
+    /// Keeps a share of the window, at once. No recovery begins, so the credit stays.
+    pub fn cut(&mut self, kept: f64) {
+        let credit = self.credit;
+        self.set_ssthresh(kept * self.cwnd);
+        (self.cwnd, self.credit) = (self.ssthresh, credit);
+    }
+
+    /// After idling, towards the initial window. ssthresh remembers most of what it was.
+    pub fn decay(&mut self, halvings: u64) {
+        self.ssthresh = self.ssthresh.max((0.75 * self.cwnd).floor());
+        let halved = (self.cwnd / 2f64.powf(halvings as f64)).floor();
+        self.cwnd = halved.max(self.initial.min(self.cwnd));
     }
 
     /// The loss window, after a timeout.

@@ -1,7 +1,7 @@
 //! Active queue management: when a queue signals congestion before it is full.
 
 use crate::random::Random;
-use crate::time::{MILLISECOND, Nanos};
+use crate::time::{self, MILLISECOND, Nanos};
 
 /// Gentle RED (Floyd and Jacobson 1993; Floyd 2000), with thresholds tied to the buffer.
 /// It draws for each packet independently, without the original's spacing of drops.
@@ -51,7 +51,7 @@ impl Codel {
     /// A dropping state that starts within this many intervals of the last resumes its pace.
     const MEMORY_INTERVALS: Nanos = 16;
 
-    /// Judges a packet that leaves after `sojourn`, with `waiting` others behind it.
+    /// Judges a packet that leaves after `sojourn`, with `waiting` others left at its link.
     pub fn signals(&mut self, now: Nanos, sojourn: Nanos, waiting: usize) -> bool {
         if sojourn < Self::TARGET || waiting == 0 {
             (self.above_since, self.dropping) = (None, false);
@@ -70,5 +70,65 @@ impl Codel {
         }
         self.next_drop += (Self::INTERVAL as f64 / f64::from(self.count).sqrt()) as Nanos;
         true
+    }
+}
+
+/// PIE with its default settings (RFC 8033 sections 4 and 5.5), timed by each packet's wait.
+pub struct Pie {
+    probability: f64,
+    /// The latest packet's wait, and that at the last update.
+    delay_s: f64,
+    old_delay_s: f64,
+    /// Until then a burst passes unharmed.
+    tolerant_until: Nanos,
+    update_at: Nanos,
+    random: Random,
+}
+
+impl Pie {
+    const TARGET_S: f64 = 0.015;
+    const UPDATE_EVERY: Nanos = 15 * MILLISECOND;
+    const MAX_BURST: Nanos = 150 * MILLISECOND;
+    const ALPHA: f64 = 0.125;
+    const BETA: f64 = 1.25;
+    /// Under each probability, a step is divided by this much (section 4.2).
+    const DIVISORS: [(f64, f64); 6] =
+        [(1e-6, 2048.0), (1e-5, 512.0), (1e-4, 128.0), (1e-3, 32.0), (1e-2, 8.0), (1e-1, 2.0)];
+    const MAX_STEP: f64 = 0.02;
+    const IDLE_DECAY: f64 = 0.98;
+
+    pub fn new(random: Random) -> Self {
+        let (probability, delay_s, old_delay_s) = (0.0, 0.0, 0.0);
+        Self { probability, delay_s, old_delay_s, tolerant_until: 0, update_at: 0, random }
+    }
+
+    pub fn on_departure(&mut self, now: Nanos, sojourn: Nanos, waiting: usize) {
+        self.catch_up(now);
+        self.delay_s = if waiting == 0 { 0.0 } else { time::to_s(sojourn) };
+    }
+
+    /// Judges a packet that arrives to find `waiting` others.
+    pub fn signals(&mut self, now: Nanos, waiting: usize) -> bool {
+        self.catch_up(now);
+        let is_mild = self.old_delay_s < Self::TARGET_S / 2.0 && self.probability < 0.2;
+        now > self.tolerant_until && !is_mild && waiting > 1 && self.random.chance(self.probability)
+    }
+
+    fn catch_up(&mut self, now: Nanos) {
+        while self.update_at <= now {
+            let (delay_s, old_s) = (self.delay_s, self.old_delay_s);
+            let step = Self::ALPHA * (delay_s - Self::TARGET_S) + Self::BETA * (delay_s - old_s);
+            self.probability += match Self::DIVISORS.iter().find(|row| self.probability < row.0) {
+                Some((_, divisor)) => step / divisor,
+                None => step.min(Self::MAX_STEP),
+            };
+            let decay = if delay_s == 0.0 && old_s == 0.0 { Self::IDLE_DECAY } else { 1.0 };
+            self.probability = (decay * self.probability).clamp(0.0, 1.0);
+            if self.probability == 0.0 && delay_s.max(old_s) < Self::TARGET_S / 2.0 {
+                self.tolerant_until = self.update_at + Self::MAX_BURST;
+            }
+            self.old_delay_s = delay_s;
+            self.update_at += Self::UPDATE_EVERY;
+        }
     }
 }

@@ -1,23 +1,30 @@
 //! One direction of a link: loss, a policer, queues, a transmitter and a wire.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use super::loss::{Chain, TokenBucket};
 use super::queue::{Departure, Queue};
+use super::transmitter::Transmitter;
 use super::wire::Wire;
 use crate::outcome::LinkOutcome;
-use crate::packet::{Cause, Packet};
+use crate::packet::{Cause, Kind, Packet};
 use crate::random::Random;
 use crate::scenario;
 use crate::time::{self, Nanos};
 
 pub struct Link<'a> {
+    spec: &'a scenario::Link,
     loss: Option<Chain<'a>>,
     policer: Option<TokenBucket>,
     queues: Vec<Queue>,
+    /// Those that hold packets, by their virtual start. A float above 0 sorts as its bits do.
+    backlogged: BinaryHeap<Reverse<(u64, usize)>>,
     waiting_packets: usize,
     virtual_time: f64,
-    ns_per_byte: Option<f64>,
-    busy_until: Nanos,
-    wire: Wire,
+    transmitter: Option<Transmitter<'a>>,
+    wire: Wire<'a>,
+    random: Random,
     pub outcome: LinkOutcome,
 }
 
@@ -25,6 +32,7 @@ impl<'a> Link<'a> {
     pub fn new(spec: &'a scenario::Link, mut random: Random) -> Self {
         let loss_random = random.fork();
         Self {
+            spec,
             loss: spec.loss.as_ref().map(|chain| Chain::new(chain, loss_random)),
             policer: spec.policer.map(TokenBucket::new),
             wire: Wire::new(spec, random.fork()),
@@ -33,8 +41,9 @@ impl<'a> Link<'a> {
                 .collect(),
             waiting_packets: 0,
             virtual_time: 0.0,
-            ns_per_byte: spec.rate_mbps.map(|mbps| 8e3 / mbps),
-            busy_until: 0,
+            backlogged: BinaryHeap::new(),
+            transmitter: spec.rate_mbps.map(|mbps| Transmitter::new(spec, mbps, random.fork())),
+            random,
             outcome: LinkOutcome::default(),
         }
     }
@@ -49,48 +58,63 @@ impl<'a> Link<'a> {
                 return Err(Cause::Policer);
             }
         }
-        if self.ns_per_byte.is_none() {
+        if self.transmitter.is_none() {
             self.transmit(now, packet);
             return Ok(());
         }
-        let class = self.class_of(&packet);
-        let queue = &mut self.queues[class];
-        if queue.is_empty() {
-            queue.virtual_start = queue.virtual_start.max(self.virtual_time);
+        let index = self.queue_of(&packet);
+        while self.queues.len() <= index {
+            self.queues.push(Queue::new(self.spec, 1.0, self.random.fork()));
         }
+        let queue = &mut self.queues[index];
+        let was_empty = queue.is_empty();
         if !queue.push(now, packet) {
             self.outcome.dropped_packets += 1;
             return Err(Cause::Congestion);
+        }
+        if was_empty {
+            queue.virtual_start = queue.virtual_start.max(self.virtual_time);
+            self.backlogged.push(Reverse((queue.virtual_start.to_bits(), index)));
         }
         self.waiting_packets += 1;
         Ok(())
     }
 
     pub fn has_room(&self, packet: &Packet) -> bool {
-        !self.queues[self.class_of(packet)].is_full()
+        self.queues.get(self.queue_of(packet)).is_none_or(|queue| !queue.is_full())
     }
 
-    fn class_of(&self, packet: &Packet) -> usize {
-        usize::from(packet.class).min(self.queues.len() - 1)
+    fn queue_of(&self, packet: &Packet) -> usize {
+        if self.spec.per_flow {
+            // Flows and sources are numbered apart.
+            2 * packet.flow as usize + usize::from(packet.kind == Kind::Datagram)
+        } else {
+            usize::from(packet.class).min(self.queues.len() - 1)
+        }
     }
 
     /// Starts the next transmission if the transmitter is free. If the AQM drops that packet
     /// instead, it is returned, and the caller should ask again.
     pub fn serve(&mut self, now: Nanos) -> Option<Packet> {
-        if self.waiting_packets == 0 || self.busy_until > now {
+        let transmitter = self.transmitter.as_mut()?;
+        if self.waiting_packets == 0 || !transmitter.is_ready(now, self.waiting_packets) {
             return None;
         }
-        let queue = (self.queues.iter_mut())
-            .filter(|queue| !queue.is_empty())
-            .min_by(|a, b| a.virtual_start.total_cmp(&b.virtual_start))?;
-        let Departure { mut packet, wait, dropped } = queue.pop(now)?;
+        let Reverse((_, index)) = self.backlogged.pop()?;
+        let queue = &mut self.queues[index];
         self.waiting_packets -= 1;
+        let Departure { mut packet, wait, dropped } = queue.pop(now, self.waiting_packets)?;
+        if !dropped {
+            self.virtual_time = queue.virtual_start;
+            queue.virtual_start += f64::from(packet.size_bytes) / queue.weight;
+        }
+        if !queue.is_empty() {
+            self.backlogged.push(Reverse((queue.virtual_start.to_bits(), index)));
+        }
         if dropped {
             self.outcome.dropped_packets += 1;
             return Some(packet);
         }
-        self.virtual_time = queue.virtual_start;
-        queue.virtual_start += f64::from(packet.size_bytes) / queue.weight;
         packet.queued += wait;
         self.outcome.queued_ms += time::to_ms(wait);
         self.transmit(now, packet);
@@ -99,8 +123,7 @@ impl<'a> Link<'a> {
 
     fn transmit(&mut self, now: Nanos, packet: Packet) {
         let serialisation =
-            self.ns_per_byte.map_or(0, |ns| time::from_ns(ns * f64::from(packet.size_bytes)));
-        self.busy_until = now + serialisation;
+            self.transmitter.as_mut().map_or(0, |it| it.send(now, packet.size_bytes));
         self.outcome.sent_packets += 1;
         self.outcome.sent_bytes += u64::from(packet.size_bytes);
         self.wire.carry(now, serialisation, packet);
@@ -114,6 +137,9 @@ impl<'a> Link<'a> {
     /// When it next has a packet to serve or to deliver.
     pub fn deadline(&self) -> Nanos {
         let arrival = self.wire.next_arrival();
-        if self.waiting_packets > 0 { arrival.min(self.busy_until) } else { arrival }
+        match &self.transmitter {
+            Some(transmitter) if self.waiting_packets > 0 => arrival.min(transmitter.deadline()),
+            _ => arrival,
+        }
     }
 }

@@ -4,6 +4,7 @@ mod aqm;
 mod link;
 mod loss;
 mod queue;
+mod transmitter;
 mod wire;
 
 pub use link::Link;

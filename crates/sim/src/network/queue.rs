@@ -1,8 +1,8 @@
-//! The buffer of one traffic class.
+//! The buffer of one traffic class or flow.
 
 use std::collections::VecDeque;
 
-use super::aqm::{Codel, Red};
+use super::aqm::{Codel, Pie, Red};
 use crate::packet::Packet;
 use crate::random::Random;
 use crate::scenario::{self, Aqm};
@@ -12,6 +12,7 @@ enum Discipline {
     DropTail,
     Red(Red),
     Codel(Codel),
+    Pie(Pie),
 }
 
 pub struct Queue {
@@ -37,6 +38,7 @@ impl Queue {
             Aqm::DropTail => Discipline::DropTail,
             Aqm::Red => Discipline::Red(Red::new(link.buffer_packets, random)),
             Aqm::Codel => Discipline::Codel(Codel::default()),
+            Aqm::Pie => Discipline::Pie(Pie::new(random)),
         };
         Self {
             waiting: VecDeque::new(),
@@ -60,6 +62,7 @@ impl Queue {
     pub fn push(&mut self, now: Nanos, mut packet: Packet) -> bool {
         let signalled = match &mut self.discipline {
             Discipline::Red(red) => red.signals(self.waiting.len()),
+            Discipline::Pie(pie) => pie.signals(now, self.waiting.len()),
             _ => false,
         };
         let refused = self.is_full() || (signalled && !self.mark(&mut packet));
@@ -70,11 +73,16 @@ impl Queue {
         admitted
     }
 
-    pub fn pop(&mut self, now: Nanos) -> Option<Departure> {
+    /// `left` packets stay at the link, in all its queues.
+    pub fn pop(&mut self, now: Nanos, left: usize) -> Option<Departure> {
         let (arrived_at, mut packet) = self.waiting.pop_front()?;
         let wait = now - arrived_at;
         let signalled = match &mut self.discipline {
-            Discipline::Codel(codel) => codel.signals(now, wait, self.waiting.len()),
+            Discipline::Codel(codel) => codel.signals(now, wait, left),
+            Discipline::Pie(pie) => {
+                pie.on_departure(now, wait, left);
+                false
+            }
             _ => false,
         };
         let dropped = signalled && !self.mark(&mut packet) && !packet.is_handshake();

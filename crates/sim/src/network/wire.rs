@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 
 use crate::packet::Packet;
 use crate::random::Random;
-use crate::scenario::{self, Jitter, Reordering};
+use crate::scenario::{self, Jitter, Reordering, Steps};
 use crate::time::{self, NEVER, Nanos};
 
-pub struct Wire {
+pub struct Wire<'a> {
     /// In order of arrival at the far end.
     in_flight: VecDeque<(Nanos, Packet)>,
     delay: Nanos,
+    extra_delay_ms: Option<&'a Steps>,
     jitter: Option<Jitter>,
     reordering: Option<Reordering>,
     random: Random,
@@ -19,11 +20,12 @@ pub struct Wire {
     last_arrival: Nanos,
 }
 
-impl Wire {
-    pub fn new(link: &scenario::Link, random: Random) -> Self {
+impl<'a> Wire<'a> {
+    pub fn new(link: &'a scenario::Link, random: Random) -> Self {
         Self {
             in_flight: VecDeque::new(),
             delay: time::from_ms(link.delay_ms),
+            extra_delay_ms: link.extra_delay_ms.as_ref(),
             jitter: link.jitter,
             reordering: link.reordering,
             random,
@@ -35,7 +37,8 @@ impl Wire {
 
     /// Takes a packet whose first bit leaves `now` and whose last leaves `serialisation` later.
     pub fn carry(&mut self, now: Nanos, serialisation: Nanos, packet: Packet) {
-        let first_bit = (now + self.delay + self.jitter(now)).max(self.last_arrival);
+        let extra = self.extra_delay_ms.map_or(0, |steps| time::from_ms(steps.at(time::to_s(now))));
+        let first_bit = (now + self.delay + extra + self.jitter(now)).max(self.last_arrival);
         self.last_arrival = first_bit + serialisation;
         let arrival = self.last_arrival + self.hold();
         if self.in_flight.back().is_none_or(|(last, _)| *last <= arrival) {

@@ -107,6 +107,11 @@ impl Connection {
         self.sender.deadline().min(self.receiver.deadline())
     }
 
+    /// For a flow that has been waiting for another.
+    pub fn start_at(&mut self, at: Nanos) {
+        self.sender.start_at(at);
+    }
+
     pub fn cwnd_segments(&self) -> f64 {
         self.sender.cwnd_segments()
     }

@@ -26,7 +26,7 @@ pub fn window_rate(window: &Window, smoothed_rtt: Nanos) -> f64 {
 pub struct Pacer {
     /// No burst starts before this.
     pub release_at: Nanos,
-    last_burst_at: Nanos,
+    pub last_burst_at: Nanos,
 }
 
 impl Pacer {

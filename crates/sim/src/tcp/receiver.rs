@@ -10,6 +10,9 @@ use crate::time::{self, MILLISECOND, NEVER, Nanos};
 
 /// Linux's `TCP_MAX_QUICKACKS`.
 const QUICK_ACKS: u32 = 16;
+/// It also acknowledges each segment while it first opens its window (`tcp_grow_window`). Captures
+/// of kernels 6.1 to 7 show 100 to 190 such ACKs.
+const OPENING_ACKS: u32 = 150;
 /// Linux goes back to quick ACKs after a silence of its own RTO: one round trip and this.
 const SILENCE_MARGIN: Nanos = 200 * MILLISECOND;
 /// Linux lets a timestamp be one tick of a millisecond too old, so on average this much.
@@ -27,6 +30,8 @@ pub struct Receiver {
     quick_acks: u32,
     last_arrival: Nanos,
     handshake_rtt: Option<Nanos>,
+    /// Linux's `ato`: how long a delayed ACK would wait for another segment.
+    patience: Nanos,
     ack_due: Nanos,
 }
 
@@ -38,9 +43,10 @@ impl Receiver {
             held: VecDeque::new(),
             recent: [0; MAX_SACK_BLOCKS],
             unacknowledged: 0,
-            quick_acks: QUICK_ACKS,
+            quick_acks: OPENING_ACKS,
             last_arrival: 0,
             handshake_rtt: None,
+            patience: time::from_ms(stack.delayed_ack_ms),
             ack_due: NEVER,
         }
     }
@@ -59,7 +65,10 @@ impl Receiver {
     }
 
     pub fn on_timer(&mut self, now: Nanos) -> Option<Packet> {
-        (self.ack_due <= now).then(|| self.acknowledge(now, None))
+        (self.ack_due <= now).then(|| {
+            self.patience = (2 * self.patience).min(SILENCE_MARGIN);
+            self.acknowledge(now, None)
+        })
     }
 
     pub fn on_packet(&mut self, now: Nanos, packet: &Packet) -> Option<Packet> {
@@ -74,6 +83,7 @@ impl Receiver {
         if silence > *self.handshake_rtt.get_or_insert(silence) + SILENCE_MARGIN {
             self.quick_acks = QUICK_ACKS;
         }
+        let delay = self.ack_delay(silence);
         self.ack.ecn_signal = packet.ce_marked || (self.ack.ecn_signal && !packet.ecn_signal);
         if self.holds(packet.seq) {
             return Some(self.acknowledge(now, Some(packet.seq)));
@@ -85,8 +95,18 @@ impl Receiver {
         if !is_plain || is_quick || self.unacknowledged >= self.stack.ack_every {
             return Some(self.acknowledge(now, None));
         }
-        self.ack_due = self.ack_due.min(now + time::from_ms(self.stack.delayed_ack_ms));
+        self.ack_due = self.ack_due.min(now + delay);
         None
+    }
+
+    /// Linux waits longer where segments are sparse, up to a round trip (`tcp_event_data_recv`).
+    fn ack_delay(&mut self, silence: Nanos) -> Nanos {
+        let least = time::from_ms(self.stack.delayed_ack_ms);
+        if self.stack.quick_acks && silence < self.patience {
+            self.patience = (self.patience / 2 + silence.max(least / 2)).min(SILENCE_MARGIN);
+        }
+        let most = self.handshake_rtt.filter(|_| self.stack.quick_acks);
+        self.patience.min(most.unwrap_or(0)).max(least)
     }
 
     fn block_of(&self, seq: Seq) -> Option<Block> {

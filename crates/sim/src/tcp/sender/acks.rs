@@ -28,7 +28,6 @@ impl Sender {
             self.handshake = Handshake::Done;
             self.rtt.update(now - packet.echo);
             self.controller.on_connected(now, self.rtt.smoothed, &mut self.window);
-            self.application.start(now);
         } else {
             self.on_ack(now, packet, outcome);
         }

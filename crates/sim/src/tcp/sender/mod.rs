@@ -108,8 +108,12 @@ impl Sender {
             peak_until: 0,
             timeout_at: NEVER,
             probe_at: NEVER,
-            wake_at: time::from_s(flow.start_s),
+            wake_at: if flow.after.is_some() { NEVER } else { time::from_s(flow.start_s) },
         }
+    }
+
+    pub fn start_at(&mut self, at: Nanos) {
+        self.wake_at = at;
     }
 
     pub fn cwnd_segments(&self) -> f64 {

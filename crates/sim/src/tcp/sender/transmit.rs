@@ -48,12 +48,13 @@ impl Sender {
     }
 
     fn start_burst(&mut self, now: Nanos, room: u32) -> Option<Seq> {
-        let backlog = self.application.backlog(now, self.board.next());
+        let backlog = self.application.backlog(now, self.board.next(), self.board.snd_una);
         if backlog == 0 {
             self.delivery.on_app_limited(self.board.in_flight());
             self.wake_at = self.application.next_write_at();
             return None;
         }
+        let room = if self.board.outstanding() == 0 { self.restart_after_idle(now) } else { room };
         let ready = backlog.min(self.receive_window - self.board.outstanding());
         let paced = self.pacing_rate();
         let mut segments = ready.min(1);
@@ -65,7 +66,8 @@ impl Sender {
                 self.full_until = self.board.next();
                 return None;
             }
-            segments = full.min(room);
+            // Linux keeps two bursts in flight (`tcp_cwnd_test`).
+            segments = full.min(room).min((self.window.cwnd as u32 / 2).max(1));
         }
         (segments > 0).then(|| {
             self.pacer.on_burst(now, segments, paced);
@@ -74,10 +76,19 @@ impl Sender {
         })
     }
 
+    /// Halves the window for each timeout spent idle (RFC 2861 section 3), and returns it.
+    fn restart_after_idle(&mut self, now: Nanos) -> u32 {
+        let halvings = (now - self.pacer.last_burst_at) / self.rtt.timeout();
+        if halvings > 0 && self.board.next() > 0 && self.controller.uses_prr() {
+            self.window.decay(halvings);
+        }
+        self.window.cwnd as u32
+    }
+
     /// New data if there is any, or else the last segment again.
     fn choose_probe(&mut self, now: Nanos) -> Option<Seq> {
         let next = self.board.next();
-        let has_new = self.application.backlog(now, next) > 0
+        let has_new = self.application.backlog(now, next, self.board.snd_una) > 0
             && self.board.outstanding() < self.receive_window;
         let seq = if has_new { next } else { next - 1 };
         self.probe = Probe::Sent { until: seq + 1, resent: !has_new };

@@ -1,3 +1,0 @@
-from pathlens.fit.models.machine import Machine, stationary
-
-__all__ = ["Machine", "stationary"]

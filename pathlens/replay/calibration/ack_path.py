@@ -1,0 +1,51 @@
+"""What the way back does to ACKs: the part of a round trip that is not forward delay."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pathlens.features.series import FlowSeries
+from pathlens.replay.calibration.steps import split_into_steps
+from pathlens.replay.simulation.path import AckPath
+from pathlens.replay.simulation.scenario import Steps
+
+MIN_SAMPLES = 100
+#: Forward delay is known to a tick, so scatter under both of these is not the path's.
+NOISE_TICKS = 0.7
+NOISE_MS = 0.7
+#: Scatter is half the span of this share of the delays.
+CENTRAL_SHARE = 0.68
+#: A queue spans this much, and this many ticks, between these quantiles of the steps' delays.
+QUEUE_MS = 5.0
+QUEUE_TICKS = 3
+QUEUE_QUANTILES = (0.05, 0.9)
+STEP_S = 0.05
+
+
+def infer_ack_path(flows: Sequence[FlowSeries], span_s: tuple[float, float]) -> AckPath:
+    """Others' traffic sets these delays, so they are replayed as they were."""
+    series = max(flows, key=lambda each: each.flow.data_bytes)
+    flow, own = series.flow, [each for each in flows if each.flow.id == series.flow.id]
+    if flow.vantage not in ("sender", "both") or flow.rtt_min_ms is None:
+        return AckPath()
+    sent = np.hstack(
+        [[it.time_s + it.queue_delay_ms / 1e3, it.rtt_ms - it.queue_delay_ms] for it in own]
+    )
+    time_s, back_ms = sent[:, np.isfinite(sent[1])]
+    if len(time_s) < MIN_SAMPLES:
+        return AckPath()
+    tick_ms = flow.delay_resolution_ms or 0.0
+    step_s, parts = split_into_steps(time_s, span_s, STEP_S)
+    known = [place for place, part in enumerate(parts) if len(part)]
+    levels_ms = np.interp(
+        np.arange(len(parts)), known, [np.median(back_ms[parts[it]]) for it in known]
+    )
+    low_ms, high_ms = np.quantile(levels_ms, QUEUE_QUANTILES)
+    scatter_ms = (
+        float(np.subtract(*np.quantile(back_ms, 0.5 + np.array([1, -1]) * CENTRAL_SHARE / 2))) / 2
+    )
+    if high_ms - low_ms > max(QUEUE_MS, QUEUE_TICKS * tick_ms):
+        extra_ms = (levels_ms - flow.rtt_min_ms).clip(0).round(1)
+        return AckPath(extra_delay_ms=Steps(step_s, tuple(extra_ms.tolist())))
+    is_noise = scatter_ms < max(NOISE_MS, NOISE_TICKS * tick_ms)
+    return AckPath() if is_noise else AckPath(batch_wait_ms=scatter_ms / CENTRAL_SHARE)

@@ -1,0 +1,62 @@
+"""A send buffer, or an application's own window, from the ACKs that the sender left unanswered."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pathlens.features.series import Floats, FlowSeries
+from pathlens.replay.simulation.scenario import SendBuffer
+
+#: In a stall the flight falls by this many segments and this share, over at least this long.
+MIN_FALL_SEGMENTS = 4
+MIN_FALL_SHARE = 0.2
+MIN_STALL_S = 0.003
+#: The writer was woken by an ACK if it sends this soon after one.
+PROMPT_S = 0.001
+#: A buffer is the limit if it stalls the sender this often, once in this many round trips...
+MIN_STALLS = 5
+MOST_RTTS_APART = 6
+#: ...and half the stalls end within this share of one flight, or within two segments.
+SAME_LEVEL = 0.1
+
+
+def infer_send_buffer(excerpts: Sequence[FlowSeries]) -> SendBuffer | None:
+    """Takes one flow's excerpts. A buffer wakes its writer at one level, and a window does not."""
+    flow = excerpts[0].flow
+    if flow.vantage not in ("sender", "both") or not (flow.mss_bytes and flow.rtt_mean_ms):
+        return None
+    levels, refills = np.hstack([_stalls(series, flow.mss_bytes) for series in excerpts])
+    rtts = sum(np.ptp(series.time_s) for series in excerpts) / (flow.rtt_mean_ms / 1e3)
+    if len(levels) < max(MIN_STALLS, rtts / MOST_RTTS_APART):
+        return None
+    level = float(np.median(levels))
+    if np.median(np.abs(levels - level)) > max(SAME_LEVEL * level, 2 * flow.mss_bytes):
+        return None
+    # A recovery hides stalls, so the longest refills are really several.
+    refill = refills[refills <= 2.5 * np.median(refills)].mean()
+    return SendBuffer(round(level + max(refill, flow.mss_bytes)), round(level))
+
+
+def _stalls(series: FlowSeries, mss_bytes: int) -> Floats:
+    """The flight at the end of each stall, and what was then sent before the next."""
+    time_s, flight = series.time_s, series.in_flight_bytes
+    acks_s = np.sort((time_s + series.rtt_ms / 1e3)[np.isfinite(series.rtt_ms)])
+    if not len(acks_s):
+        return np.empty((2, 0))
+    level = flight[1:] - series.length_bytes[1:]
+    first, beyond = (
+        np.searchsorted(acks_s, time_s[:-1]),
+        np.searchsorted(acks_s, time_s[1:], "right"),
+    )
+    first_s, last_s = acks_s[first.clip(max=len(acks_s) - 1)], acks_s[beyond - 1]
+    stalls = 1 + np.flatnonzero(
+        (
+            flight[:-1] - level
+            >= np.maximum(MIN_FALL_SEGMENTS * mss_bytes, MIN_FALL_SHARE * flight[:-1])
+        )
+        & (last_s - first_s > MIN_STALL_S)
+        & (time_s[1:] - last_s < PROMPT_S)
+        & ~(series.window_free_bytes[:-1] < mss_bytes)
+        & ~series.resent[1:]
+    )
+    return np.array([level[stalls[:-1] - 1], np.diff(series.offset[stalls]).clip(0)])

@@ -1,0 +1,186 @@
+"""Laying a topology out as the links and connections of a scenario."""
+
+import math
+import random
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from pathlens.replay.simulation.path import PathModel, Stream, Topology
+from pathlens.replay.simulation.scaling import Plan
+from pathlens.replay.simulation.scenario import (
+    Batches,
+    Connection,
+    CrossTraffic,
+    Jitter,
+    Link,
+    Policer,
+    Scenario,
+    SendBuffer,
+    Steps,
+    Turn,
+)
+
+#: Jitter in packet times at the bottleneck; without any, drop-tail queues favour some flows by
+#: phase alone (Floyd and Jacobson 1992).
+JITTER_PACKETS = 0.25
+#: Streams that start together are spread over this share of a round trip.
+START_SPREAD_RTTS = 0.5
+#: Background traffic is this many sources, each on for half the time in periods of this length.
+BACKGROUND_SOURCES = 4
+BACKGROUND_PERIOD_S = 0.1
+#: A full batch takes at least this share of the wait before it to send.
+BATCH_AIRTIME = 0.3
+#: ACKs leave in batches of any size, at a rate that is no limit.
+ACK_LINK = Link(rate_mbps=1e6, buffer_packets=2**24)
+#: Work may take this many times as long as it did, and this much more, before it is given up.
+WORK_PATIENCE, WORK_PATIENCE_S = 100, 600
+MAX_RUN_S = 18 * 3600
+
+
+def to_scenario(topology: Topology, plan: Plan, seed: int) -> Scenario:
+    """Link 0 is the first bottleneck. The transfer's flows come first, then the competing ones."""
+    dice = random.Random(seed)
+    links: list[Link] = []
+    own: list[Connection] = []
+    competing: list[Connection] = []
+    sources: list[CrossTraffic] = []
+    for place, path in enumerate(topology.paths):
+        neck = len(links)
+        links.append(_bottleneck(path, plan))
+        ways_back = {}
+        for rtt_ms in sorted({stream.base_rtt_ms for stream in path.streams}):
+            way_back = list(_way_back(path, plan, rtt_ms))
+            ways_back[rtt_ms] = range(len(links), len(links) + len(way_back))
+            links += way_back
+        forward, first = [0, neck] if place in topology.behind_first else [neck], len(own)
+        for stream in path.streams:
+            cc, options = _control(topology, path, len(own))
+            flow = _connection(path, plan, stream, dice.random())
+            after = None if stream.after is None else first + stream.after
+            reverse = list(ways_back[stream.base_rtt_ms])
+            own.append(
+                replace(
+                    flow, forward=forward, reverse=reverse, cc=cc, cc_options=options, after=after
+                )
+            )
+        for _ in range(path.competing_flows):
+            flow = _connection(path, plan, Stream(path.base_rtt_ms), dice.random())
+            reverse = list(ways_back[path.base_rtt_ms])
+            competing.append(replace(flow, forward=[neck], reverse=reverse, cc=path.competing_cc))
+        sources += _background(path, plan.scale, neck)
+    if parallel := topology.main.parallel:
+        links = parallel.attach(links, plan.scale, topology.main.packet_bytes)
+    duration_s = plan.duration_s
+    if topology.is_work:
+        duration_s = min(WORK_PATIENCE * duration_s + WORK_PATIENCE_S, MAX_RUN_S)
+    return Scenario(
+        duration_s, links, own + competing, sources, seed, ends_with_work=topology.is_work
+    )
+
+
+def _bottleneck(path: PathModel, plan: Plan) -> Link:
+    scale = plan.scale
+    link = Link(
+        rate_mbps=path.capacity_mbps / scale,
+        buffer_packets=max(1, round(path.buffer_packets / scale)),
+        aqm="codel" if path.aqm == "fq-codel" else path.aqm,
+        per_flow=path.aqm == "fq-codel",
+        ecn=path.stack.ecn,
+        # BBR ignores loss, so for it the share lost is what must be kept, not the rate of losses.
+        loss=path.loss and path.loss.scaled(scale, keep_share=path.cc == "bbr"),
+        policer=path.policer
+        and Policer(
+            path.policer.rate_mbps / scale,
+            max(path.policer.burst_bytes / scale, 2 * path.packet_bytes),
+        ),
+        rate_factors=_squeezed(path.rate_factors, path, plan),
+        burst_bytes=path.burst_bytes / scale,
+    )
+    if not path.batch_wait_ms:
+        return link
+    # Waiting and sending together give the capacity.
+    per_ms = path.packets_per_s / scale / 1e3
+    packets = math.ceil((1 + BATCH_AIRTIME) * path.batch_wait_ms * per_ms)
+    sending_share = 1 - path.batch_wait_ms * per_ms / packets
+    batches = Batches(path.batch_wait_ms, packets)
+    return replace(
+        link,
+        burst_bytes=0.0,
+        rate_mbps=min(path.capacity_mbps / scale / sending_share, 1e6),
+        batches=batches,
+    )
+
+
+def _way_back(path: PathModel, plan: Plan, rtt_ms: float) -> Iterator[Link]:
+    """It holds the whole base round trip."""
+    packet_ms = 1e3 / path.packets_per_s
+    jitter = Jitter(0 if path.aqm == "fq-codel" else JITTER_PACKETS * packet_ms * plan.scale)
+    # A scaled packet takes longer to send, which the wire gives back.
+    delay_ms = max(rtt_ms - (plan.scale - 1) * packet_ms - jitter.mean_ms, rtt_ms / 2)
+    extra_ms = _squeezed(path.ack_path.extra_delay_ms, path, plan)
+    yield Link(delay_ms=delay_ms, jitter=jitter, extra_delay_ms=extra_ms)
+    if wait_ms := path.ack_path.batch_wait_ms:
+        yield replace(ACK_LINK, batches=Batches(wait_ms, ACK_LINK.buffer_packets))
+
+
+def _squeezed(steps: Steps | None, path: PathModel, plan: Plan) -> Steps | None:
+    return steps and replace(steps, step_s=steps.step_s * plan.duration_s / path.duration_s)
+
+
+def _control(topology: Topology, path: PathModel, index: int) -> tuple[str, Mapping[str, float]]:
+    """Hacker's schemes are Reno with slower growth: for every stream, or for all but the first."""
+    match path.cc:
+        case "fractional":
+            return "reno", {"divisor": topology.most_streams_at_once}
+        case "combined":
+            return "reno", {
+                "divisor": path.combined_j * topology.most_streams_at_once if index else 1
+            }
+        case "pert":
+            return "pert", path.pert_options
+        case "pert-pi":
+            window = max(path.bdp_packets / (path.most_streams_at_once + path.competing_flows), 2)
+            return "pert-pi", {"design_rtt_ms": path.base_rtt_ms, "design_window": window}
+        case name:
+            return name, {}
+
+
+def _connection(path: PathModel, plan: Plan, stream: Stream, phase: float) -> Connection:
+    scale, kept = plan.scale, plan.duration_s / path.duration_s
+    # One scaled segment can exceed the initial window, which would skip rounds of slow start.
+    skipped_rounds = max(0.0, math.log2(scale / path.stack.initial_window))
+    spread = 0 if stream.turns else START_SPREAD_RTTS
+    wait_s = (skipped_rounds + phase * spread) * stream.base_rtt_ms / 1e3
+
+    def scaled(size_bytes: int) -> int:
+        return max(round(size_bytes / scale), path.mss_bytes)
+
+    buffer = stream.send_buffer
+    return Connection(
+        forward=[],
+        reverse=[],
+        stack=replace(path.stack, ack_every=max(2, round(path.stack.ack_every / scale)))
+        if scale > 1
+        else path.stack,
+        mss_bytes=path.mss_bytes,
+        start_s=stream.start_s * kept + wait_s,
+        stop_s=stream.stop_s and stream.stop_s * kept,
+        size_bytes=stream.size_bytes and math.ceil(stream.size_bytes * kept / scale),
+        turns=[
+            Turn(it.wait_s * kept, math.ceil(it.size_bytes * kept / scale)) for it in stream.turns
+        ],
+        send_buffer=buffer
+        and SendBuffer(scaled(buffer.size_bytes), int(buffer.wake_bytes / scale)),
+        app_mbps=stream.app_mbps and stream.app_mbps / scale,
+        window_bytes=stream.window_bytes and scaled(stream.window_bytes),
+        scale=scale,
+    )
+
+
+def _background(path: PathModel, scale: float, neck: int) -> list[CrossTraffic]:
+    if not path.background_mbps:
+        return []
+    peak_mbps = 2 * path.background_mbps / scale / BACKGROUND_SOURCES
+    period_s = BACKGROUND_PERIOD_S
+    source = CrossTraffic([neck], peak_mbps, period_s, period_s, packet_bytes=path.packet_bytes)
+    return [source] * BACKGROUND_SOURCES
