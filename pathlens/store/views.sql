@@ -28,7 +28,7 @@ SELECT
     window_free_bytes,
     [
         'backlog', 'ack', 'write', 'turn', 'nagle', 'window-update', 'fast', 'probe', 'timeout',
-        'after-timeout'
+        'after-timeout', 'buffer-freed'
     ][trigger_id] AS trigger
 FROM segment_rows
 JOIN flows ON flows.id = flow_id

@@ -31,6 +31,8 @@ const UNRESPONSIVE_FACTOR: f64 = 2.0;
 const DATAGRAM_LOSS_SHARE: f64 = 0.02;
 /// A capped flight leaves the link idle, until an ACK, for at least this part of the time.
 const CAPPED_PAUSE_SHARE: f64 = 0.1;
+/// BBR drains its flight too, but only once in ten seconds.
+const LEAST_DRAININGS: usize = 2;
 /// A repair waits for RACK's reordering window too: a quarter of a round trip (RFC 8985).
 const REPAIR_QUEUE_RTTS: f64 = 0.35;
 /// Reno's sawtooth keeps three quarters of a link's rate, even with no buffer.
@@ -206,6 +208,7 @@ impl<'a> TcpRounds<'a> {
         }
         match state.signal {
             Cause::Policer => Cause::Policer,
+            _ if keeps_draining(nearby) => Cause::SendBuffer,
             _ if self.is_one_burst(index) => Cause::Congestion,
             // With no ACKs in the capture, nothing shows whether the window grew.
             Cause::SlowStart if state.round.peak_flight_bytes == 0 => Cause::Unexplained,
@@ -270,6 +273,12 @@ impl<'a> TcpRounds<'a> {
             Cause::Application
         }
     }
+}
+
+/// Linux may wake a writer only once its small buffer is nearly empty.
+fn keeps_draining(nearby: &[RoundState]) -> bool {
+    nearby.iter().filter(|it| it.round.sndbuf_limited_ns > 0).count() >= LEAST_DRAININGS
+        && total_ns(nearby, |round| round.sndbuf_limited_ns) > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns)
 }
 
 fn total_ns(states: &[RoundState], part_ns: impl Fn(&Round) -> i64) -> f64 {

@@ -16,6 +16,9 @@ pub const DEFAULT_RTT_NS: i64 = 100 * MILLISECOND;
 const SHORTEST_ROUND_NS: i64 = 100 * MICROSECOND;
 /// IPv4 and TCP headers with timestamps, which a policer counts.
 pub const HEADER_BYTES: u64 = 52;
+/// A pause ends a burst if it takes this part of a round trip. So do eight full segments.
+const BURST_DIVISOR: i64 = 32;
+const STRAIGHT_BYTES: u64 = 12_000;
 /// One sample this far above both its neighbours holds most of that delay.
 const SPIKE_NS: i64 = 30 * MILLISECOND;
 
@@ -82,7 +85,7 @@ impl Absorb for Pause {
 pub struct Observations {
     pub losses: Thinned<Loss, 32_768>,
     pub exposures: Thinned<Exposure, 512>,
-    pub pauses: Thinned<Pause, 4096>,
+    pub pauses: Thinned<Pause, 8192>,
     pub rounds: Thinned<Round, 2048>,
     pub trains: Trains,
     pub passed_bytes: u64,
@@ -91,6 +94,8 @@ pub struct Observations {
     latest_ns: i64,
     /// When the data so far had left the queues that lie beyond the capture point.
     drained_ns: i64,
+    /// `passed_bytes` at the latest pause.
+    bent_bytes: u64,
     is_at_sender: bool,
     round: Round,
     rtt_ns: i64,
@@ -109,13 +114,14 @@ impl Observations {
         Self {
             losses: Thinned::with_stride(1),
             exposures: Thinned::with_stride(1),
-            pauses: Thinned::with_stride(4),
+            pauses: Thinned::with_stride(1),
             rounds: Thinned::with_stride(1),
             trains: Trains::new(),
             passed_bytes: 0,
             passed_ns: start_ns,
             latest_ns: start_ns,
             drained_ns: start_ns,
+            bent_bytes: 0,
             is_at_sender: matches!(flow.vantage, Some(Vantage::Sender | Vantage::Both)),
             round: Round::starting(start_ns),
             rtt_ns: flow.handshake_rtt_ns.unwrap_or(DEFAULT_RTT_NS).max(SHORTEST_ROUND_NS),
@@ -208,7 +214,12 @@ impl Observations {
     #[inline]
     fn pass(&mut self, row: &Segment) {
         let (end_ns, passed_bytes) = (self.latest_ns, self.passed_bytes);
-        self.pauses.add(Pause { end_ns, length_ns: end_ns - self.passed_ns, passed_bytes });
+        let length_ns = end_ns - self.passed_ns;
+        // Within a burst the curve is straight.
+        if length_ns >= self.rtt_ns / BURST_DIVISOR || self.pauses.is_empty() || passed_bytes - self.bent_bytes >= STRAIGHT_BYTES {
+            self.pauses.add(Pause { end_ns, length_ns, passed_bytes });
+            self.bent_bytes = passed_bytes;
+        }
         let bytes = u64::from(row.length_bytes) + HEADER_BYTES;
         self.passed_bytes += bytes;
         self.round.passed_bytes += bytes;

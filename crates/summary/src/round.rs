@@ -26,8 +26,9 @@ pub struct Round {
     /// Time spent with the receiver's window full, and the part of it with that window shrunk.
     pub rwnd_limited_ns: i64,
     pub reader_limited_ns: i64,
-    /// Other pauses that an ACK ended.
+    /// Other pauses that an ACK ended, and those of them that lasted until the flight had drained.
     pub ack_limited_ns: i64,
+    pub sndbuf_limited_ns: i64,
     pub outage_ns: i64,
     /// Summed over the rounds that this one has absorbed.
     pub longest_pause_ns: i64,
@@ -75,6 +76,7 @@ impl Absorb for Round {
         self.rwnd_limited_ns += later.rwnd_limited_ns;
         self.reader_limited_ns += later.reader_limited_ns;
         self.ack_limited_ns += later.ack_limited_ns;
+        self.sndbuf_limited_ns += later.sndbuf_limited_ns;
         self.outage_ns += later.outage_ns;
         self.longest_pause_ns += later.longest_pause_ns;
         self.passed_bytes += later.passed_bytes;
@@ -132,6 +134,10 @@ impl SenderState {
             }
             Trigger::Write => round.app_limited_ns += pause_ns,
             Trigger::Ack => round.ack_limited_ns += pause_ns,
+            Trigger::BufferFreed => {
+                round.ack_limited_ns += pause_ns;
+                round.sndbuf_limited_ns += pause_ns;
+            }
             // Datagrams, inferred rows and those of format 1: a short segment is all there is to go by.
             Trigger::Unknown if self.is_short || pause_ns / 2 > rtt_ns + ACK_PATIENCE_NS / 2 => {
                 round.app_limited_ns += pause_ns

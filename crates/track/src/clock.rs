@@ -9,6 +9,8 @@ const MAX_RATE_DOUBT: f64 = 1.6;
 /// How much a path's delay may differ between the two packets that a rate is measured from.
 pub const DELAY_SWING_NS: i64 = 100 * MILLISECOND;
 
+/// A value that is held and then advances by a jiffy shows the step almost at once.
+const ADVANCES_FOR_JIFFY: u32 = 3;
 /// So many advances share a divisor by chance once in 65,000 flows.
 const ADVANCES_FOR_COMMON_STEP: u32 = 16;
 /// A step that is no whole number of ticks, as at HZ=300, shows only as the least advance of many.
@@ -97,6 +99,7 @@ impl Ticker {
         // Packets sent at even intervals look the same, but never show one value twice.
         let is_held = least_ns <= 2.0 * self.longest_hold_ns as f64;
         match self.advances {
+            ADVANCES_FOR_JIFFY.. if is_held && common_ns > tick_ns && common_ns <= LONGEST_JIFFY_NS => common_ns,
             ADVANCES_FOR_COMMON_STEP..
                 if self.common_step > 1 && (is_held || least_ns > common_ns) =>
             {

@@ -28,6 +28,8 @@ named! {
         Timeout "timeout"
         /// ACKs clock out the rest of what a timeout gave up for lost.
         AfterTimeout "after-timeout"
+        /// ACKs released nothing until most of the flight had gone, and then more data came.
+        BufferFreed "buffer-freed"
     }
 }
 

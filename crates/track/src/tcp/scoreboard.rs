@@ -207,7 +207,7 @@ impl Rows {
 
     /// The rows from `id` on that were captured.
     #[inline]
-    pub fn seen_since(&mut self, id: RowId) -> impl Iterator<Item = &mut Row> {
+    pub fn seen_since(&mut self, id: RowId) -> impl DoubleEndedIterator<Item = &mut Row> {
         let rows = self.rows.range_mut((id - self.first_id) as usize..);
         rows.filter(|row| row.presence == Presence::Seen)
     }

@@ -130,12 +130,14 @@ impl Stream {
         self.frame_row = self.board.rows.next_id();
         self.receiver.echoes.is_redundant |= packet.ecn == Ecn::CongestionExperienced;
         self.enter(offset, (packet, tcp), handshake, counts);
-        let is_resend =
-            self.board.rows.seen_since(self.frame_row).next()?.segment.is(Marks::RESENT);
+        let mut segments = self.board.rows.seen_since(self.frame_row).map(|row| &row.segment);
+        let first = segments.next()?;
+        let (is_resend, flight_bytes) = (first.is(Marks::RESENT), segments.next_back().unwrap_or(first).in_flight_bytes);
         let (size, pushed) = (&self.sender.size, tcp.flags.contains(TcpFlags::PSH));
         Some(Sent {
             new_bytes: (end - snd_max).clamp(0, u32::MAX.into()) as u32,
             outstanding_bytes: (snd_max - snd_una).max(0),
+            flight_bytes,
             is_resend,
             is_first_unacked: offset <= snd_una,
             is_last: end >= snd_max,
@@ -175,7 +177,7 @@ impl Stream {
             }
         });
         if handshake.window_scale.is_none()
-            && let Some(Row { segment, .. }) = self.board.rows.seen_since(self.frame_row).last()
+            && let Some(Row { segment, .. }) = self.board.rows.seen_since(self.frame_row).next_back()
             && let Some(flight_bytes) = segment.in_flight_bytes
             && segment.window_free_bytes.is_none()
         {

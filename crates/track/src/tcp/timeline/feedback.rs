@@ -25,6 +25,11 @@ impl FeedbackTimes {
         }
     }
 
+    /// The first time after `time_ns` at which one may have passed.
+    pub fn first_after(&self, time_ns: i64) -> Option<i64> {
+        self.0.iter().find(|run| *run.end() > time_ns).map(|run| time_ns.max(*run.start()))
+    }
+
     /// How long none had passed at `time_ns`. Earlier times cannot be asked about afterwards.
     #[inline]
     pub fn silence_ns(&mut self, time_ns: i64) -> Option<i64> {

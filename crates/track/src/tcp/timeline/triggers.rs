@@ -24,6 +24,9 @@ const IDLE_MARGIN_NS: i64 = 50 * MILLISECOND;
 /// Headers and session tickets may go ahead of a message, and take less than two segments.
 const PREAMBLE_BYTES: u64 = 2896;
 
+/// A smaller flight is acknowledged by so few ACKs that they show no pattern.
+const LEAST_BUFFER_BYTES: u32 = 8 * 1448;
+
 /// From the capture point to the client and back, and to the server and back.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RoundTrips(pub [Option<i64>; 2]);
@@ -59,6 +62,8 @@ pub struct Sent {
     pub new_bytes: u32,
     /// Unacknowledged before it.
     pub outstanding_bytes: i64,
+    /// In flight with it, as the sender saw it.
+    pub flight_bytes: Option<u32>,
     pub is_resend: bool,
     pub is_first_unacked: bool,
     /// It reaches the highest data sent.
@@ -103,6 +108,21 @@ pub struct Release {
     pub was_idle: bool,
 }
 
+/// The time since a sender's last data, as the sender saw it.
+struct Pause {
+    /// Its last part, in which it heard nothing either.
+    quiet_ns: i64,
+    is_noticeable: bool,
+    /// A packet of the peer's had just arrived; and the pause was too long for that to be chance.
+    ended_promptly: bool,
+    ended_by_ack: bool,
+    /// Earlier ones had arrived too, and released nothing.
+    ignored_acks: bool,
+    timer_fired: bool,
+    outlasted_probe: bool,
+    was_idle: bool,
+}
+
 /// One end, as a sender of messages.
 #[derive(Debug, Default)]
 pub struct Party {
@@ -116,6 +136,9 @@ pub struct Party {
     /// Its latest segment was full, so more was waiting.
     has_backlog: bool,
     pushed: bool,
+    /// As of its latest data.
+    flight_bytes: u32,
+    in_recovery: bool,
     after_timeout: bool,
     /// The peer's data that it had acknowledged with its own latest.
     heard_bytes: i64,
@@ -170,60 +193,32 @@ impl Party {
         peer: &mut Self,
         rtts: &RoundTrips,
     ) -> Release {
-        let reaction_ns = rtts.reaction_ns(end);
-        let pause_ns = self.sent_ns.map_or(i64::MAX, |sent_ns| now_ns - sent_ns);
-        // The shortest round trip seen is itself a little long.
-        let known_ns = now_ns - rtts.to(end) + reaction_ns / TELLING_PAUSE;
-        let silence_ns = self.feedback.silence_ns(known_ns).unwrap_or(i64::MAX);
-        let (is_prompt, quiet_ns) = (silence_ns <= reaction_ns, silence_ns.min(pause_ns));
-        let timer_fired = quiet_ns >= rtts.shortest_timer_ns(end) && self.sent_ns.is_some();
-        let by = |trigger| Release { trigger, ..Release::default() };
+        let pause = self.pause(end, now_ns, rtts);
         self.after_timeout &= sent.in_recovery;
         if sent.is_resend {
-            return by(self.resend_trigger(sent, timer_fired, quiet_ns));
+            return Release { trigger: self.resend_trigger(sent, &pause), ..Release::default() };
         }
         let has_heard = peer_data.acked_bytes > 0 && peer_data.acked_bytes != self.heard_bytes;
         // A message may end on a full segment. Then PSH and the peer's answer show its end.
         peer.has_backlog &= !(has_heard && peer.pushed && peer_data.outstanding_bytes == 0);
-        let answers =
-            (has_heard || self.message_bytes == 0) && !self.has_backlog && !peer.has_backlog;
-        let ack_was_withheld = peer.all_acked.is_some_and(|(acked_ns, _)| acked_ns == now_ns);
+        let answers = (has_heard || self.message_bytes == 0) && !self.has_backlog && !peer.has_backlog;
+        // A host that was only holding its answer would have sent an ACK by itself.
+        let ack_was_withheld = has_heard && peer.all_acked.is_some_and(|(at_ns, _)| at_ns == now_ns);
         let repeats_unseen = sent.skipped_ids
             && !sent.opens_hole
-            && quiet_ns >= LEAST_RTO_NS
-            && (sent.has_own_ip_ids || (has_heard && ack_was_withheld));
-        let is_clocked = is_prompt && pause_ns >= TELLING_PAUSE * reaction_ns;
-        let was_idle = quiet_ns > rtts.whole_ns() + IDLE_MARGIN_NS;
-        let trigger = if self.window_closed && !answers && pause_ns > reaction_ns {
+            && pause.quiet_ns >= LEAST_RTO_NS
+            && (sent.has_own_ip_ids || ack_was_withheld);
+        let trigger = if self.window_closed && !answers && pause.is_noticeable {
             Trigger::WindowUpdate
         } else if repeats_unseen {
             Trigger::Timeout
         } else if answers {
             Trigger::Turn
-        } else if is_clocked {
-            let was_held = self.all_acked.is_some_and(|(_, was_held)| was_held);
-            if was_held && (sent.ends_write || !self.has_backlog) {
-                Trigger::Nagle
-            } else {
-                Trigger::Ack
-            }
+        } else if pause.ended_by_ack {
+            self.ack_trigger(sent, &pause)
         } else if self.has_backlog {
-            let tail_is_lost =
-                sent.opens_hole || sent.outstanding_bytes > 2 * i64::from(sent.full_bytes);
-            match quiet_ns {
-                _ if tail_is_lost
-                    && self.all_acked.is_none()
-                    && timer_fired
-                    && pause_ns >= 2 * rtts.whole_ns()
-                    && silence_ns < i64::MAX =>
-                {
-                    Trigger::Probe
-                }
-                _ if was_idle => Trigger::Write,
-                _ => Trigger::Backlog,
-            }
-        } else if self.message_bytes < PREAMBLE_BYTES && pause_ns > reaction_ns && !peer.has_backlog
-        {
+            self.backlog_trigger(sent, &pause)
+        } else if self.message_bytes < PREAMBLE_BYTES && pause.is_noticeable && !peer.has_backlog {
             Trigger::Turn
         } else {
             Trigger::Write
@@ -233,15 +228,66 @@ impl Party {
         Release {
             trigger,
             answers,
-            follows_round_trip: is_prompt || !is_pipelined,
+            follows_round_trip: pause.ended_promptly || !is_pipelined,
             is_aside: peer.has_backlog && !self.has_backlog && sent.ends_write,
-            was_idle,
+            was_idle: pause.was_idle,
         }
     }
 
-    fn resend_trigger(&self, sent: &Sent, timer_fired: bool, quiet_ns: i64) -> Trigger {
-        let probes_tail = sent.is_last && (!sent.is_first_unacked || quiet_ns < LEAST_RTO_NS);
-        match timer_fired {
+    #[inline]
+    fn pause(&mut self, end: usize, now_ns: i64, rtts: &RoundTrips) -> Pause {
+        let reaction_ns = rtts.reaction_ns(end);
+        let length_ns = self.sent_ns.map_or(i64::MAX, |sent_ns| now_ns - sent_ns);
+        // The shortest round trip seen is itself a little long.
+        let known_ns = now_ns - rtts.to(end) + reaction_ns / TELLING_PAUSE;
+        let is_telling = length_ns >= TELLING_PAUSE * reaction_ns;
+        let first_ns = is_telling.then(|| self.feedback.first_after(known_ns.saturating_sub(length_ns)));
+        let silence_ns = self.feedback.silence_ns(known_ns);
+        let quiet_ns = silence_ns.map_or(length_ns, |ns| ns.min(length_ns));
+        let ended_promptly = silence_ns.is_some_and(|ns| ns <= reaction_ns);
+        Pause {
+            quiet_ns,
+            is_noticeable: length_ns > reaction_ns,
+            ended_promptly,
+            ended_by_ack: ended_promptly && is_telling,
+            ignored_acks: first_ns.flatten().is_some_and(|ns| known_ns - ns > reaction_ns),
+            timer_fired: self.sent_ns.is_some() && quiet_ns >= rtts.shortest_timer_ns(end),
+            outlasted_probe: silence_ns.is_some() && length_ns / 2 >= rtts.whole_ns(),
+            was_idle: quiet_ns > rtts.whole_ns() + IDLE_MARGIN_NS,
+        }
+    }
+
+    fn ack_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
+        let ack_was_held = self.all_acked.is_some_and(|(_, was_held)| was_held);
+        // Offload defers sending until a third of the congestion window is free, and no longer.
+        let has_drained = sent.flight_bytes.is_some_and(|flight| {
+            flight.saturating_sub(sent.new_bytes) < self.flight_bytes / 2 && self.flight_bytes >= LEAST_BUFFER_BYTES
+        });
+        if ack_was_held && (sent.ends_write || !self.has_backlog) && self.flight_bytes < LEAST_BUFFER_BYTES {
+            Trigger::Nagle
+        } else if has_drained && pause.ignored_acks && !self.in_recovery && !sent.in_recovery {
+            Trigger::BufferFreed
+        } else {
+            Trigger::Ack
+        }
+    }
+
+    /// A tail-loss probe carries new data if there is any.
+    #[inline]
+    fn backlog_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
+        let is_unacked = sent.outstanding_bytes > 2 * i64::from(sent.full_bytes);
+        if (sent.opens_hole || is_unacked) && pause.timer_fired && pause.outlasted_probe {
+            Trigger::Probe
+        } else if pause.was_idle {
+            Trigger::Write
+        } else {
+            Trigger::Backlog
+        }
+    }
+
+    fn resend_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
+        let probes_tail = sent.is_last && (!sent.is_first_unacked || pause.quiet_ns < LEAST_RTO_NS);
+        match pause.timer_fired {
             true if probes_tail && self.timeouts == 0 => Trigger::Probe,
             true => Trigger::Timeout,
             false if self.after_timeout => Trigger::AfterTimeout,
@@ -252,6 +298,7 @@ impl Party {
     #[inline]
     pub fn note(&mut self, now_ns: i64, sent: &Sent, peer_data: PeerData, release: &Release) {
         self.sent_ns = Some(now_ns);
+        (self.flight_bytes, self.in_recovery) = (sent.flight_bytes.unwrap_or(0), sent.in_recovery || sent.is_resend);
         self.window_closed = false;
         self.after_timeout |= release.trigger == Trigger::Timeout;
         if sent.is_resend {
