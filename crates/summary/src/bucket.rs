@@ -8,8 +8,11 @@ use pathlens_track::Protocol;
 
 use crate::curve::Curve;
 use crate::evidence::FlowEvidence;
+use crate::quantile;
 use crate::rate::best_rate;
 
+/// Jitter before the bucket lets a few packets seem to overdraw it.
+const DEPTH_QUANTILE: f64 = 0.995;
 /// How far from dry a bucket may seem at a loss, as parts of its depth. The best one is used.
 const TOLERANCES: [f64; 5] = [0.0, 0.03, 0.08, 0.15, 0.3];
 /// A packet is dropped with up to a packet of tokens left, and timing adds about as much.
@@ -66,7 +69,8 @@ impl<'a> Replay<'a> {
             Some(*debt_bytes)
         });
         let debts_bytes: Vec<f64> = debts.collect();
-        let deepest_bytes = debts_bytes.iter().copied().fold(1.0, f64::max);
+        let deepest_bytes =
+            quantile(debts_bytes.iter().copied(), DEPTH_QUANTILE).map_or(1.0, |it| it.max(1.0));
         Self { curve, bytes_per_ns, debts_bytes, deepest_bytes }
     }
 

@@ -278,7 +278,8 @@ impl<'a> TcpRounds<'a> {
 /// Linux may wake a writer only once its small buffer is nearly empty.
 fn keeps_draining(nearby: &[RoundState]) -> bool {
     nearby.iter().filter(|it| it.round.sndbuf_limited_ns > 0).count() >= LEAST_DRAININGS
-        && total_ns(nearby, |round| round.sndbuf_limited_ns) > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns)
+        && total_ns(nearby, |round| round.sndbuf_limited_ns)
+            > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns)
 }
 
 fn total_ns(states: &[RoundState], part_ns: impl Fn(&Round) -> i64) -> f64 {

@@ -216,7 +216,10 @@ impl Observations {
         let (end_ns, passed_bytes) = (self.latest_ns, self.passed_bytes);
         let length_ns = end_ns - self.passed_ns;
         // Within a burst the curve is straight.
-        if length_ns >= self.rtt_ns / BURST_DIVISOR || self.pauses.is_empty() || passed_bytes - self.bent_bytes >= STRAIGHT_BYTES {
+        if length_ns >= self.rtt_ns / BURST_DIVISOR
+            || self.pauses.is_empty()
+            || passed_bytes - self.bent_bytes >= STRAIGHT_BYTES
+        {
             self.pauses.add(Pause { end_ns, length_ns, passed_bytes });
             self.bent_bytes = passed_bytes;
         }

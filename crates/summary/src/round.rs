@@ -110,7 +110,8 @@ impl SenderState {
         self.filled_window = row.window_free_bytes.is_some_and(|free| free < slack_bytes);
         let window_bytes = flight_bytes.saturating_add(row.window_free_bytes.unwrap_or(0));
         self.largest_window_bytes = self.largest_window_bytes.max(window_bytes);
-        self.window_shrank = window_bytes < self.largest_window_bytes / 2;
+        self.window_shrank =
+            row.window_free_bytes.is_some() && window_bytes < self.largest_window_bytes / 2;
         self.is_short =
             !row.is(Marks::RESENT) & (row.length_bytes < self.largest_bytes - OPTION_BYTES);
     }
@@ -131,6 +132,11 @@ impl SenderState {
             _ if self.filled_window => {
                 round.rwnd_limited_ns += pause_ns;
                 round.reader_limited_ns += pause_ns * i64::from(self.window_shrank);
+            }
+            // A receiver with unread data holds its ACKs back too.
+            Trigger::Ack if self.window_shrank => {
+                round.rwnd_limited_ns += pause_ns;
+                round.reader_limited_ns += pause_ns;
             }
             Trigger::Write => round.app_limited_ns += pause_ns,
             Trigger::Ack => round.ack_limited_ns += pause_ns,

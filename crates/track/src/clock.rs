@@ -52,6 +52,7 @@ pub struct Ticker {
     /// The greatest common divisor of its advances, and the least of them.
     common_step: u32,
     least_step: u32,
+    steps_vary: bool,
     /// When it took its latest value, and the longest that it has kept one.
     changed_ns: i64,
     longest_hold_ns: i64,
@@ -69,6 +70,7 @@ impl Ticker {
         } else {
             let step = (ticks - self.latest_ticks).unsigned_abs() as u32;
             self.common_step = if self.common_step == 1 { 1 } else { gcd(self.common_step, step) };
+            self.steps_vary |= self.advances > 0 && step != self.least_step;
             self.least_step = if self.advances == 0 { step } else { self.least_step.min(step) };
             (self.advances, self.changed_ns) = (self.advances.saturating_add(1), time_ns);
         }
@@ -99,9 +101,13 @@ impl Ticker {
         // Packets sent at even intervals look the same, but never show one value twice.
         let is_held = least_ns <= 2.0 * self.longest_hold_ns as f64;
         match self.advances {
-            ADVANCES_FOR_JIFFY.. if is_held && common_ns > tick_ns && common_ns <= LONGEST_JIFFY_NS => common_ns,
+            ADVANCES_FOR_JIFFY..
+                if is_held && common_ns > tick_ns && common_ns <= LONGEST_JIFFY_NS =>
+            {
+                common_ns
+            }
             ADVANCES_FOR_COMMON_STEP..
-                if self.common_step > 1 && (is_held || least_ns > common_ns) =>
+                if self.common_step > 1 && (is_held || self.steps_vary) =>
             {
                 common_ns
             }

@@ -132,7 +132,8 @@ impl Stream {
         self.enter(offset, (packet, tcp), handshake, counts);
         let mut segments = self.board.rows.seen_since(self.frame_row).map(|row| &row.segment);
         let first = segments.next()?;
-        let (is_resend, flight_bytes) = (first.is(Marks::RESENT), segments.next_back().unwrap_or(first).in_flight_bytes);
+        let (is_resend, flight_bytes) =
+            (first.is(Marks::RESENT), segments.next_back().unwrap_or(first).in_flight_bytes);
         let (size, pushed) = (&self.sender.size, tcp.flags.contains(TcpFlags::PSH));
         Some(Sent {
             new_bytes: (end - snd_max).clamp(0, u32::MAX.into()) as u32,
@@ -177,7 +178,8 @@ impl Stream {
             }
         });
         if handshake.window_scale.is_none()
-            && let Some(Row { segment, .. }) = self.board.rows.seen_since(self.frame_row).next_back()
+            && let Some(Row { segment, .. }) =
+                self.board.rows.seen_since(self.frame_row).next_back()
             && let Some(flight_bytes) = segment.in_flight_bytes
             && segment.window_free_bytes.is_none()
         {

@@ -79,3 +79,90 @@ fn a_spinning_bit_gives_round_trips_and_a_random_one_none() {
             .is_empty()
     );
 }
+
+#[test]
+fn quic_has_a_handshake_round_trip_and_ignores_an_overtaken_spin() {
+    let long = |time_ms, client| datagram(time_ms, client, [0xc000_0000, 0x0108_0000, 0]);
+    let spin = |time_ms: u32, client: bool| {
+        let is_overtaken = client && time_ms % 300 == 2;
+        ((time_ms + if client { 0 } else { 15 }) / 30 % 2 == 1) != is_overtaken
+    };
+    let short = |time_ms: u32| {
+        let first = |client| (0x40 | u32::from(spin(time_ms, client)) << 5) << 24;
+        [true, false].map(|client| datagram(time_ms.into(), client, [first(client), 0, 0]))
+    };
+    let handshake = [long(0.0, true), long(20.0, false), long(30.0, true)];
+    let outcome = Outcome::of(handshake.into_iter().chain((31..3000).flat_map(short)));
+    let samples = outcome.samples(|row| row.rtt_ns);
+    assert!(samples.len() > 90 && samples.iter().all(|&(_, rtt_ms)| rtt_ms == 30));
+    assert!(outcome.flows.iter().all(|flow| flow.handshake_rtt_ns == Some(30 * MILLISECOND)));
+}
+
+/// G.711: a datagram and 160 ticks every 20 ms.
+fn call(header: impl Fn(u32) -> (u32, u32), late_ms: fn(u32) -> f64) -> Vec<Packet> {
+    let packet = |number: u32| {
+        let (sequence, clock) = header(number);
+        datagram(
+            f64::from(number) * 20.0 + late_ms(number),
+            true,
+            [0x8000_0000 | sequence, clock, 0x5eed],
+        )
+    };
+    (0..1000).map(packet).collect()
+}
+
+#[test]
+fn rtp_has_its_source_and_the_jitter_of_rfc_3550() {
+    let outcome =
+        Outcome::of(call(|number| (number, 160 * number), |number| f64::from(number % 2) * 4.0));
+    let jitter_ms = outcome.flows[0].jitter_ns.unwrap() as f64 / MILLISECOND as f64;
+    assert_eq!(outcome.flows[0].ssrc, Some(0x5eed));
+    assert!((3.9..4.0).contains(&jitter_ms), "it approaches 4 ms from 0, and is {jitter_ms}");
+}
+
+#[test]
+fn a_clean_call_within_one_subnet_has_lost_nothing() {
+    let packets = call(|number| (number, 160 * number), |_| 0.0);
+    let outcome = Outcome::of(packets.into_iter().map(|packet| Packet { ttl: 64, ..packet }));
+    assert!(outcome.flows[0].shows_loss());
+    assert_eq!(outcome.count(Marks::DELIVERED), 1000);
+}
+
+#[test]
+fn a_restart_of_the_numbers_or_the_clock_is_neither_loss_nor_delay() {
+    for (sequence_jump, clock_jump) in
+        [(65_536 - 400, 0), (65_536 - 30, 0), (2000, 0), (40_000, 1 << 30)]
+    {
+        let header = |number: u32| {
+            let after = u32::from(number >= 400);
+            ((number + after * sequence_jump) & 0xffff, 160 * number + after * clock_jump)
+        };
+        let mut packets = call(header, |_| 0.0);
+        packets.remove(700);
+        let outcome = Outcome::of(packets);
+        assert_eq!((outcome.count(Marks::DELIVERED), outcome.count(Marks::LOST)), (999, 1));
+        assert!(outcome.samples(|row| row.forward_delay_ns).iter().all(|&(_, ms)| ms == 0));
+    }
+}
+
+#[test]
+fn a_telephone_event_repeats_its_timestamp_and_is_no_queue() {
+    let is_event = |number: u32| (100..120).contains(&number);
+    let mut packets =
+        call(|number| (number, 160 * if is_event(number) { 100 } else { number }), |_| 0.0);
+    packets[100..120].iter_mut().for_each(|packet| packet.payload_bytes = 16);
+    let delays = Outcome::of(packets).samples(|row| row.forward_delay_ns);
+    assert!(delays.len() > 900 && delays.iter().all(|&(_, ms)| ms == 0));
+}
+
+#[test]
+fn datagrams_that_offload_joined_are_counted_singly() {
+    let frame = |first: u32| Packet {
+        payload_bytes: 10 * 1448,
+        ..datagram(first.into(), true, [77, first * 1000, first + 1])
+    };
+    let firsts = (0..900).step_by(10).map(|first| first + if first >= 500 { 3 } else { 0 });
+    let outcome = Outcome::of(firsts.map(frame));
+    assert_eq!((outcome.count(Marks::DELIVERED), outcome.count(Marks::LOST)), (900, 3));
+    assert_eq!(outcome.flows[0].mss_bytes, 1448);
+}

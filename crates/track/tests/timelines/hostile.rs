@@ -66,6 +66,15 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
+    fn a_connections_waits_follow_each_other_without_gaps(packets in proptest::collection::vec(any_packet(), 0..80)) {
+        let waits = Outcome::of(packets).waits;
+        prop_assert!(waits.iter().all(|wait| wait.start_ns <= wait.end_ns));
+        for pair in waits.windows(2).filter(|pair| pair[0].connection == pair[1].connection) {
+            prop_assert_eq!(pair[0].end_ns, pair[1].start_ns);
+        }
+    }
+
+    #[test]
     fn any_packets_give_consistent_fates(packets in proptest::collection::vec(any_packet(), 0..80)) {
         for row in Outcome::of(packets).rows.values().flatten() {
             prop_assert!(!row.is(Marks::LOST | Marks::DELIVERED), "{row:?}");

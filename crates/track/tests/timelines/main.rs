@@ -7,4 +7,7 @@ mod connections;
 mod datagrams;
 mod delays;
 mod hostile;
+mod hosts;
+mod outcomes;
 mod script;
+mod waits;

@@ -7,14 +7,21 @@
 //! | `3`, `3-5` | data: segments of 1,000 bytes, counted from 1; a range is one offloaded frame |
 //! | `bytes=2500-2999` | data with other edges |
 //! | `ack=3`, `sack=5-6` | acknowledges up to and including segment 3; reports segments 5 and 6 |
+//! | `small=40` | the next 40 bytes, with PSH, as at the end of a write |
+//! | `heard` | acknowledges all that the other side has sent |
+//! | `too-big=1280` | an ICMP error about the sender's data |
+//! | `ace=6` | Accurate ECN's three flags, as a number |
 //! | `syn`, `fin`, `rst`, `ce`, `ece` | flags |
 //! | `ts=12`, `echo=12` | TSval and TSecr; by default now, and the other side's latest |
 //! | `id=7`, `win=0`, `isn=9` | the IP id (by default the next), the window, a new first number |
 
 use std::collections::BTreeMap;
 
-use pathlens_capture::{Address, Ecn, Endpoint, Packet, Tcp, TcpFlags, Transport};
-use pathlens_track::{Batch, Counts, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker};
+use pathlens_capture::{Address, Ecn, Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport};
+use pathlens_track::{
+    Batch, Connection, Counts, Event, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker,
+    Wait,
+};
 
 const SEGMENT_BYTES: u32 = 1000;
 
@@ -45,6 +52,9 @@ pub struct Outcome {
     pub rows: BTreeMap<FlowId, Vec<Segment>>,
     pub flows: Vec<Flow>,
     pub counts: Counts,
+    pub connections: Vec<Connection>,
+    pub events: Vec<Event>,
+    pub waits: Vec<Wait>,
 }
 
 impl Sink for Outcome {
@@ -54,6 +64,18 @@ impl Sink for Outcome {
 
     fn finish(&mut self, flow: Flow) {
         self.flows.push(flow);
+    }
+
+    fn wait(&mut self, wait: Wait) {
+        self.waits.push(wait);
+    }
+
+    fn event(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    fn close(&mut self, connection: Connection) {
+        self.connections.push(connection);
     }
 }
 
@@ -90,6 +112,19 @@ impl Outcome {
             (!words.is_empty()).then(|| format!("{} {}{rule}", number(row), words.join(" ")))
         };
         self.segments().iter().filter_map(describe).collect()
+    }
+
+    /// The milliseconds that went to each cause, in the order in which they first took any.
+    pub fn time(&self) -> String {
+        let mut totals: Vec<(&str, i64)> = Vec::new();
+        for wait in self.waits.iter().filter(|wait| wait.end_ns > wait.start_ns) {
+            match totals.iter_mut().find(|(name, _)| *name == wait.cause.name()) {
+                Some((_, total_ns)) => *total_ns += wait.end_ns - wait.start_ns,
+                None => totals.push((wait.cause.name(), wait.end_ns - wait.start_ns)),
+            }
+        }
+        let describe = |(name, ns): &(&str, i64)| format!("{name} {}", ns / MILLISECOND);
+        totals.iter().map(describe).collect::<Vec<_>>().join(", ")
     }
 
     /// The segments that have a sample, with its value in milliseconds.
@@ -176,6 +211,15 @@ impl Path {
             match key {
                 "" => (start, packet.payload_bytes) = (bytes().0, bytes().1 - bytes().0),
                 "bytes" => (start, packet.payload_bytes) = (edges().0, edges().1 + 1 - edges().0),
+                "small" => {
+                    (packet.payload_bytes, tcp.flags) = (edges().0, tcp.flags | TcpFlags::PSH)
+                }
+                "heard" => tcp.ack = peer_seq(peer.sent_bytes),
+                "too-big" => {
+                    let error = IcmpError::TooBig { mtu_bytes: edges().0 };
+                    return Packet { transport: Transport::Icmp(error), ..packet };
+                }
+                "ace" => tcp.flags |= TcpFlags::from_bits_retain((edges().0 as u16) << 6),
                 "ack" => tcp.ack = peer_seq(edges().0 * SEGMENT_BYTES),
                 "sack" => {
                     tcp.sack_blocks[usize::from(tcp.sack_count)] =

@@ -113,8 +113,9 @@ struct Pause {
     /// Its last part, in which it heard nothing either.
     quiet_ns: i64,
     is_noticeable: bool,
-    /// A packet of the peer's had just arrived; and the pause was too long for that to be chance.
-    ended_promptly: bool,
+    /// A packet of the peer's had arrived shortly before its end.
+    ended_soon: bool,
+    /// One had only just arrived, and the pause was too long for that to be chance.
     ended_by_ack: bool,
     /// Earlier ones had arrived too, and released nothing.
     ignored_acks: bool,
@@ -201,9 +202,11 @@ impl Party {
         let has_heard = peer_data.acked_bytes > 0 && peer_data.acked_bytes != self.heard_bytes;
         // A message may end on a full segment. Then PSH and the peer's answer show its end.
         peer.has_backlog &= !(has_heard && peer.pushed && peer_data.outstanding_bytes == 0);
-        let answers = (has_heard || self.message_bytes == 0) && !self.has_backlog && !peer.has_backlog;
+        let answers =
+            (has_heard || self.message_bytes == 0) && !self.has_backlog && !peer.has_backlog;
         // A host that was only holding its answer would have sent an ACK by itself.
-        let ack_was_withheld = has_heard && peer.all_acked.is_some_and(|(at_ns, _)| at_ns == now_ns);
+        let ack_was_withheld =
+            has_heard && peer.all_acked.is_some_and(|(at_ns, _)| at_ns == now_ns);
         let repeats_unseen = sent.skipped_ids
             && !sent.opens_hole
             && pause.quiet_ns >= LEAST_RTO_NS
@@ -228,7 +231,7 @@ impl Party {
         Release {
             trigger,
             answers,
-            follows_round_trip: pause.ended_promptly || !is_pipelined,
+            follows_round_trip: pause.ended_soon || !is_pipelined,
             is_aside: peer.has_backlog && !self.has_backlog && sent.ends_write,
             was_idle: pause.was_idle,
         }
@@ -241,14 +244,15 @@ impl Party {
         // The shortest round trip seen is itself a little long.
         let known_ns = now_ns - rtts.to(end) + reaction_ns / TELLING_PAUSE;
         let is_telling = length_ns >= TELLING_PAUSE * reaction_ns;
-        let first_ns = is_telling.then(|| self.feedback.first_after(known_ns.saturating_sub(length_ns)));
+        let first_ns =
+            is_telling.then(|| self.feedback.first_after(known_ns.saturating_sub(length_ns)));
         let silence_ns = self.feedback.silence_ns(known_ns);
         let quiet_ns = silence_ns.map_or(length_ns, |ns| ns.min(length_ns));
         let ended_promptly = silence_ns.is_some_and(|ns| ns <= reaction_ns);
         Pause {
             quiet_ns,
             is_noticeable: length_ns > reaction_ns,
-            ended_promptly,
+            ended_soon: silence_ns.is_some_and(|ns| ns <= 2 * reaction_ns),
             ended_by_ack: ended_promptly && is_telling,
             ignored_acks: first_ns.flatten().is_some_and(|ns| known_ns - ns > reaction_ns),
             timer_fired: self.sent_ns.is_some() && quiet_ns >= rtts.shortest_timer_ns(end),
@@ -261,9 +265,13 @@ impl Party {
         let ack_was_held = self.all_acked.is_some_and(|(_, was_held)| was_held);
         // Offload defers sending until a third of the congestion window is free, and no longer.
         let has_drained = sent.flight_bytes.is_some_and(|flight| {
-            flight.saturating_sub(sent.new_bytes) < self.flight_bytes / 2 && self.flight_bytes >= LEAST_BUFFER_BYTES
+            flight.saturating_sub(sent.new_bytes) < self.flight_bytes / 2
+                && self.flight_bytes >= LEAST_BUFFER_BYTES
         });
-        if ack_was_held && (sent.ends_write || !self.has_backlog) && self.flight_bytes < LEAST_BUFFER_BYTES {
+        if ack_was_held
+            && (sent.ends_write || !self.has_backlog)
+            && self.flight_bytes < LEAST_BUFFER_BYTES
+        {
             Trigger::Nagle
         } else if has_drained && pause.ignored_acks && !self.in_recovery && !sent.in_recovery {
             Trigger::BufferFreed
@@ -272,11 +280,14 @@ impl Party {
         }
     }
 
-    /// A tail-loss probe carries new data if there is any.
+    /// A tail-loss probe carries new data if there is any, or data whose first copy was never seen.
     #[inline]
     fn backlog_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
         let is_unacked = sent.outstanding_bytes > 2 * i64::from(sent.full_bytes);
-        if (sent.opens_hole || is_unacked) && pause.timer_fired && pause.outlasted_probe {
+        if (sent.opens_hole || sent.skipped_ids || is_unacked)
+            && pause.timer_fired
+            && pause.outlasted_probe
+        {
             Trigger::Probe
         } else if pause.was_idle {
             Trigger::Write
@@ -298,7 +309,8 @@ impl Party {
     #[inline]
     pub fn note(&mut self, now_ns: i64, sent: &Sent, peer_data: PeerData, release: &Release) {
         self.sent_ns = Some(now_ns);
-        (self.flight_bytes, self.in_recovery) = (sent.flight_bytes.unwrap_or(0), sent.in_recovery || sent.is_resend);
+        (self.flight_bytes, self.in_recovery) =
+            (sent.flight_bytes.unwrap_or(0), sent.in_recovery || sent.is_resend);
         self.window_closed = false;
         self.after_timeout |= release.trigger == Trigger::Timeout;
         if sent.is_resend {
