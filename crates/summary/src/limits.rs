@@ -31,6 +31,9 @@ const UNRESPONSIVE_FACTOR: f64 = 2.0;
 const DATAGRAM_LOSS_SHARE: f64 = 0.02;
 /// A capped flight leaves the link idle, until an ACK, for at least this part of the time.
 const CAPPED_PAUSE_SHARE: f64 = 0.1;
+/// Vegas keeps two to four packets queued. Hosts add as much delay as this by themselves.
+const STANDING_PACKETS: f64 = 1.5;
+const LEAST_STANDING_NS: f64 = 300_000.0;
 /// BBR drains its flight too, but only once in ten seconds.
 const LEAST_DRAININGS: usize = 2;
 /// A repair waits for RACK's reordering window too: a quarter of a round trip (RFC 8985).
@@ -174,6 +177,8 @@ struct TcpRounds<'a> {
     /// Bytes per nanosecond in the flow's best stretch, and in its fastest trains.
     best_rate: f64,
     peak_rate: f64,
+    packet_bytes: f64,
+    base_rtt_ns: f64,
 }
 
 impl<'a> TcpRounds<'a> {
@@ -182,6 +187,8 @@ impl<'a> TcpRounds<'a> {
         Self {
             best_rate: states.chunks_exact(2 * PROBE_ROUNDS).map(rate).fold(0.0, f64::max),
             peak_rate: evidence.seen.trains.peak_rate().unwrap_or(f64::INFINITY),
+            packet_bytes: evidence.packet_bytes(),
+            base_rtt_ns: evidence.base_rtt_ns(),
             ignores_loss: ignores_loss(evidence),
             states,
         }
@@ -262,16 +269,25 @@ impl<'a> TcpRounds<'a> {
             && 2 * standing < nearby.len()
             && rate(nearby) < FULL_RATE_SHARE * self.peak_rate;
         let is_bursty = is_mostly(nearby, |round| round.longest_pause_ns);
-        let has_no_delays = nearby.iter().all(|it| it.queue_rtts.is_none());
-        let is_steady =
-            !is_bursty && has_no_delays && rate(nearby) >= FULL_RATE_SHARE * self.peak_rate;
-        if is_capped {
-            Cause::SendBuffer
-        } else if is_steady || (!is_bursty && nearby.iter().any(RoundState::is_queued)) {
-            Cause::Congestion
-        } else {
-            Cause::Application
+        let is_written_slowly = total_ns(nearby, |round| round.app_limited_ns)
+            > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns);
+        match is_bursty {
+            _ if is_capped => Cause::SendBuffer,
+            false if nearby.iter().any(RoundState::is_queued) || self.keeps_link_busy(nearby) => {
+                Cause::Congestion
+            }
+            true if !is_written_slowly => Cause::Unexplained,
+            _ => Cause::Application,
         }
+    }
+
+    /// It runs at the rate of its fastest trains, and where delays show it, a few packets wait.
+    fn keeps_link_busy(&self, nearby: &[RoundState]) -> bool {
+        let least_rtts = LEAST_STANDING_NS.max(STANDING_PACKETS * self.packet_bytes / rate(nearby))
+            / self.base_rtt_ns;
+        rate(nearby) >= FULL_RATE_SHARE * self.peak_rate
+            && median(nearby.iter().filter_map(|it| it.queue_rtts))
+                .is_none_or(|rtts| rtts >= least_rtts)
     }
 }
 

@@ -138,3 +138,9 @@ fn an_outage_is_no_limit_of_the_flows() {
 fn the_peak_rate_is_that_of_the_bursts() {
     assert!((judge("40x 30 ack").peak_rate_bps.unwrap() / 120e6 - 1.0).abs() < 0.01);
 }
+
+#[test]
+fn an_even_pace_is_the_links_if_a_few_packets_wait_and_otherwise_the_applications() {
+    assert_eq!(held_by("1x 1 turn \n 40x 50 backlog spread queue=3").1, Cause::Congestion);
+    assert_eq!(held_by("1x 1 turn \n 40x 50 backlog spread").1, Cause::Application);
+}

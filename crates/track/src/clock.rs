@@ -106,9 +106,7 @@ impl Ticker {
             {
                 common_ns
             }
-            ADVANCES_FOR_COMMON_STEP..
-                if self.common_step > 1 && (is_held || self.steps_vary) =>
-            {
+            ADVANCES_FOR_COMMON_STEP.. if self.common_step > 1 && (is_held || self.steps_vary) => {
                 common_ns
             }
             ADVANCES_FOR_LEAST_STEP.. if is_held && least_ns <= LONGEST_JIFFY_NS => least_ns,

@@ -124,15 +124,10 @@ impl Calibrated {
         time_ns - self.scale.time_ns(self.ticker.ticks(tsval))
     }
 
-    /// The time that an ACK spent in queues.
+    /// The time that an ACK spent in queues. Less than a step cannot be told from none.
     #[inline]
     pub fn ack_queueing_ns(&self, tsval: u32, time_ns: i64) -> i64 {
-        self.beyond_a_step(self.since(tsval, time_ns) - self.floor.at(time_ns))
-    }
-
-    /// Less than a step of the clock cannot be told from nothing.
-    #[inline]
-    pub fn beyond_a_step(&self, excess_ns: i64) -> i64 {
+        let excess_ns = self.since(tsval, time_ns) - self.floor.at(time_ns);
         if excess_ns > self.step_ns + self.step_ns / 4 { excess_ns - self.step_ns / 2 } else { 0 }
     }
 }

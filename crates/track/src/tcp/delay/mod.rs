@@ -42,7 +42,7 @@ const CLEAN_ACK_PATH_SAMPLES: u64 = 20;
 /// A mean wait of this many steps on the ACK path is a queue, and no error of the clocks.
 const BUSY_ACK_PATH_STEPS: f64 = 4.0;
 
-/// A coarser clock's steps would pass for a queue, so it only corrects the round trip.
+/// A coarser clock's steps would pass for a queue, so it only caps the round trip.
 const FINE_STEP_NS: i64 = 2 * MILLISECOND;
 
 /// What an ACK tells the sender.
@@ -324,7 +324,7 @@ impl DelayReader {
                 return lowest(Some(by_clock_ns), echo_age_ns(row));
             }
             let age_ns = echo_age_ns(row).filter(|_| row.is_first_echo)?;
-            Some(age_ns - leg.beyond_a_step(age_ns - by_clock_ns))
+            Some(age_ns.min(by_clock_ns + leg.step_ns))
         });
         let (rtt_ns, forward_delay_ns) = if self.uses_downstream {
             let upstream_ns = upstream_ns.unwrap_or(0).max(self.upstream_min_ns);

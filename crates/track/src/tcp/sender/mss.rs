@@ -90,7 +90,7 @@ impl SegmentSize {
 
     /// Takes the number of segments that the IP ids give a frame. Returns whether it could be so.
     pub fn note_count(&mut self, frame_bytes: u32, segments: u32) -> bool {
-        let fits = frame_bytes > self.limit_bytes.into()
+        let fits = frame_bytes > self.limit_bytes.min(COMMON_MSS_BYTES[0]).into()
             && !frame_bytes.is_multiple_of(self.limit_bytes.into())
             && frame_bytes.is_multiple_of(segments)
             && frame_bytes / segments >= LEAST_FULL_BYTES.into();
