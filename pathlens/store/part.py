@@ -44,13 +44,13 @@ class Part:
 
     def copy(self, table: str, writer: SetWriter) -> None:
         if batches := self._batches(table):
-            writer.copy(table, parquet.scan(batches))
+            writer.copy(table, *_scan(batches))
 
     def export_segments(self, set_id: int, first_ids: Mapping[str, int], file: Path) -> bool:
         """Writes them, with their final ids, as one file. False if there are none."""
         if not (batches := self._batches(SEGMENTS)):
             return False
-        query = renumbered(SEGMENTS, parquet.scan(batches), set_id, first_ids)
+        query = renumbered(SEGMENTS, *_scan(batches), set_id, first_ids)
         with explaining_failures(file.parent):
             _engine().execute(parquet.copy(query, file))
         return True
@@ -71,6 +71,13 @@ class _BatchWriter:
         with _engine().cursor() as cursor:
             cursor.register("batch", dict(columns))
             cursor.execute(parquet.copy("FROM batch", file, parquet.QUICK))
+
+
+def _scan(batches: list[Path]) -> tuple[str, list[str]]:
+    """A table of their rows, and its columns."""
+    source = parquet.scan(batches)
+    with explaining_failures(batches[0].parent):
+        return source, _engine().sql(f"FROM {source}").columns
 
 
 def _engine() -> duckdb.DuckDBPyConnection:

@@ -1,6 +1,6 @@
 """Adding a capture set to a store, and taking one out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Protocol
 
@@ -14,19 +14,18 @@ class RowWriter(Protocol):
         """Ids count from 0, and `set_id` is filled in. Columns that are left out stay null."""
 
 
-def renumbered(table: str, source: str, set_id: int, first_ids: Mapping[str, int]) -> str:
+def renumbered(
+    table: str, source: str, columns: Iterable[str], set_id: int, first_ids: Mapping[str, int]
+) -> str:
     """A query of a set's rows for `table`, under the ids that the store gives them."""
-    changes = {"set_id": str(set_id)} if "set_id" in schema.TABLES[table] else {}
+    values = {column: f'"{column}"' for column in columns}
     for column, owner in schema.id_columns(table).items():
-        changes[column] = f"{column} + {first_ids[owner]}"
-    replaced = ", ".join(
-        f"({value})::{schema.column_type(table, column)} AS {column}"
-        for column, value in changes.items()
-    )
-    # The empty half of the union supplies any of those columns that the source leaves out.
-    absent = ", ".join(f"NULL AS {column}" for column in changes)
-    rows = f"FROM {source} UNION ALL BY NAME SELECT {absent} WHERE false"
-    return f"SELECT * REPLACE ({replaced}) FROM ({rows})"
+        if column in values:
+            values[column] += f" + {first_ids[owner]}::{schema.column_type(table, column)}"
+    if "set_id" in schema.TABLES[table]:
+        values["set_id"] = str(set_id)
+    selected = ", ".join(f'{value} AS "{column}"' for column, value in values.items())
+    return f"SELECT {selected} FROM {source}"
 
 
 class SetWriter:
@@ -39,10 +38,10 @@ class SetWriter:
 
     def add(self, table: str, columns: Columns) -> None:
         with self._store.registered(columns):
-            self.copy(table, "batch")
+            self.copy(table, "batch", columns)
 
-    def copy(self, table: str, source: str) -> None:
-        rows = renumbered(table, source, self.set_id, self.first_ids)
+    def copy(self, table: str, source: str, columns: Iterable[str]) -> None:
+        rows = renumbered(table, source, columns, self.set_id, self.first_ids)
         self._store.connection.execute(f"INSERT INTO {self._store.writable(table)} BY NAME {rows}")
 
     def finish(self, capture_set: CaptureSet) -> None:
