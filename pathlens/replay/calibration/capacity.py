@@ -161,7 +161,7 @@ def _is_shared(between: Gaps, link: Capacity, start_s: float, packet_bits: float
 def _burst_bytes(
     flows: Sequence[Departures], seen: Trains, mbps: float, packet_bytes: int
 ) -> float:
-    """What a shaper let through early: how far waits fell short of a plain queue's (Lindley)."""
+    """What a shaper let through early: the wait that a plain queue would have made (Lindley)."""
     sent = np.hstack(
         [[it.unhindered_s[1:] - it.rtt_s, it.waited_s[1:], np.diff(it.bits)] for it in flows]
     )
@@ -171,7 +171,7 @@ def _burst_bytes(
     # The rate is rounded up, or its error would add up over a long backlog.
     work_s = bits.cumsum() / (mbps * 1e6 * (1 + MODE_SPREAD))
     plain_s = work_s - sent_s + np.maximum.accumulate(sent_s - work_s)
-    early_s = np.sort(np.nan_to_num(plain_s - waited_s))[-BURST_OUTLIERS]
+    early_s = np.sort(np.where(waited_s < STANDING_S, plain_s, 0))[-BURST_OUTLIERS]
     burst_bytes = float(early_s * mbps / 8e-6)
     # A delay floor that is too high would look the same, but for trains that outran the link.
     packets, outran = burst_bytes / packet_bytes, np.count_nonzero(seen.mbps > OUTRUN * mbps)

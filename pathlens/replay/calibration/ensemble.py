@@ -9,6 +9,7 @@ from pathlens.detect import Sharing
 from pathlens.features import Flow, FlowSeries, Traffic
 from pathlens.fit import PathSettings
 from pathlens.replay.calibration.assumptions import Assumptions
+from pathlens.replay.calibration.conversation import Work, conversation_of
 from pathlens.replay.calibration.estimates import PathEstimates, describe
 from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.groups import group_by_bottleneck, join
@@ -53,18 +54,23 @@ def calibrate(
     sharing: Sharing | None = None,
 ) -> Calibration:
     """Without `sharing` the flows have one bottleneck. Raises `Withheld` if they say too little."""
-    check_size(flows)
-    groups, behind_first = group_by_bottleneck(flows, sharing, given)
-    each_effort = replace(effort, packets=effort.packets / len(groups))
+    if conversation := conversation_of(traffic, flows):
+        whole, parts, behind_first = conversation, [conversation], frozenset[int]()
+    else:
+        check_size(flows)
+        groups, behind_first = group_by_bottleneck(flows, sharing, given)
+        whole = Work(list(flows), span_s(flows))
+        parts = [Work(group, whole.span_s) for group in groups]
+    each_effort = replace(effort, packets=effort.packets / len(parts))
     found: list[_Bottleneck] = []
-    for group in groups:
-        measured = measure(traffic, group, span_s(flows), given)
+    for part in parts:
+        measured = measure(traffic, part, given)
         # One host sends them all, and its largest group shows how.
         cc = found[0].likeliest.cc if found else given.cc
         found.append(_calibrate_one(measured, cc, each_effort, seed))
     seen = [each.measured.observed for each in found]
     return Calibration(
-        observe(flows),
+        observe(whole.flows, whole.span_s),
         [each.estimates for each in found],
         [each.measured.evidence for each in found],
         join([each.likeliest for each in found], behind_first, seen),

@@ -125,7 +125,7 @@ def describe(
         window_bytes=Estimate(max(windows, default=None), _source(given.window_bytes, "measured")),
         app_mbps=Estimate(app_mbps or None, _source(given.app_mbps)),
         send_buffer_bytes=Estimate(max(buffers, default=None), "inferred"),
-        capacity_at_least_mbps=capacity.tested_mbps,
+        capacity_at_least_mbps=path.tested_mbps,
         capacity_varies_mbps=(min(rates_mbps), max(rates_mbps)) if rates_mbps else None,
         shaper_burst_bytes=round(capacity.burst_bytes) or None,
         batch_wait_ms=path.batch_wait_ms or None,

@@ -13,6 +13,7 @@ from pathlens.replay.bounds import MAX_STREAMS, RATE_RANGE_MBPS
 from pathlens.replay.calibration.ack_path import infer_ack_path
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
+from pathlens.replay.calibration.conversation import Work
 from pathlens.replay.calibration.departures import departures
 from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.loss import find_policer, to_chain
@@ -22,15 +23,17 @@ from pathlens.replay.calibration.sender import infer_stack
 from pathlens.replay.calibration.spacing import MODE_WIDTH
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import observe, span_s, to_streams
-from pathlens.replay.simulation.path import AckPath, PathModel
+from pathlens.replay.simulation.path import AckPath, PathModel, Stream
 from pathlens.replay.simulation.scenario import HEADER_BYTES, LossChain
 
 MIN_SEGMENTS = 200
 MIN_ROUND_TRIPS = 5
 MAX_DURATION_S = 12 * 3600
 ETHERNET_MSS_BYTES = 1448
-#: A capacity that never showed is taken as up to this many times its lower bound.
-UNSEEN_CAPACITY_FACTOR = 4.0
+#: A capacity that never showed is taken as this many times its lower bound: any less would have
+#: made a queue. Under short answers, the bound is first raised to an ordinary access link's rate.
+UNSEEN_CAPACITY_FACTORS = (1.5, 6.0)
+UNTESTED_LINK_MBPS = 20.0
 #: A buffer that never overflowed is log-normal around the rule of thumb, a bandwidth-delay product
 #: or a little more (Villamizar and Song 1994), and never less than it was seen to hold.
 USUAL_BUFFER_BDPS = 1.25
@@ -84,26 +87,28 @@ class Measurement:
         return replace(path, buffer_packets=packets)
 
 
-def measure(
-    traffic: Traffic, flows: Sequence[Flow], span: tuple[float, float], given: Assumptions
-) -> Measurement:
-    """`span` is the time of the whole transfer, of which these flows cross one bottleneck."""
-    mss_bytes = mss_of(flows)
-    base_rtt_ms = _base_rtt_ms(flows, given)
+def measure(traffic: Traffic, work: Work, given: Assumptions) -> Measurement:
+    """The flows of `work` cross one bottleneck."""
+    flows, span, mss_bytes = (
+        work.flows,
+        work.span_s,
+        ETHERNET_MSS_BYTES if work.is_chatty else mss_of(work.flows),
+    )
+    base_rtt_ms = min((it.base_rtt_ms for it in work.streams), default=0) or _base_rtt_ms(
+        flows, given
+    )
     start_s, end_s = span
     evidence, parallel = gather(traffic, flows), infer_parallel(traffic, flows)
     ack_path = infer_ack_path(evidence.series, span)
-    capacity = _capacity(evidence, ack_path, span, mss_bytes, given)
-    observed = observe(flows)
-    observed = replace(
-        observed, goodput_mbps=observed.goodput_mbps * observed.duration_s / (end_s - start_s)
-    )
+    capacity = _capacity(evidence, ack_path, work, mss_bytes, given)
+    observed = observe(flows, span)
     loss, others = _loss_models(traffic, flows, given)
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes
     chains = filter(None, (to_chain(model, sent_per_s) for model in others))
     path = PathModel(
         duration_s=end_s - start_s,
-        streams=to_streams(evidence, span, base_rtt_ms, mss_bytes, given),
+        streams=tuple(_as_given(it, mss_bytes, given) for it in work.streams)
+        or to_streams(evidence, span, base_rtt_ms, mss_bytes, given),
         capacity_mbps=capacity.mbps,
         buffer_packets=1,
         loss=to_chain(loss, sent_per_s),
@@ -115,7 +120,7 @@ def measure(
         burst_bytes=capacity.burst_bytes or _least_burst_bytes(evidence, capacity, mss_bytes),
         batch_wait_ms=capacity.batch_wait_ms,
         ack_path=ack_path,
-        tested_mbps=capacity.tested_mbps,
+        tested_mbps=None if work.is_chatty else capacity.tested_mbps,
     )
     plausible = sorted(chains, key=lambda chain: chain.episode_rate(sent_per_s))
     return Measurement(given, evidence, start_s, observed, capacity, loss, plausible, path)
@@ -163,13 +168,13 @@ def _base_rtt_ms(flows: Sequence[Flow], given: Assumptions) -> float:
 def _capacity(
     evidence: Evidence,
     ack_path: AckPath,
-    span: tuple[float, float],
+    work: Work,
     mss_bytes: int,
     given: Assumptions,
 ) -> Capacity:
     trusts_acks = ack_path == AckPath()
     timed = [[departures(it, trusts_acks) for it in excerpt] for excerpt in evidence.excerpts]
-    capacity = estimate_capacity(timed, span, mss_bytes + HEADER_BYTES)
+    capacity = estimate_capacity(timed, work.span_s, mss_bytes + HEADER_BYTES)
     if given.capacity_mbps:
         # What the transfer left of a link that is known to be faster may have gone to others.
         is_shared = (
@@ -177,6 +182,10 @@ def _capacity(
         )
         known = Capacity(given.capacity_mbps, 0.0, is_shared=is_shared)
         return replace(known, batch_wait_ms=capacity.batch_wait_ms) if capacity else known
+    if work.is_chatty or (work.streams and (capacity is None or capacity.spread is None)):
+        # Short answers hardly test a link, so what they sustained would be far too low a guess.
+        tested_mbps = capacity.tested_mbps if capacity else None
+        return Capacity(max(UNTESTED_LINK_MBPS, tested_mbps or 0), None, tested_mbps)
     if capacity:
         return capacity
     raise Withheld(
@@ -196,6 +205,16 @@ def _least_burst_bytes(evidence: Evidence, capacity: Capacity, mss_bytes: int) -
         full_ms - flow.base_rtt_ms < SHAPED_PACKET_TIMES * 8e-3 * packet_bytes / capacity.mbps
     )
     return SHAPED_BURST_PACKETS * packet_bytes if is_shaped else 0
+
+
+def _as_given(stream: Stream, mss_bytes: int, given: Assumptions) -> Stream:
+    window_bytes = given.window_bytes or stream.window_bytes
+    return replace(
+        stream,
+        base_rtt_ms=given.base_rtt_ms or stream.base_rtt_ms,
+        app_mbps=given.app_mbps or stream.app_mbps,
+        window_bytes=window_bytes and max(window_bytes, mss_bytes),
+    )
 
 
 def _loss_models(
@@ -220,7 +239,8 @@ def _loss_models(
 
 def _capacity_at(capacity: Capacity, rank: float) -> float:
     if capacity.spread is None:
-        mbps = capacity.mbps * math.pow(UNSEEN_CAPACITY_FACTOR, rank)
+        least, most = UNSEEN_CAPACITY_FACTORS
+        mbps = capacity.mbps * least * math.pow(most / least, rank)
     else:
         mbps = capacity.mbps * math.exp(capacity.spread * _NORMAL.inv_cdf(rank))
     return min(mbps, RATE_RANGE_MBPS[1])

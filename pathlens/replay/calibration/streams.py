@@ -26,8 +26,8 @@ def span_s(flows: Sequence[Flow]) -> tuple[float, float]:
     return min(f.start_s for f in flows), max(f.start_s + f.duration_s for f in flows)
 
 
-def observe(flows: Sequence[Flow]) -> Observed:
-    totals, (start_s, end_s) = add_up(flows), span_s(flows)
+def observe(flows: Sequence[Flow], span: tuple[float, float]) -> Observed:
+    totals, (start_s, end_s) = add_up(flows), span
     goodput_mbps = 8e-6 * totals.data_bytes / (end_s - start_s)
     marks = [flow.ce_marked_segments for flow in flows if flow.ce_marked_segments is not None]
     return Observed(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pathlens.features import Flow
-from pathlens.replay.bounds import MAX_WINDOW_BYTES
+from pathlens.replay.bounds import MAX_WINDOW_BYTES, RTT_RANGE_MS
 from pathlens.replay.calibration.splitting import NO_LINKS
 from pathlens.replay.prediction import commands
 from pathlens.replay.prediction.change import Change
@@ -29,7 +29,7 @@ _VERDICT_ORDER = ("faster", "uncertain", "less-delay", "no-gain", "slower", None
 
 @dataclass(frozen=True)
 class Suggestion:
-    #: `streams`, `window`, `send-buffer`, `buffer`, or the name of a queue, split or sender.
+    #: `streams`, `rtt`, `window`, `send-buffer`, `buffer`, or a queue, split or sender's name.
     name: str
     title: str
     #: Whether it can be had today with a stock kernel or router.
@@ -53,10 +53,16 @@ def candidates(
     path, own = topology.main, topology.most_streams_at_once
 
     def iperf3(streams: int = own, cc: str | None = None) -> list[Step]:
+        if topology.exchanges:
+            return []
         return commands.iperf3(flows[0].dst, path.duration_s, streams, cc)
 
     count = _enough_streams(topology, baseline)
-    if count > own:
+    if topology.exchanges:
+        # Whether requests could run side by side, or a server move, is not for a capture to say.
+        rtt_ms = max(path.base_rtt_ms / 2, RTT_RANGE_MS[0])
+        yield Suggestion("rtt", "Half the round trip", True), Change(rtt_ms=rtt_ms)
+    elif count > own:
         yield Suggestion("streams", f"{count} streams", True, iperf3(count)), Change(streams=count)
     window_bytes = min(
         MAX_WINDOW_BYTES, 2 ** math.ceil(math.log2(2 * max(path.bdp_packets, 1) * path.mss_bytes))
@@ -88,8 +94,9 @@ def candidates(
         suggestion = Suggestion("buffer", f"{packets:,}-packet buffer", True, steps)
         yield suggestion, Change(buffer_packets=packets)
     yield Suggestion("pert", "PERT", False), Change(cc="pert")
-    yield Suggestion("fractional", f"{count} fractional", False), Change(count, "fractional")
-    yield Suggestion("combined", f"{count} combined", False), Change(count, "combined")
+    if not topology.exchanges:
+        yield Suggestion("fractional", f"{count} fractional", False), Change(count, "fractional")
+        yield Suggestion("combined", f"{count} combined", False), Change(count, "combined")
     if path.parallel:
         steps = commands.hash_by_flow()
         yield Suggestion("static", "Pin flows to paths", True, steps), Change(split="static")
@@ -111,6 +118,8 @@ def inapplicable(topology: Topology) -> list[Suggestion]:
 
 def stream_counts(topology: Topology, baseline: Prediction) -> list[int]:
     """A few counts that show the rise, up to twice what fills the link."""
+    if topology.exchanges:
+        return []
     most = max(2 * _enough_streams(topology, baseline), STREAM_COUNTS[SWEEP_POINTS - 2])
     return [count for count in (1, *STREAM_COUNTS) if count <= most][-SWEEP_POINTS:]
 

@@ -16,7 +16,7 @@ from pathlens.replay.calibration import (
     calibrate,
 )
 from pathlens.replay.calibration.splitting import NO_LINKS, Splitting
-from pathlens.replay.calibration.streams import observe
+from pathlens.replay.calibration.streams import observe, span_s
 from pathlens.replay.calibration.workload import over_links, workload
 from pathlens.replay.formulas.closed_forms import ClosedForms, closed_forms
 from pathlens.replay.formulas.pert_signal import PertSignal, pert_signal
@@ -135,6 +135,10 @@ def _on_its_path(
             for place in sorted(topology.behind_first)
             for flow in calibration.estimates[place].flows
         ],
+        flows=[flow for each in calibration.evidence for flow in each.flows]
+        if topology.exchanges
+        else result.flows,
+        turns=topology.exchanges,
         baseline=ensemble.baseline,
         agreement=match.grade,
         disagreements=match.misses,
@@ -196,7 +200,7 @@ def _over_links(
     kept, firsts = {flow.id for flow in flows}, [each.flows[0] for each in traffic.transfers]
     result = WhatIf(
         flows,
-        observed=observe(flows),
+        observed=observe(flows, span_s(flows)),
         baseline=ensemble.baseline,
         splitting=Splitting.of(path.parallel, "given") if path.parallel else None,
         transfers_left_out=sum(flow.protocol == "tcp" and flow.id not in kept for flow in firsts),

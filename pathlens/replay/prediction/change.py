@@ -1,6 +1,7 @@
 """A change to the transfer or its path."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import cycle, islice
 from typing import get_args
@@ -185,9 +186,17 @@ def as_parallel_links(topology: Topology) -> PathModel:
         cc=topology.main.cc,
         stack=topology.main.stack,
         mss_bytes=topology.main.mss_bytes,
-        parallel=Parallel(links, "static"),
+        parallel=Parallel(links, "static", losses=tuple(path.loss for path in paths)),
         tested_mbps=capacity_mbps * topology.tested_goodput_mbps / topology.max_goodput_mbps,
     )
+
+
+def _deal_out(streams: Sequence[Stream], count: int) -> tuple[Stream, ...]:
+    """The exchanges in turn over so many lasting connections, as if none depended on another."""
+    exchanges = [exchange for stream in streams for exchange in stream.exchanges]
+    like = replace(max(streams, key=lambda it: it.work_bytes or 0), start_s=0.0, after=None)
+    hands = (tuple(exchanges[place::count]) for place in range(count))
+    return tuple(replace(like, exchanges=hand) for hand in hands if hand)
 
 
 def _restream(topology: Topology, count: int) -> Topology:
@@ -197,6 +206,8 @@ def _restream(topology: Topology, count: int) -> Topology:
     for _ in range(count - len(paths)):
         counts[min(range(len(paths)), key=lambda it: counts[it] / len(paths[it].streams))] += 1
     own = topology.streams
+    if topology.exchanges:
+        return Topology.of(replace(topology.main, streams=_deal_out(own, count)))
     duration_s = topology.main.duration_s
     size_bytes = sum(stream.work_bytes or math.inf for stream in own) / count
     app_megabits = sum(

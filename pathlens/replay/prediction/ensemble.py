@@ -142,12 +142,11 @@ class Ensemble:
         # The capture is one run. A change is credited only with what it gains on equal seeds too.
         paired_gain = _floored(replayed.goodput_mbps) / _floored(before.goodput_mbps)
         verdict = _verdict(before, after, (gain, paired_gain), gain_range)
-        is_futile = verdict in ("no-gain", "slower")
         return Effect(
             **vars(after),
             change=change,
             verdict=verdict,
-            reason=_obstacle(change, members[0], before) if is_futile else None,
+            reason=_obstacle(change, members[0], before, verdict),
             gain=gain,
             gain_range=gain_range,
             competing_loss_share=competing_loss_share,
@@ -328,15 +327,22 @@ def _verdict(
     return "slower" if is_slower else "no-gain"
 
 
-def _obstacle(change: Change, topology: Topology, baseline: Prediction) -> str | None:
+def _obstacle(
+    change: Change, topology: Topology, baseline: Prediction, verdict: ChangeVerdict
+) -> str | None:
     path, streams = topology.main, topology.streams
+    is_pert = change.cc in ("pert", "pert-pi")
+    has_foreign_delay = (
+        path.batch_wait_ms or path.ack_path.extra_delay_ms or topology.competing_flows
+    )
+    if verdict == "slower" and is_pert and has_foreign_delay:
+        return "it yields to delay that is not its own"
+    if verdict != "no-gain":
+        return None
     if all(stream.app_mbps for stream in streams):
         return "an application sets the rate"
-    if change.cc in ("pert", "pert-pi"):
-        if baseline.queue_delay_ms < DELAY_CUT_MS:
-            return "no queue to respond to"
-        if path.batch_wait_ms or path.ack_path.extra_delay_ms or topology.competing_flows:
-            return "it yields to delay that is not its own"
+    if is_pert and baseline.queue_delay_ms < DELAY_CUT_MS:
+        return "no queue to respond to"
     if change.split and path.parallel and path.parallel.is_bottleneck:
         if baseline.goodput_mbps > FULL * topology.max_goodput_mbps:
             return "every link is already full"

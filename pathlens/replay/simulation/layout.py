@@ -149,7 +149,7 @@ def _connection(path: PathModel, plan: Plan, stream: Stream, phase: float) -> Co
     scale, kept = plan.scale, plan.duration_s / path.duration_s
     # One scaled segment can exceed the initial window, which would skip rounds of slow start.
     skipped_rounds = max(0.0, math.log2(scale / path.stack.initial_window))
-    spread = 0 if stream.turns else START_SPREAD_RTTS
+    spread = 0 if stream.exchanges else START_SPREAD_RTTS
     wait_s = (skipped_rounds + phase * spread) * stream.base_rtt_ms / 1e3
 
     def scaled(size_bytes: int) -> int:
@@ -167,7 +167,11 @@ def _connection(path: PathModel, plan: Plan, stream: Stream, phase: float) -> Co
         stop_s=stream.stop_s and stream.stop_s * kept,
         size_bytes=stream.size_bytes and math.ceil(stream.size_bytes * kept / scale),
         turns=[
-            Turn(it.wait_s * kept, math.ceil(it.size_bytes * kept / scale)) for it in stream.turns
+            Turn(
+                it.wait_s + it.round_trips * stream.base_rtt_ms / 1e3,
+                math.ceil(it.size_bytes / scale),
+            )
+            for it in stream.exchanges
         ],
         send_buffer=buffer
         and SendBuffer(scaled(buffer.size_bytes), int(buffer.wake_bytes / scale)),

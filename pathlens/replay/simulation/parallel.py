@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Literal
 
 from pathlens.features import Spraying
@@ -42,6 +43,8 @@ class Parallel:
     spraying: Spraying | None = None
     #: `spray` is replayed with at most this gap between the paths' delays.
     sprayed_gap_ms: float = math.inf
+    #: Each link's fitted loss, where it is known more closely than by its rate.
+    losses: tuple[LossChain | None, ...] = ()
 
     @classmethod
     def inferred(cls, spraying: Spraying) -> "Parallel":
@@ -68,9 +71,11 @@ class Parallel:
                 link.capacity_mbps / scale if link.capacity_mbps else spare_mbps,
                 min(link.delay_ms - fastest_ms, most_ms),
                 max(1, round(link.buffer(packet_bytes) / scale)),
-                loss=LossChain.independent(link.loss_rate).scaled(scale, keep_share=False),
+                loss=(loss or LossChain.independent(link.loss_rate)).scaled(
+                    scale, keep_share=False
+                ),
             )
-            for link in self.links
+            for link, loss in zip_longest(self.links, self.losses)
         ]
         return [replace(Link() if self.is_bottleneck else first, split=split), *rest, *own]
 

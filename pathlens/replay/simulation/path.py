@@ -15,7 +15,6 @@ from pathlens.replay.simulation.scenario import (
     SendBuffer,
     Stack,
     Steps,
-    Turn,
 )
 
 #: The congestion controls that a transfer can be found to use, or be given.
@@ -24,6 +23,15 @@ Control = Literal[
 ]
 #: `fq-codel` gives each flow a CoDel queue of its own.
 Discipline = Literal["droptail", "red", "codel", "fq-codel", "pie"]
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """An answer, which follows the last one after its request's round trip and any further wait."""
+
+    wait_s: float
+    round_trips: int
+    size_bytes: int
 
 
 @dataclass(frozen=True)
@@ -38,14 +46,14 @@ class Stream:
     window_bytes: int | None = None
     send_buffer: SendBuffer | None = None
     #: The answers that it writes, in place of one size.
-    turns: tuple[Turn, ...] = ()
+    exchanges: tuple[Exchange, ...] = ()
     #: `start_s` counts from when this earlier stream finishes.
     after: int | None = None
 
     @property
     def work_bytes(self) -> int | None:
         """All that it has to send; None if it sends for a time instead."""
-        return sum(turn.size_bytes for turn in self.turns) or self.size_bytes
+        return sum(exchange.size_bytes for exchange in self.exchanges) or self.size_bytes
 
 
 @dataclass(frozen=True)
@@ -156,6 +164,10 @@ class Topology:
     def is_work(self) -> bool:
         """It runs until its work is done, rather than for a time."""
         return all(stream.work_bytes for stream in self.streams)
+
+    @property
+    def exchanges(self) -> int:
+        return sum(len(stream.exchanges) for stream in self.streams)
 
     @property
     def is_side_by_side(self) -> bool:

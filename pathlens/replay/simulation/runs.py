@@ -96,9 +96,16 @@ def _measure(topology: Topology, plan: Plan, outcome: Outcome) -> Run:
     simulated_s = plan.duration_s
     if topology.is_work:
         simulated_s = max(flow.finished_s or outcome.duration_s for flow in own)
+        if not topology.exchanges:
+            # A flow's time leaves out the handshake and the last ACK.
+            simulated_s = max(simulated_s - 2e-3 * topology.main.base_rtt_ms, simulated_s / 2)
     steps = _steps(own)
     weights = _weights(topology, stretch, len(steps))
     delivered_bytes, arrived, queued_ms = weights @ steps
+    if topology.is_work:
+        # The simulator rounds each write up to whole segments.
+        work_bytes = sum(stream.work_bytes or 0 for stream in topology.streams)
+        delivered_bytes = min(delivered_bytes, work_bytes / plan.scale)
     competing_bytes = weights @ _steps(competing)[:, 0] if competing else 0.0
     # An event of one scaled segment is one real loss; any more are losses in proportion.
     events = 0 if topology.main.cc == "bbr" else sum(flow.loss_events for flow in own)

@@ -66,7 +66,7 @@ def _plan(path: PathModel, packet_budget: float, coarseness: float) -> Plan:
         *_turn_scales(path),
     )
     scale = max(1.0, min(packets / packet_budget, most * coarseness))
-    has_turns = any(stream.turns for stream in path.streams)
+    has_turns = any(stream.exchanges for stream in path.streams)
     shortest_s = path.duration_s if has_turns else _shortest_s(path, window) / coarseness
     kept = min(1.0, max(packet_budget * scale / packets, shortest_s / path.duration_s))
     return Plan(scale, kept * path.duration_s, kept * packets / scale)
@@ -107,8 +107,8 @@ def _link_scales(path: PathModel) -> Iterator[float]:
 def _turn_scales(path: PathModel) -> Iterator[float]:
     """Turns are rounded up to whole segments, so on average they must keep many."""
     for stream in path.streams:
-        if stream.turns and stream.work_bytes:
-            yield stream.work_bytes / len(stream.turns) / path.mss_bytes / MIN_WINDOW_PACKETS
+        if stream.exchanges and stream.work_bytes:
+            yield stream.work_bytes / len(stream.exchanges) / path.mss_bytes / MIN_WINDOW_PACKETS
 
 
 def _window_packets(path: PathModel) -> float:

@@ -73,9 +73,11 @@ impl Codel {
     }
 }
 
-/// PIE with its default settings (RFC 8033 sections 4 and 5.5), timed by each packet's wait.
+/// PIE with its default settings (RFC 8033 sections 4, 5.4 and 5.5), as Linux has it.
 pub struct Pie {
     probability: f64,
+    /// Its sum over the packets since the last drop.
+    accumulated: f64,
     /// The latest packet's wait, and that at the last update.
     delay_s: f64,
     old_delay_s: f64,
@@ -95,11 +97,23 @@ impl Pie {
     const DIVISORS: [(f64, f64); 6] =
         [(1e-6, 2048.0), (1e-5, 512.0), (1e-4, 128.0), (1e-3, 32.0), (1e-2, 8.0), (1e-1, 2.0)];
     const MAX_STEP: f64 = 0.02;
+    /// Over this delay each update adds a whole step.
+    const GRAVE_S: f64 = 0.25;
+    /// No drop comes before the first accumulated probability, and one comes at the second.
+    const SPACING: (f64, f64) = (0.85, 8.5);
     const IDLE_DECAY: f64 = 0.98;
 
     pub fn new(random: Random) -> Self {
         let (probability, delay_s, old_delay_s) = (0.0, 0.0, 0.0);
-        Self { probability, delay_s, old_delay_s, tolerant_until: 0, update_at: 0, random }
+        Self {
+            probability,
+            accumulated: 0.0,
+            delay_s,
+            old_delay_s,
+            tolerant_until: 0,
+            update_at: 0,
+            random,
+        }
     }
 
     pub fn on_departure(&mut self, now: Nanos, sojourn: Nanos, waiting: usize) {
@@ -111,7 +125,18 @@ impl Pie {
     pub fn signals(&mut self, now: Nanos, waiting: usize) -> bool {
         self.catch_up(now);
         let is_mild = self.old_delay_s < Self::TARGET_S / 2.0 && self.probability < 0.2;
-        now > self.tolerant_until && !is_mild && waiting > 1 && self.random.chance(self.probability)
+        if now <= self.tolerant_until || is_mild || waiting < 2 {
+            return false;
+        }
+        self.accumulated =
+            if self.probability > 0.0 { self.accumulated + self.probability } else { 0.0 };
+        let (least, most) = Self::SPACING;
+        let signals = self.accumulated >= most
+            || (self.accumulated >= least && self.random.chance(self.probability));
+        if signals {
+            self.accumulated = 0.0;
+        }
+        signals
     }
 
     fn catch_up(&mut self, now: Nanos) {
@@ -122,6 +147,7 @@ impl Pie {
                 Some((_, divisor)) => step / divisor,
                 None => step.min(Self::MAX_STEP),
             };
+            self.probability += if delay_s > Self::GRAVE_S { Self::MAX_STEP } else { 0.0 };
             let decay = if delay_s == 0.0 && old_s == 0.0 { Self::IDLE_DECAY } else { 1.0 };
             self.probability = (decay * self.probability).clamp(0.0, 1.0);
             if self.probability == 0.0 && delay_s.max(old_s) < Self::TARGET_S / 2.0 {

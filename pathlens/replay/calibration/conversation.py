@@ -1,0 +1,171 @@
+"""A conversation's requests, answers and think times, as work to replay.
+
+This is Tmix's a-b-t model (Weigle et al. 2006): what the applications did is kept, and what TCP and
+the path made of it is simulated again. Data is replayed in the direction that carried most.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from statistics import fmean
+from typing import Any
+
+from pathlens.features import Flow, Traffic
+from pathlens.replay.bounds import MAX_STREAMS
+from pathlens.replay.simulation.path import Exchange, Stream
+from pathlens.store import queries
+
+MAX_TURNS = 200_000
+#: A transfer is bulk if its streams' longest answers hold this share of the conversation's data,
+#: and they are this large.
+BULK_SHARE = 0.9
+BULK_BYTES = 2**20
+#: Answers that fit an initial window take their round trips on almost any link.
+CHATTY_BYTES = 14_600
+#: A request that waited under this share of a round trip was pipelined behind the one before.
+PIPELINED_RTTS = 0.5
+#: A cause that takes this share of the time spent sending sets the rate.
+BINDING_SHARE = 0.25
+
+_TURNS = """
+WITH own AS (
+    FROM connections WHERE id IN (SELECT connection_id FROM {flow_rows})
+    AND (client, server, server_port) IN (
+        SELECT (client, server, server_port) FROM connections
+        WHERE id IN (SELECT connection_id FROM flows WHERE {among})
+    )
+), timed AS (
+    SELECT *, (end_ns - start_ns) / 1e9 AS seconds, start_ns AS time_ns FROM waits
+    WHERE connection_id IN (SELECT id FROM own)
+)
+SELECT
+    connection_id,
+    min(timed.start_ns - {origin_ns}) / 1e9 AS start_s,
+    max(timed.end_ns - {origin_ns}) / 1e9 AS end_s,
+    any_value(client_rtt_ns) / 1e9 AS client_rtt_s,
+    any_value(client_rtt_ns + server_rtt_ns) / 1e9 AS rtt_s,
+    sum(if(from_client = (client = $1 AND server_port <> $2), data_bytes, 0))::BIGINT
+        AS size_bytes,
+    count_if(cause = 'nagle')::INTEGER AS nagles,
+    {seconds}
+FROM timed JOIN own ON id = connection_id WHERE {in_time}
+GROUP BY connection_id, turn ORDER BY connection_id, turn LIMIT {limit}
+"""
+_CAUSES = {
+    "thinking_s": "'client-time', 'server-time'",
+    "handshake_s": "'handshake'",
+    "nagle_s": "'nagle'",
+    "round_trips_s": "'round-trips'",
+    "paced_s": "'application', 'slow-reader'",
+    "windowed_s": "'receive-window'",
+}
+_Turn = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Work:
+    """What is to be replayed."""
+
+    #: Those that carry the replayed direction.
+    flows: list[Flow]
+    span_s: tuple[float, float]
+    #: One for each connection of a conversation. Bulk streams come from the flows themselves.
+    streams: tuple[Stream, ...] = ()
+
+    @property
+    def is_chatty(self) -> bool:
+        sizes = [exchange.size_bytes for stream in self.streams for exchange in stream.exchanges]
+        return bool(sizes) and fmean(sizes) < CHATTY_BYTES
+
+
+def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
+    """The conversation that a transfer is part of; None if it is bulk, or has no turns."""
+    connections = [it for it in _turns(traffic, flows) if any(turn["size_bytes"] for turn in it)]
+    rtt_s = min(filter(None, (turns[0]["rtt_s"] for turns in connections)), default=None)
+    if rtt_s is None or len(connections) > MAX_STREAMS:
+        return None
+    longest = sorted(max(turn["size_bytes"] for turn in turns) for turns in connections)
+    total_bytes = sum(turn["size_bytes"] for turns in connections for turn in turns)
+    if sum(longest[-len(flows) :]) >= max(BULK_SHARE * total_bytes, BULK_BYTES):
+        return None
+    connections.sort(key=lambda turns: turns[0]["start_s"])
+    ids = queries.among("connection_id", [turns[0]["connection_id"] for turns in connections])
+    first = flows[0]
+    own = traffic.flows_where(
+        f"{ids} AND src = ? AND dst = ? AND (src_port = ? OR dst_port = ?)",
+        [first.src, first.dst, first.src_port, first.dst_port],
+    )
+    span_s = connections[0][0]["start_s"], max(turns[-1]["end_s"] for turns in connections)
+    window_bytes = max(flow.max_window_bytes or 0 for flow in own) or None
+    streams = [_stream(turns, rtt_s, window_bytes) for turns in connections]
+    return Work(own, span_s, tuple(_chained(streams, connections, span_s[0])))
+
+
+def _turns(traffic: Traffic, flows: Sequence[Flow]) -> list[list[_Turn]]:
+    """For each connection; none if they are too many."""
+    query = _TURNS.format(
+        flow_rows=traffic.flow_rows,
+        among=queries.among("id", [flow.id for flow in flows]),
+        origin_ns=traffic.origin_ns,
+        seconds=", ".join(
+            f"sum(if(cause IN ({it}), seconds, 0)) AS {name}" for name, it in _CAUSES.items()
+        ),
+        in_time=traffic.selection.time_condition(traffic.origin_ns),
+        limit=MAX_TURNS + 1,
+    )
+    rows = traffic.store.rows(query, [flows[0].src, flows[0].src_port])
+    by_connection = groupby(
+        rows if len(rows) <= MAX_TURNS else [], lambda row: row["connection_id"]
+    )
+    return [list(turns) for _, turns in by_connection]
+
+
+def _stream(turns: Sequence[_Turn], rtt_s: float, window_bytes: int | None) -> Stream:
+    exchanges: list[Exchange] = []
+    wait_s, round_trips = 0.0, 0
+    for turn in turns:
+        # A Nagle stall is a timer and a round trip; a handshake's retries are timers alone.
+        timers_s = max(turn["nagle_s"] - turn["nagles"] * rtt_s, 0) + max(
+            turn["handshake_s"] - rtt_s, 0
+        )
+        wait_s, round_trips = wait_s + turn["thinking_s"] + timers_s, round_trips + turn["nagles"]
+        is_pipelined = turn["round_trips_s"] < PIPELINED_RTTS * rtt_s
+        if exchanges and is_pipelined and wait_s < rtt_s:
+            exchanges[-1] = replace(
+                exchanges[-1], size_bytes=exchanges[-1].size_bytes + turn["size_bytes"]
+            )
+            wait_s = 0.0
+        elif turn["size_bytes"]:
+            exchanges.append(Exchange(wait_s, round_trips, turn["size_bytes"]))
+            wait_s, round_trips = 0.0, 0
+
+    def total(name: str) -> float:
+        return float(sum(turn[name] for turn in turns))
+
+    idle_s = sum(map(total, ("thinking_s", "handshake_s", "nagle_s", "round_trips_s")))
+    sending_s = max(turns[-1]["end_s"] - turns[0]["start_s"] - idle_s, 1e-6)
+    is_paced = total("paced_s") > BINDING_SHARE * sending_s
+    return Stream(
+        1e3 * rtt_s,
+        exchanges=tuple(exchanges),
+        app_mbps=min(8e-6 * total("size_bytes") / sending_s, 1e6) if is_paced else None,
+        window_bytes=window_bytes if total("windowed_s") > BINDING_SHARE * sending_s else None,
+    )
+
+
+def _chained(
+    streams: Sequence[Stream], connections: Sequence[Sequence[_Turn]], start_s: float
+) -> list[Stream]:
+    """A connection is taken to have waited for the last one that ended before it began."""
+    ends = sorted((turns[-1]["end_s"], place) for place, turns in enumerate(connections))
+    chained = []
+    for place, (stream, (first, *_)) in enumerate(zip(streams, connections, strict=True)):
+        before = bisect_right(ends, (first["start_s"], place - 1))
+        end_s, after = ends[before - 1] if before else (start_s, None)
+        # Seen from further along, the pause includes the way to the client and back.
+        on_the_way_s = (first["client_rtt_s"] or 0.0) if before else 0.0
+        chained.append(
+            replace(stream, start_s=max(first["start_s"] - end_s - on_the_way_s, 0), after=after)
+        )
+    return chained
