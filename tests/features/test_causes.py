@@ -84,12 +84,12 @@ def test_a_closed_window_shows_at_a_receiver_without_timestamps(path):
         assert traffic.flows[0].limit == "receive-window"
 
 
-def test_without_delays_the_cause_is_left_open(path):
+def test_without_delays_each_cause_is_left_open_and_repairs_give_the_limit(path):
     record(CASES["0.5% loss"].scenario(0), {path: Capture("receiver", tsval_tick_ms=None)})
     with open_traffic([path]) as traffic:
         (flow,) = traffic.flows
         assert flow.lost_segments > 10
-        assert (flow.limit, flow.systemic_share) == (None, None)
+        assert (flow.limit, flow.systemic_share) == ("systemic-loss", None)
         assert set(losses(traffic, flow).systemic) == {0.5}
 
 

@@ -3,6 +3,9 @@
 //! A [`Reader`] turns a file into [`Frame`]s, a [`Filter`] may select among them, and a [`Decoder`]
 //! turns each into a [`Packet`] or names the reason it was skipped.
 
+#[cfg(not(unix))]
+compile_error!("pathlens needs Linux or macOS; on Windows, use WSL 2");
+
 mod decode;
 mod error;
 mod file;

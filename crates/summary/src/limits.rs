@@ -263,14 +263,11 @@ impl<'a> TcpRounds<'a> {
     /// the link, or has no more to send. Bursts make a queue too, but one that drains in between.
     fn beyond_the_window(&self, nearby: &[RoundState]) -> Cause {
         let standing = nearby.iter().filter(|it| it.least_queue_rtts >= Some(QUEUE_RTTS)).count();
-        let for_acks_ns = total_ns(nearby, |round| round.ack_limited_ns);
-        let is_capped = for_acks_ns > total_ns(nearby, |round| round.app_limited_ns)
-            && for_acks_ns > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns)
+        let is_capped = is_paused_for(nearby, |round| round.ack_limited_ns)
             && 2 * standing < nearby.len()
             && rate(nearby) < FULL_RATE_SHARE * self.peak_rate;
         let is_bursty = is_mostly(nearby, |round| round.longest_pause_ns);
-        let is_written_slowly = total_ns(nearby, |round| round.app_limited_ns)
-            > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns);
+        let is_written_slowly = is_paused_for(nearby, |round| round.app_limited_ns);
         match is_bursty {
             _ if is_capped => Cause::SendBuffer,
             false if nearby.iter().any(RoundState::is_queued) || self.keeps_link_busy(nearby) => {
@@ -294,8 +291,14 @@ impl<'a> TcpRounds<'a> {
 /// Linux may wake a writer only once its small buffer is nearly empty.
 fn keeps_draining(nearby: &[RoundState]) -> bool {
     nearby.iter().filter(|it| it.round.sndbuf_limited_ns > 0).count() >= LEAST_DRAININGS
-        && total_ns(nearby, |round| round.sndbuf_limited_ns)
-            > CAPPED_PAUSE_SHARE * total_ns(nearby, Round::active_ns)
+        && is_paused_for(nearby, |round| round.sndbuf_limited_ns)
+}
+
+/// Whether such pauses took a fair part of the time, and more than waiting for writes did.
+fn is_paused_for(states: &[RoundState], part_ns: impl Fn(&Round) -> i64) -> bool {
+    let least_ns = CAPPED_PAUSE_SHARE * total_ns(states, Round::active_ns);
+    total_ns(states, part_ns)
+        >= least_ns.max(total_ns(states, |round| round.app_limited_ns)).max(1.0)
 }
 
 fn total_ns(states: &[RoundState], part_ns: impl Fn(&Round) -> i64) -> f64 {

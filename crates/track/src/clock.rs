@@ -13,7 +13,7 @@ pub const DELAY_SWING_NS: i64 = 100 * MILLISECOND;
 const ADVANCES_FOR_JIFFY: u32 = 3;
 /// So many advances share a divisor by chance once in 65,000 flows.
 const ADVANCES_FOR_COMMON_STEP: u32 = 16;
-/// A step that is no whole number of ticks, as at HZ=300, shows only as the least advance of many.
+/// A step that is no whole number of ticks, as at HZ=300, shows as a least advance that keeps coming.
 const ADVANCES_FOR_LEAST_STEP: u32 = 64;
 /// Kernels keep time at 100 Hz or more.
 const LONGEST_JIFFY_NS: f64 = 10.0 * MILLISECOND as f64;
@@ -53,6 +53,8 @@ pub struct Ticker {
     common_step: u32,
     least_step: u32,
     steps_vary: bool,
+    /// The advances that were within a tick of the least.
+    least_advances: u32,
     /// When it took its latest value, and the longest that it has kept one.
     changed_ns: i64,
     longest_hold_ns: i64,
@@ -71,6 +73,11 @@ impl Ticker {
             let step = (ticks - self.latest_ticks).unsigned_abs() as u32;
             self.common_step = if self.common_step == 1 { 1 } else { gcd(self.common_step, step) };
             self.steps_vary |= self.advances > 0 && step != self.least_step;
+            self.least_advances = match i64::from(step) - i64::from(self.least_step) {
+                ..-1 => 1,
+                -1..=1 => self.least_advances.saturating_add(1),
+                _ => self.least_advances,
+            };
             self.least_step = if self.advances == 0 { step } else { self.least_step.min(step) };
             (self.advances, self.changed_ns) = (self.advances.saturating_add(1), time_ns);
         }
@@ -109,7 +116,12 @@ impl Ticker {
             ADVANCES_FOR_COMMON_STEP.. if self.common_step > 1 && (is_held || self.steps_vary) => {
                 common_ns
             }
-            ADVANCES_FOR_LEAST_STEP.. if is_held && least_ns <= LONGEST_JIFFY_NS => least_ns,
+            _ if self.least_advances >= ADVANCES_FOR_LEAST_STEP
+                && is_held
+                && least_ns <= LONGEST_JIFFY_NS =>
+            {
+                least_ns
+            }
             _ => tick_ns,
         }
     }

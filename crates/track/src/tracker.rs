@@ -9,7 +9,8 @@ use crate::udp::Exchange;
 use crate::{FlowId, SECOND, Segment, Sink, mptcp};
 
 /// Beyond this many live associations, the half that has been idle longest is written out.
-const MAX_LIVE: usize = 500_000;
+/// With data outstanding each takes about 3 kB.
+const MAX_LIVE: usize = 200_000;
 /// With more live associations than this, a flow ends when it has timed out, to free its memory.
 const CROWD: usize = 20_000;
 /// An association that has been silent this long is not waiting for an ACK.
@@ -66,6 +67,7 @@ pub(crate) trait Association: Default {
     fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>);
     /// The number and time of its latest packet.
     fn latest(&self) -> (u64, i64);
+    fn has_ended(&self) -> bool;
     fn needs_rest(&self, idle_ns: i64) -> bool;
     /// Writes out what silence has settled. Returns whether the association is over.
     fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool;
@@ -108,8 +110,8 @@ impl<C: Association> Table<C> {
     fn make_room<S: Sink>(&mut self, out: &mut Output<S>) {
         if self.0.len() >= MAX_LIVE {
             for key in &self.longest_idle_first(|_| true)[..MAX_LIVE / 2] {
+                out.counts.evicted_connections += u64::from(!self.0[key].has_ended());
                 self.finish(key, out);
-                out.counts.evicted_connections += 1;
             }
         }
     }

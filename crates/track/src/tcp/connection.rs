@@ -375,6 +375,10 @@ impl Association for LiveConnection {
         self.latest
     }
 
+    fn has_ended(&self) -> bool {
+        self.lifecycle.is_closed()
+    }
+
     fn needs_rest(&self, idle_ns: i64) -> bool {
         let stages = [PAUSE_NS, LONGEST_TIMEOUT_NS, LONGEST_SILENCE_NS];
         stages.iter().any(|&stage_ns| self.rested_ns < stage_ns && stage_ns <= idle_ns)

@@ -42,7 +42,8 @@ impl Scoreboard {
         if ack <= self.snd_una {
             return None;
         }
-        let span = self.spans.list.get(self.spans.find(ack)).filter(|span| span.start < ack)?;
+        let mut unacked = self.spans.list.range(self.spans.passed..);
+        let span = unacked.find(|span| span.end > ack).filter(|span| span.start < ack)?;
         let latest = span.resends().last().copied().or(span.first)?;
         let mut rows = (0..=latest).rev().map_while(|id| self.rows.get(id));
         let first = rows.find(|row| !row.segment.is(Marks::COALESCED))?;

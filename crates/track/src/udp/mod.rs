@@ -86,6 +86,10 @@ impl Association for Exchange {
         self.latest
     }
 
+    fn has_ended(&self) -> bool {
+        false
+    }
+
     fn needs_rest(&self, idle_ns: i64) -> bool {
         let has_flows = self.quic.is_some() || !self.streams.is_empty();
         idle_ns >= if has_flows { LONGEST_SILENCE_NS } else { PAUSE_NS }

@@ -263,21 +263,27 @@ impl Party {
 
     fn ack_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
         let ack_was_held = self.all_acked.is_some_and(|(_, was_held)| was_held);
-        // Offload defers sending until a third of the congestion window is free, and no longer.
-        let has_drained = sent.flight_bytes.is_some_and(|flight| {
-            flight.saturating_sub(sent.new_bytes) < self.flight_bytes / 2
-                && self.flight_bytes >= LEAST_BUFFER_BYTES
-        });
         if ack_was_held
             && (sent.ends_write || !self.has_backlog)
             && self.flight_bytes < LEAST_BUFFER_BYTES
         {
             Trigger::Nagle
-        } else if has_drained && pause.ignored_acks && !self.in_recovery && !sent.in_recovery {
+        } else if self.ran_dry(sent, pause) {
             Trigger::BufferFreed
         } else {
             Trigger::Ack
         }
+    }
+
+    /// Whether it let ACKs go unused until most of its flight had gone. Offload defers sending
+    /// only until a third of the congestion window is free.
+    #[inline]
+    fn ran_dry(&self, sent: &Sent, pause: &Pause) -> bool {
+        let before_bytes = sent.flight_bytes.map(|flight| flight.saturating_sub(sent.new_bytes));
+        pause.ignored_acks
+            && !(self.in_recovery || sent.in_recovery)
+            && self.flight_bytes >= LEAST_BUFFER_BYTES
+            && before_bytes.is_some_and(|bytes| bytes < self.flight_bytes / 2)
     }
 
     /// A tail-loss probe carries new data if there is any, or data whose first copy was never seen.
@@ -289,7 +295,7 @@ impl Party {
             && pause.outlasted_probe
         {
             Trigger::Probe
-        } else if pause.was_idle {
+        } else if pause.was_idle || self.ran_dry(sent, pause) {
             Trigger::Write
         } else {
             Trigger::Backlog
