@@ -1,7 +1,15 @@
 """The public Python API. Import it from `pathlens`."""
 
 from pathlens.api.commands import analyze, compare, ingest_into, load
-from pathlens.api.results import Analysis, Comparison, FitResult, FlowListing, Sharing, WhatIf
+from pathlens.api.results import (
+    Analysis,
+    Comparison,
+    Explanation,
+    FitResult,
+    FlowListing,
+    Sharing,
+    WhatIf,
+)
 from pathlens.api.trace import Trace
 from pathlens.features import Flow, FlowSeries
 from pathlens.fit import ModelFile, PathSettings, load_model
@@ -13,6 +21,7 @@ __all__ = [
     "Assumptions",
     "Change",
     "Comparison",
+    "Explanation",
     "FitResult",
     "Flow",
     "FlowListing",

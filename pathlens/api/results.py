@@ -1,7 +1,7 @@
 """The stages' results, which here also print as their commands do and turn into JSON."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -9,13 +9,15 @@ import duckdb
 from rich.console import RenderableType
 
 from pathlens import detect, fit, replay, tables
-from pathlens.analysis import compare, results
+from pathlens.analysis import compare, explanation, results
+from pathlens.analysis.diagnosis import Diagnosis
 from pathlens.features import Flow, listing
 from pathlens.features.events import Event
 from pathlens.reports.json import document
 from pathlens.reports.terminal import analyze as analyze_view
 from pathlens.reports.terminal import compare as compare_view
 from pathlens.reports.terminal import detect as detect_view
+from pathlens.reports.terminal import explain as explain_view
 from pathlens.reports.terminal import fit as fit_view
 from pathlens.reports.terminal import flows as flows_view
 from pathlens.reports.terminal import whatif as whatif_view
@@ -24,6 +26,12 @@ from pathlens.reports.terminal.console import as_text
 File = str | os.PathLike[str]
 
 PRINTED_FLOWS = 8
+PRINTED_CONVERSATIONS = 3
+
+
+def _save(kind: type, records: Sequence[object], file: File) -> None:
+    with duckdb.connect() as connection:
+        tables.save_table(tables.records_table(connection, kind, records), Path(file))
 
 
 class _Result:
@@ -59,9 +67,19 @@ class FlowListing(_Result, listing.FlowListing):
 
     def save(self, file: File) -> None:
         """The flows, or the events if they were asked for, as `.csv` or `.parquet`."""
-        records = (Flow, self.flows) if self.events is None else (Event, self.events)
-        with duckdb.connect() as connection:
-            tables.save_table(tables.records_table(connection, *records), Path(file))
+        kind, records = (Flow, self.flows) if self.events is None else (Event, self.events)
+        _save(kind, records, file)
+
+
+class Explanation(_Result, explanation.Explanation):
+    """What `pathlens explain` finds."""
+
+    def _view(self) -> RenderableType:
+        return explain_view.render(self, PRINTED_CONVERSATIONS)
+
+    def save(self, file: File) -> None:
+        """The conversations, as `.csv` or `.parquet`."""
+        _save(Diagnosis, self.conversations, file)
 
 
 class Sharing(_Result, detect.Sharing):

@@ -8,9 +8,18 @@ from typing import Self
 import duckdb
 
 from pathlens import detect, features, fit, replay
+from pathlens.analysis.explanation import MOST_CONVERSATIONS, explain
 from pathlens.analysis.stages import analyze
 from pathlens.api.outputs import write_report
-from pathlens.api.results import Analysis, File, FitResult, FlowListing, Sharing, WhatIf
+from pathlens.api.results import (
+    Analysis,
+    Explanation,
+    File,
+    FitResult,
+    FlowListing,
+    Sharing,
+    WhatIf,
+)
 from pathlens.errors import UsageError
 from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
 from pathlens.features.listing import list_flows
@@ -36,6 +45,10 @@ class Trace:
         """Each flow's loss, reordering, delay and limit, and the capture's health."""
         found = list_flows(self._traffic, with_events=events, with_reordering=reordering)
         return FlowListing._of(found)
+
+    def explain(self, *, top: int = MOST_CONVERSATIONS) -> Explanation:
+        """Where each conversation's time went. Of more than `top`, those that stand out."""
+        return Explanation._of(explain(self._traffic, top))
 
     def series(self, flow: Flow | int) -> FlowSeries:
         """A flow's segments as NumPy arrays."""

@@ -21,6 +21,7 @@ from pathlens.errors import PathlensError, PathlensWarning, UsageError, from_os_
 #: Each is a module of this package with a Click command named `command`, in the order of `--help`.
 COMMANDS = (
     "analyze",
+    "explain",
     "flows",
     "detect",
     "fit",

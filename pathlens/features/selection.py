@@ -11,6 +11,8 @@ from pathlens.errors import UsageError
 #: Times are kept within what 64-bit nanoseconds can add to a capture's: about 30 years.
 MAX_SECONDS = 1e9
 MAX_ID_DIGITS = 18
+_END_OF_TIME_NS = 2**63 - 1
+_LISTED = "id IN (SELECT unnest(?::BIGINT[]))"
 _ENDPOINT = re.compile(r"(?:\[(?P<bracketed>.+)\]|(?P<host>[^:]*)):(?P<port>\d{1,5})")
 
 
@@ -32,22 +34,36 @@ class Selection:
     def has_window(self) -> bool:
         return self.from_s is not None or self.until_s is not None
 
+    def bounds_ns(self, origin_ns: int) -> tuple[int, int]:
+        """The window's first time, and the first after it."""
+
+        def at(bound_s: float | None, unbounded_ns: int) -> int:
+            if bound_s is None:
+                return unbounded_ns
+            return origin_ns + round(1e9 * min(max(bound_s, -1), MAX_SECONDS))
+
+        return at(self.from_s, -_END_OF_TIME_NS), at(self.until_s, _END_OF_TIME_NS)
+
     def time_condition(self, origin_ns: int) -> str:
         """The window as SQL on a `time_ns` column."""
-        bounds = [
-            f"time_ns {operator} {origin_ns + round(1e9 * min(max(bound_s, -1), MAX_SECONDS))}"
-            for operator, bound_s in ((">=", self.from_s), ("<", self.until_s))
-            if bound_s is not None
-        ]
-        return " AND ".join(bounds) or "true"
+        between = "time_ns >= {} AND time_ns < {}".format(*self.bounds_ns(origin_ns))
+        return between if self.has_window else "true"
 
     def flow_condition(self) -> tuple[str, list[object]]:
         """The selectors as SQL on the `flows` view, and its parameters."""
+        return self._condition(_LISTED, ("src", "dst"))
+
+    def connection_condition(self) -> tuple[str, list[object]]:
+        """The same for `connections`. A flow's id selects its connection."""
+        by_id = f"id IN (SELECT connection_id FROM flows WHERE {_LISTED})"
+        return self._condition(by_id, ("client", "server"))
+
+    def _condition(self, by_id: str, ends: tuple[str, str]) -> tuple[str, list[object]]:
         ids = [int(it) for it in self.flows if it.isdecimal() and len(it) <= MAX_ID_DIGITS]
-        terms: list[str] = ["id IN (SELECT unnest(?::BIGINT[]))"] if ids else []
+        terms = [by_id] if ids else []
         parameters: list[object] = [ids] if ids else []
         for host, port in (_host_and_port(it) for it in self.flows if not it.isdecimal()):
-            for end in ("src", "dst"):
+            for end in ends:
                 terms.append(f"? IN ('', {end}) AND {end}_port = coalesce(?, {end}_port)")
                 parameters += [host.encode(errors="backslashreplace").decode(), port]
         return " OR ".join(terms) or str(not self.flows), parameters

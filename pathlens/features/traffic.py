@@ -133,10 +133,17 @@ class Traffic:
         """Of the flows that the selectors match, at whatever time they ran."""
         condition, parameters = self.selection.flow_condition()
         ids = self.store.columns(f"SELECT id FROM flows WHERE {condition}", parameters)["id"]
-        if self.selection.flows and not ids.size:
+        if self.selection.flows and not ids.size and not self._matches_a_connection():
             wanted = " or ".join(self.selection.flows)
             raise UsageError(f"No flow matches {wanted}. Give an id, HOST, :PORT or HOST:PORT.")
         return list(ids.tolist())
+
+    def _matches_a_connection(self) -> bool:
+        """One that failed may have no flow."""
+        condition, parameters = self.selection.connection_condition()
+        return bool(
+            self.store.value(f"SELECT count(*) FROM connections WHERE {condition}", parameters)
+        )
 
     def close(self) -> None:
         self.store.close()

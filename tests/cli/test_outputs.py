@@ -23,6 +23,7 @@ TCPTRACE = "Ostermann's tcptrace -- version 6.6.7 -- Thu Nov  4, 2004\n"
 #: Each command that writes, up to its output, with an ending that it accepts.
 WRITERS = {
     "analyze": (["analyze", "in.pcap", "-o"], ""),
+    "explain": (["explain", "in.pcap", "-o"], ".csv"),
     "flows": (["flows", "in.pcap", "-o"], ".csv"),
     "fit": (["fit", "in.pcap", "-o"], ".json"),
     "export": (["export", "model.json", "--to", "netem", "-o"], ".sh"),

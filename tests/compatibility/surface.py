@@ -24,6 +24,7 @@ RELEASED = Path(__file__).with_name("released.txt")
 #: The type of each command's JSON document, or of its keys.
 DOCUMENTS = {
     "analyze": pathlens.Analysis,
+    "explain": pathlens.Explanation,
     "flows": pathlens.FlowListing,
     "detect": pathlens.Sharing,
     "fit": pathlens.FitResult,
@@ -118,7 +119,7 @@ def surface():
     lines |= {f"json {key}" for key in json.loads(document({}))}
     lines |= {f"target {name}" for name in TARGETS}
     # The summary nests other commands' documents, whose keys need not be listed twice.
-    nested = ("flows.", "sharing.", "fit.", "whatif.", "capture.")
+    nested = ("flows.", "sharing.", "fit.", "whatif.", "capture.", "explanation.")
     lines |= {
         f"json {command} {path}"
         for command, path in all_json_keys()

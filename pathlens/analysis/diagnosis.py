@@ -1,0 +1,145 @@
+"""Why a conversation took as long as it did, and whose fault that is."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pathlens.analysis import estimates, remedies
+from pathlens.features.conversations import Cause, Conversation, Outcome
+from pathlens.wording import capitalised, duration, share
+
+Side = Literal["client", "server", "network", "application", "protocol"]
+
+#: People notice no shorter wait (Miller, 1968).
+NOTICEABLE_S = 0.1
+#: A cause beside the main one gets its own evidence from this share of the time.
+NOTABLE_SHARE = 0.15
+#: A handshake, TLS, a request and a short slow start take this many round trips on any path.
+USUAL_ROUND_TRIPS = 8
+_USUAL_CAUSES: tuple[Cause, ...] = ("handshake", "round-trips", "slow-start")
+
+CAUSE_NAMES: dict[Cause, str] = {
+    "server-time": "the server's time to answer",
+    "client-time": "the client's pauses",
+    "round-trips": "round trips",
+    "nagle": "Nagle's algorithm",
+    "application": "the sending application",
+    "send-buffer": "a small send buffer",
+    "receive-window": "the receiver's window",
+    "slow-reader": "a slow reader",
+    "slow-start": "slow start",
+    "congestion": "congestion",
+    "systemic-loss": "loss that is not congestion",
+    "policer": "a policer",
+    "timeouts": "retransmission timeouts",
+    "mtu-black-hole": "an MTU black hole",
+    "handshake": "opening connections",
+    "unexplained": "no known cause",
+}
+_SIDES: dict[Cause, Side | None] = {
+    "server-time": "server",
+    "client-time": "client",
+    "round-trips": "application",
+    "slow-start": "protocol",
+    "unexplained": None,
+}
+_FAILURES: dict[Outcome, str] = {
+    "refused": "The server refused to connect",
+    "unanswered": "The server never answered",
+    "stalled": "It stalled for good",
+    "reset": "It was cut off by a reset",
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis(Conversation):
+    """A conversation, with what is inferred about it."""
+
+    #: Who owns the main cause. `application` is its design, rather than either end.
+    side: Side | None
+    confidence: estimates.Confidence
+    #: Were the main cause removed.
+    duration_without_s: float | None
+    #: Nothing failed, and no cause but the client's pauses took more than any exchange needs.
+    nothing_wrong: bool
+    sentence: str
+    evidence: list[str]
+    remedies: list[str]
+
+
+def diagnose(conversation: Conversation) -> Diagnosis:
+    faults, has_failed = _faults(conversation), conversation.outcome != "completed"
+    advice = [remedies.for_failure(conversation)] if has_failed else []
+    if conversation.outcome in ("refused", "unanswered"):
+        faults = [cause for cause in faults if cause != "handshake"]
+    # A black hole is why it stalled, so its remedy replaces the general one.
+    if conversation.outcome == "stalled" and "mtu-black-hole" in faults:
+        advice = [advice[0]._replace(remedy=None)]
+    advice += [remedies.for_cause(conversation, cause) for cause in faults]
+    if (
+        not advice
+        and conversation.cause == "client-time"
+        and conversation.duration_s > NOTICEABLE_S
+    ):
+        advice = [remedies.for_cause(conversation, "client-time")]
+    return Diagnosis(
+        **vars(conversation),
+        side=_side(conversation),
+        confidence=estimates.confidence(conversation),
+        duration_without_s=estimates.duration_without_s(conversation),
+        nothing_wrong=not (faults or has_failed),
+        sentence=_sentence(conversation, faults),
+        evidence=[capitalised(it.evidence) for it in advice],
+        remedies=[it.remedy for it in advice if it.remedy],
+    )
+
+
+def _faults(it: Conversation) -> list[Cause]:
+    """The causes worth acting on, longest first."""
+    usual_s = sum(it.seconds.get(cause, 0.0) for cause in _USUAL_CAUSES)
+    is_usual = usual_s <= USUAL_ROUND_TRIPS * (it.base_rtt_ms or 0.0) / 1e3
+    blameless = (
+        "client-time",
+        *(_USUAL_CAUSES if is_usual and not it.clues.count("syn-retry") else ()),
+    )
+    # However long the client idles, the time that it did wait is what it felt.
+    waited_s = it.duration_s - it.seconds.get("client-time", 0.0)
+    least_s = max(NOTICEABLE_S, NOTABLE_SHARE * waited_s)
+    return [
+        cause
+        for cause, spent_s in it.seconds.items()
+        if spent_s >= least_s and cause not in blameless
+    ]
+
+
+def _side(it: Conversation) -> Side | None:
+    sent = it.clues.direction(it.cause)
+    if it.cause in ("nagle", "application", "send-buffer"):
+        return sent.sender
+    if it.cause in ("receive-window", "slow-reader"):
+        return sent.receiver
+    if it.cause == "handshake" and not it.clues.count("syn-retry"):
+        return "server" if it.outcome == "refused" else "protocol"
+    return _SIDES.get(it.cause, "network")
+
+
+def _sentence(it: Conversation, faults: list[Cause]) -> str:
+    def spent(cause: Cause) -> str:
+        return f"{share(it.seconds[cause] / it.duration_s)} to {CAUSE_NAMES[cause]}"
+
+    whole = duration(it.duration_s)
+    causes = list(dict.fromkeys([it.cause, *faults]))[:2] if it.seconds else []
+    went = f"of {whole}, " + " and ".join(map(spent, causes)).replace(" to ", " went to ", 1)
+    if it.outcome != "completed":
+        failure = _FAILURES[it.outcome]
+        if it.failed_connections < it.connections:
+            failure = f"{it.failed_connections:,} of {it.connections:,} connections failed"
+        if it.outcome in ("refused", "unanswered") and not faults:
+            return f"{failure}, in {whole}." if it.duration_s >= NOTICEABLE_S else f"{failure}."
+        return f"{failure}: {went}." if causes else f"{failure}."
+    if not causes:
+        return "There is too little of it to time."
+    if faults:
+        return f"{capitalised(went)}."
+    if it.cause == "client-time":
+        return f"Nothing is wrong with the network or the server: {went}."
+    return f"Nothing is wrong: {went}."

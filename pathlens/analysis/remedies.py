@@ -1,0 +1,272 @@
+"""For each cause and each failure: the evidence, in figures, and what to do about it."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pathlens.features.conversations import Cause, Conversation, Direction, End, Outcome
+from pathlens.wording import counted, duration, number, percent, rate, size
+
+#: Of a policer's rate. A pacer may leave out the headers, which are 4% of a full packet.
+PACED_SHARE = 0.9
+#: Linux keeps up to half of a socket's buffer for its own bookkeeping (socket(7)).
+BUFFER_BDPS = 2
+#: Without a rate for the path, a buffer this many times larger is a step that shows.
+BUFFER_STEP = 4
+UNSCALED_WINDOW_BYTES = 65_535
+
+
+class Advice(NamedTuple):
+    evidence: str
+    remedy: str | None = None
+
+
+def pacing(policer_mbps: float | None) -> str:
+    pace = f"at {rate(PACED_SHARE * policer_mbps)}" if policer_mbps else "under the policed rate"
+    return f"Pace the sender {pace}, or have the rate raised."
+
+
+def for_cause(conversation: Conversation, cause: Cause) -> Advice:
+    spent = duration(conversation.seconds.get(cause, 0.0))
+    return _CAUSES[cause](conversation, conversation.clues.direction(cause), spent)
+
+
+def for_failure(it: Conversation) -> Advice:
+    failed = counted(it.failed_connections, "connection")
+    if it.failed_connections < it.connections:
+        failed = f"{it.failed_connections:,} of {it.connections:,} connections"
+    clues = it.clues
+    resetter: End = max(("server", "client"), key=lambda end: clues.events.get(("reset", end), 0))
+    sent = max(clues.directions.values(), key=lambda each: (each.timeouts, each.data_bytes))
+    syns = counted(it.failed_connections + clues.count("syn-retry"), "SYN")
+    refusal = "ICMP unreachable" if clues.count("icmp-unreachable") else "a reset"
+    advice: dict[Outcome, Advice] = {
+        "refused": Advice(
+            f"{failed} got {refusal} in answer to the SYN.",
+            f"Check that the service listens on port {it.server_port},"
+            " and that no firewall rejects it.",
+        ),
+        "unanswered": Advice(
+            f"{failed} got no answer to {syns}.",
+            "Check the address, the route there and back, and firewalls that drop silently.",
+        ),
+        "stalled": Advice(
+            f"On {failed}, the {sent.receiver} stopped acknowledging,"
+            f" and the {sent.sender} resent in vain.",
+            f"Check that the {sent.receiver} stayed up,"
+            " and that no NAT or firewall forgot the connection.",
+        ),
+        "reset": Advice(
+            f"The {resetter} reset {failed} with data outstanding.",
+            f"Look in the {resetter}'s log for a crash or a timeout;"
+            " a firewall may also reset in its name.",
+        ),
+    }
+    return advice[it.outcome]
+
+
+def _server_time(it: Conversation, _: Direction, spent: str) -> Advice:
+    turns = it.turns
+    remedy = "Profile the server and what it calls; the network is not the cause."
+    if turns is None or turns.count == 1:
+        return Advice(f"The server took {spent} to answer.", remedy)
+    usual, longest = duration(turns.server_time.p50_s), duration(turns.server_time.max_s)
+    if turns.slow_count:
+        return Advice(
+            f"The server held {turns.slow_count:,} of {turns.count:,} requests for"
+            f" {duration(turns.slow_s)}"
+            f" in all, and up to {longest}; the median is {usual}.",
+            "Look up the slow requests in the server's log, by the times of their stalls.",
+        )
+    held = f"{usual} at the median, and up to {longest}"
+    return Advice(f"The server held each of {turns.count:,} requests for {held}.", remedy)
+
+
+def _client_time(_: Conversation, __: Direction, spent: str) -> Advice:
+    return Advice(
+        f"For {spent} the client had all that it had asked for, and sent nothing.",
+        "If the client was not meant to pause, profile it.",
+    )
+
+
+def _round_trips(it: Conversation, _: Direction, spent: str) -> Advice:
+    each = f", at {number(it.base_rtt_ms)} ms each" if it.base_rtt_ms else ""
+    turns = counted(it.turns.count, "turn") if it.turns else "Its turns"
+    return Advice(
+        f"{turns} of request and answer spent {spent} in travel{each}.",
+        "Batch or pipeline requests, enlarge the application's own window, or move the ends closer."
+        " More bandwidth will not help.",
+    )
+
+
+def _nagle(it: Conversation, sent: Direction, spent: str) -> Advice:
+    writes = counted(it.clues.waits["nagle"], "small write")
+    return Advice(
+        f"{writes} of the {sent.sender} waited {spent} for delayed ACKs.",
+        f"Set TCP_NODELAY at the {sent.sender}, or write each message in one call.",
+    )
+
+
+def _application(_: Conversation, sent: Direction, spent: str) -> Advice:
+    return Advice(
+        f"For {spent} the {sent.sender} could have sent more,"
+        " but its application supplied no more.",
+        f"Unless it is paced on purpose, look at the {sent.sender}'s disk, CPU and rate limits.",
+    )
+
+
+def _against_the_path(it: Conversation, sent: Direction, cap_bytes: int | None) -> tuple[str, str]:
+    """What a cap on the data in flight allows, and the buffer that would lift it."""
+    if not (cap_bytes and it.base_rtt_ms):
+        return "", "a larger buffer"
+    rtt_s = it.base_rtt_ms / 1e3
+    most = rate(8e-6 * cap_bytes / rtt_s)
+    allows = f" At {number(it.base_rtt_ms)} ms, {size(cap_bytes)} allows {most}"
+    bdp_bytes = (sent.peak_rate_mbps or 0) * 1e6 / 8 * rtt_s
+    if bdp_bytes > cap_bytes:
+        allows += f"; bursts passed at {rate(sent.peak_rate_mbps)}, which takes {size(bdp_bytes)}"
+    power = math.ceil(math.log2(max(BUFFER_BDPS * bdp_bytes, BUFFER_STEP * cap_bytes, 1024)))
+    buffer = f"{2 ** (power - 20):,} MiB" if power >= 20 else f"{2 ** (power - 10)} KiB"
+    return f"{allows}.", f"a buffer of {buffer}"
+
+
+def _send_buffer(it: Conversation, sent: Direction, spent: str) -> Advice:
+    allows, buffer = _against_the_path(it, sent, sent.max_flight_bytes)
+    return Advice(
+        f"For {spent} the {sent.sender}'s data in flight was capped below both windows.{allows}",
+        f"Give the {sent.sender} {buffer} to send from: SO_SNDBUF, or net.ipv4.tcp_wmem on Linux.",
+    )
+
+
+def _receive_window(it: Conversation, sent: Direction, spent: str) -> Advice:
+    allows, buffer = _against_the_path(it, sent, sent.max_window_bytes)
+    evidence = f"The {sent.receiver}'s window was full for {spent}.{allows}"
+    if it.clues.unscaled and 2 * (sent.max_window_bytes or 0) > UNSCALED_WINDOW_BYTES:
+        end = it.clues.unscaled[0]
+        return Advice(
+            f"{evidence} The {end} offered no window scaling, so it cannot pass 64 KiB.",
+            f"Turn window scaling on at the {end} (Linux:"
+            " `sysctl -w net.ipv4.tcp_window_scaling=1`),"
+            " or find the middlebox that strips it.",
+        )
+    return Advice(
+        evidence,
+        f"Give the {sent.receiver} {buffer} to receive into: SO_RCVBUF,"
+        " or net.ipv4.tcp_rmem on Linux.",
+    )
+
+
+def _slow_reader(it: Conversation, sent: Direction, spent: str) -> Advice:
+    zeros, probes = it.clues.count("zero-window"), it.clues.count("window-probe")
+    counts = [counted(n, noun) for n, noun in ((zeros, "zero window"), (probes, "probe")) if n]
+    seen = f": {' and '.join(counts)}" if counts else ""
+    return Advice(
+        f"The {sent.receiver} left its window shrunk or closed for {spent}{seen}.",
+        f"Find out why the {sent.receiver}'s application reads slowly."
+        " A larger buffer only delays this.",
+    )
+
+
+def _slow_start(_: Conversation, sent: Direction, spent: str) -> Advice:
+    return Advice(
+        f"The {sent.sender}'s congestion window spent {spent} growing,"
+        f" for {size(sent.data_bytes)}.",
+        f"Reuse connections, and keep their windows (at a Linux {sent.sender}:"
+        " `sysctl -w net.ipv4.tcp_slow_start_after_idle=0`).",
+    )
+
+
+def _losses(sent: Direction) -> str:
+    if not sent.lost_segments:
+        return "no loss"
+    share = percent(sent.lost_segments / sent.data_segments)
+    return f"{share} loss in {counted(sent.loss_episodes, 'episode')}"
+
+
+def _congestion(_: Conversation, sent: Direction, spent: str) -> Advice:
+    queue = f"{number(sent.queue_delay_ms, 2)} ms of queueing and " if sent.queue_delay_ms else ""
+    return Advice(
+        f"The path to the {sent.receiver} was full for {spent}, with {queue}{_losses(sent)}.",
+        "More speed takes more capacity, or others' share.",
+    )
+
+
+def _systemic_loss(_: Conversation, sent: Direction, spent: str) -> Advice:
+    return Advice(
+        f"The {sent.sender} was slowed for {spent} by {_losses(sent)},"
+        " which no full queue explains.",
+        "Look for a faulty or wireless link, or an overloaded host, along the path.",
+    )
+
+
+def _policer(_: Conversation, sent: Direction, spent: str) -> Advice:
+    policer = f"A policer of about {rate(sent.policer_mbps)}" if sent.policer_mbps else "A policer"
+    return Advice(
+        f"{policer} held the {sent.sender} back for {spent}, with {_losses(sent)}.",
+        pacing(sent.policer_mbps),
+    )
+
+
+def _timeouts(it: Conversation, _: Direction, spent: str) -> Advice:
+    both = it.clues.directions.values()
+    timers = (
+        (sum(each.timeouts for each in both), "retransmission timeout"),
+        (sum(each.loss_probes for each in both), "tail-loss probe"),
+    )
+    fired = " and ".join(counted(count, noun) for count, noun in timers if count)
+    return Advice(
+        f"{fired or 'Retransmission timers'} cost {spent}.",
+        "Look for outages, or loss at the ends of messages, at the times of the stalls.",
+    )
+
+
+def _black_hole(it: Conversation, sent: Direction, spent: str) -> Advice:
+    passes = sent.black_hole_passes_bytes
+    largest = f"; the largest that passed had {passes:,} bytes" if passes else ""
+    mtu = it.clues.icmp_mtu_bytes
+    told = f" ICMP gave an MTU of {mtu:,}." if mtu else ""
+    return Advice(
+        f"The {sent.sender}'s full-size segments vanished for {spent}{largest}.{told}",
+        f"Let ICMP too-big reach the {sent.sender}, or clamp the MSS at the narrow link. Meanwhile,"
+        " at a"
+        f" Linux {sent.sender}: `sysctl -w net.ipv4.tcp_mtu_probing=1`.",
+    )
+
+
+def _handshake(it: Conversation, _: Direction, spent: str) -> Advice:
+    opening = f"Opening {counted(it.connections, 'connection')} took {spent}"
+    if retries := it.clues.count("syn-retry"):
+        return Advice(
+            f"{opening}, with {counted(retries, 'SYN')} sent again.",
+            "Look for loss on the path, or a full listen queue at the server.",
+        )
+    return Advice(f"{opening}.", "Keep connections open, and reuse them.")
+
+
+def _unexplained(it: Conversation, _: Direction, spent: str) -> Advice:
+    if not all(each.acks_seen for each in it.clues.directions.values()):
+        return Advice(f"Without its ACKs, {spent} has no known cause.", "Capture both directions.")
+    return Advice(
+        f"Nothing in the packets explains {spent}.",
+        "Capture at the sender, from before the connection opens.",
+    )
+
+
+_CAUSES: dict[Cause, Callable[[Conversation, Direction, str], Advice]] = {
+    "server-time": _server_time,
+    "client-time": _client_time,
+    "round-trips": _round_trips,
+    "nagle": _nagle,
+    "application": _application,
+    "send-buffer": _send_buffer,
+    "receive-window": _receive_window,
+    "slow-reader": _slow_reader,
+    "slow-start": _slow_start,
+    "congestion": _congestion,
+    "systemic-loss": _systemic_loss,
+    "policer": _policer,
+    "timeouts": _timeouts,
+    "mtu-black-hole": _black_hole,
+    "handshake": _handshake,
+    "unexplained": _unexplained,
+}

@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pathlens.cli.options import Request, answer, json_option, request_options
+from pathlens.cli.tables import csv_option, deliver_table, table_file_option
+from pathlens.files import check_output
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+@click.command("explain")
+@request_options
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    default=3,
+    show_default=True,
+    metavar="N",
+    help="Explain N conversations in full. JSON and tables hold 10,000, or N if that is more.",
+)
+@json_option
+@csv_option
+@table_file_option
+def command(request: Request, top: int, as_json: bool, as_csv: bool, output: Path | None) -> None:
+    """Say where each conversation's time went, and whose fault that is.
+
+    A conversation is all the TCP connections from one client to one server port. Its time is
+    divided among causes such as the server, round trips, a small window, loss and timeouts.
+
+    \b
+    Examples:
+      pathlens explain slow.pcap
+      pathlens explain busy.pcap --flow :443 --top 10
+      pathlens explain busy.pcap -o conversations.csv
+    """
+    from pathlens.analysis.diagnosis import Diagnosis
+    from pathlens.analysis.explanation import MOST_CONVERSATIONS, explain
+    from pathlens.tables import records_table
+
+    if as_csv and (as_json or output):
+        raise click.UsageError("--csv goes with neither --json nor -o.")
+    check_output(output, request.inputs)
+    # A screen ranks a few conversations in each of four ways.
+    most = max(top, MOST_CONVERSATIONS) if as_json or as_csv or output else 20 * top
+    with request.open(totals_only=True) as traffic:
+        result = explain(traffic, most)
+        if as_csv or output:
+            table = records_table(traffic.store.connection, Diagnosis, result.conversations)
+            deliver_table(table, output)
+
+    def render() -> RenderableType:
+        from pathlens.reports.terminal import explain
+
+        return explain.render(result, top)
+
+    if not as_csv:
+        answer(result, render, as_json=as_json)

@@ -1,0 +1,98 @@
+"""Conversations: the overview, the rankings, and each one's diagnosis."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from pathlens.analysis.diagnosis import Diagnosis
+from pathlens.analysis.explanation import Explanation
+from pathlens.features.overview import Overview, Server
+from pathlens.reports import conversations, summary
+from pathlens.reports.terminal.console import labelled, table
+from pathlens.wording import UNKNOWN, capitalised, duration, number, size
+
+RANKED_ROWS = 3
+SHOWN_STALLS = 3
+
+Row = tuple[str, RenderableType]
+
+
+def render(result: Explanation, most: int) -> RenderableType:
+    """Shows the `most` urgent conversations in full."""
+    parts: list[RenderableType] = []
+    if result.overview.conversations > 1:
+        parts += [*overview(result.overview), "", _servers(result.overview), ""]
+    elif not result.conversations:
+        parts.append("There is no TCP conversation to explain.")
+    for it in result.by_urgency[:most]:
+        parts += [heading(it), labelled(*diagnosis(it), *_details(it)), ""]
+    if len(result.conversations) > most:
+        parts += [_ranking(result), "--top N explains more, and --flow chooses one.", ""]
+    notes = (("Left out", note) for note in result.left_out)
+    return Group(*parts, labelled(("Capture", summary.health(result.capture, [], 2)), *notes))
+
+
+def marked(text: str, mark: str, applies: object = True) -> Text:
+    return Text.assemble(text, (f" [{mark}]" if applies else "", "dim"))
+
+
+def heading(it: Diagnosis) -> Text:
+    return Text.assemble((conversations.ends(it), "bold"), "   ", conversations.extent(it))
+
+
+def overview(it: Overview) -> Iterator[RenderableType]:
+    yield Text(conversations.totals(it), "bold")
+    lost = (
+        f"{duration(it.lost_s)}: {conversations.shares(it.lost_seconds)}" if it.lost_s else "None"
+    )
+    yield labelled(("Failed", conversations.failures(it)), ("Time lost", lost))
+
+
+def diagnosis(it: Diagnosis) -> Iterator[Row]:
+    yield "Cause", marked(it.sentence, f"inferred, {it.confidence} confidence", it.seconds)
+    if owner := conversations.owner(it):
+        yield "Side", capitalised(owner)
+    if it.evidence:
+        yield "Evidence", " ".join(it.evidence)
+    if it.remedies:
+        yield "Remedy", " ".join(it.remedies)
+
+
+def _details(it: Diagnosis) -> Iterator[Row]:
+    if len(it.seconds) > 1:
+        yield "Time", conversations.shares(it.seconds)
+    if it.turns and it.turns.count > 1:
+        times = conversations.turn_times(it.turns)
+        spread = "; ".join(f"{name} {conversations.percentiles(each)}" for name, each in times)
+        yield "Turns", f"Median / p95 / longest: {spread}"
+    for index, stall in enumerate(it.stalls[:SHOWN_STALLS]):
+        wanted = f"\n  {stall.wireshark_filter}" if stall.wireshark_filter else ""
+        yield "" if index else "Stalls", Text.assemble(conversations.stall(stall), (wanted, "dim"))
+
+
+def _servers(it: Overview) -> RenderableType:
+    grid = table("server", ">connections", ">failed", ">data", ">time lost", "mostly to")
+    for each in leaders(it.servers_by_time_lost, it.servers_by_failures, it.servers_by_bytes):
+        counts = map(number, (each.connections, each.failed_connections))
+        figures = size(each.data_bytes), duration(each.lost_s), each.cause or UNKNOWN
+        grid.add_row(conversations.server(each), *counts, *figures)
+    return grid
+
+
+def leaders(*rankings: Sequence[Server]) -> list[Server]:
+    return list(dict.fromkeys(each for ranking in rankings for each in ranking[:RANKED_ROWS]))
+
+
+def _ranking(result: Explanation) -> RenderableType:
+    grid = table("most", "conversation", ">data", ">lasted", ">time lost", "cause")
+    for label, ranked in (("time lost", result.conversations), ("data", result.by_bytes)):
+        for index, it in enumerate(ranked[:RANKED_ROWS]):
+            figures = size(it.data_bytes), duration(it.duration_s), duration(it.lost_s)
+            grid.add_row(
+                "" if index else label,
+                conversations.ends(it),
+                *figures,
+                conversations.main_cause(it),
+            )
+    return grid
