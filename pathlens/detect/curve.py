@@ -38,6 +38,8 @@ class Curve:
     delay_ms: Floats
     #: When each sample reached the receiver, give or take a constant. These are never thinned.
     arrivals_s: Floats
+    #: The bytes that got through up to each of those.
+    passed_bytes: Floats
     #: When the flow was told of congestion, by a loss or a mark.
     signals_s: Floats
     #: Each point is the mean of the samples in a bin this wide.
@@ -52,6 +54,10 @@ class Curve:
         """The smallest difference in delay that means anything."""
         return max(self.tick_ms / 2, NEGLIGIBLE_SHARE * _range_ms(self.delay_ms))
 
+    @property
+    def least_queue_ms(self) -> float:
+        return max(STANDING_TICKS * self.tick_ms, STANDING_SHARE_OF_RTT * self.rtt_s * 1e3)
+
     @cached_property
     def has_queue(self) -> bool:
         """Whether a queue stands for whole round trips, which a flow's own bursts do not."""
@@ -59,7 +65,7 @@ class Curve:
             return False
         rounds = np.floor(self.time_s / self.rtt_s)
         lowest_ms = np.minimum.reduceat(self.delay_ms, np.unique(rounds, return_index=True)[1])
-        needed_ms = max(STANDING_TICKS * self.tick_ms, STANDING_SHARE_OF_RTT * self.rtt_s * 1e3)
+        needed_ms = self.least_queue_ms
         if len(self.signals_s):
             return bool(np.quantile(lowest_ms, 0.9) > needed_ms)
         is_dense = len(self.time_s) >= DENSE_POINTS_PER_RTT * len(lowest_ms)
@@ -81,12 +87,13 @@ class Curve:
         def within(time_s: Floats) -> slice:
             return slice(time_s.searchsorted(from_s), time_s.searchsorted(until_s, "right"))
 
-        part = within(self.time_s)
+        part, arrived = within(self.time_s), within(self.arrivals_s)
         return replace(
             self,
             time_s=self.time_s[part],
             delay_ms=self.delay_ms[part],
-            arrivals_s=self.arrivals_s[within(self.arrivals_s)],
+            arrivals_s=self.arrivals_s[arrived],
+            passed_bytes=self.passed_bytes[arrived],
             signals_s=self.signals_s[within(self.signals_s)],
         )
 
@@ -124,7 +131,10 @@ def delay_curve(series: FlowSeries) -> Curve | None:
     tick_ms = max(flow.delay_resolution_ms or 0, CAPTURE_TICK_MS)
     arrivals_s = np.sort(time_s + delay_ms / 1e3)
     signals_s = series.time_s[series.ce_marked | (series.lost & _has_congestion_losses(flow))]
-    raw = Curve(flow, time_s, delay_ms, arrivals_s, signals_s, 0, tick_ms, base_rtt_s, rtt_s)
+    passed_bytes = np.where(series.lost, 0.0, series.length_bytes).cumsum()[is_usable]
+    raw = Curve(
+        flow, time_s, delay_ms, arrivals_s, passed_bytes, signals_s, 0, tick_ms, base_rtt_s, rtt_s
+    )
     curve = raw.rebinned(time_s, max(tick_ms / 1e3, rtt_s / BINS_PER_RTT))
     return curve if len(curve.time_s) >= MIN_POINTS else None
 

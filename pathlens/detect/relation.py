@@ -6,6 +6,7 @@ from pathlens.detect.changes import Phase, phases
 from pathlens.detect.curve import Curve
 from pathlens.detect.odds import MAX_POINTS, Odds, compare
 from pathlens.detect.same_instant import match
+from pathlens.detect.same_link import are_fair_queued
 
 #: A second look at a pair must find a log Bayes factor this large: about 3,000 to 1.
 SECOND_LOOK_COINCIDENCE = 8.0
@@ -46,6 +47,9 @@ def relate(a: Curve, b: Curve, bucket_log_odds: float | None) -> Relation:
         return Relation(a, b, None, [], bucket_log_odds)
     odds = compare(a, b)
     if odds is None or a.opposes(b):
+        return Relation(a, b, odds, [])
+    if odds.is_apart and are_fair_queued(a, b):
+        # Fair queues swell together whenever the flows' share falls, and then pass for one.
         return Relation(a, b, odds, [])
     if odds.is_apart and odds.partial_if_not < 0.5 and _leave_one_queue_together(a, b):
         odds = replace(odds, partial_if_not=1 - odds.partial_if_not)

@@ -69,6 +69,9 @@ class Pair:
     confidence: float | None = None
     #: Of a `partial` pair, the flow that passes a second queue.
     extra_queue_flow: int | None = None
+    #: Of a pair with no queue in common: whether one link serves them equally, as fq_codel does.
+    #: None where the capture cannot tell.
+    fair_queued: bool | None = None
     #: The longer base round trip over the shorter.
     rtt_ratio: float | None = None
     #: The weaker of the two flows' sources; `rtt` includes queues on the ACK path.

@@ -17,9 +17,12 @@ from pathlens.features.series import Flags, Floats, FlowSeries
 LEAST_LOSSES = 10
 #: Of all the flows together; more only costs time.
 MOST_PACKETS = 20_000
-#: A bucket's rate exceeds the flows' mean by 2 to one of these powers, since it overflows at times
-#: or serves others too. The best is refined by these steps.
-RATE_EXPONENTS, RATE_STEPS = (-9.0, -7.0, -5.0, -3.0, -1.0, 1.0), (1.0, 0.5, 0.25, 0.125)
+#: Rates to try, over the flows' mean rate. A bucket overflows at times, or serves others too.
+RATE_FACTORS = 1 + 2.0 ** np.arange(-6, 2)
+#: A deep bucket shows only at its exact rate, which is sought between so many of the losses.
+CHORD_LOSSES, LEAST_CHORD_SHARE, CHORD_QUANTILES = 48, 0.1, (0.5, 0.75, 0.9, 0.97)
+#: Of IPv4 and TCP with timestamps. A policer counts them too.
+HEADER_BYTES = 52
 #: Packets reach the policer after these shares of their base round trip.
 LAG_SHARES = (0.0, 0.5, 1.0)
 #: Losses come in bursts, so standard errors are taken over this many equal times.
@@ -111,7 +114,7 @@ def _among(flows: Sequence[FlowSeries]) -> dict[tuple[int, int], float]:
 def _packets(series: FlowSeries, from_s: float, until_s: float) -> _Packets:
     part = slice(series.time_s.searchsorted(from_s), series.time_s.searchsorted(until_s, "right"))
     lost = series.lost[part]
-    passed_bytes = np.where(lost, 0.0, series.length_bytes[part])
+    passed_bytes = np.where(lost, 0.0, series.length_bytes[part] + HEADER_BYTES)
     flow = series.flow
     policer = flow.src, flow.dst, flow.policer_mbps, flow.policer_burst_bytes
     base_rtt_s = (flow.base_rtt_ms or 0) / 1e3
@@ -132,16 +135,30 @@ def _best_ranks(flows: dict[int, _Packets], lag_share: float, span_s: float) -> 
     before, ordered_s, unorder = passed.cumsum() - passed, time_s[order], np.argsort(order)
     starts = np.cumsum([len(it.lost) for it in flows.values()])[:-1]
 
-    @cache
-    def at(exponent: float) -> dict[int, Floats]:
-        balance = before - (1 + 2**exponent) * passed.sum() / span_s * ordered_s
-        debts = np.split((balance - np.minimum.accumulate(balance))[unorder], starts)
+    def at(rate: float, overflows: bool) -> dict[int, Floats]:
+        balance = before - rate * ordered_s
+        debts = np.split((balance - overflows * np.minimum.accumulate(balance))[unorder], starts)
         return {id: _ranks(own, flows[id].lost) for id, own in zip(flows, debts, strict=True)}
 
-    best = max(RATE_EXPONENTS, key=lambda it: _mean(at(it)))
-    for step in RATE_STEPS:
-        best = max(best, best - step, best + step, key=lambda it: _mean(at(it)))
-    return at(best)
+    lost = np.concatenate([it.lost for it in flows.values()])[order]
+    dry = _dry_rates(ordered_s[lost], before[lost])
+    rates = np.r_[dry, RATE_FACTORS * passed.sum() / span_s]
+    # The replay starts with a dry bucket, and a deep one may never be full again.
+    return max(
+        [at(rate, True) for rate in rates] + [at(rate, False) for rate in dry[:1]], key=_mean
+    )
+
+
+def _dry_rates(loss_s: Floats, passed_bytes: Floats) -> Floats:
+    """Between two losses a bucket passes its rate exactly, unless it overflowed meanwhile."""
+    rows = np.linspace(0, len(loss_s) - 1, CHORD_LOSSES).astype(np.int64)
+    elapsed_s, passed = (np.subtract.outer(it[rows], it[rows]) for it in (loss_s, passed_bytes))
+    is_long = elapsed_s > LEAST_CHORD_SHARE * elapsed_s.max()
+    return (
+        np.quantile(passed[is_long] / elapsed_s[is_long], CHORD_QUANTILES)
+        if is_long.any()
+        else np.zeros(0)
+    )
 
 
 def _ranks(debts: Floats, lost: Flags) -> Floats:

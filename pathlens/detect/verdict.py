@@ -10,7 +10,7 @@ from pathlens.detect.odds import Odds, logistic
 from pathlens.detect.relation import Relation
 from pathlens.detect.results import DelaySource, Kind, Outcome, Pair, Stretch
 from pathlens.detect.same_instant import Match
-from pathlens.detect.same_link import leave_by_one_link
+from pathlens.detect.same_link import are_fair_queued, leave_by_one_link
 from pathlens.detect.settings import Settings
 
 SAME_INSTANT = "same-instant"
@@ -21,6 +21,7 @@ NO_BOTTLENECK = "Neither flow meets a standing queue; capture while the path is 
 UNKNOWN_POLICER = "A policer holds one back, but their losses do not show whether it is common."
 NO_QUEUE_THEN = "Neither flow meets a bottleneck."
 NO_OVERLAP = "They have too few delay samples at the same time; capture for longer while both send."
+MAY_BE_FAIR = " The capture cannot tell separate links from one link with fair queueing."
 RTT_ALONE = " This rests on RTTs, which include any queue on the ACK path."
 
 
@@ -124,14 +125,11 @@ def _one_queue_or_unknown(a: Curve, b: Curve, odds: Odds, settings: Settings) ->
 
 def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
     ids, confidence = (a.flow.id, b.flow.id), 1 - odds.one_queue
-    found = _differences(odds.match)
+    is_fair = are_fair_queued(a, b)
     if a.opposes(b):
-        return Pair(ids, "false-shared", "They run in opposite directions.", "disjoint", confidence)
-    if not (a.has_queue and b.has_queue):
-        queued, free = ids if a.has_queue else ids[::-1]
-        evidence = f"Flow {queued} waits in a queue that flow {free} does not meet: {found}."
-        return Pair(ids, "false-shared", evidence, _kind_when_apart(a, b)[0], confidence)
-    if odds.partial_if_not > 0.5:
+        evidence = "They run in opposite directions."
+        return Pair(ids, "false-shared", evidence, "disjoint", confidence, fair_queued=False)
+    if a.has_queue and b.has_queue and odds.partial_if_not > 0.5 and not is_fair:
         extra = ids[_second_has_the_extra_queue(odds.match)]
         evidence = (
             f"Their delays jump together, but flow {extra} passes a second queue: at the same"
@@ -139,8 +137,11 @@ def _different_queues(a: Curve, b: Curve, odds: Odds) -> Pair:
             f" leave {odds.match.expected_ms:.2g} ms."
         )
         return Pair(ids, "false-shared", evidence, "partial", confidence, extra)
-    kind, cause = _kind_when_apart(a, b)
-    return Pair(ids, "false-shared", f"{cause}: {found}.", kind, confidence)
+    kind, cause = _kind_when_apart(a, b, is_fair)
+    evidence = f"{cause}: {_differences(odds.match)}."
+    if kind == "disjoint" and is_fair is None:
+        evidence += MAY_BE_FAIR
+    return Pair(ids, "false-shared", evidence, kind, confidence, fair_queued=is_fair)
 
 
 def _second_has_the_extra_queue(found: Match) -> bool:
@@ -155,15 +156,20 @@ def _stretch(phase: Phase, settings: Settings) -> Stretch:
     return Stretch(phase.from_s, phase.until_s, pair.verdict, pair.kind, pair.confidence, evidence)
 
 
-def _kind_when_apart(a: Curve, b: Curve) -> tuple[Kind, str]:
+def _kind_when_apart(a: Curve, b: Curve, is_fair: bool | None) -> tuple[Kind, str]:
     """How flows with no queue in common are kept apart, and the words for it."""
+    if is_fair:
+        return "separate-queues", "One link serves them equally, from a queue each (fair queueing)"
     if leave_by_one_link(a, b):
         return "separate-queues", "Their packets take turns on one link, from separate queues"
     marks = a.flow.dscp, b.flow.dscp
     has_same_hosts = (a.flow.src, a.flow.dst) == (b.flow.src, b.flow.dst)
     if has_same_hosts and None not in marks and marks[0] != marks[1]:
         return "separate-queues", f"DSCPs {marks[0]} and {marks[1]} are queued separately"
-    return "disjoint", "No queue in common"
+    if a.has_queue and b.has_queue:
+        return "disjoint", "No queue in common"
+    queued, free = (it.flow.id for it in ((a, b) if a.has_queue else (b, a)))
+    return "disjoint", f"Flow {queued} waits in a queue that flow {free} does not meet"
 
 
 def _differences(found: Match) -> str:

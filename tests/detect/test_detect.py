@@ -1,6 +1,7 @@
 """The verdict, from simulated and bundled captures."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from benchmarks.sharing_cases import Network, Setting, lossy, moving, pair
 from pathlens.detect import Settings, analysis, detect
 from pathlens.features import open_traffic
-from pathlens.replay import Capture, Link
+from pathlens.replay import Capture, Connection, Link
 
 SHORT = Setting(duration_s=12)
 
@@ -65,6 +66,32 @@ TRAPS = {
 def test_is_not_fooled_by(examine, trap, relation, kind):
     (found,) = examine(pair(relation, TRAPS[trap], seed=2)).pairs
     assert (found.verdict, found.kind) == ("false-shared" if kind else "shared", kind)
+
+
+@pytest.mark.parametrize("name", ["fq-codel", "twin-links"])
+def test_fair_queueing_on_linux_is_told_from_two_equal_links(name):
+    """Two iperf3 flows through fq_codel under HTB: one class for both, or one for each."""
+    with open_traffic([Path(__file__).with_name(f"{name}.pcap.zst")]) as traffic:
+        (found,) = detect(traffic.only(traffic.largest(2)), tests=()).pairs
+    expected = ("separate-queues", True) if name == "fq-codel" else ("disjoint", None)
+    assert (found.kind, found.fair_queued) == expected
+    assert ("cannot tell" in found.evidence) == (name == "twin-links")
+
+
+@pytest.mark.parametrize(("relation", "is_fair"), [("separate-queues", True), ("disjoint", False)])
+def test_rates_tell_fair_queueing_when_jitter_hides_the_links_timing(examine, relation, is_fair):
+    network = Network(Setting(rivals=(0, 0), controls=("cubic",), jitter_ms=1), seed=1)
+    if is_fair:
+        necks = [network.add(Link(10, 0, 100, class_weights=[1] * 4))] * 2
+    else:
+        necks = [network.add(Link(5, 0, 100)) for _ in range(2)]
+    for traffic_class in (2, 3):
+        rival = Connection(necks[:1], network.back, start_s=7, stop_s=13, captured=False)
+        network.unseen.append(replace(rival, traffic_class=traffic_class))
+    network.capture(necks[0])
+    network.capture(necks[1], traffic_class=1, cc="reno")
+    (found,) = examine(network).pairs
+    assert (found.kind, found.fair_queued) == (relation, is_fair)
 
 
 def test_jitter_alone_is_no_bottleneck(examine):
