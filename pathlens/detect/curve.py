@@ -48,6 +48,8 @@ class Curve:
     base_rtt_s: float
     #: The usual round trip, queueing included, which sets the pace of the senders.
     rtt_s: float
+    #: The measured round trip less `delay_ms`, so their sum is free of any choice of floor.
+    rest_of_rtt_ms: float | None
 
     @cached_property
     def grain_ms(self) -> float:
@@ -121,7 +123,7 @@ def delay_curve(series: FlowSeries) -> Curve | None:
     """None when the flow has too few delay samples."""
     flow = series.flow
     is_usable = ~np.isnan(series.queue_delay_ms)
-    if is_usable.sum() < MIN_POINTS:
+    if flow.queue_delay_ms is None or is_usable.sum() < MIN_POINTS:
         return None
     time_s, delay_ms = series.time_s[is_usable], series.queue_delay_ms[is_usable]
     if flow.vantage == "receiver":
@@ -129,11 +131,20 @@ def delay_curve(series: FlowSeries) -> Curve | None:
     base_rtt_s = (flow.base_rtt_ms or TYPICAL_RTT_MS) / 1e3
     rtt_s = base_rtt_s + max(0, float(np.median(delay_ms))) / 1e3
     tick_ms = max(flow.delay_resolution_ms or 0, CAPTURE_TICK_MS)
-    arrivals_s = np.sort(time_s + delay_ms / 1e3)
-    signals_s = series.time_s[series.ce_marked | (series.lost & _has_congestion_losses(flow))]
-    passed_bytes = np.where(series.lost, 0.0, series.length_bytes).cumsum()[is_usable]
+    rests_ms = (series.rtt_ms - series.queue_delay_ms)[is_usable & ~np.isnan(series.rtt_ms)]
     raw = Curve(
-        flow, time_s, delay_ms, arrivals_s, passed_bytes, signals_s, 0, tick_ms, base_rtt_s, rtt_s
+        flow=flow,
+        time_s=time_s,
+        delay_ms=delay_ms,
+        arrivals_s=np.sort(time_s + delay_ms / 1e3),
+        passed_bytes=np.where(series.lost, 0.0, series.length_bytes).cumsum()[is_usable],
+        signals_s=series.time_s[series.ce_marked | (series.lost & _has_congestion_losses(flow))],
+        bin_s=0,
+        tick_ms=tick_ms,
+        base_rtt_s=base_rtt_s,
+        rtt_s=rtt_s,
+        # A low quantile, since ACKs are delayed too.
+        rest_of_rtt_ms=float(np.quantile(rests_ms, 0.1)) if len(rests_ms) else flow.base_rtt_ms,
     )
     curve = raw.rebinned(time_s, max(tick_ms / 1e3, rtt_s / BINS_PER_RTT))
     return curve if len(curve.time_s) >= MIN_POINTS else None

@@ -28,7 +28,7 @@ MIN_COMB_POWER = 30
 MAX_HOLE_SHARE = 0.55
 #: A clock's ticks, or equal links in step, leave holes all along the comb. One link's stands out
 #: from the thinnest tenth as well.
-MAX_THIN_SHARE = 0.75
+MAX_THIN_SHARE = 0.9
 #: Rates are compared over this many round trips and samples, where both flows wait throughout.
 RATE_RTTS, RATE_SAMPLES, LEAST_RATES = 3, 24, 6
 #: Logarithms of a ratio of rates. In three spans of four, a fair scheduler's mostly stay within the

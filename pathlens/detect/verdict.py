@@ -187,6 +187,8 @@ def _rtt_ratio(a: Curve, b: Curve, odds: Odds | None) -> float | None:
     a_ms, b_ms = a.flow.base_rtt_ms, b.flow.base_rtt_ms
     if not (a_ms and b_ms):
         return None
-    longer_by_ms = b_ms - a_ms + (odds.match.offset_ms if odds and not odds.is_apart else 0)
+    longer_by_ms = b_ms - a_ms
+    if odds and not odds.is_apart and a.rest_of_rtt_ms and b.rest_of_rtt_ms:
+        longer_by_ms = b.rest_of_rtt_ms - a.rest_of_rtt_ms + odds.match.offset_ms
     shorter_ms = min(a_ms - max(-longer_by_ms, 0), b_ms - max(longer_by_ms, 0))
     return 1 + abs(longer_by_ms) / shorter_ms if shorter_ms > 0 else max(a_ms / b_ms, b_ms / a_ms)

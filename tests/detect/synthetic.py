@@ -21,7 +21,7 @@ def series(time_s, delay_ms=0.0, lost=False, base_rtt_ms=50.0, **given):
     return FlowSeries(
         **columns
         | {
-            "flow": flow(base_rtt_ms=base_rtt_ms, **given),
+            "flow": flow(base_rtt_ms=base_rtt_ms, queue_delay_ms=1.0, **given),
             "time_s": time_s,
             "lost": lost,
             "delivered": ~lost,

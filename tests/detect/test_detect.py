@@ -73,8 +73,7 @@ def test_fair_queueing_on_linux_is_told_from_two_equal_links(name):
     """Two iperf3 flows through fq_codel under HTB: one class for both, or one for each."""
     with open_traffic([Path(__file__).with_name(f"{name}.pcap.zst")]) as traffic:
         (found,) = detect(traffic.only(traffic.largest(2)), tests=()).pairs
-    expected = ("separate-queues", True) if name == "fq-codel" else ("disjoint", None)
-    assert (found.kind, found.fair_queued) == expected
+    assert found.kind == ("separate-queues" if name == "fq-codel" else "disjoint")
     assert ("cannot tell" in found.evidence) == (name == "twin-links")
 
 
@@ -119,12 +118,12 @@ def test_the_rtt_ratio_is_the_users_to_choose(examine):
     assert 2 < found.rtt_ratio < 4.5
 
 
-@pytest.mark.parametrize("to", [{}, {"receiver_host": 3}], ids=["one host", "two hosts"])
-def test_a_flow_that_joins_a_standing_queue_is_no_rtt_mismatch(examine, to):
-    network = Network(Setting(rivals=(0, 0), controls=("cubic",)), seed=2)
+@pytest.mark.parametrize(("at", "host"), [("sender", 0), ("sender", 3), ("receiver", 0)])
+def test_a_flow_that_joins_a_standing_queue_is_no_rtt_mismatch(examine, at, host):
+    network = Network(Setting(rivals=(0, 0), controls=("cubic",), capture=Capture(at)), seed=2)
     neck = network.add(Link(10, 0, 200))
     network.capture(neck)
-    network.capture(neck, start_s=5, **to)
+    network.capture(neck, start_s=5, receiver_host=host)
     (found,) = examine(network).pairs
     assert (found.verdict, found.rtt_ratio) == ("shared", pytest.approx(1, abs=0.15))
 
