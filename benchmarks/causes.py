@@ -1,4 +1,4 @@
-"""Causes and limits on simulated paths whose every drop is known. Updates docs/causes.md."""
+"""Causes and limits on simulated paths whose every drop is known. Updates docs/methods/causes.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -151,7 +151,7 @@ def main(runs: int) -> None:
         ]
         for name, case in CASES.items()
     ]
-    update_page(ROOT / "docs" / "causes.md", "simulated", table(header, rows))
+    update_page(ROOT / "docs" / "methods/causes.md", "simulated", table(header, rows))
 
 
 if __name__ == "__main__":

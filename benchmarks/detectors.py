@@ -1,6 +1,6 @@
-"""Measures the sharing tests on simulated captures, and prints the tables of docs/sharing.md.
+"""Measures the sharing tests on simulated captures, and prints the tables of docs/methods/sharing.md.
 
-python -m benchmarks.detectors [--page docs/sharing.md] [TABLE...]
+python -m benchmarks.detectors [--page docs/methods/sharing.md] [TABLE...]
 """
 
 import tempfile

@@ -1,6 +1,6 @@
-"""Measures the simulator beside ns-3, and the error of scaled replays, for docs/whatif.md.
+"""Measures the simulator beside ns-3, and the error of scaled replays, for docs/methods/whatif.md.
 
-python -m benchmarks.simulator [--page docs/whatif.md] [TABLE...]
+python -m benchmarks.simulator [--page docs/methods/whatif.md] [TABLE...]
 """
 
 import math

@@ -3,7 +3,7 @@
     with pathlens.load("transfer.pcap") as trace:
         print(trace.analyze())
 
-Only what `__all__` names, and what those return, is public. docs/python.md describes it.
+Only what `__all__` names, and what those return, is public. docs/reference/python.md describes it.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""The cause of each loss. docs/causes.md describes the method."""
+"""The cause of each loss. docs/methods/causes.md describes the method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

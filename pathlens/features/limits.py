@@ -1,4 +1,4 @@
-"""What held a flow back, over time. docs/causes.md describes the method."""
+"""What held a flow back, over time. docs/methods/causes.md describes the method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

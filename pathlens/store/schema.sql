@@ -1,4 +1,4 @@
--- Store format 1. docs/store.md describes what users may rely on.
+-- Store format 1. docs/reference/store.md describes what users may rely on.
 -- There are no keys or indexes: they would double the cost of ingest and the size of the file.
 
 CREATE TABLE pathlens (format_version INTEGER NOT NULL);

@@ -125,7 +125,7 @@ def surface():
         for command, path in all_json_keys()
         if not (command == "analyze" and path.startswith(nested))
     }
-    documented = (DOCS / "store.md").read_text()
+    documented = (DOCS / "reference/store.md").read_text()
     with Store.temporary() as store:
         for view in VIEWS:
             names = store.connection.table(view).columns

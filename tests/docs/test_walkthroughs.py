@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-WALKTHROUGHS = ("why-is-it-slow.md", "do-they-share.md", "to-ns3.md", "../README.md")
+PAGES = (*sorted(DOCS.rglob("*.md")), DOCS.parent / "README.md")
+WALKTHROUGHS = [page for page in PAGES if "```console" in page.read_text()]
 #: A command, and the lines up to the next one or the end of its block.
 STEP = re.compile(r"^\$ (.+)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
 FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.(\d+))?")
@@ -42,8 +43,8 @@ def close_to(text):
     return [pytest.approx(figure, rel=TOLERANCE, abs=step) for figure, step in pairs]
 
 
-@pytest.mark.parametrize("name", WALKTHROUGHS)
-def test_a_walkthrough_prints_what_it_shows(name, folder, program):
+@pytest.mark.parametrize("file", WALKTHROUGHS, ids=lambda file: file.stem)
+def test_a_walkthrough_prints_what_it_shows(file, folder, program):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "COLUMNS": "110"}
 
@@ -57,11 +58,11 @@ def test_a_walkthrough_prints_what_it_shows(name, folder, program):
         assert done.returncode == 0, done.stderr
         return f"$ {step[1]}\n{done.stdout}"
 
-    page = (DOCS / name).read_text()
+    page = file.read_text()
     fresh, steps = STEP.subn(rerun, page)
     assert steps
     if os.environ.get("UPDATE_DOCS"):
-        (DOCS / name).write_text(fresh)
+        file.write_text(fresh)
     else:
         assert words(fresh) == words(page)
         assert figures(fresh) == close_to(page)
@@ -69,13 +70,15 @@ def test_a_walkthrough_prints_what_it_shows(name, folder, program):
 
 def test_the_python_examples_run(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL)
+    examples = re.findall(
+        r"```python\n(.*?)```", (DOCS / "reference/python.md").read_text(), re.DOTALL
+    )
     for example in examples:
         exec(example, {})
     assert (folder / "loss-model.json").exists()
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+    for page in PAGES:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -95,7 +95,7 @@ def test_a_damaged_file_is_named_with_its_fault(content, complaint, tmp_path):
 
 
 def test_the_documented_file_and_its_python_example_run(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "loss-models.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "methods/loss-models.md").read_text()
     blocks = dict(re.findall(r"```(json|python)\n(.*?)```", page, re.DOTALL))
     monkeypatch.chdir(tmp_path)
     Path("model.json").write_text(blocks["json"])

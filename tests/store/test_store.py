@@ -58,7 +58,7 @@ def test_the_views_agree_with_the_totals(store):
 
 
 def documented_columns():
-    for section in (DOCS / "store.md").read_text().split("\n## ")[1:]:
+    for section in (DOCS / "reference/store.md").read_text().split("\n## ")[1:]:
         table, _, body = section.partition("\n")
         first_cells = re.findall(r"^\| (`.*?) \|", body, re.MULTILINE)
         if columns := re.findall(r"`(\w+)`", " ".join(first_cells)):
@@ -74,7 +74,7 @@ def test_every_documented_column_exists(store, table, columns):
 def test_every_rule_is_documented(store):
     with Store.open(store) as opened:
         names = opened.columns("SELECT name FROM rules")["name"]
-    page = (DOCS / "counting.md").read_text()
+    page = (DOCS / "methods/counting.md").read_text()
     assert [name for name in names if f"| `{name}` |" not in page] == []
 
 

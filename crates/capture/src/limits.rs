@@ -1,4 +1,4 @@
-//! Bounds on what an input can make us allocate or repeat. `docs/inputs.md` lists them for users.
+//! Bounds on what an input can make us allocate or repeat. `docs/reference/inputs.md` lists them for users.
 
 /// Captured bytes of one pcap or snoop record: twice the largest BIG TCP packet.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;

@@ -1,7 +1,7 @@
 //! What a flow's segments add up to: totals, causes of loss and limits.
 //!
 //! A [`Summariser`] reads each row once and keeps none, so it runs beside the tracker at its
-//! speed. Fed stored rows, it gives the same answers. `docs/causes.md` describes the method.
+//! speed. Fed stored rows, it gives the same answers. `docs/methods/causes.md` describes the method.
 
 mod attribution;
 mod bucket;

@@ -1,4 +1,4 @@
-//! What a connection's time went to. `docs/explain.md` describes the method.
+//! What a connection's time went to. `docs/methods/explain.md` describes the method.
 
 use crate::{ConnectionId, named};
 

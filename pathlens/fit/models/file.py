@@ -1,4 +1,4 @@
-"""The model file: versioned JSON, documented in docs/loss-models.md."""
+"""The model file: versioned JSON, documented in docs/methods/loss-models.md."""
 
 import json
 import math
