@@ -1,5 +1,6 @@
 """Why a conversation took as long as it did, and whose fault that is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +13,7 @@ Side = Literal["client", "server", "network", "application", "protocol"]
 #: People notice no shorter wait (Miller, 1968).
 NOTICEABLE_S = 0.1
 #: A cause beside the main one gets its own evidence from this share of the time.
-NOTABLE_SHARE = 0.15
+NOTABLE_SHARE = 0.2
 #: A handshake, TLS, a request and a short slow start take this many round trips on any path.
 USUAL_ROUND_TRIPS = 8
 _USUAL_CAUSES: tuple[Cause, ...] = ("handshake", "round-trips", "slow-start")
@@ -68,19 +69,19 @@ class Diagnosis(Conversation):
 
 def diagnose(conversation: Conversation) -> Diagnosis:
     faults, has_failed = _faults(conversation), conversation.outcome != "completed"
-    advice = [remedies.for_failure(conversation)] if has_failed else []
-    if conversation.outcome in ("refused", "unanswered"):
-        faults = [cause for cause in faults if cause != "handshake"]
-    # A black hole is why it stalled, so its remedy replaces the general one.
-    if conversation.outcome == "stalled" and "mtu-black-hole" in faults:
-        advice = [advice[0]._replace(remedy=None)]
-    advice += [remedies.for_cause(conversation, cause) for cause in faults]
-    if (
-        not advice
-        and conversation.cause == "client-time"
-        and conversation.duration_s > NOTICEABLE_S
-    ):
-        advice = [remedies.for_cause(conversation, "client-time")]
+    advice = [remedies.for_cause(conversation, cause) for cause in faults]
+    if conversation.cause == "client-time" and conversation.duration_s >= NOTICEABLE_S:
+        pause = remedies.for_cause(conversation, "client-time")
+        advice.append(pause._replace(remedy=None) if faults or has_failed else pause)
+    if has_failed:
+        failure = remedies.for_failure(conversation)
+        # A black hole is why it stalled, and otherwise the timeouts are only how.
+        if conversation.outcome == "stalled" and "mtu-black-hole" in faults:
+            failure = failure._replace(remedy=None)
+        elif conversation.outcome == "stalled" and "timeouts" in faults:
+            place = faults.index("timeouts")
+            advice[place] = advice[place]._replace(remedy=None)
+        advice.insert(0, failure)
     return Diagnosis(
         **vars(conversation),
         side=_side(conversation),
@@ -93,21 +94,30 @@ def diagnose(conversation: Conversation) -> Diagnosis:
     )
 
 
+def by_urgency(conversations: Iterable[Diagnosis]) -> list[Diagnosis]:
+    """Those that kept their client waiting longest. The faultless come last."""
+    return sorted(conversations, key=lambda it: (it.nothing_wrong, -it.waited_s))
+
+
+def by_bytes(conversations: Iterable[Diagnosis]) -> list[Diagnosis]:
+    return sorted(conversations, key=lambda it: -it.data_bytes)
+
+
 def _faults(it: Conversation) -> list[Cause]:
     """The causes worth acting on, longest first."""
+    blameless: set[Cause] = {"client-time"}
     usual_s = sum(it.seconds.get(cause, 0.0) for cause in _USUAL_CAUSES)
-    is_usual = usual_s <= USUAL_ROUND_TRIPS * (it.base_rtt_ms or 0.0) / 1e3
-    blameless = (
-        "client-time",
-        *(_USUAL_CAUSES if is_usual and not it.clues.count("syn-retry") else ()),
-    )
+    is_brief = usual_s <= USUAL_ROUND_TRIPS * (it.base_rtt_ms or 0.0) / 1e3
+    # The client pauses between its requests for longer than their answers travel.
+    is_unhurried = it.turns and it.turns.client_time.p50_s > it.turns.transfer_time.p50_s
+    if is_brief or is_unhurried:
+        blameless |= set(_USUAL_CAUSES) - ({"handshake"} if it.clues.count("syn-retry") else set())
+    if it.outcome in ("refused", "unanswered"):
+        blameless.add("handshake")
     # However long the client idles, the time that it did wait is what it felt.
-    waited_s = it.duration_s - it.seconds.get("client-time", 0.0)
-    least_s = max(NOTICEABLE_S, NOTABLE_SHARE * waited_s)
+    least_s = max(NOTICEABLE_S, NOTABLE_SHARE * it.waited_s)
     return [
-        cause
-        for cause, spent_s in it.seconds.items()
-        if spent_s >= least_s and cause not in blameless
+        cause for cause in it.seconds if it.seconds[cause] >= least_s and cause not in blameless
     ]
 
 

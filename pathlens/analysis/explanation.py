@@ -26,15 +26,6 @@ class Explanation:
     #: What could not be explained, and what to do about that.
     left_out: list[str]
 
-    @property
-    def by_urgency(self) -> list[Diagnosis]:
-        """Those that kept their client waiting longest. The faultless come last."""
-        return sorted(self.conversations, key=_urgency, reverse=True)
-
-    @property
-    def by_bytes(self) -> list[Diagnosis]:
-        return sorted(self.conversations, key=lambda it: -it.data_bytes)
-
 
 def explain(traffic: Traffic, most: int = MOST_CONVERSATIONS) -> Explanation:
     if most < 1:
@@ -49,10 +40,6 @@ def explain(traffic: Traffic, most: int = MOST_CONVERSATIONS) -> Explanation:
             f"{counted(unlisted, 'conversation')} counted but not listed; choose with --flow."
         )
     return Explanation(capture, everything, list(map(diagnose, conversations)), left_out)
-
-
-def _urgency(it: Diagnosis) -> tuple[bool, float]:
-    return not it.nothing_wrong, it.duration_s - it.seconds.get("client-time", 0.0)
 
 
 def _left_out(traffic: Traffic, capture: Capture) -> Iterator[str]:

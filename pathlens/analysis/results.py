@@ -5,10 +5,13 @@ from pathlib import Path
 
 from pathlens import detect, replay
 from pathlens.analysis import focus
+from pathlens.analysis.diagnosis import Diagnosis, by_bytes, by_urgency
+from pathlens.analysis.estimates import RATE_CAUSES
 from pathlens.analysis.findings import TransferFinding
 from pathlens.analysis.timeline import Timeline
 from pathlens.analysis.verdict import LimitVerdict, TransferTotals
 from pathlens.features import Capture, Flow, Limits, Losses, Reordering, Totals
+from pathlens.features.overview import Overview
 from pathlens.features.selection import Selection
 from pathlens.fit import FitResult, ModelFile, PathFit
 from pathlens.replay import NOTICEABLE
@@ -16,6 +19,8 @@ from pathlens.replay import NOTICEABLE
 #: Less delay is no help at the cost of more than this share of the goodput.
 TOLERABLE_COST = 0.2
 MOST_ACTIONS = 3
+#: A conversation that waited this many times as long as the largest transfer ran matters more.
+OUTLASTS = 2
 
 _FOR_PLOTS = {"json": False}
 
@@ -32,6 +37,10 @@ class Files:
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis:
+    overview: Overview
+    #: Those that stand out, most time lost first.
+    conversations: list[Diagnosis]
+    #: On the largest transfer.
     verdict: LimitVerdict
     capture: Capture
     selection: Selection
@@ -61,9 +70,42 @@ class Analysis:
         return self.transfer is not None and not focus.dominates(self.transfer, self.totals)
 
     @property
+    def is_bulk(self) -> bool:
+        """Whether the capture is about one transfer, whose rate is the question."""
+        transfer, own = self.transfer, self._own_conversation
+        if transfer is None or not self.conversations:
+            return transfer is not None
+        longest_s = by_urgency(self.conversations)[0].waited_s
+        if self.is_busy or longest_s > OUTLASTS * transfer.duration_s:
+            return False
+        if own is None:
+            return True
+        return (
+            self.verdict.limit is not None and own.cause in RATE_CAUSES and own.outcome != "stalled"
+        )
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        """The conversation to lead with."""
+        if self.is_bulk:
+            return self._own_conversation
+        return next(iter(by_urgency(self.conversations)), None)
+
+    @property
+    def _own_conversation(self) -> Diagnosis | None:
+        """The largest between the transfer's hosts."""
+        if self.transfer is None or self.transfer.protocol != "tcp":
+            return None
+        hosts = {self.transfer.src, self.transfer.dst}
+        return next(
+            (it for it in by_bytes(self.conversations) if {it.client, it.server} == hosts), None
+        )
+
+    @property
     def has_groups(self) -> bool:
         """Whether sharing was decided for two flows or more."""
-        return sum(len(group.flows) for group in self.sharing.groups) > 1
+        grouped = sum(len(group.flows) for group in self.sharing.groups)
+        return grouped > 1 or bool(self.sharing.timeline)
 
     @property
     def main_path(self) -> PathFit | None:

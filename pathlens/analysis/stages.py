@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from pathlens import detect, replay
 from pathlens.analysis import focus
+from pathlens.analysis.explanation import explain
 from pathlens.analysis.findings import find
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.timeline import read_timeline
@@ -15,11 +16,11 @@ from pathlens.features import (
     Reordering,
     Traffic,
     Transfer,
-    describe_capture,
     limits_of,
     losses_of,
     reordering,
 )
+from pathlens.features.transfers import BULK_BYTES
 from pathlens.fit import FitOptions, fit
 from pathlens.ingest import Progress
 from pathlens.wording import counted
@@ -27,6 +28,7 @@ from pathlens.wording import counted
 #: Announces a step of the work by name, and may take its progress.
 Steps = Callable[[str], AbstractContextManager[Progress | None]]
 
+MOST_CONVERSATIONS = 40
 #: Causes and limits are charted for this many lossy flows and segments: about a second's work.
 MOST_EXAMINED_FLOWS = 32
 MOST_EXAMINED_SEGMENTS = 2_000_000
@@ -44,6 +46,8 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
     With `thorough`, each stage does as much as its own command would.
     """
     transfer = focus.subject(traffic)
+    with steps("Dividing the time among causes"):
+        explained = explain(traffic, MOST_CONVERSATIONS)
     with steps("Testing for shared bottlenecks"):
         sharing = detect.detect(traffic, None if thorough else detect.QUICK)
     with steps("Fitting loss models"):
@@ -52,8 +56,11 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
         replayed = transfer if transfer and transfer.flows[0].protocol == "tcp" else None
         whatif = replay.whatif(traffic, quick=not thorough, sharing=sharing, transfer=replayed)
     with steps("Summarising"):
-        capture = describe_capture(traffic)
+        capture = explained.capture
         analysis = Analysis(
+            overview=explained.overview,
+            conversations=explained.conversations,
+            left_out=explained.left_out,
             verdict=without_flows(capture),
             capture=capture,
             selection=traffic.selection,
@@ -83,7 +90,7 @@ def _with_transfer(analysis: Analysis, traffic: Traffic, transfer: Transfer) -> 
         transfer=figures,
         findings=find(traffic, own, losses),
         reordering=_reordering(traffic, own),
-        left_out=list(_left_out(analysis, traffic, transfer, until_s)),
+        left_out=[*analysis.left_out, *_left_out(analysis, traffic, transfer, until_s)],
         main_flows=main,
         timeline=read_timeline(traffic, main, span),
         losses=losses,
@@ -103,10 +110,11 @@ def _reordering(traffic: Traffic, flows: Sequence[Flow]) -> Reordering | None:
 def _left_out(
     analysis: Analysis, traffic: Traffic, transfer: Transfer, examined_until_s: float | None
 ) -> Iterator[str]:
-    if rivals := len(focus.rivals(transfer, traffic.transfers)):
+    rivals = focus.rivals(transfer, traffic.transfers)
+    if rivals and (transfer.data_bytes >= BULK_BYTES or not analysis.conversations):
         more = "At least " if traffic.flow_count > len(traffic.leading_flows) else ""
         yield (
-            f"{more}{counted(rivals, 'other transfer')} got no verdict or prediction;"
+            f"{more}{counted(len(rivals), 'other transfer')} got no verdict or prediction;"
             " choose one with --flow."
         )
     if unlisted := traffic.flow_count - len(analysis.flows):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import get_args
 
-from pathlens.analysis import focus
+from pathlens.analysis import focus, remedies
+from pathlens.analysis.diagnosis import CAUSE_NAMES
+from pathlens.analysis.estimates import Confidence
 from pathlens.features import Capture, Limit, Totals, Traffic, Transfer
 from pathlens.wording import counted, duration, percent, rate, share, size
-
-Confidence = Literal["high", "medium", "low"]
 
 #: A limit that holds for less of the time than this is one of several.
 CLEAR_SHARE = 0.6
@@ -20,23 +20,13 @@ ENOUGH_SEGMENTS = 100
 ENOUGH_EPISODES = 8
 #: The share of the segments that a capture may miss before its counts are in doubt.
 TOLERABLE_MISSED = 0.01
-#: Of a policer's rate. A pacer may leave out the headers, which are 4% of a full packet.
-PACED_SHARE = 0.95
 
-LIMIT_NAMES: dict[Limit, str] = {
-    "application": "the sending application",
-    "receive-window": "the receiver's window",
-    "congestion": "congestion",
-    "systemic-loss": "loss that is not congestion",
-    "policer": "a policer",
-    "slow-start": "slow start",
-}
+LIMIT_NAMES: dict[Limit, str] = {limit: CAUSE_NAMES[limit] for limit in get_args(Limit)}
 _ADVICE: dict[Limit, str] = {
     "application": "Look at the sender's disk, CPU, send buffer and rate limits, not the network.",
     "receive-window": "Enlarge the receiver's socket buffer, and check that it reads promptly.",
     "congestion": "The bottleneck is full: more speed takes more capacity, or others' share.",
     "systemic-loss": "Look for a faulty or wireless link, or an overloaded host, along the path.",
-    "policer": "Pace the sender just under the policed rate, or have that rate raised.",
     "slow-start": "It ended before it found the path's rate. Reuse connections, or send more.",
 }
 
@@ -88,9 +78,8 @@ def assess(
 def _judge(transfer: Transfer, totals: Totals, capture: Capture, subject: str) -> LimitVerdict:
     """`subject` starts the sentence, as in "The transfer"."""
     limit = transfer.limit
-    is_mostly_missed = _missed_packets(capture) > (capture.frames or 0)
-    if limit is None or transfer.flows[0].protocol != "tcp" or is_mostly_missed:
-        return _undecided(transfer, totals, subject, is_mostly_missed)
+    if limit is None or transfer.flows[0].protocol != "tcp" or _is_mostly_missed(capture):
+        return _undecided(transfer, totals, capture, subject)
     held = transfer.limit_shares.get(limit, 0.0)
     doubts = list(_doubts(transfer, totals, capture, held))
     sentence = (
@@ -98,10 +87,10 @@ def _judge(transfer: Transfer, totals: Totals, capture: Capture, subject: str) -
         f" for {share(held)} of the time."
     )
     basis = "; ".join(doubts) or f"it rests on {_evidence(totals)}"
+    policed_mbps = max(flow.policer_mbps or 0 for flow in transfer.flows)
+    advice = remedies.pacing(policed_mbps) if limit == "policer" else _ADVICE[limit]
     levels: tuple[Confidence, ...] = ("high", "medium", "low")
-    return LimitVerdict(
-        sentence, basis, _advice(transfer, limit), limit, held, levels[min(len(doubts), 2)]
-    )
+    return LimitVerdict(sentence, basis, advice, limit, held, levels[min(len(doubts), 2)])
 
 
 def without_flows(capture: Capture) -> LimitVerdict:
@@ -113,9 +102,7 @@ def without_flows(capture: Capture) -> LimitVerdict:
     )
 
 
-def _undecided(
-    transfer: Transfer, totals: Totals, subject: str, is_mostly_missed: bool
-) -> LimitVerdict:
+def _undecided(transfer: Transfer, totals: Totals, capture: Capture, subject: str) -> LimitVerdict:
     first = transfer.flows[0]
     moved = f"{subject} moved {size(totals.data_bytes) if totals.data_bytes else 'its data'}"
     if totals.duration_s:
@@ -129,14 +116,16 @@ def _undecided(
         if first.protocol == "quic":
             basis = "QUIC is congestion-controlled, but encrypts the ACKs that would show its limit"
         return LimitVerdict(f"{moved}.", basis)
-    if first.is_outline:
+    if untimed := next((it for it in capture.health if it.code == "no-timestamps"), None):
+        basis, advice = f"the capture has {untimed.what}", untimed.advice
+    elif first.is_outline:
         basis, advice = "tcptrace's output shows no segments", "Give the capture, or -nS graphs."
-    elif is_mostly_missed:
+    elif _is_mostly_missed(capture):
         basis, advice = "the capture missed most of the packets", "Capture headers only."
     elif first.acks_seen is False:
         basis, advice = "the capture holds none of its ACKs", "Capture both directions."
     else:
-        basis = "it is too short, or no one limit shows"
+        basis = "it is too short, is made of requests and answers, or shows no one limit"
         advice = "Capture a bulk transfer of 10 s or more, at the sender."
     return LimitVerdict(f"{moved}; what held it back is not decidable.", basis, advice)
 
@@ -146,13 +135,6 @@ def _name(transfer: Transfer, limit: Limit) -> str:
     if limit == "policer" and policed_mbps and len(transfer.flows) == 1:
         return f"a policer set to about {rate(policed_mbps)}"
     return LIMIT_NAMES[limit]
-
-
-def _advice(transfer: Transfer, limit: Limit) -> str:
-    policed_mbps = max(flow.policer_mbps or 0 for flow in transfer.flows)
-    if limit == "policer" and policed_mbps:
-        return f"Pace the sender at {rate(PACED_SHARE * policed_mbps)}, or have the rate raised."
-    return _ADVICE[limit]
 
 
 def _round_trips(totals: Totals) -> int | None:
@@ -193,6 +175,10 @@ def _doubts(transfer: Transfer, totals: Totals, capture: Capture, held: float) -
     missed = _missed_packets(capture)
     if missed > TOLERABLE_MISSED * (capture.frames or missed):
         yield f"the capture missed {counted(missed, 'packet')}"
+
+
+def _is_mostly_missed(capture: Capture) -> bool:
+    return _missed_packets(capture) > (capture.frames or 0)
 
 
 def _missed_packets(capture: Capture) -> int:

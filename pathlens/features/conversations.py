@@ -143,6 +143,11 @@ class Conversation:
     stalls: list[Stall]
     clues: Clues = field(metadata={"json": False}, repr=False)
 
+    @property
+    def waited_s(self) -> float:
+        """How long the client was kept waiting."""
+        return self.duration_s - self.seconds.get("client-time", 0.0)
+
 
 def other_end(end: End) -> End:
     return "server" if end == "client" else "client"

@@ -79,6 +79,12 @@ def totals(it: Overview) -> str:
     return f"{conversations} with {servers}: {connections}, {size(it.data_bytes)}"
 
 
+def leading_servers(it: Overview, most: int) -> list[Server]:
+    """The first few by time lost, by failures and by bytes."""
+    rankings = it.servers_by_time_lost, it.servers_by_failures, it.servers_by_bytes
+    return list(dict.fromkeys(each for ranking in rankings for each in ranking[:most]))
+
+
 def failures(it: Overview) -> str:
     if not it.failed:
         return "No connection"

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.verdict import LIMIT_NAMES, LimitVerdict, TransferTotals
@@ -32,12 +34,20 @@ PAPER_SCHEMES = ("fractional", "pert", "dch")
 
 #: The report gives these reasons in full.
 _INAPPLICABLE = {"dch": "no spraying"}
+_STAGE_NAMES = {"Sharing": "sharing", "Model": "loss model", "What if": "what-if"}
 _VANTAGES = {
     "sender": "taken at the sender",
     "receiver": "taken at the receiver",
     "middle": "taken along the path",
     "both": "taken at both ends",
 }
+
+
+class StageLine(NamedTuple):
+    label: str
+    text: str
+    #: How its figures are known. None where the text is why there are none.
+    mark: str | None
 
 
 def flow_names(flows: Sequence[Flow]) -> dict[int, str]:
@@ -113,7 +123,7 @@ def loss(totals: Totals, reordering: Reordering | None) -> str:
         lost = f"{counted(totals.lost_segments, 'segment')} in {episodes}"
         parts = [f"{percent(totals.loss_rate)} ({lost})"]
     else:
-        parts = [f"None in {counted(totals.data_segments or 0, 'segment')}"]
+        parts = [f"No loss in {counted(totals.data_segments or 0, 'segment')}"]
     if totals.spurious_retransmissions:
         parts.append(counted(totals.spurious_retransmissions, "spurious retransmission"))
     if totals.reordered_segments:
@@ -132,11 +142,12 @@ def sharing(analysis: Analysis, names: Mapping[int, str]) -> str:
             return "Does not apply: it takes two sizeable flows"
         reasons = Counter(each.reason for each in result.undecided).most_common(1)
         return f"Not decidable: {reasons[0][0] if reasons else 'too little evidence'}"
-    parts = list(_groups(result, names))
+    at_first = replace(result, groups=result.timeline[0].groups) if result.timeline else result
+    parts = list(_groups(at_first, names))
     if result.undecided:
         parts.append(f"{len(result.undecided):,} undecided")
     if changes_s := [period.from_s for period in result.timeline[1:]]:
-        parts.append(f"this changes at {number(changes_s[0], 2)} s")
+        parts.append(f"this changes at {' and '.join(map(number, changes_s[:MOST_GROUPS]))} s")
     among = f"of the largest {len(result.flows)}: " if len(result.flows) < flow_count else ""
     return capitalised(among + "; ".join(parts))
 
@@ -175,6 +186,29 @@ def model(analysis: Analysis) -> str:
     if path.model and not analysis.is_own(path):
         return f"{headline(path)}, on another path ({harmless(f'{path.src} -> {path.dst}')})"
     return headline(path)
+
+
+def stages(analysis: Analysis, names: Mapping[int, str]) -> tuple[list[StageLine], str | None]:
+    """The lines of the stages that have something to say, and one line for all the others."""
+    path, is_bulk = analysis.main_path, analysis.is_bulk
+    predicts = not analysis.whatif.withheld if is_bulk else analysis.actions
+    outlook = ("For the largest transfer: " if analysis.is_busy and predicts else "") + whatif(
+        analysis
+    )
+    lines = [
+        StageLine("Sharing", sharing(analysis, names), "inferred" if analysis.has_groups else None),
+        StageLine("Model", model(analysis), "inferred" if path and path.model else None),
+        StageLine("What if", outlook, "simulated" if predicts else None),
+    ]
+    said, silent = [it for it in lines if it.mark], [it for it in lines if not it.mark]
+    if not silent or (is_bulk and len(silent) == 1):
+        return lines, None
+    if is_bulk:
+        return said, " ".join(f"{it.label}: {it.text.partition(': ')[2]}." for it in silent)
+    *others, last = (_STAGE_NAMES[it.label] for it in silent)
+    return said, capitalised(
+        f"{', '.join(others)}{' and ' * bool(others)}{last}: nothing to add here"
+    )
 
 
 def predicted(effect: Effect) -> str:
@@ -216,7 +250,11 @@ def whatif(analysis: Analysis) -> str:
     result = analysis.whatif
     if result.withheld:
         is_tcp = analysis.transfer is not None and analysis.transfer.protocol == "tcp"
-        return f"Withheld: {harmless(result.withheld)}" if is_tcp else "Does not apply to UDP"
+        return (
+            f"Withheld: {harmless(result.withheld)}"
+            if is_tcp
+            else "Does not apply: it replays only TCP"
+        )
     best = [each for each in analysis.actions if each.deployable][:2]
     schemes = [each for each in result.suggestions if each.name in PAPER_SCHEMES]
     line = " | ".join(_outlook(each, analysis.would_help(each)) for each in best + schemes)

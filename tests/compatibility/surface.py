@@ -119,7 +119,7 @@ def surface():
     lines |= {f"json {key}" for key in json.loads(document({}))}
     lines |= {f"target {name}" for name in TARGETS}
     # The summary nests other commands' documents, whose keys need not be listed twice.
-    nested = ("flows.", "sharing.", "fit.", "whatif.", "capture.", "explanation.")
+    nested = ("flows.", "sharing.", "fit.", "whatif.", "capture.", "overview.", "conversations.")
     lines |= {
         f"json {command} {path}"
         for command, path in all_json_keys()

@@ -5,45 +5,91 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from pathlens.analysis.diagnosis import by_bytes
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.verdict import TransferTotals
-from pathlens.reports import summary
+from pathlens.features import Totals
+from pathlens.reports import conversations, summary
+from pathlens.reports.terminal import explain, flows
 from pathlens.reports.terminal.console import labelled
-from pathlens.wording import capitalised, harmless
+from pathlens.reports.terminal.explain import Row, marked
+from pathlens.wording import capitalised, duration, harmless, size
 
 MOST_HEALTH_FINDINGS = 2
 
-Row = tuple[str, RenderableType]
+#: On these, a bulk transfer's Limit line says all that its conversation's diagnosis would.
+_PLAIN_LIMITS = ("congestion", "systemic-loss")
+RANKED_ROWS = 2
 
 
 def render(analysis: Analysis) -> RenderableType:
-    transfer, verdict = analysis.transfer, analysis.verdict
-    if transfer is None:
-        rows: list[Row] = [("Why", capitalised(verdict.basis)), ("Next", verdict.advice or "")]
+    transfer, diagnosis, verdict = analysis.transfer, analysis.diagnosis, analysis.verdict
+    if transfer and analysis.is_bulk:
+        heading = Text.assemble((summary.hosts(transfer), "bold"), "   ", summary.streams(transfer))
+        rows = [*_transfer(analysis, transfer), *_figures(analysis, transfer)]
+        return Group(heading, labelled(*rows, *_closing(analysis)))
+    if diagnosis is None:
+        rows = [("Why", capitalised(verdict.basis)), ("Next", verdict.advice or "")]
         return Group(Text(verdict.sentence, "bold"), labelled(*rows, *_closing(analysis)))
-    heading = Text.assemble((summary.hosts(transfer), "bold"), "   ", summary.streams(transfer))
-    return Group(heading, labelled(*_answers(analysis, transfer), *_closing(analysis)))
+    overview: list[RenderableType] = []
+    if analysis.overview.conversations > 1:
+        overview = [*explain.overview(analysis.overview, *_rankings(analysis)), ""]
+    rows = [*explain.diagnosis(diagnosis)]
+    rows += [("Stall", conversations.stall(it)) for it in diagnosis.stalls[:1]]
+    rows += _figures(analysis, analysis.totals) if transfer else []
+    return Group(*overview, explain.heading(diagnosis), labelled(*rows, *_closing(analysis)))
 
 
-def _marked(text: str, mark: str, applies: object) -> Text:
-    return Text.assemble(text, (f" [{mark}]" if applies else "", "dim"))
+def _rankings(analysis: Analysis) -> Iterator[Row]:
+    overview = analysis.overview
+    if overview.conversations <= RANKED_ROWS:
+        return
+    slowest = [it for it in analysis.conversations if it.lost_s][:RANKED_ROWS]
+    largest = [it for it in by_bytes(analysis.conversations) if it.data_bytes][:RANKED_ROWS]
+    lines = {
+        "Slowest": [
+            f"{conversations.ends(it)}, {duration(it.lost_s)} lost, {conversations.main_cause(it)}"
+            for it in slowest
+        ],
+        "Largest": [
+            f"{conversations.ends(it)}, {size(it.data_bytes)}, {conversations.main_cause(it)}"
+            for it in largest
+        ],
+    }
+    if 1 < overview.servers < overview.conversations:
+        lines["Servers"] = [
+            f"{conversations.server(it)}, {size(it.data_bytes)}, {duration(it.lost_s)} lost"
+            for it in conversations.leading_servers(overview, 1)
+        ]
+    yield from ((label, "\n".join(each)) for label, each in lines.items() if each)
 
 
-def _answers(analysis: Analysis, transfer: TransferTotals) -> Iterator[Row]:
-    verdict, path, names = analysis.verdict, analysis.main_path, summary.names_in(analysis)
+def _transfer(analysis: Analysis, transfer: TransferTotals) -> Iterator[Row]:
+    verdict, diagnosis = analysis.verdict, analysis.diagnosis
     if analysis.is_busy:
         yield "Among", f"{summary.extent(analysis.totals)}; this is the largest transfer"
-    confidence = f"inferred, {verdict.confidence} confidence"
-    if transfer.protocol == "tcp":
-        yield "Limit", _marked(summary.limit(verdict), confidence, verdict.limit)
+    if transfer.protocol in ("tcp", "quic"):
+        confidence = f"inferred, {verdict.confidence} confidence"
+        yield "Limit", marked(summary.limit(verdict), confidence, verdict.limit)
+    if diagnosis and not (diagnosis.cause == verdict.limit in _PLAIN_LIMITS):
+        yield from explain.diagnosis(diagnosis)
+    if set(analysis.overview.failed) - {"reset"}:
+        yield "Failed", conversations.failures(analysis.overview)
     if transfer.stragglers:
-        yield "Streams", summary.stragglers(transfer, names)
-    yield "Delay", summary.delay(transfer)
-    yield "Loss", summary.loss(transfer, analysis.reordering)
-    sharing = summary.sharing(analysis, names)
-    yield "Sharing", _marked(sharing, "inferred", analysis.has_groups)
-    yield "Model", _marked(summary.model(analysis), "inferred", path and path.model)
-    yield "What if", _marked(summary.whatif(analysis), "simulated", not analysis.whatif.withheld)
+        yield "Streams", summary.stragglers(transfer, summary.names_in(analysis))
+
+
+def _figures(analysis: Analysis, totals: Totals) -> Iterator[Row]:
+    is_all = totals is analysis.totals and analysis.overview.conversations > 1
+    scope = " (all flows)" if is_all else ""
+    yield "Delay", summary.delay(totals) + scope
+    if media := flows.media(analysis.main_flows):
+        yield "Media", media
+    yield "Loss", summary.loss(totals, analysis.reordering) + scope
+    lines, silent = summary.stages(analysis, summary.names_in(analysis))
+    yield from ((it.label, marked(it.text, it.mark or "", it.mark)) for it in lines)
+    if silent:
+        yield "No answer", silent
 
 
 def _closing(analysis: Analysis) -> Iterator[Row]:

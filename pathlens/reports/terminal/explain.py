@@ -1,13 +1,13 @@
 """Conversations: the overview, the rankings, and each one's diagnosis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from pathlens.analysis.diagnosis import Diagnosis
+from pathlens.analysis.diagnosis import Diagnosis, by_bytes, by_urgency
 from pathlens.analysis.explanation import Explanation
-from pathlens.features.overview import Overview, Server
+from pathlens.features.overview import Overview
 from pathlens.reports import conversations, summary
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.wording import UNKNOWN, capitalised, duration, number, size
@@ -25,7 +25,7 @@ def render(result: Explanation, most: int) -> RenderableType:
         parts += [*overview(result.overview), "", _servers(result.overview), ""]
     elif not result.conversations:
         parts.append("There is no TCP conversation to explain.")
-    for it in result.by_urgency[:most]:
+    for it in by_urgency(result.conversations)[:most]:
         parts += [heading(it), labelled(*diagnosis(it), *_details(it)), ""]
     if len(result.conversations) > most:
         parts += [_ranking(result), "--top N explains more, and --flow chooses one.", ""]
@@ -41,12 +41,12 @@ def heading(it: Diagnosis) -> Text:
     return Text.assemble((conversations.ends(it), "bold"), "   ", conversations.extent(it))
 
 
-def overview(it: Overview) -> Iterator[RenderableType]:
+def overview(it: Overview, *more: Row) -> Iterator[RenderableType]:
     yield Text(conversations.totals(it), "bold")
     lost = (
         f"{duration(it.lost_s)}: {conversations.shares(it.lost_seconds)}" if it.lost_s else "None"
     )
-    yield labelled(("Failed", conversations.failures(it)), ("Time lost", lost))
+    yield labelled(("Failed", conversations.failures(it)), ("Time lost", lost), *more)
 
 
 def diagnosis(it: Diagnosis) -> Iterator[Row]:
@@ -54,18 +54,18 @@ def diagnosis(it: Diagnosis) -> Iterator[Row]:
     if owner := conversations.owner(it):
         yield "Side", capitalised(owner)
     if it.evidence:
-        yield "Evidence", " ".join(it.evidence)
+        yield "Evidence", "\n".join(it.evidence)
     if it.remedies:
-        yield "Remedy", " ".join(it.remedies)
+        yield "Remedy", "\n".join(it.remedies)
 
 
 def _details(it: Diagnosis) -> Iterator[Row]:
     if len(it.seconds) > 1:
         yield "Time", conversations.shares(it.seconds)
     if it.turns and it.turns.count > 1:
-        times = conversations.turn_times(it.turns)
-        spread = "; ".join(f"{name} {conversations.percentiles(each)}" for name, each in times)
-        yield "Turns", f"Median / p95 / longest: {spread}"
+        for index, (name, times) in enumerate(conversations.turn_times(it.turns)):
+            key = "" if index else " (median / p95 / longest)"
+            yield "" if index else "Turns", f"{name:<8} {conversations.percentiles(times)}{key}"
     for index, stall in enumerate(it.stalls[:SHOWN_STALLS]):
         wanted = f"\n  {stall.wireshark_filter}" if stall.wireshark_filter else ""
         yield "" if index else "Stalls", Text.assemble(conversations.stall(stall), (wanted, "dim"))
@@ -73,20 +73,19 @@ def _details(it: Diagnosis) -> Iterator[Row]:
 
 def _servers(it: Overview) -> RenderableType:
     grid = table("server", ">connections", ">failed", ">data", ">time lost", "mostly to")
-    for each in leaders(it.servers_by_time_lost, it.servers_by_failures, it.servers_by_bytes):
+    for each in conversations.leading_servers(it, RANKED_ROWS):
         counts = map(number, (each.connections, each.failed_connections))
         figures = size(each.data_bytes), duration(each.lost_s), each.cause or UNKNOWN
         grid.add_row(conversations.server(each), *counts, *figures)
     return grid
 
 
-def leaders(*rankings: Sequence[Server]) -> list[Server]:
-    return list(dict.fromkeys(each for ranking in rankings for each in ranking[:RANKED_ROWS]))
-
-
 def _ranking(result: Explanation) -> RenderableType:
     grid = table("most", "conversation", ">data", ">lasted", ">time lost", "cause")
-    for label, ranked in (("time lost", result.conversations), ("data", result.by_bytes)):
+    for label, ranked in (
+        ("time lost", result.conversations),
+        ("data", by_bytes(result.conversations)),
+    ):
         for index, it in enumerate(ranked[:RANKED_ROWS]):
             figures = size(it.data_bytes), duration(it.duration_s), duration(it.lost_s)
             grid.add_row(

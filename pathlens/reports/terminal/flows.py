@@ -35,6 +35,8 @@ def render(listing: FlowListing, most: int) -> RenderableType:
         parts.append(f"... and {counted(left_out, 'smaller flow')}. --top N shows more.")
     if any(flow.limit == "systemic-loss" for flow in shown):
         parts.append("Systemic loss is what neither a full queue nor a policer caused.")
+    if streams := [(f"Flow {it.id}", text) for it in shown if (text := media([it]))]:
+        parts += ["", labelled(*streams)]
     if listing.transfers:
         parts += ["", labelled(*(("Transfer", _transfer(it)) for it in listing.transfers[:most]))]
     if listing.events is not None:
@@ -64,6 +66,17 @@ def _flows(flows: Sequence[Flow]) -> RenderableType:
             (flow.limit or UNKNOWN).replace("-", "-\n").removesuffix("\n"),
         )
     return result
+
+
+def media(flows: Sequence[Flow]) -> str | None:
+    """The source and jitter of each real-time stream."""
+    streams = [
+        ("" if it.ssrc is None else f"SSRC 0x{it.ssrc:08X}, ")
+        + f"{number(it.jitter_ms, 2)} ms jitter"
+        for it in flows
+        if it.jitter_ms is not None
+    ]
+    return f"{'; '.join(streams[:MOST_NAMED_FLOWS])} (RFC 3550)" if streams else None
 
 
 def _transfer(transfer: ParallelTransfer) -> str:
