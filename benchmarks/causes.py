@@ -1,4 +1,4 @@
-"""Causes and limits on simulated paths whose every drop is known. Updates docs/methods/causes.md."""
+"""Causes and limits on simulated paths whose every drop is known, for docs/evidence/causes.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -177,7 +177,9 @@ def _flow_findings(traffic: Traffic) -> Iterator[Finding]:
         "There are no round trips, and every resend is taken to repair a loss.",
         "Capture both directions: filter with `host ADDRESS`, not `src` or `dst`.",
     )
-    count = traffic.count("protocol = 'tcp' AND delay_source = 'rtt' AND clock_jumped IS NOT TRUE")
+    count = traffic.count(
+        "protocol = 'tcp' AND delay_source = 'rtt' AND timestamps_bad IS NOT TRUE"
+    )
     yield Finding(
         "rtt-only",
         count,
@@ -208,12 +210,12 @@ def _clock_findings(traffic: Traffic) -> Iterator[Finding]:
         "Let NTP slew the clock of the capturing host instead of stepping it.",
         limits_answers=False,
     )
-    count = traffic.count("clock_jumped")
+    count = traffic.count("timestamps_bad")
     yield Finding(
-        "timestamp-jump",
+        "bad-timestamps",
         count,
-        f"TCP timestamps that jump in {counted(count, 'flow')}",
-        "Around a jump they imply more delay than the round trip held, and are not used.",
+        f"TCP timestamps that jump or defy the round trip in {counted(count, 'flow')}",
+        "Where they imply more delay than the round trip held, queueing delay is withheld.",
         "Capture at the sender, where round trips can stand in for them.",
     )
     count = traffic.count("handshake_slow")

@@ -112,7 +112,7 @@ CREATE TABLE flow_rows (
     full_queue_ns BIGINT,
     -- Evidence that failed a check, and was set aside.
     sack_broken BOOLEAN,
-    clock_jumped BOOLEAN,
+    timestamps_bad BOOLEAN,
     handshake_slow BOOLEAN,
     ssrc UINTEGER,
     jitter_ns BIGINT

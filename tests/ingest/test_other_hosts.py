@@ -157,7 +157,7 @@ def original(read, tmp_path_factory):
     return cache(lambda end: answers(read(end), tmp_path_factory.mktemp(end) / "original.pcap")[0])
 
 
-FINDINGS = {clock_jump: "timestamp-jump", capture_clock_jump: "clock-step"}
+FINDINGS = {clock_jump: "bad-timestamps", capture_clock_jump: "clock-step"}
 REWRITES = [
     *(clock_rate, clock_step, clock_jump, capture_clock_jump),
     *(larger_mss, without_offload, with_receive_offload, ip_ids),
@@ -187,4 +187,4 @@ def test_a_capture_without_times_says_so(read, tmp_path):
     frames = [replace(frame, at_us=0) for frame in read("sender")]
     flow, findings = answers(frames, tmp_path / "untimed.pcap")
     assert "no-timestamps" in findings
-    assert (flow.base_rtt_ms, flow.goodput_mbps, flow.limit) == (None, None, None)
+    assert (flow.queue_delay_ms, flow.goodput_mbps, flow.limit) == (None, None, None)

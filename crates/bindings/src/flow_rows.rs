@@ -72,7 +72,7 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("from_client", |it| Some(it.flow.connection?.1))?;
     table.number("black_hole_passes_bytes", |it| it.flow.black_hole_passes_bytes)?;
     table.plain("sack_broken", |it| it.flow.sack_broken)?;
-    table.plain("clock_jumped", |it| it.flow.clock_jumped)?;
+    table.plain("timestamps_bad", |it| it.flow.timestamps_bad)?;
     table.plain("handshake_slow", |it| it.flow.handshake_slow)?;
     table.number("ssrc", |it| it.flow.ssrc)?;
     table.number("jitter_ns", |it| it.flow.jitter_ns)?;
@@ -123,7 +123,7 @@ pub struct StoredFlow {
     from_client: Option<bool>,
     black_hole_passes_bytes: Option<u16>,
     sack_broken: Option<bool>,
-    clock_jumped: Option<bool>,
+    timestamps_bad: Option<bool>,
     handshake_slow: Option<bool>,
     ssrc: Option<u32>,
     jitter_ns: Option<i64>,
@@ -153,7 +153,7 @@ impl StoredFlow {
             connection: self.connection_id.zip(self.from_client),
             black_hole_passes_bytes: self.black_hole_passes_bytes,
             sack_broken: self.sack_broken == Some(true),
-            clock_jumped: self.clock_jumped == Some(true),
+            timestamps_bad: self.timestamps_bad == Some(true),
             handshake_slow: self.handshake_slow == Some(true),
             ssrc: self.ssrc,
             jitter_ns: self.jitter_ns,

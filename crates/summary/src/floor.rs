@@ -34,7 +34,7 @@ const SAMPLING_MARGIN: f64 = 3.0;
 /// Lowers each flow's delay floor to that of its path, or withholds it.
 pub fn lower_floors(flows: &mut [FlowEvidence]) {
     for evidence in flows.iter_mut().filter(|it| outruns_round_trips(it)) {
-        (evidence.totals.delay_floor_ns, evidence.flow.clock_jumped) = (None, true);
+        (evidence.totals.delay_floor_ns, evidence.flow.timestamps_bad) = (None, true);
     }
     share_floors(flows);
     for evidence in flows {

@@ -16,7 +16,7 @@ const LEAST_STEP_NS: i64 = 20 * MILLISECOND;
 const MOST_DISORDER_NS: i64 = 5 * MILLISECOND;
 /// The packets after a gap whose connections are asked in turn.
 const MOST_CONNECTIONS: usize = 8;
-/// A rate is measured over at least this many ticks.
+/// A rate or a step is measured over at least this many ticks.
 const LEAST_TICKS: i64 = 10;
 /// No timestamp clock is slower (RFC 7323, section 5.4), and most tick each millisecond.
 const SLOWEST_TICK_NS: f64 = 1e9;
@@ -112,7 +112,8 @@ fn offset_change_ns(before: &[(i64, u32)], after: &[(i64, u32)], gap_ns: i64) ->
         };
         stamps.iter().map(offset).fold(f64::INFINITY, f64::min)
     };
-    Some((least_offset_ns(after) - least_offset_ns(before)) as i64)
+    let change_ns = least_offset_ns(after) - least_offset_ns(before);
+    (change_ns.abs() > LEAST_TICKS as f64 * tick_ns).then_some(change_ns as i64)
 }
 
 fn runs_on(earlier: &Packet, later: &Packet) -> bool {

@@ -46,7 +46,7 @@ pub struct Flow {
     /// A middlebox left its SACK blocks meaningless, so they were ignored.
     pub sack_broken: bool,
     /// A host's timestamps implied more delay than the round trip held, and were set aside.
-    pub clock_jumped: bool,
+    pub timestamps_bad: bool,
     /// The handshake took longer than the window and the rate allow, and was set aside.
     pub handshake_slow: bool,
     pub ssrc: Option<u32>,
@@ -77,7 +77,7 @@ impl Flow {
             connection: None,
             black_hole_passes_bytes: None,
             sack_broken: false,
-            clock_jumped: false,
+            timestamps_bad: false,
             handshake_slow: false,
             ssrc: None,
             jitter_ns: None,

@@ -226,6 +226,7 @@ impl LiveConnection {
                 .filter(|_| !own.had_flow)
                 .unwrap_or(seq),
             dscp: packet.dscp,
+            mptcp_token: self.mptcp_token,
             ..Flow::new(out.new_flow_id(), Protocol::Tcp, packet.src, packet.dst)
         };
         out.sink.open(&flow);

@@ -52,10 +52,10 @@ impl Stream {
         let board = Scoreboard { snd_una, first_ack: snd_una, ..Scoreboard::default() };
         let receiver = Receiver::new(ack.map(|it| (snd_una, it.window, it.on_syn)), handshake);
         Self {
+            sender: Sender::new(first.time_ns, flow.mptcp_token.is_some()),
             flow,
             delay: DelayMeter::new(first.ttl, receiver.view(&board)),
             board,
-            sender: Sender::new(first.time_ns),
             receiver,
             frame_row: 0,
             next_flush: RUN_ROWS,
@@ -341,6 +341,6 @@ impl Stream {
             (self.receiver.sack(handshake), self.receiver.is_sack_broken());
         (flow.handshake_seen, flow.handshake_slow) =
             (handshake.seen, self.delay.refutes(handshake));
-        flow.handshake_rtt_ns = handshake.rtt_ns().filter(|&ns| ns > 0 && !flow.handshake_slow);
+        flow.handshake_rtt_ns = handshake.rtt_ns().filter(|_| !flow.handshake_slow);
     }
 }

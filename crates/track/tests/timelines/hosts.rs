@@ -131,7 +131,7 @@ fn a_timestamp_clock_that_jumps_is_reported_and_shows_no_false_queue() {
         let outcome = with_far_clock(steady(path, at_sender), at_sender, |ms| {
             ms + 50_000 * u32::from(ms > 8000)
         });
-        assert!(outcome.flows[0].clock_jumped && mean_queue_ms(&outcome) < 1.0);
+        assert!(outcome.flows[0].timestamps_bad && mean_queue_ms(&outcome) < 1.0);
     }
 }
 
@@ -151,4 +151,19 @@ fn a_step_of_the_captures_clock_is_taken_out_and_a_silence_is_not() {
     let silence = AT_SENDER.packets("0 > 1 \n 40 < ack=1 \n 9000 > 2 \n 9040 < ack=2");
     silence.iter().for_each(|&packet| order.push(packet));
     assert_eq!((order.take_rest(), order.clock_steps), (silence, 0));
+}
+
+#[test]
+fn a_clock_that_ticks_twice_a_second_is_no_witness_of_a_step() {
+    let exchange = |index: u32| {
+        let (sent_ms, tick) = (700 * index, 700 * index / 500);
+        format!("{sent_ms} > {index} ts={tick} \n {} < ack={index} ts={tick} \n", sent_ms + 160)
+    };
+    let mut order = TimeOrder::default();
+    AT_SENDER
+        .packets(&(1..60).map(exchange).collect::<String>())
+        .into_iter()
+        .for_each(|it| order.push(it));
+    order.take_rest();
+    assert_eq!(order.clock_steps, 0);
 }

@@ -158,12 +158,12 @@ impl DelayMeter {
     #[inline]
     pub fn upstream_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
         let measured_ns = lowest(self.upstream_min_ns, handshake.upstream_rtt_ns)?;
-        lowest(Some(measured_ns), self.window_bound.rtt_ns())
+        lowest(Some(measured_ns), self.window_bound.rtt_ns)
     }
 
     /// A host that was slow to finish the handshake makes its round trip too long for the window.
     pub fn refutes(&self, handshake: &Handshake) -> bool {
-        let bound = self.window_bound.rtt_ns().zip(self.downstream_rtt_ns(handshake));
+        let bound = self.window_bound.rtt_ns.zip(self.downstream_rtt_ns(handshake));
         bound.zip(handshake.rtt_ns()).is_some_and(|((up, down), whole)| whole > 2 * (up + down))
     }
 
@@ -282,7 +282,7 @@ impl DelayMeter {
             _ if uses_downstream => (Some(DelaySource::Rtt), Some(MICROSECOND)),
             _ => (None, None),
         };
-        flow.clock_jumped = self.senders_clock.has_jumped || self.receivers_clock.has_jumped;
+        flow.timestamps_bad = self.senders_clock.has_jumped || self.receivers_clock.has_jumped;
         DelayReader {
             fallen_ns: downstream.iter().chain(&upstream).map(|leg| leg.fallen_ns).sum(),
             uses_downstream,

@@ -1,16 +1,17 @@
 //! Bounds the round trip to the sender without timestamps: data beyond the receiver's old window
 //! cannot come sooner than that after the ACK that opened it.
 
-/// The lowest few are passed over, since an ACK that the capture missed makes one too low.
-const SAMPLES: usize = 3;
+/// An ACK that the capture missed makes a sample too low, so this many in a row must agree.
+const SAMPLES_IN_A_ROW: u8 = 5;
 
 #[derive(Debug, Default)]
 pub struct WindowBound {
+    pub rtt_ns: Option<i64>,
     window_end: Option<i64>,
     /// An earlier end of the window, and when an ACK first went beyond it.
     opened: Option<(i64, i64)>,
-    /// In rising order.
-    lowest_ns: [Option<i64>; SAMPLES],
+    /// The number of the latest samples, and the highest of them.
+    run: (u8, i64),
 }
 
 impl WindowBound {
@@ -25,17 +26,10 @@ impl WindowBound {
     #[inline]
     pub fn on_data(&mut self, time_ns: i64, end: i64) {
         if let Some((_, opened_ns)) = self.opened.take_if(|(old_end, _)| end > *old_end) {
-            let rtt_ns = (time_ns - opened_ns).max(0);
-            let is_higher = |kept: &Option<i64>| kept.is_none_or(|kept_ns| kept_ns > rtt_ns);
-            if let Some(place) = self.lowest_ns.iter().position(is_higher) {
-                self.lowest_ns[place..].rotate_right(1);
-                self.lowest_ns[place] = Some(rtt_ns);
+            self.run = (self.run.0 + 1, self.run.1.max(time_ns - opened_ns));
+            if self.run.0 == SAMPLES_IN_A_ROW {
+                self.rtt_ns = super::lowest(self.rtt_ns, Some(std::mem::take(&mut self.run).1));
             }
         }
-    }
-
-    #[inline]
-    pub fn rtt_ns(&self) -> Option<i64> {
-        self.lowest_ns[SAMPLES - 1]
     }
 }

@@ -216,7 +216,8 @@ impl Receiver {
         let offset = |seq: u32| ack.offset + i64::from(seq.wrapping_sub(ack.tcp.ack) as i32);
         let blocks = ack.tcp.sack_blocks.map(|(left, right)| offset(left)..offset(right));
         let blocks = &blocks[..ack.tcp.sacks().len()];
-        let lowest = (ack.offset - MAX_DSACK_LAG_BYTES).max(ack.board.first_ack);
+        // A SYN that came twice is reported too, and lies just before the data.
+        let lowest = (ack.offset - MAX_DSACK_LAG_BYTES).max(ack.board.first_ack - 1);
         if !(lowest..ack.board.snd_max).contains(&blocks[0].start) {
             self.impossible_sacks = self.impossible_sacks.saturating_add(1);
         } else {

@@ -40,13 +40,16 @@ pub struct Sender {
     stray_offset: Option<i64>,
     /// The length and the segments of the latest frame, until the next IP id has checked them.
     latest_frame: (u32, u32),
+    latest_end: i64,
+    /// MPTCP also cuts its frames where a mapping ends.
+    has_mappings: bool,
     /// The packets that its IP ids have skipped since this was last taken.
     pub skipped_ids: u32,
 }
 
 impl Sender {
-    pub fn new(time_ns: i64) -> Self {
-        Self { holes: Holes::new(time_ns), ..Self::default() }
+    pub fn new(time_ns: i64, is_subflow: bool) -> Self {
+        Self { holes: Holes::new(time_ns), has_mappings: is_subflow, ..Self::default() }
     }
 
     /// Keep-alives repeat the last byte, and window probes offer the next (RFC 9293, 3.8).
@@ -105,7 +108,9 @@ impl Sender {
     ) {
         let (bytes, pushed) = (packet.payload_bytes, tcp.flags.contains(TcpFlags::PSH));
         let (end, mut segments) = (offset + i64::from(bytes), 0);
-        let is_cut = !pushed && at.feedback.window_end != Some(end);
+        let is_repeat = std::mem::replace(&mut self.latest_end, end) == end;
+        let is_cut =
+            !(pushed || is_repeat || self.has_mappings || at.feedback.window_end == Some(end));
         let wire_bytes = self.size.of(bytes, is_cut, tcp.option_bytes, agreed_mss);
         counts.offloaded_frames += u64::from(bytes > wire_bytes.into());
         let mut segment = Segment {

@@ -17,7 +17,7 @@ pub struct SegmentSize {
     guessed_mss: Option<u16>,
     /// An MSS under the agreed one, as the sender's cuts show it.
     measured_mss: Option<u16>,
-    /// The least that has been measured.
+    /// The least that has been measured since the sender last used the agreed size.
     pub least_mss: Option<u16>,
     /// The most that ICMP allows.
     path_mss: Option<u16>,
@@ -52,6 +52,7 @@ impl SegmentSize {
             self.odd_cuts_bytes = 0;
         } else if self.is_outgrown_by(bytes) {
             (self.measured_mss, self.limit_bytes) = (None, self.agreed_bytes);
+            self.least_mss.take_if(|_| bytes.is_multiple_of(self.agreed_bytes.into()));
         } else if is_cut {
             self.note_cut(bytes);
         }
