@@ -17,8 +17,8 @@ from pathlens import wording
 from pathlens.analysis.compare import Comparison
 from pathlens.analysis.results import Analysis
 from pathlens.files import write_whole
-from pathlens.reports import summary
-from pathlens.reports.html import changes, flow_table, models, sharing, time_charts
+from pathlens.reports import conversations, summary
+from pathlens.reports.html import changes, first_screen, flow_table, models, sharing, time_charts
 from pathlens.reports.terminal import compare, papers, whatif
 
 #: BokehJS and its plotting interface, as the Bokeh wheel ships them.
@@ -83,11 +83,14 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= dict(inspect.getmembers(wording, inspect.isfunction))
     environment.filters["file_name"] = lambda path: wording.harmless(PurePath(path).name)
+    environment.filters["arrows"] = lambda text: text.replace(" -> ", " → ")
     environment.filters["with_code"] = lambda text: Markup(
         _CODE.sub(r"<code>\1</code>", str(escape(text)))
     )
     environment.globals |= {
         "summary": summary,
+        "lines": conversations,
+        "first_screen": first_screen,
         "changes": changes,
         "compare": compare,
         "papers": papers,

@@ -1,0 +1,79 @@
+"""What the report leads with: a transfer, a conversation, or the overview of many."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from pathlens.analysis.diagnosis import CAUSE_NAMES
+from pathlens.analysis.results import Analysis
+from pathlens.features.conversations import Cause
+from pathlens.features.overview import Overview
+from pathlens.replay import Suggestion
+from pathlens.reports.charts.palette import CAUSE_COLOURS
+from pathlens.reports.conversations import LEAST_SHOWN_SHARE
+from pathlens.wording import capitalised, counted, duration, share
+
+#: With more conversations than this, no one of them speaks for the capture.
+FEW_CONVERSATIONS = 3
+
+
+class Slice(NamedTuple):
+    """One cause's part of a bar."""
+
+    cause: Cause
+    name: str
+    colour: str
+    seconds: float
+    share: float
+
+
+def subject(analysis: Analysis) -> Literal["transfer", "conversation", "overview", "nothing"]:
+    if analysis.is_bulk:
+        return "transfer"
+    if analysis.diagnosis is None:
+        return "nothing"
+    return "overview" if analysis.overview.conversations > FEW_CONVERSATIONS else "conversation"
+
+
+def budget(seconds: Mapping[Cause, float]) -> list[Slice]:
+    """Without the causes that would be a hairline."""
+    whole_s = sum(seconds.values())
+    return [
+        Slice(cause, CAUSE_NAMES[cause], CAUSE_COLOURS[cause], spent_s, spent_s / whole_s)
+        for cause, spent_s in seconds.items()
+        if spent_s > LEAST_SHOWN_SHARE * whole_s
+    ]
+
+
+def headline(overview: Overview, is_anything_wrong: bool) -> str:
+    conversations = counted(overview.conversations, "conversation")
+    if not is_anything_wrong:
+        return f"Nothing stands out in {conversations}."
+    parts = []
+    if failed := sum(overview.failed.values()):
+        parts.append(f"{failed:,} of {counted(overview.connections, 'connection')} failed")
+    if overview.lost_s:
+        cause, lost_s = next(iter(overview.lost_seconds.items()))
+        parts.append(
+            f"{conversations} lost {duration(overview.lost_s)} in all,"
+            f" {share(lost_s / overview.lost_s)} of it to {CAUSE_NAMES[cause]}"
+        )
+    return capitalised(". ".join(parts)) + "."
+
+
+def actions(analysis: Analysis) -> list[Suggestion]:
+    """The helpful changes, unless they were replayed on something else than the subject."""
+    lead, transfer = analysis.diagnosis, analysis.transfer
+    if analysis.is_bulk or not (lead and transfer):
+        return analysis.actions
+    is_replayed = {lead.client, lead.server} == {transfer.src, transfer.dst}
+    return analysis.actions if is_replayed and lead.outcome == "completed" else []
+
+
+def remedies(analysis: Analysis) -> list[str]:
+    """A diagnosis has figures, and so comes before the verdict's general advice."""
+    lead, verdict = analysis.diagnosis, analysis.verdict
+    if lead and lead.remedies:
+        return lead.remedies
+    if not analysis.is_bulk:
+        return ["Nothing needs to change."] if lead and lead.nothing_wrong else []
+    return [verdict.advice] if verdict.limit and verdict.advice else []
