@@ -70,6 +70,9 @@ class LossSequence:
     def run_log_likelihoods(
         self, start: NDArray[np.float64], table: NDArray[np.float64]
     ) -> NDArray[np.float64]: ...
+    def states(
+        self, start: NDArray[np.float64], table: NDArray[np.float64]
+    ) -> NDArray[np.float64]: ...
 
 def schedule_knots(
     time_s: NDArray[np.float64], pinned: list[int], budget: int

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     help="Model the path's own losses, or those of full queues and policers too.",
 )
 @click.option("--pool", is_flag=True, help="Take all flows for one path, whatever their hosts.")
+@click.option("--path", type=int, metavar="N", help="Fit only this one of the numbered paths.")
 @click.option(
     "--model",
     metavar="KIND",
@@ -64,6 +65,7 @@ def command(
       pathlens fit transfer.pcap -o model.json
       pathlens fit monday.pcap tuesday.pcap --states 3
       pathlens fit transfer.pcap --losses all --split 1
+      pathlens fit archive.duckdb --path 3 -o model.json
     """
     from pathlens.fit import FitOptions, fit
     from pathlens.reports.terminal.fit import render

@@ -1,5 +1,6 @@
 """From send times and loss flags to a chosen model, or to the reason why there is none."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -27,8 +28,12 @@ def fit_losses(
     lost: ArrayLike,
     options: FitOptions | None = None,
     round_trip_s: float = DEFAULT_ROUND_TRIP_S,
+    *,
+    when: Callable[[float], str] = "{:.2f} s".format,
 ) -> LossFit:
     """Fit and compare the loss models, given when each packet was sent and whether it was lost.
+
+    `when` puts a time into words, for the warnings.
 
     >>> from pathlens.fit import Mmpp
     >>> times = np.arange(200_000) / 1000
@@ -47,14 +52,14 @@ def fit_losses(
     losses = np.flatnonzero(flags)
     taken = _affordable_losses(times[losses], round_trip_s, options.effort.most_losses)
     if taken == len(losses):
-        return _fit(times, flags, round_trip_s, options)
+        return _fit(times, flags, round_trip_s, options, when)
     end = losses[taken]
-    fit = _fit(times[:end], flags[:end], round_trip_s, options)
+    fit = _fit(times[:end], flags[:end], round_trip_s, options, when)
     if fit.withheld:
         # A longer capture would be cut at the same place.
         fit = replace(fit, withheld=replace(fit.withheld, capture_s=None))
     return fit.warn(
-        f"Took the first {taken:,} of {len(losses):,} losses, up to {times[end]:.1f} s; "
+        f"Took the first {taken:,} of {len(losses):,} losses, up to {when(times[end])}; "
         "choose another stretch with --from, or fewer flows with --flow."
     )
 
@@ -66,7 +71,12 @@ def _affordable_losses(loss_times_s: Floats, round_trip_s: float, most: int) -> 
 
 
 def _fit(
-    times: Floats, lost: Flags, round_trip_s: float, options: FitOptions, incidents: int = 0
+    times: Floats,
+    lost: Flags,
+    round_trip_s: float,
+    options: FitOptions,
+    when: Callable[[float], str],
+    incidents: int = 0,
 ) -> LossFit:
     trace = Trace.from_packets(times, lost)
     fit = evidence.measure(trace, round_trip_s)
@@ -79,10 +89,10 @@ def _fit(
     stretch = None if options.model else stationarity.lone_stretch(entrants, trace)
     if stretch:
         span, (start_s, end_s) = stretch.packets, times[stretch.packets][[0, -1]]
-        where = f"{lost[span].sum():,} losses between {start_s:.2f} and {end_s:.2f} s"
+        where = f"{lost[span].sum():,} losses in {end_s - start_s:.2f} s from {when(start_s)}"
         if stretch.is_brief and incidents < _MOST_INCIDENTS:
             rest = np.delete(times, span), np.delete(lost, span)
-            if (without := _fit(*rest, round_trip_s, options, incidents + 1)).model:
+            if (without := _fit(*rest, round_trip_s, options, when, incidents + 1)).model:
                 warning = f"Not stationary: {where} are unlike the rest, and were left out."
                 return replace(without, stationary=False).warn(warning)
         if not stretch.has_background:
@@ -91,5 +101,5 @@ def _fit(
             return replace(fit, withheld=Withheld(reason, advised_s))
         # A level that changes a few times is no process of bursts.
         entrants = [replace(each, recurs=each.is_independent) for each in entrants]
-    fit = describe(fit, entrants, trace, options, rng)
-    return stationarity.check(fit, entrants, times[lost])
+    fit = describe(fit, entrants, trace, times, options, rng)
+    return stationarity.check(fit, entrants, times[lost], when)

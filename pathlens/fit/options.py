@@ -16,7 +16,9 @@ CHOOSABLE = tuple(kind for kind in MODELS if kind != Hacker.kind)
 
 @dataclass(frozen=True)
 class Effort:
+    #: Of each capture, and of all captures before they are pooled.
     most_paths: int
+    most_pooled: int
     most_flows_per_path: int
     most_packets: int
     most_losses: int
@@ -30,6 +32,7 @@ class Effort:
 
 THOROUGH = Effort(
     most_paths=5,
+    most_pooled=1000,
     most_flows_per_path=128,
     most_packets=100_000_000,
     most_losses=20_000,
@@ -40,6 +43,7 @@ THOROUGH = Effort(
 )
 QUICK = Effort(
     most_paths=2,
+    most_pooled=8,
     most_flows_per_path=32,
     most_packets=10_000_000,
     most_losses=2_000,
@@ -56,6 +60,8 @@ class FitOptions:
     losses: WhichLosses = "systemic"
     #: Take all flows for one path, whatever their hosts and round trips.
     pool: bool = False
+    #: Fit only the path with this number, counted from 1 in the order of their data.
+    path: int | None = None
     #: Take this kind of model, whatever the comparison says.
     model: str | None = None
     #: The MMPP's states; by default BIC decides.

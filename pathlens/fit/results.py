@@ -43,6 +43,18 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Burst:
+    """A stretch that the path more likely than not spent in a burst state."""
+
+    from_s: float
+    until_s: float
+    packets: int
+    lost_packets: int
+    #: At its surest moment.
+    probability: float
+
+
+@dataclass(frozen=True)
 class Withheld:
     reason: str
     #: How long a capture would probably be enough; None when there is nothing to go by.
@@ -75,6 +87,8 @@ class LossFit:
     burst_interval_s: Estimate | None = None
     burst_length_s: Estimate | None = None
     burst_loss_probability: Estimate | None = None
+    #: Those that the packets met, in order.
+    bursts: tuple[Burst, ...] = field(default=(), repr=False)
     #: Best first.
     candidates: tuple[Candidate, ...] = ()
     goodness: Goodness | None = None
@@ -84,6 +98,9 @@ class LossFit:
     #: The measured share of the times between losses that are above each of `gap_grid_s`.
     gap_grid_s: Floats | None = field(default=None, metadata=_NOT_JSON)
     gap_survival: Floats | None = field(default=None, metadata=_NOT_JSON)
+    #: The probability of a burst state at each of these times, given all the losses.
+    state_time_s: Floats | None = field(default=None, metadata=_NOT_JSON)
+    burst_probability: Floats | None = field(default=None, metadata=_NOT_JSON)
     #: Versions of the chosen model, spread as its uncertainty is.
     plausible_models: tuple[LossModel, ...] = field(default=(), metadata=_NOT_JSON, repr=False)
     losses: WhichLosses | None = None
@@ -114,6 +131,9 @@ class PathFit(LossFit):
     src: str
     dst: str
     flows: tuple[int, ...]
+    base_rtt_ms: float | None
+    #: The first file of each capture that has some of the flows.
+    captures: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,30 @@ def test_regular_bursts_get_regular_gaps():
     assert fit.burst_interval_s.value == pytest.approx(1.1, rel=0.05)
 
 
+@pytest.mark.parametrize("kind", ["mmpp", "gilbert-elliott"])
+def test_each_burst_is_placed_in_time(kind):
+    rng = np.random.default_rng(0)
+    starts_s = 1000 + np.cumsum(1 + rng.exponential(2, 25))
+    ends_s = starts_s + 0.1 + rng.exponential(0.1, 25)
+    times = 1000 + STEADY
+    is_inside = starts_s.searchsorted(times) > ends_s.searchsorted(times)
+    lost = rng.random(len(times)) < np.where(is_inside, 0.3, 0.0005)
+
+    fit = fit_losses(times, lost, FitOptions(quick=True, model=kind))
+
+    assert [each.from_s for each in fit.bursts] == pytest.approx(starts_s, abs=0.03)
+    assert [each.until_s for each in fit.bursts] == pytest.approx(ends_s, abs=0.03)
+    assert sum(each.lost_packets for each in fit.bursts) == pytest.approx(
+        lost[is_inside].sum(), abs=3
+    )
+    probability = np.interp(times, fit.state_time_s, fit.burst_probability)
+    assert np.mean((probability > 0.5) == is_inside) > 0.99
+
+
+def test_independent_loss_has_no_bursts():
+    assert fit_to(Bernoulli(0.005), STEADY).bursts == ()
+
+
 def test_a_wrong_model_is_rejected_and_the_process_still_named():
     fit = fit_to(TWO_STATES, STEADY, FitOptions(model="bernoulli"))
 
@@ -172,7 +196,7 @@ def test_an_outage_is_left_out_and_named():
 
     assert (fit.kind, fit.stationary) == ("bernoulli", False)
     assert fit.model.loss_probability == pytest.approx(0.003, rel=0.2)
-    assert "between 40.00 and 41.00 s" in fit.warnings[0]
+    assert "in 1.00 s from 40.00 s" in fit.warnings[0]
 
 
 def test_a_quick_fit_says_how_much_it_took():

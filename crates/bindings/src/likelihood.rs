@@ -68,6 +68,15 @@ impl LossSequence {
         let (py, start, table) = (start.py(), start.as_array(), table.as_array());
         Ok(py.detach(|| with_states!(table, by_run(&self.0, start, table)))?.into_pyarray(py))
     }
+
+    fn states<'py>(
+        &self,
+        start: PyReadonlyArray1<'py, f64>,
+        table: PyReadonlyArray2<'py, f64>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (py, start, table) = (start.py(), start.as_array(), table.as_array());
+        Ok(py.detach(|| with_states!(table, states(&self.0, start, table)))?.into_pyarray(py))
+    }
 }
 
 fn chain<const K: usize>(start: ArrayView1<f64>, table: ArrayView2<f64>) -> Chain<K> {
@@ -98,6 +107,14 @@ fn by_run<const K: usize>(
     table: ArrayView2<f64>,
 ) -> Vec<f64> {
     chain::<K>(start, table).run_log_likelihoods(sequence)
+}
+
+fn states<const K: usize>(
+    sequence: &Sequence,
+    start: ArrayView1<f64>,
+    table: ArrayView2<f64>,
+) -> Array2<f64> {
+    chain::<K>(start, table).states(sequence).into()
 }
 
 #[pyfunction]

@@ -52,6 +52,35 @@ impl<const K: usize> Chain<K> {
         sequence.run_ends.iter().map(of_run).collect()
     }
 
+    /// The probability of each state at the end of each run, given the whole sequence.
+    pub fn states(&self, sequence: &Sequence) -> Vec<Vector<K>> {
+        let symbols = self.symbols(sequence);
+        let matrices = |run: usize| {
+            let first = run.checked_sub(1).map_or(0, |before| sequence.run_ends[before]);
+            let factors = &sequence.factors[first..sequence.run_ends[run]];
+            factors.iter().map(|&factor| &symbols[factor as usize].matrix)
+        };
+        let mut state = self.start;
+        let forward = |run| {
+            for matrix in matrices(run) {
+                state = row_times(&state, matrix);
+                normalise(&mut state);
+            }
+            state
+        };
+        let mut states: Vec<_> = (0..sequence.run_ends.len()).map(forward).collect();
+        let mut after = [1.0; K];
+        for (run, state) in states.iter_mut().enumerate().rev() {
+            *state = from_fn(|i| state[i] * after[i]);
+            normalise(state);
+            for matrix in matrices(run).rev() {
+                after = matrix.map(|row| dot(&row, &after));
+                normalise(&mut after);
+            }
+        }
+        states
+    }
+
     /// The E-step. An entry's expected count is the entry times the log-likelihood's slope in it.
     pub fn expect(&self, sequence: &Sequence) -> Expectation<K> {
         let symbols = self.symbols(sequence);
@@ -205,6 +234,14 @@ mod tests {
         assert!((counts.lost.iter().sum::<f64>() - 3.0).abs() < 1e-9);
         assert!((counts.delivered.iter().sum::<f64>() - 152.0).abs() < 1e-9);
         assert!((counts.steps.as_flattened().iter().sum::<f64>() - 463.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn the_states_at_single_losses_add_up_to_the_expected_losses() {
+        let lone = |run: Run| if run.lost { Run { packets: 1, ..run } } else { run };
+        let sequence = Sequence::new(runs().map(lone));
+        let states = CHAIN.states(&sequence);
+        assert!((states[1][1] + states[3][1] - CHAIN.expect(&sequence).lost[1]).abs() < 1e-9);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 """Does one loss process hold from start to end?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,14 +52,16 @@ def lone_stretch(entrants: list[Entrant], trace: Trace) -> Stretch | None:
     )
 
 
-def check(fit: LossFit, entrants: list[Entrant], loss_times_s: Floats) -> LossFit:
+def check(
+    fit: LossFit, entrants: list[Entrant], loss_times_s: Floats, when: Callable[[float], str]
+) -> LossFit:
     """The fit with `stationary` settled, and a warning if it is not."""
     chosen_bic = next(each.bic for each in fit.candidates if each.chosen)
     assert chosen_bic is not None
     shift_s = _shift_s(fit, loss_times_s)
     if shift_s is not None:
         return replace(fit, stationary=False).warn(
-            f"Not stationary: the losses change near {shift_s:.1f} s, and the model is an average. "
+            f"Not stationary: the losses change near {when(shift_s)}, and the model is an average. "
             "Fit each side with --until and --from."
         )
     passing = (each for each in entrants if not each.recurs and not isinstance(each.model, Pareto))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -55,6 +56,12 @@ class ChainFamily(Family[Model]):
         sequence, runs, step = self.clock(trace)
         table = self._table(model, trace, step)
         return runs.gather(sequence.run_log_likelihoods(em.start_shares(table), table))
+
+    def states(self, model: Model, trace: Trace, probes: Integers) -> tuple[Integers, Floats]:
+        """Packets that include the probes and the losses, and each state's probability at each."""
+        sequence, runs, step = self.clock(replace(trace, probes=probes))
+        table = self._table(model, trace, step)
+        return runs.packets.cumsum() - 1, sequence.states(em.start_shares(table), table)
 
     def plausible(
         self, model: Model, trace: Trace, draws: int, rng: np.random.Generator

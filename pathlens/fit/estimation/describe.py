@@ -8,6 +8,8 @@ import numpy as np
 from pathlens.features.series import Floats
 from pathlens.fit.checks import goodness
 from pathlens.fit.estimation import selection
+from pathlens.fit.estimation.chains import ChainFamily
+from pathlens.fit.estimation.decoding import decode
 from pathlens.fit.estimation.selection import Entrant
 from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models import Gilbert, GilbertElliott, LossModel, Mmpp
@@ -24,6 +26,7 @@ def describe(
     fit: LossFit,
     entrants: list[Entrant],
     trace: Trace,
+    send_times_s: Floats,
     options: FitOptions,
     rng: np.random.Generator,
 ) -> LossFit:
@@ -46,6 +49,8 @@ def describe(
         if bursty is not chosen:
             plausible = bursty.family.plausible(bursty.model, trace, options.effort.draws, rng)
         fit = _with_bursts(fit, bursty.model, plausible)
+        if fit.burst_length_s and isinstance(bursty.family, ChainFamily):
+            fit = decode(fit, bursty.family, bursty.model, trace, send_times_s)
     return _with_candidates(fit, entrants, trace, rng)
 
 

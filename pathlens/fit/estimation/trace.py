@@ -1,7 +1,7 @@
 """The data that every model is fitted to and judged on."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -53,6 +53,8 @@ class Trace:
 
     schedule: Schedule
     lost: Integers
+    #: Further packets at which runs end.
+    probes: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @classmethod
     def from_packets(cls, time_s: Floats, lost: Flags) -> Self:
@@ -113,11 +115,11 @@ class Trace:
 
     @cached_property
     def runs_in_time(self) -> Runs:
-        return self._runs(self.schedule.index)
+        return self._runs(np.append(self.probes, self.schedule.index))
 
     @cached_property
     def runs_in_packets(self) -> Runs:
-        return self._runs(np.array([self.packets - 1]))
+        return self._runs(np.append(self.probes, self.packets - 1))
 
     @cached_property
     def sequence_in_time(self) -> _core.LossSequence:

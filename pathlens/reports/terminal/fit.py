@@ -1,6 +1,7 @@
 """Loss models for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -12,17 +13,29 @@ from pathlens.fit.results import Estimate
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.wording import UNKNOWN, counted, duration, harmless, number, percent
 
+MOST_PATHS_IN_FULL, MOST_BURSTS_NAMED = 5, 2
+
 Row = tuple[str, RenderableType]
 
 
 def render(result: FitResult) -> RenderableType:
     if not result.paths:
         return "No flow carries data, so there is no loss to model."
-    parts = [part for path in result.paths for part in ("", *_path(path))][1:]
+    if len(result.paths) > MOST_PATHS_IN_FULL:
+        parts = [
+            _overview(result.paths),
+            "",
+            "For a path's details and warnings, or to save it, add --path N.",
+        ]
+    else:
+        numbers = range(1, len(result.paths) + 1) if result.paths[1:] else [None]
+        parts = [
+            part for each in zip(result.paths, numbers, strict=True) for part in ("", *_path(*each))
+        ][1:]
     if result.paths_left_out:
         parts += [
             "",
-            f"{counted(result.paths_left_out, 'smaller path')} left out; ask with --flow.",
+            f"{counted(result.paths_left_out, 'other path')} left out; ask with --flow.",
         ]
     return Group(*parts)
 
@@ -42,8 +55,27 @@ def headline(fit: LossFit) -> str:
     return f"{fit.title}, {fit.process} loss of {percent(fit.loss_rate)}"
 
 
-def _path(path: PathFit) -> Iterator[RenderableType]:
+def _overview(paths: Sequence[PathFit]) -> RenderableType:
+    rows = table(">Path", "Hosts", ">RTT ms", "Captures", ">Loss", "Model")
+    for place, path in enumerate(paths, 1):
+        more = f" +{len(path.captures) - 1}" if path.captures[1:] else ""
+        rows.add_row(
+            str(place),
+            harmless(f"{path.src} -> {path.dst}"),
+            number(path.base_rtt_ms),
+            harmless(Path(path.captures[0]).name) + more,
+            percent(path.loss_rate),
+            "Withheld"
+            if path.withheld
+            else headline(path) + " (see warning)" * bool(path.warnings),
+        )
+    return rows
+
+
+def _path(path: PathFit, place: int | None) -> Iterator[RenderableType]:
     route = harmless(f"{path.src} -> {path.dst}")
+    if place:
+        route = f"Path {place}: {route}, {number(path.base_rtt_ms)} ms"
     extent = f"{counted(len(path.flows), 'flow')}, {counted(path.packets, 'packet')}"
     yield Text.assemble((route, "bold"), f"   {extent} in {duration(path.duration_s)}")
     yield labelled(*_summary(path), *(("Warning", Text(each, "yellow")) for each in path.warnings))
@@ -68,6 +100,12 @@ def _summary(fit: LossFit) -> Iterator[Row]:
         losing = f"{percent(share.value)} ({percent(share.low)} to {percent(share.high)})"
         length, interval = _time_range(fit.burst_length_s), _time_range(fit.burst_interval_s)
         yield "Bursts", f"{length} long, {interval} apart, losing {losing}"
+    if fit.bursts:
+        worst = sorted(fit.bursts, key=lambda burst: -burst.lost_packets)[:MOST_BURSTS_NAMED]
+        named = ", ".join(
+            f"{it.from_s:.2f} to {it.until_s:.2f} s ({it.lost_packets:,} lost)" for it in worst
+        )
+        yield "When", f"{counted(len(fit.bursts), 'burst')} met; the worst from {named}"
     if goodness := fit.goodness:
         verdict = "Consistent with the losses" if goodness.acceptable else "Only an approximation"
         test = f"time-rescaled KS distance {goodness.ks_distance:.3f}, {_p(goodness.p_value)}"

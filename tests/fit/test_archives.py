@@ -1,0 +1,65 @@
+"""An archive gets a model for each path, and only like captures are pooled."""
+
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import pathlens
+from pathlens.replay import Capture, Connection, Link, LossChain, Scenario, record
+
+DAY_S = 86_400
+EVEN, BURSTY = LossChain.independent(0.02), LossChain.bursts(0.9, 0.05, 0.4)
+#: By name: the day, the round trip and the loss. All run between the same two hosts.
+CAPTURES = {
+    "near-1": (0, 20, EVEN),
+    "near-2": (1, 21, EVEN),
+    "near-clean": (2, 20, None),
+    "near-bursty": (3, 20, BURSTY),
+    # Each is within 1.5 times the round trip of the last.
+    "middle": (4, 29, EVEN),
+    "far": (5, 42, EVEN),
+    "far-same-clock": (5, 42, EVEN),
+    "farthest": (6, 60, LossChain.independent(0.003)),
+}
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory, program):
+    folder = tmp_path_factory.mktemp("archive")
+    for seed, (name, (day, rtt_ms, loss)) in enumerate(CAPTURES.items()):
+        links = [Link(50, rtt_ms / 2, 500, loss=loss), Link(delay_ms=rtt_ms / 2)]
+        flow = Connection([0], [1], app_mbps=2, stop_s=24)
+        unseen = [replace(flow, size_bytes=1, captured=False)] * seed  # for ports of its own
+        record(Scenario(25, links, [*unseen, flow], seed=seed), {folder / "run": Capture()})
+        shift = [program("editcap"), "-t", str(day * DAY_S), "run", f"{name}.pcap"]
+        subprocess.run(shift, cwd=folder, check=True)
+        pathlens.ingest_into(folder / "archive.duckdb", folder / f"{name}.pcap")
+    return folder / "archive.duckdb"
+
+
+def test_only_captures_with_one_round_trip_and_one_kind_of_loss_are_pooled(archive, ask):
+    answer = ask("fit", archive)
+
+    names = {tuple(Path(it).stem for it in path["captures"]): path for path in answer["paths"]}
+    assert set(names) == {("near-1", "near-2"), *((name,) for name in list(CAPTURES)[2:])}
+    assert names["near-1", "near-2"]["kind"] == "bernoulli"
+    assert names["near-bursty",]["process"] == "bursty"
+    assert names["near-bursty",] is answer["paths"][2]
+    assert names["far",]["base_rtt_ms"] == pytest.approx(42, abs=1)
+    assert answer["paths_left_out"] == 0
+
+
+def test_one_of_many_paths_can_be_saved(archive, run, tmp_path):
+    text = run("fit", archive, "--path", 3, "-o", tmp_path / "model.json").stdout
+
+    assert "bursts met" in text
+    assert pathlens.load_model(tmp_path / "model.json").model.kind == "mmpp"
+    assert "no path 8 among 7" in run("fit", archive, "--path", 8, status=2).stderr
+
+
+def test_a_time_in_an_archive_names_its_capture(archive):
+    with pathlens.load(archive, flows=[":5002", ":5008"]) as trace:
+        (path,) = trace.fit(pool=True).paths
+    assert "s into near-2.pcap" in path.warnings[0]
