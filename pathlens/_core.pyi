@@ -40,7 +40,8 @@ class Summarising:
     def finish(
         self,
     ) -> tuple[
-        dict[str, NDArray[Any]], list[tuple[int, list[tuple[int, int, Any]], NDArray[np.float64]]]
+        dict[str, dict[str, NDArray[Any]]],
+        list[tuple[int, list[tuple[int, int, Any]], NDArray[np.float64]]],
     ]: ...
 
 def check_capture(path: Path) -> None: ...

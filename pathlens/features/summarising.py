@@ -28,4 +28,5 @@ def summarise(
     condition = f"{queries.among('flow_id', [row['id'] for row in rows])} AND {during}"
     for chunk in queries.segment_chunks(store, condition, summarising.COLUMNS):
         summarising.add(chunk)
-    return summarising.finish()
+    tables, details = summarising.finish()
+    return tables["flow_rows"], details

@@ -96,18 +96,19 @@ def _join(store: Store, pairs: Sequence[Twins]) -> dict[int, int]:
         return {}
     lowest_delays_ns = timings.pop("lowest_delay_ns").tolist()
     summarising = _core.Summarising(
-        [*map(_as_joined, map(upstream.__getitem__, ids), lowest_delays_ns)]
+        [*map(_as_joined, map(upstream.__getitem__, ids), lowest_delays_ns)], in_detail=True
     )
     with store.registered(segments):
         summarising.add(store.columns(f"SELECT {summarising.COLUMNS} FROM batch"))
-    summaries, _ = summarising.finish()
+    tables, _ = summarising.finish()
+    summaries = tables.pop("flow_rows")
     in_order = np.argsort(summaries["id"])
     flows = store.columns(f"FROM flow_rows WHERE {queries.among('id', ids)} ORDER BY id")
     flows |= {name: it[in_order] for name, it in summaries.items() if name not in _KEPT_COLUMNS}
     new_ids = next_id(store, "flow_rows") + np.arange(len(ids))
     store.insert("flow_rows", flows | timings | {"id": new_ids})
-    segments["flow_id"] = new_ids[np.searchsorted(ids, segments["flow_id"])]
-    store.insert("segment_rows", segments)
+    for table, rows in (tables | {"segment_rows": segments}).items():
+        store.insert(table, rows | {"flow_id": new_ids[np.searchsorted(ids, rows["flow_id"])]})
     joined = zip(ids, new_ids.tolist(), strict=True)
     return {end: new_id for id, new_id in joined for end in (id, twin_ids[id])}
 

@@ -58,6 +58,8 @@ class StoredSet:
                     )
                 else:
                     condition = unjoined if table == "flow_rows" else own
+                    if "set_id" not in schema.TABLES[table]:
+                        condition = queries.among("flow_id", flow_ids)
                     batches = iter(
                         [store.columns(f"SELECT {columns} FROM (FROM {table} WHERE {condition})")]
                     )

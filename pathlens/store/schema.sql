@@ -1,4 +1,4 @@
--- Store format 1. docs/reference/store.md describes what users may rely on.
+-- Store format 2. docs/reference/store.md describes what users may rely on.
 -- There are no keys or indexes: they would double the cost of ingest and the size of the file.
 
 CREATE TABLE pathlens (format_version INTEGER NOT NULL);
@@ -172,6 +172,30 @@ CREATE TABLE limit_rows (
     start_ns BIGINT NOT NULL,
     end_ns BIGINT NOT NULL,
     cause_id UTINYINT NOT NULL
+);
+
+-- The probability of each cause of a loss, and of the flow's later losses up to its next row.
+CREATE TABLE loss_rows (
+    flow_id UINTEGER NOT NULL,
+    time_ns BIGINT NOT NULL,
+    stream_offset BIGINT NOT NULL,
+    congestion DOUBLE NOT NULL,
+    systemic DOUBLE NOT NULL,
+    policer DOUBLE NOT NULL
+);
+
+CREATE TABLE episode_rows (
+    flow_id UINTEGER NOT NULL,
+    episode UINTEGER NOT NULL,
+    start_ns BIGINT NOT NULL
+);
+
+-- The times at which a flow had a limit. Those are numbered from 0, in the order of their shares.
+CREATE TABLE span_rows (
+    flow_id UINTEGER NOT NULL,
+    start_ns BIGINT NOT NULL,
+    end_ns BIGINT NOT NULL,
+    limit_number UTINYINT NOT NULL
 );
 
 -- A flow that was captured more than once is replaced by the join, or by the fuller copy.

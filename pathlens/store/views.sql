@@ -39,8 +39,39 @@ SELECT flow_id, time_ns, frame, rtt_ns, queue_delay_ns
 FROM segments WHERE rtt_ns IS NOT NULL OR queue_delay_ns IS NOT NULL;
 
 CREATE VIEW losses AS
-SELECT flow_id, time_ns, frame, stream_offset, length_bytes, resent, rule
-FROM segments WHERE fate = 'lost';
+SELECT
+    lost.flow_id, lost.time_ns, frame, lost.stream_offset, length_bytes, resent, rule, episode,
+    CASE greatest(congestion, policer, systemic)
+        WHEN congestion THEN 'congestion' WHEN policer THEN 'policer' WHEN systemic THEN 'systemic'
+    END AS cause,
+    congestion AS congestion_probability,
+    systemic AS systemic_probability,
+    policer AS policer_probability
+FROM (FROM segments WHERE fate = 'lost') lost
+ASOF LEFT JOIN loss_rows judged ON judged.flow_id = lost.flow_id
+    AND (judged.time_ns, judged.stream_offset) <= (lost.time_ns, lost.stream_offset)
+ASOF LEFT JOIN episode_rows begun ON begun.flow_id = lost.flow_id AND start_ns <= lost.time_ns;
+
+CREATE VIEW episodes AS
+SELECT *, CASE greatest(congestion_share, policer_share, systemic_share)
+    WHEN congestion_share THEN 'congestion' WHEN policer_share THEN 'policer'
+    WHEN systemic_share THEN 'systemic'
+END AS cause
+FROM (
+    SELECT
+        flow_id, episode, min(time_ns) AS start_ns, max(time_ns) AS end_ns,
+        min(frame) AS first_frame, max(frame) AS last_frame, count(*) AS lost_segments,
+        avg(congestion_probability) AS congestion_share,
+        avg(systemic_probability) AS systemic_share,
+        avg(policer_probability) AS policer_share
+    FROM losses WHERE episode IS NOT NULL GROUP BY flow_id, episode
+);
+
+CREATE VIEW limit_spans AS
+SELECT flow_id, start_ns, end_ns, [
+    'application', 'receive-window', 'congestion', 'systemic-loss', 'policer', 'slow-start'
+][limit_number + 1] AS limited_by
+FROM span_rows WHERE flow_id IN (SELECT id FROM flows);
 
 CREATE VIEW retransmissions AS
 SELECT

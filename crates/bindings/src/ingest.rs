@@ -131,6 +131,7 @@ impl Tracking {
             Ok(Message::Segments(columns)) => ("segment_rows", columns.into_dict(py)?),
             Ok(Message::Flows(summaries)) => ("flow_rows", flow_columns(py, &summaries)?),
             Ok(Message::Limits(rows)) => ("limit_rows", limit_columns(py, &rows)?),
+            Ok(Message::Inferences(batch)) => batch.into_table(py)?,
             Ok(Message::Connections(rows)) => ("connection_rows", connection_columns(py, &rows)?),
             Ok(Message::Events(rows)) => ("event_rows", event_columns(py, &rows)?),
             Ok(Message::Waits(rows)) => ("wait_rows", wait_columns(py, &rows)?),

@@ -3,6 +3,7 @@
 mod columns;
 mod connection_rows;
 mod flow_rows;
+mod inference_rows;
 mod ingest;
 mod joining;
 mod likelihood;

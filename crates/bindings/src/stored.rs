@@ -4,12 +4,13 @@ use std::num::NonZeroU64;
 
 use foldhash::HashMap;
 use numpy::{PyArray1, PyReadonlyArray1};
-use pathlens_summary::{Detail, Limit, Summariser};
+use pathlens_summary::{Limit, Summariser};
 use pathlens_track::{Flow, FlowId, Marks, Segment, Sink, Trigger};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::flow_rows::{StoredFlow, flow_columns};
+use crate::inference_rows::Inferences;
 
 /// Rows are rebuilt this many at a time, which stay in the cache until they are read.
 const RUN_ROWS: usize = 512;
@@ -105,7 +106,8 @@ impl Summarising {
         Ok(())
     }
 
-    /// For the flows that had rows: the columns of `flow_rows`, and any detail.
+    /// For the flows that had rows: the columns of `flow_rows` and of any inferences, by table,
+    /// and any detail.
     fn finish<'py>(
         &mut self,
         py: Python<'py>,
@@ -116,11 +118,19 @@ impl Summarising {
         flows.into_iter().for_each(|flow| summariser.finish(flow));
         let summaries = summariser.close();
         let details = summaries.iter().filter_map(|summary| {
-            let Detail { limits, causes } = summary.detail.as_ref()?;
-            let spans = limits.iter().map(|it| (it.start_ns, it.end_ns, it.label.map(Limit::name)));
-            let causes = causes.iter().flat_map(|it| [it.congestion, it.systemic, it.policer]);
+            let detail = summary.detail.as_ref()?;
+            let spans =
+                detail.limits.iter().map(|it| (it.start_ns, it.end_ns, it.label.map(Limit::name)));
+            let causes = detail.causes().flat_map(|it| [it.congestion, it.systemic, it.policer]);
             Some((summary.flow.id, spans.collect(), PyArray1::from_iter(py, causes)))
         });
-        Ok((flow_columns(py, &summaries)?, details.collect()))
+        let (tables, mut inferences) = (PyDict::new(py), Inferences::default());
+        tables.set_item("flow_rows", flow_columns(py, &summaries)?)?;
+        inferences.add(&summaries);
+        for batch in inferences.take(1) {
+            let (table, columns) = batch.into_table(py)?;
+            tables.set_item(table, columns)?;
+        }
+        Ok((tables, details.collect()))
     }
 }

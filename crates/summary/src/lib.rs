@@ -29,7 +29,7 @@ use observations::Observations;
 pub use queue::QueuePosterior;
 use siblings::Siblings;
 pub use totals::Totals;
-pub use verdict::{Detail, FlowVerdict, Limit, Span};
+pub use verdict::{Detail, FlowVerdict, JudgedLoss, Limit, Span};
 
 #[derive(Clone, Debug)]
 pub struct Summary {

@@ -26,6 +26,8 @@ const SPIKE_NS: i64 = 30 * MILLISECOND;
 #[derive(Clone, Copy, Debug)]
 pub struct Loss {
     pub time_ns: i64,
+    /// Its row's own time and offset, which tell it from the others.
+    pub row: (i64, i64),
     /// The IP bytes that got through before it, and when the last of them did.
     pub passed_bytes: u64,
     pub passed_ns: i64,
@@ -245,6 +247,7 @@ impl Observations {
         }
         self.losses.add(Loss {
             time_ns: self.latest_ns,
+            row: (row.time_ns, row.offset),
             passed_bytes: self.passed_bytes,
             passed_ns: self.passed_ns,
             before_ns: self.delays_ns[0],

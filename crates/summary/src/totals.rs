@@ -38,6 +38,7 @@ pub struct Totals {
     pub reordered: u64,
     pub ce_marked: u64,
     pub loss_episodes: Episodes,
+    pub episode_starts_ns: Vec<i64>,
     pub timeouts: u64,
     pub probes: u64,
     pub max_flight_bytes: Option<u32>,
@@ -108,7 +109,9 @@ impl Totals {
         if row.is(Marks::LOST) {
             let rtt_ns = self.latest_rtt_ns.or(flow.handshake_rtt_ns).unwrap_or(DEFAULT_RTT_NS);
             self.lost += 1;
-            self.loss_episodes.add(row.time_ns, rtt_ns);
+            if self.loss_episodes.add(row.time_ns, rtt_ns) {
+                self.episode_starts_ns.push(row.time_ns);
+            }
         }
     }
 

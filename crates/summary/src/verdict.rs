@@ -82,8 +82,23 @@ pub struct FlowVerdict {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Detail {
     pub limits: Vec<Span<Option<Limit>>>,
+    pub losses: Vec<JudgedLoss>,
+}
+
+impl Detail {
     /// One for each lost row, in order.
-    pub causes: Vec<Causes>,
+    pub fn causes(&self) -> impl Iterator<Item = Causes> {
+        self.losses.iter().flat_map(|loss| std::iter::repeat_n(loss.causes, loss.count))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct JudgedLoss {
+    pub time_ns: i64,
+    pub offset: i64,
+    /// In a flow with very many losses, it stands for the next few too.
+    pub count: usize,
+    pub causes: Causes,
 }
 
 /// Nothing limits a flow between its messages, in an outage, or when it takes a single round.
@@ -131,8 +146,13 @@ fn summarise(evidence: FlowEvidence, attribution: Attribution, in_detail: bool) 
         queue: attribution.queue.filter(|_| totals.lost > 0 && attribution.policer.is_none()),
         peak_rate_bps: seen.trains.peak_rate().map(|bytes_per_ns| 8e9 * bytes_per_ns),
     };
-    let each_loss = losses().flat_map(|(&causes, count)| std::iter::repeat_n(causes, count));
-    let detail = in_detail.then(|| Detail { limits, causes: each_loss.collect() });
+    let judged = losses().zip(seen.losses.iter()).map(|((&causes, count), loss)| JudgedLoss {
+        time_ns: loss.row.0,
+        offset: loss.row.1,
+        count,
+        causes,
+    });
+    let detail = in_detail.then(|| Detail { limits, losses: judged.collect() });
     Summary { flow, totals, verdict, detail }
 }
 

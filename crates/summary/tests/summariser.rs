@@ -52,7 +52,7 @@ fn losses_at_the_top_of_the_queue_are_congestion_and_the_rest_systemic() {
     let rows = rows(30_000, sawtooth);
     let summary = summarise(flow(0), &rows, 2048);
     let lost = rows.iter().filter(|row| row.is(Marks::LOST));
-    for (row, causes) in lost.zip(&summary.detail.unwrap().causes) {
+    for (row, causes) in lost.zip(summary.detail.unwrap().causes()) {
         let at_top = row.time_ns % SECOND > SECOND / 2;
         assert!(if at_top { causes.congestion } else { causes.systemic } > 0.9, "{causes:?}");
     }
@@ -93,7 +93,7 @@ fn the_time_that_a_segment_takes_on_a_slow_link_is_no_queue() {
 fn every_loss_has_a_cause_when_there_are_more_than_are_kept() {
     let rows = rows(200_001, |index| (index % 1000 < 700).then_some(0));
     let summary = summarise(flow(0), &rows, 2048);
-    assert_eq!(summary.detail.unwrap().causes.len(), 60_000);
+    assert_eq!(summary.detail.unwrap().causes().count(), 60_000);
 }
 
 #[test]

@@ -18,6 +18,7 @@ use pathlens_summary::Summary;
 use pathlens_track::{Batch, Connection, Counts, Event, Tracker, Wait};
 
 use crate::connection_rows::LimitRow;
+use crate::inference_rows::InferenceBatch;
 use crate::segment_rows::SegmentColumns;
 use conveyor::{Outlet, conveyor};
 pub use reading::Reading;
@@ -39,6 +40,7 @@ pub enum Message {
     Segments(Box<SegmentColumns>),
     Flows(Vec<Summary>),
     Limits(Vec<LimitRow>),
+    Inferences(InferenceBatch),
     Connections(Vec<Connection>),
     Events(Vec<Event>),
     Waits(Vec<Wait>),

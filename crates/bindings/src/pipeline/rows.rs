@@ -8,6 +8,7 @@ use pathlens_track::{Connection, Event, Flow, Segment, Sink, Wait};
 
 use super::{Keep, Message};
 use crate::connection_rows::take_limits;
+use crate::inference_rows::Inferences;
 use crate::segment_rows::SegmentColumns;
 
 /// DuckDB's row group. It writes whole groups straight to the file.
@@ -20,6 +21,7 @@ pub struct Rows {
     segments: SegmentColumns,
     summariser: Summariser,
     summaries: Vec<Summary>,
+    inferences: Inferences,
     connections: Vec<Connection>,
     events: Vec<Event>,
     waits: Vec<Wait>,
@@ -32,8 +34,9 @@ impl Rows {
         Self {
             keep,
             segments: SegmentColumns::default(),
-            summariser: Summariser::default(),
+            summariser: if keep.segments { Summariser::in_detail() } else { Summariser::default() },
             summaries: Vec::new(),
+            inferences: Inferences::default(),
             connections: Vec::new(),
             events: Vec::new(),
             waits: Vec::new(),
@@ -58,8 +61,10 @@ impl Rows {
             if self.keep.waits && !limits.is_empty() {
                 send(Message::Limits(limits));
             }
+            self.inferences.add(&self.summaries);
             send(Message::Flows(take(&mut self.summaries)));
         }
+        self.inferences.take(rows).for_each(|batch| send(Message::Inferences(batch)));
         if self.connections.len() >= records {
             send(Message::Connections(take(&mut self.connections)));
         }

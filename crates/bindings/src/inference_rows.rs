@@ -1,0 +1,85 @@
+//! The detail behind the summaries, as the columns of the store's tables.
+
+use std::mem::take;
+
+use pathlens_summary::{JudgedLoss, Limit, Span, Summary};
+use pathlens_track::FlowId;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::columns::Table;
+
+/// Rows that wait for a batch to fill.
+#[derive(Default)]
+pub struct Inferences {
+    causes: Vec<(FlowId, JudgedLoss)>,
+    episodes: Vec<(FlowId, u32, i64)>,
+    spans: Vec<(FlowId, Span<Limit>)>,
+}
+
+pub enum InferenceBatch {
+    Causes(Vec<(FlowId, JudgedLoss)>),
+    Episodes(Vec<(FlowId, u32, i64)>),
+    Spans(Vec<(FlowId, Span<Limit>)>),
+}
+
+impl Inferences {
+    pub fn add(&mut self, summaries: &[Summary]) {
+        for Summary { flow, totals, verdict, detail } in summaries {
+            let Some(detail) = detail else { continue };
+            if verdict.systemic_share.is_some() {
+                self.causes.extend(detail.losses.iter().map(|&loss| (flow.id, loss)));
+            }
+            let episodes = (1..).zip(&totals.episode_starts_ns);
+            self.episodes.extend(episodes.map(|(number, &start_ns)| (flow.id, number, start_ns)));
+            self.spans.extend(detail.limits.iter().filter_map(|it| {
+                Some((flow.id, Span { start_ns: it.start_ns, end_ns: it.end_ns, label: it.label? }))
+            }));
+        }
+    }
+
+    /// The batches that have at least so many rows.
+    pub fn take(&mut self, rows: usize) -> impl Iterator<Item = InferenceBatch> + use<> {
+        [
+            (self.causes.len() >= rows).then(|| InferenceBatch::Causes(take(&mut self.causes))),
+            (self.episodes.len() >= rows)
+                .then(|| InferenceBatch::Episodes(take(&mut self.episodes))),
+            (self.spans.len() >= rows).then(|| InferenceBatch::Spans(take(&mut self.spans))),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+impl InferenceBatch {
+    /// The name of its table, and its columns.
+    pub fn into_table(self, py: Python<'_>) -> PyResult<(&'static str, Bound<'_, PyDict>)> {
+        match self {
+            Self::Causes(rows) => {
+                let table = Table::new(py, &rows);
+                table.plain("flow_id", |it| it.0)?;
+                table.plain("time_ns", |it| it.1.time_ns)?;
+                table.plain("stream_offset", |it| it.1.offset)?;
+                table.plain("congestion", |it| it.1.causes.congestion)?;
+                table.plain("systemic", |it| it.1.causes.systemic)?;
+                table.plain("policer", |it| it.1.causes.policer)?;
+                Ok(("loss_rows", table.columns))
+            }
+            Self::Episodes(rows) => {
+                let table = Table::new(py, &rows);
+                table.plain("flow_id", |it| it.0)?;
+                table.plain("episode", |it| it.1)?;
+                table.plain("start_ns", |it| it.2)?;
+                Ok(("episode_rows", table.columns))
+            }
+            Self::Spans(rows) => {
+                let table = Table::new(py, &rows);
+                table.plain("flow_id", |it| it.0)?;
+                table.plain("start_ns", |it| it.1.start_ns)?;
+                table.plain("end_ns", |it| it.1.end_ns)?;
+                table.plain("limit_number", |it| it.1.label as u8)?;
+                Ok(("span_rows", table.columns))
+            }
+        }
+    }
+}
