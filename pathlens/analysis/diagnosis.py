@@ -134,10 +134,13 @@ def _side(it: Conversation) -> Side | None:
 
 def _sentence(it: Conversation, faults: list[Cause]) -> str:
     def spent(cause: Cause) -> str:
-        return f"{share(it.seconds[cause] / it.duration_s)} to {CAUSE_NAMES[cause]}"
+        return f"{share(it.seconds[cause] / whole_s)} to {CAUSE_NAMES[cause]}"
 
-    whole = duration(it.duration_s)
+    whole_s, whole = it.duration_s, duration(it.duration_s)
     causes = list(dict.fromkeys([it.cause, *faults]))[:2] if it.seconds else []
+    if it.cause == "client-time" and faults:
+        whole_s, causes = it.waited_s, faults[:2]
+        whole = f"the {duration(whole_s)} that the client waited between its own pauses"
     went = f"of {whole}, " + " and ".join(map(spent, causes)).replace(" to ", " went to ", 1)
     if it.outcome != "completed":
         failure = _FAILURES[it.outcome]
@@ -147,7 +150,7 @@ def _sentence(it: Conversation, faults: list[Cause]) -> str:
             return f"{failure}, in {whole}." if it.duration_s >= NOTICEABLE_S else f"{failure}."
         return f"{failure}: {went}." if causes else f"{failure}."
     if not causes:
-        return "There is too little of it to time."
+        return "The capture shows no time passing in it."
     if faults:
         return f"{capitalised(went)}."
     if it.cause == "client-time":

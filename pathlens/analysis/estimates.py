@@ -10,6 +10,8 @@ Confidence = Literal["high", "medium", "low"]
 #: The main cause is clear with this many times the next one's time, and in doubt with under this.
 CLEAR_LEAD, NARROW_LEAD = 2.0, 1.25
 TOLERABLE_UNEXPLAINED = 0.2
+#: Unless some trains passed this much faster than the flow ran, the path's rate is untested.
+TESTED_GAIN = 1.25
 #: Of an IP packet of 1,500 bytes.
 PAYLOAD_SHARE = 0.96
 #: Ten segments (RFC 6928).
@@ -42,8 +44,12 @@ def duration_without_s(conversation: Conversation) -> float | None:
     instead_s = rtt_s if cause == "handshake" else 0.0
     if cause in RATE_CAUSES:
         sent = conversation.clues.direction(cause)
-        if not sent.peak_rate_mbps or not sent.data_bytes:
+        got_mbps = 8e-6 * sent.data_bytes / conversation.waited_s
+        if not got_mbps or (sent.peak_rate_mbps or 0) < TESTED_GAIN * max(
+            got_mbps, sent.policer_mbps or 0
+        ):
             return None
+        assert sent.peak_rate_mbps
         bytes_per_s = PAYLOAD_SHARE * sent.peak_rate_mbps * 1e6 / 8
         flight_bytes = min(bytes_per_s * rtt_s, sent.data_bytes)
         doublings = math.log2(max(flight_bytes / INITIAL_WINDOW_BYTES, 1))

@@ -34,7 +34,7 @@ def explain(traffic: Traffic, most: int = MOST_CONVERSATIONS) -> Explanation:
     with critical_path(traffic) as path:
         everything = overview(traffic.store, path)
         conversations = read_conversations(traffic, path, leading(traffic.store, path, most))
-    left_out = list(_left_out(traffic, capture))
+    left_out = list(_left_out(traffic))
     if unlisted := everything.conversations - len(conversations):
         left_out.append(
             f"{counted(unlisted, 'conversation')} counted but not listed; choose with --flow."
@@ -42,7 +42,7 @@ def explain(traffic: Traffic, most: int = MOST_CONVERSATIONS) -> Explanation:
     return Explanation(capture, everything, list(map(diagnose, conversations)), left_out)
 
 
-def _left_out(traffic: Traffic, capture: Capture) -> Iterator[str]:
+def _left_out(traffic: Traffic) -> Iterator[str]:
     if any(it.tracker_version < CONNECTIONS_SINCE_TRACKER for it in traffic.capture_sets):
         yield "Captures stored by an older release have no connections. Ingest them again."
     elif outlines := traffic.count("detail IN ('totals', 'round-trips')"):
@@ -51,8 +51,3 @@ def _left_out(traffic: Traffic, capture: Capture) -> Iterator[str]:
             f" {counted(outlines, 'flow')}"
             " went. Give the capture, or the graphs of `tcptrace -nS`."
         )
-    yield from (
-        f"The capture has {it.what}. {it.advice}"
-        for it in capture.health
-        if it.code == "no-timestamps"
-    )

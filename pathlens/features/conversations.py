@@ -22,14 +22,7 @@ MOST_STALLS = 5
 SLOW_TURN_FACTOR = 5
 SLOW_TURN_NS = 100_000_000
 #: In these the sender is the one who waits. In the others, it is waited for.
-_SENDER_WAITS = (
-    "receive-window",
-    "slow-reader",
-    "timeouts",
-    "mtu-black-hole",
-    "policer",
-    "handshake",
-)
+_SENDER_WAITS = ("receive-window", "slow-reader", "timeouts", "mtu-black-hole", "policer")
 
 
 @dataclass(frozen=True)
@@ -139,7 +132,7 @@ class Conversation:
     #: All but the client's own time, and that on a full link.
     lost_s: float
     turns: Turns | None
-    #: The longest. The client's pauses come last, unless they are the main cause.
+    #: The longest. The client's pauses come last, since they keep no user waiting.
     stalls: list[Stall]
     clues: Clues = field(metadata={"json": False}, repr=False)
 
@@ -261,7 +254,7 @@ def _conversation(
     outcome: Outcome = head["outcome"] or "completed"
     timeless: Cause = "handshake" if outcome in ("refused", "unanswered") else "unexplained"
     cause = next(iter(seconds), timeless)
-    stalls = sorted(stalls, key=lambda it: it["cause"] == "client-time" != cause)[:MOST_STALLS]
+    stalls = sorted(stalls, key=lambda it: it["cause"] == "client-time")[:MOST_STALLS]
     stored = ("client", "server", "server_port", "client_ports", "connections", "data_bytes")
     return Conversation(
         id=conversation_id,

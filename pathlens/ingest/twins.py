@@ -29,6 +29,21 @@ FROM flows
 WHERE first_seq IS NOT NULL AND protocol != 'quic' AND vantage IS DISTINCT FROM 'both'
 """
 
+#: Two captures at one host time a packet alike, but for an offset and a drift of 1,000 ppm or less.
+SAME_PACKET_NS, MOST_DRIFT = 2_000_000, 1e-3
+#: One segment in about this many is compared. It is prime, so that no MSS is a multiple of it.
+COMPARED_ONE_IN = 61
+
+_OUT_OF_STEP = f"""
+SELECT pair FROM (
+    SELECT pair, min(one.time_ns) AS time_ns, min(one.time_ns) - min(other.time_ns) AS apart_ns
+    FROM batch
+    JOIN segment_rows one ON one.flow_id = a AND one.stream_offset % {COMPARED_ONE_IN} = 0
+    JOIN segment_rows other ON other.flow_id = b AND other.stream_offset + shift = one.stream_offset
+    GROUP BY pair, one.stream_offset
+) GROUP BY pair
+HAVING mad(apart_ns) > {SAME_PACKET_NS} + {MOST_DRIFT} * (max(time_ns) - min(time_ns))"""
+
 Indices = NDArray[np.intp]
 
 
@@ -63,8 +78,20 @@ def candidates(store: Store) -> Iterator[Twins]:
         at_one_point = flows["position"][a] == flows["position"][b]
         apart_ns = abs(flows["start_ns"][a] - flows["start_ns"][b])
         order = np.lexsort((flows["id"][b], flows["id"][a], apart_ns, abs(shift), ~at_one_point))
+        at_one_end = np.flatnonzero(at_one_point & (flows["position"][a] != 1))
+        pairs_there = {"pair": at_one_end, "shift": shift[at_one_end]}
+        pairs_there |= {"a": flows["id"][a[at_one_end]], "b": flows["id"][b[at_one_end]]}
+        order = order[~np.isin(order, _out_of_step(store, pairs_there))]
         ends = (_sightings(flows, end[order]) for end in (a, b))
         yield from map(Twins, *ends, shift[order].tolist(), at_one_point[order].tolist())
+
+
+def _out_of_step(store: Store, pairs: Columns) -> Indices:
+    """Of pairs seen at one end, those that are two runs of a simulator and not two copies."""
+    if not len(pairs["pair"]):
+        return pairs["pair"]
+    with store.registered(pairs):
+        return store.columns(_OUT_OF_STEP)["pair"]
 
 
 def _sightings(flows: Columns, which: Indices) -> Iterator[Sighting]:

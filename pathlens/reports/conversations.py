@@ -87,7 +87,7 @@ def leading_servers(it: Overview, most: int) -> list[Server]:
 
 def failures(it: Overview) -> str:
     if not it.failed:
-        return "No connection"
+        return "None"
     worst = it.servers_by_failures[0]
     most = (
         "all"

@@ -191,7 +191,9 @@ def model(analysis: Analysis) -> str:
 def stages(analysis: Analysis, names: Mapping[int, str]) -> tuple[list[StageLine], str | None]:
     """The lines of the stages that have something to say, and one line for all the others."""
     path, is_bulk = analysis.main_path, analysis.is_bulk
-    predicts = not analysis.whatif.withheld if is_bulk else analysis.actions
+    predicts = (
+        not analysis.whatif.withheld if is_bulk else analysis.actions and not analysis.is_busy
+    )
     outlook = ("For the largest transfer: " if analysis.is_busy and predicts else "") + whatif(
         analysis
     )
@@ -283,7 +285,7 @@ def health(capture: Capture, main_flows: Sequence[Flow], most_findings: int) -> 
     parts = [_VANTAGES[vantage]] if vantage else []
     parts += [finding.what for finding in findings[:most_findings]]
     if more := len(findings[most_findings:]):
-        parts.append(f"{more} more")
+        parts.append(counted(more, "more finding"))
     if skipped := sum(capture.skipped.values()):
         commonest = next(iter(capture.skipped))
         why = commonest if len(capture.skipped) == 1 else f"mostly {commonest}"

@@ -217,5 +217,6 @@ CREATE TABLE segment_rows (
     forward_delay_ns BIGINT USING COMPRESSION bitpacking,
     in_flight_bytes UINTEGER USING COMPRESSION bitpacking,
     window_free_bytes UINTEGER USING COMPRESSION bitpacking,
-    trigger_id UTINYINT USING COMPRESSION bitpacking
+    trigger_id UTINYINT USING COMPRESSION bitpacking,
+    acked_after_us INTEGER USING COMPRESSION bitpacking
 );

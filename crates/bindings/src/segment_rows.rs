@@ -23,6 +23,7 @@ pub struct SegmentColumns {
     trigger_id: Vec<u8>,
     rtt_ns: Nullable<i64>,
     forward_delay_ns: Nullable<i64>,
+    acked_after_us: Nullable<i32>,
     in_flight_bytes: Nullable<u32>,
     window_free_bytes: Nullable<u32>,
 }
@@ -42,6 +43,7 @@ impl SegmentColumns {
             trigger_id: Vec::with_capacity(rows),
             rtt_ns: Nullable::with_capacity(rows),
             forward_delay_ns: Nullable::with_capacity(rows),
+            acked_after_us: Nullable::with_capacity(rows),
             in_flight_bytes: Nullable::with_capacity(rows),
             window_free_bytes: Nullable::with_capacity(rows),
         }
@@ -64,6 +66,7 @@ impl SegmentColumns {
         self.trigger_id.extend(rows.iter().map(|row| row.trigger as u8));
         self.rtt_ns.extend(rows.iter().map(|row| row.rtt_ns));
         self.forward_delay_ns.extend(rows.iter().map(|row| row.forward_delay_ns));
+        self.acked_after_us.extend(rows.iter().map(|row| row.acked_after_us));
         self.in_flight_bytes.extend(rows.iter().map(|row| row.in_flight_bytes));
         self.window_free_bytes.extend(rows.iter().map(|row| row.window_free_bytes));
     }
@@ -82,6 +85,7 @@ impl SegmentColumns {
         columns.set_item("trigger_id", self.trigger_id.into_pyarray(py))?;
         columns.set_item("rtt_ns", self.rtt_ns.into_array(py)?)?;
         columns.set_item("forward_delay_ns", self.forward_delay_ns.into_array(py)?)?;
+        columns.set_item("acked_after_us", self.acked_after_us.into_array(py)?)?;
         columns.set_item("in_flight_bytes", self.in_flight_bytes.into_array(py)?)?;
         columns.set_item("window_free_bytes", self.window_free_bytes.into_array(py)?)?;
         Ok(columns)
@@ -109,6 +113,7 @@ pub fn read_segments(columns: &Bound<'_, PyDict>) -> PyResult<(Vec<FlowId>, Vec<
         "trigger_id" => trigger = |number: Option<u8>| Trigger::from_number(number.unwrap_or(0));
         "rtt_ns" => rtt_ns = Option::from;
         "forward_delay_ns" => forward_delay_ns = Option::from;
+        "acked_after_us" => acked_after_us = Option::from;
         "in_flight_bytes" => in_flight_bytes = Option::from;
         "window_free_bytes" => window_free_bytes = Option::from;
     }

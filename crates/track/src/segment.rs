@@ -46,6 +46,8 @@ pub struct Segment {
     /// Forward delay, free of clock drift, plus a constant: where there are ACKs, the ACK
     /// path's lowest delay early in the flow. Its excess over the flow's minimum is queueing delay.
     pub forward_delay_ns: Option<i64>,
+    /// When the first ACK or SACK of its data passed the capture point, counted from its own time.
+    pub acked_after_us: Option<i32>,
     /// Sent and neither acknowledged nor SACKed, this segment included.
     pub in_flight_bytes: Option<u32>,
     /// Room left in the receiver's window after this segment.

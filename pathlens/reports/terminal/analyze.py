@@ -34,7 +34,7 @@ def render(analysis: Analysis) -> RenderableType:
     overview: list[RenderableType] = []
     if analysis.overview.conversations > 1:
         overview = [*explain.overview(analysis.overview, *_rankings(analysis)), ""]
-    rows = [*explain.diagnosis(diagnosis)]
+    rows = [explain.cause(diagnosis), *explain.grounds(diagnosis)]
     rows += [("Stall", conversations.stall(it)) for it in diagnosis.stalls[:1]]
     rows += _figures(analysis, analysis.totals) if transfer else []
     return Group(*overview, explain.heading(diagnosis), labelled(*rows, *_closing(analysis)))
@@ -71,8 +71,12 @@ def _transfer(analysis: Analysis, transfer: TransferTotals) -> Iterator[Row]:
     if transfer.protocol in ("tcp", "quic"):
         confidence = f"inferred, {verdict.confidence} confidence"
         yield "Limit", marked(summary.limit(verdict), confidence, verdict.limit)
-    if diagnosis and not (diagnosis.cause == verdict.limit in _PLAIN_LIMITS):
-        yield from explain.diagnosis(diagnosis)
+    if diagnosis:
+        is_said = diagnosis.cause == verdict.limit and diagnosis.outcome == "completed"
+        if diagnosis.nothing_wrong or not is_said:
+            yield explain.cause(diagnosis)
+        if not (is_said and verdict.limit in _PLAIN_LIMITS):
+            yield from explain.grounds(diagnosis)
     if set(analysis.overview.failed) - {"reset"}:
         yield "Failed", conversations.failures(analysis.overview)
     if transfer.stragglers:

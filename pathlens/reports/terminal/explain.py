@@ -26,7 +26,7 @@ def render(result: Explanation, most: int) -> RenderableType:
     elif not result.conversations:
         parts.append("There is no TCP conversation to explain.")
     for it in by_urgency(result.conversations)[:most]:
-        parts += [heading(it), labelled(*diagnosis(it), *_details(it)), ""]
+        parts += [heading(it), labelled(cause(it), *grounds(it), *_details(it)), ""]
     if len(result.conversations) > most:
         parts += [_ranking(result), "--top N explains more, and --flow chooses one.", ""]
     notes = (("Left out", note) for note in result.left_out)
@@ -49,8 +49,13 @@ def overview(it: Overview, *more: Row) -> Iterator[RenderableType]:
     yield labelled(("Failed", conversations.failures(it)), ("Time lost", lost), *more)
 
 
-def diagnosis(it: Diagnosis) -> Iterator[Row]:
-    yield "Cause", marked(it.sentence, f"inferred, {it.confidence} confidence", it.seconds)
+def cause(it: Diagnosis) -> Row:
+    # The confidence is that of the main cause, which this sentence may pass over.
+    sure = f", {it.confidence} confidence" * (it.cause != "client-time" or it.nothing_wrong)
+    return "Cause", marked(it.sentence, f"inferred{sure}", it.seconds)
+
+
+def grounds(it: Diagnosis) -> Iterator[Row]:
     if owner := conversations.owner(it):
         yield "Side", capitalised(owner)
     if it.evidence:

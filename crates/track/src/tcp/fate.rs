@@ -6,7 +6,7 @@ use super::delay::DelayMeter;
 use super::handshake::Handshake;
 use super::scoreboard::{Few, Presence, Retransmission, Row, RowId, Rows, Span};
 use crate::clock::is_after;
-use crate::{Marks, Rule, Segment};
+use crate::{MICROSECOND, Marks, Rule, Segment};
 
 /// Fewer spurious copies than this are not checked against ACKs, a few of which may be lost.
 const MIN_COPIES_TO_RECOUNT: usize = 8;
@@ -21,13 +21,14 @@ pub struct Fates<'a> {
 impl Fates<'_> {
     #[inline]
     pub fn decide(&self, span: &Span, rows: &mut Rows) {
-        match &span.retransmission {
-            Some(retransmission) => self.decide_copies(span, retransmission, rows),
-            None => {
-                if let Some(row) = span.first.and_then(|id| rows.get_mut(id)) {
-                    self.decide_sole_copy(row, span);
-                }
+        if let Some(row) = span.first.and_then(|id| rows.get_mut(id)) {
+            time_ack(&mut row.segment, span);
+            if span.retransmission.is_none() {
+                self.decide_sole_copy(row, span);
             }
+        }
+        if let Some(retransmission) = &span.retransmission {
+            self.decide_copies(span, retransmission, rows);
         }
     }
 
@@ -67,6 +68,7 @@ impl Fates<'_> {
         let mut arrived_before = false;
         for (id, arrival) in copies.iter().zip(self.arrivals(span, retransmission, &copies, rows)) {
             let Some(row) = rows.get_mut(*id) else { continue };
+            time_ack(&mut row.segment, span);
             let was_discarded =
                 retransmission.paws_discards.contains(id) && !matches!(arrival, Arrival::Yes(_));
             match if was_discarded { Arrival::Yes(Rule::PawsDiscard) } else { arrival } {
@@ -145,6 +147,12 @@ enum Arrival {
     Yes(Rule),
     No,
     Unknown,
+}
+
+#[inline]
+fn time_ack(segment: &mut Segment, span: &Span) {
+    let after_us = span.acked_ns.map(|acked_ns| (acked_ns - segment.time_ns) / MICROSECOND);
+    segment.acked_after_us = after_us.and_then(|us| us.try_into().ok());
 }
 
 /// A packet that holds several spans is lost if any says so, and spurious only if all do.

@@ -148,7 +148,7 @@ impl Stream {
             ends_write: size.ends_write(bytes, pushed),
             full_bytes: full_bytes.min(size.largest_bytes),
             passage,
-            skipped_ids: std::mem::take(&mut self.sender.skipped_ids) > 0,
+            skipped_ids: self.sender.take_skipped_ids(),
             has_own_ip_ids: handshake.has_own_ip_ids && self.sender.ids.give_order(),
         })
     }

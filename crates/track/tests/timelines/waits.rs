@@ -108,6 +108,22 @@ fn an_answer_whose_first_copy_was_never_seen_is_a_timeout_and_no_slow_server() {
         "handshake 40, round-trips 40, timeouts 280"
     );
     assert!(!AT_CLIENT.run(&timeline("id=3")).time().contains("timeouts"));
+    // The host's other connections have moved its counter on.
+    assert!(!AT_CLIENT.run(&timeline("id=900")).time().contains("timeouts"));
+}
+
+#[test]
+fn a_timer_that_backs_off_is_one_stall_however_many_segments_it_resends() {
+    let outcome = AT_CLIENT.run("0 > 1-3 \n 300 > 1 \n 301 > 2 \n 900 > 1 \n 901 > 2 \n 2100 > 1");
+    let lengths = outcome.waits.iter().map(|it| (it.end_ns - it.start_ns) / 1_000_000);
+    assert!(lengths.max() >= Some(2090));
+}
+
+#[test]
+fn each_copy_of_a_segment_knows_when_its_data_was_acknowledged() {
+    let outcome = AT_CLIENT.run("0 > 1-3 \n 40 < ack=1 sack=3-3 \n 50 > 2 \n 90 < ack=3 \n 90 > 4");
+    let after_ms = outcome.segments().iter().map(|row| Some((row.acked_after_us? + 500) / 1000));
+    assert_eq!(after_ms.collect::<Vec<_>>(), [Some(40), Some(90), Some(40), Some(40), None]);
 }
 
 #[test]

@@ -133,10 +133,15 @@ impl DelayMeter {
 
     /// Takes a downstream round trip. Returns whether it can be trusted to hold no ACK delay.
     #[inline]
-    pub fn on_sample(&mut self, rtt_ns: i64, answered_at_once: bool) -> bool {
+    pub fn on_sample(
+        &mut self,
+        rtt_ns: i64,
+        answered_at_once: bool,
+        handshake: &Handshake,
+    ) -> bool {
         self.downstream_min_ns = lowest(self.downstream_min_ns, Some(rtt_ns));
-        let trusted = answered_at_once
-            || self.downstream_ns.is_none_or(|last_ns| rtt_ns < last_ns + DELAYED_ACK_NS);
+        let last_ns = self.downstream_ns.or(handshake.downstream_rtt_ns);
+        let trusted = answered_at_once || last_ns.is_none_or(|ns| rtt_ns < ns + DELAYED_ACK_NS);
         if trusted {
             self.downstream_ns = Some(rtt_ns);
             self.longest_rtt_ns = self.longest_rtt_ns.max(rtt_ns);

@@ -274,6 +274,7 @@ impl Receiver {
             || next_sent_ns.is_some_and(|next_ns| next_ns - sent_ns < DELAYED_ACK_NS);
         row.segment.rtt_ns = Some(now_ns - sent_ns);
         row.ack_tsval = ack.tcp.timestamps.map(|(tsval, _)| tsval);
-        row.ack_may_be_delayed = !ack.delay.on_sample(now_ns - sent_ns, answered_at_once);
+        row.ack_may_be_delayed =
+            !ack.delay.on_sample(now_ns - sent_ns, answered_at_once, ack.handshake);
     }
 }

@@ -30,6 +30,9 @@ pub struct Surroundings<'a> {
     pub at_receiver: bool,
 }
 
+/// A first window and its retries. A longer leap in IP ids is a counter that other connections share.
+const MOST_UNSEEN_PACKETS: u32 = 64;
+
 #[derive(Debug, Default)]
 pub struct Sender {
     pub size: SegmentSize,
@@ -44,7 +47,7 @@ pub struct Sender {
     /// MPTCP also cuts its frames where a mapping ends.
     has_mappings: bool,
     /// The packets that its IP ids have skipped since this was last taken.
-    pub skipped_ids: u32,
+    skipped_ids: u32,
 }
 
 impl Sender {
@@ -197,6 +200,12 @@ impl Sender {
             board.pass_acknowledged(segment.time_ns);
         }
         row
+    }
+
+    /// Whether the ids since the last call show packets of its own that were not seen.
+    #[inline]
+    pub fn take_skipped_ids(&mut self) -> bool {
+        (1..=MOST_UNSEEN_PACKETS).contains(&std::mem::take(&mut self.skipped_ids))
     }
 
     /// Ids that follow an offloaded frame may only show that its segments were smaller.

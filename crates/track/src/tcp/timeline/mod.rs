@@ -97,6 +97,7 @@ impl Timeline {
             Trigger::Nagle => Some(Cause::Nagle),
             Trigger::WindowUpdate => Some(Cause::SlowReader),
             Trigger::Probe | Trigger::Timeout => Some(Cause::Timeouts),
+            _ if sent.is_resend && own.timeouts > 0 => Some(Cause::Timeouts),
             _ => Some(Cause::Transfer),
         };
         let until_ns = if cause.is_some() { now_ns } else { self.waits.end_ns() };
