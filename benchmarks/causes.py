@@ -10,7 +10,7 @@ from typing import Literal
 import click
 
 from pathlens.features import Transfer, open_traffic
-from pathlens.replay.scenario import (
+from pathlens.replay.simulation.scenario import (
     Capture,
     Connection,
     Jitter,
@@ -20,7 +20,7 @@ from pathlens.replay.scenario import (
     Scenario,
     Stack,
 )
-from pathlens.replay.simulator import Fates, record
+from pathlens.replay.simulation.simulator import Fates, record
 from pathlens.store import Limit
 from testbed.programs import ROOT
 from testbed.tables import table, update_page

@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["pathlens", "tomllib"]):
     from pathlens.fit.export import export
     from pathlens.ingest.source import ReadOptions
     from pathlens.ingest.tcptrace import OutputFiles
-    from pathlens.replay.links_file import load_links
+    from pathlens.replay import load_links
 
 #: Splits one input into the files of a folder.
 FILE_SEPARATOR = b"\f"

@@ -35,6 +35,8 @@ STANDING_S = 0.002
 STANDING_RTTS = 0.2
 #: Without such a queue, spacing this many times faster than was sustained is a line rate.
 LINE_RATE_FACTOR = 25.0
+#: A rate that varies spans at most this factor; more is a shaper's line rate.
+WIDEST_SWING = 8.0
 #: A transfer that gets this share of the link whenever it has a backlog has it to itself.
 ALONE = 0.92
 #: That takes a backlog for this share of the time; rarer ones are mostly loss recovery.
@@ -83,7 +85,10 @@ class Capacity:
 
 
 def estimate_capacity(
-    excerpts: Sequence[Sequence[Departures]], span_s: tuple[float, float], packet_bytes: int
+    excerpts: Sequence[Sequence[Departures]],
+    span_s: tuple[float, float],
+    packet_bytes: int,
+    acks_batch: bool,
 ) -> Capacity | None:
     """Each excerpt holds the transfer's flows over one stretch of the span."""
     flows = [flow for excerpt in excerpts for flow in excerpt]
@@ -93,31 +98,39 @@ def estimate_capacity(
     between = gaps(excerpts)
     at_least = Capacity(sustained_mbps, None, tested_mbps=sustained_mbps)
     tick_s = max(flow.tick_s for flow in flows)
-    if _has_batches(between, tick_s):
+    if _has_batches(between, tick_s, acks_batch):
         return _in_batches(between, max(tick_s, MIN_JUMP_S / 2), span_s, at_least)
 
     seen = every_train = spacing.trains(flows)
     standing_s = max(STANDING_S, STANDING_RTTS * min(flow.rtt_s for flow in flows))
     queued = seen[seen.waited_s > standing_s]
     has_stood = len(queued.mbps) >= STANDING_TRAINS
-    mode_mbps = spacing.fastest_mode(seen.mbps)
+    mode_mbps = spacing.fastest_mode(seen.mbps, tick_s > 0)
     if mode_mbps is None:
         return at_least
-    queued_mbps = spacing.fastest_mode(queued.mbps) if has_stood else None
-    if queued_mbps and sustained_mbps / MODE_WIDTH < queued_mbps < mode_mbps / MODE_WIDTH**4:
-        # Segments that did not wait passed at the line rate of a shaper.
-        seen, mode_mbps = queued, queued_mbps
-    if not has_stood and mode_mbps > LINE_RATE_FACTOR * sustained_mbps:
+    queued_mbps = spacing.fastest_mode(queued.mbps, tick_s > 0) if has_stood else None
+    backlogged = between[between.is_backlogged]
+    # Without the times of sending, only a wait shows that the link and not the sender set a gap.
+    knows_sending = all(np.isfinite(flow.unhindered_s).all() for flow in flows)
+
+    def varying(among: Trains, top_mbps: float) -> Steps | None:
+        among = among if knows_sending else queued
+        return _varying_mbps(among[among.mbps < OUTRUN * top_mbps], top_mbps, backlogged, span_s)
+
+    if queued_mbps and sustained_mbps / MODE_WIDTH < queued_mbps < mode_mbps / OUTRUN:
+        # Segments that did not wait passed at a shaper's line rate, or while the link was faster.
+        if mode_mbps > WIDEST_SWING * queued_mbps or not varying(seen, mode_mbps):
+            seen, mode_mbps = queued, queued_mbps
+    elif not has_stood and mode_mbps > LINE_RATE_FACTOR * sustained_mbps:
         return at_least
 
-    fair_mbps = spacing.fair_queue_mbps(mode_mbps, seen, between, 8 * packet_bytes)
-    backlogged = between[between.is_backlogged]
+    # A clock's ticks would pass for a link's packet times.
+    fair_mbps = (
+        None if tick_s else spacing.fair_queue_mbps(mode_mbps, seen, between, 8 * packet_bytes)
+    )
     spread = math.hypot(MODE_SPREAD, (MODE_WIDTH - 1) / len(seen.mbps) ** 0.5)
     found = Capacity(fair_mbps or mode_mbps, spread, is_fair=bool(fair_mbps))
-    # Without the times of sending, only a wait shows that the link and not the sender set a gap.
-    paced = seen if all(np.isfinite(flow.unhindered_s).all() for flow in flows) else queued
-    paced = paced[paced.mbps < OUTRUN * mode_mbps]
-    if not fair_mbps and (rates := _varying_mbps(paced, mode_mbps, backlogged, span_s)):
+    if not fair_mbps and (rates := varying(every_train, mode_mbps)):
         found = _varying(rates, spread=2 * SATURATED_SPREAD)
     elif sustained_mbps > MODE_WIDTH * found.mbps:
         return at_least
@@ -155,7 +168,7 @@ def _is_shared(between: Gaps, link: Capacity, start_s: float, packet_bits: float
     is_often_busy = busy.gap_s.sum() > OFTEN * between.gap_s.sum()
     if is_often_busy and busy.bits.sum() < ALONE * 1e6 * link.mbps * (factors * busy.gap_s).sum():
         return True
-    return bool(idle.gap_s.sum() > busy.gap_s.sum() and np.median(idle.waited_s) > own_s)
+    return bool(idle.gap_s.sum() > busy.gap_s.sum() and idle.waited_s.mean() > own_s)
 
 
 def _burst_bytes(
@@ -220,12 +233,15 @@ def _jumps_s(between: Gaps) -> Floats:
     return between.jump_s[np.isfinite(between.jump_s)]
 
 
-def _has_batches(between: Gaps, tick_s: float) -> bool:
-    """Behind other flows a wait changes by a few packet times; in batches, by very many."""
+def _has_batches(between: Gaps, tick_s: float, acks_batch: bool) -> bool:
+    """Behind other flows a wait changes by a few packet times; in batches, by very many.
+
+    A link that batches ACKs is likely to batch data too, and then any clear jumps will do.
+    """
     jumps_s = _jumps_s(between)
     if len(jumps_s) < MIN_PART_SAMPLES:
         return False
-    narrow_s = np.quantile(between.gap_s, 2 * (1 - JUMP_QUANTILE))
+    narrow_s = 0 if acks_batch else np.quantile(between.gap_s, 2 * (1 - JUMP_QUANTILE))
     least_s = max(MIN_JUMP_S, MIN_JUMP_TICKS * tick_s, JUMP_OVER_GAP * narrow_s)
     return bool(np.quantile(jumps_s, JUMP_QUANTILE) > least_s)
 

@@ -14,7 +14,7 @@ from pathlens.replay.calibration.estimates import PathEstimates, describe
 from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.groups import group_by_bottleneck, join
 from pathlens.replay.calibration.measurement import Measurement, check_size, measure
-from pathlens.replay.calibration.queue import Queue, plausible_queues, queues_behind_all_loss
+from pathlens.replay.calibration.queue import Queue, queues, queues_behind_all_loss
 from pathlens.replay.calibration.selection import Choices, Hypothesis, Observed, weigh_hypotheses
 from pathlens.replay.calibration.sender import plausible_controls
 from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
@@ -24,6 +24,10 @@ from pathlens.replay.simulation.path import Control, PathModel, Topology
 
 #: An AQM keeps the link at least this busy.
 BUSY = 0.6
+#: The share of bottlenecks taken to have an AQM, before any evidence.
+USUAL_AQM_SHARE = 0.1
+#: A discipline this probable needs no rival.
+SURE = 0.995
 
 
 @dataclass(frozen=True)
@@ -114,11 +118,13 @@ def _choices(measured: Measurement, cc: Control | None) -> Choices:
 
 
 def _queues(measured: Measurement) -> list[Queue]:
-    given, capacity, path = measured.given, measured.capacity, measured.path
-    may_be_busy = (
-        capacity.is_shared or measured.observed.goodput_mbps > BUSY * path.max_goodput_mbps
+    """Those worth a replay, likeliest first."""
+    given, capacity, path, evidence = (
+        measured.given,
+        measured.capacity,
+        measured.path,
+        measured.evidence,
     )
-    aqm = given.aqm or ("fq-codel" if capacity.is_fair else None if may_be_busy else "droptail")
 
     def at_mean_rate(series: FlowSeries) -> FlowSeries:
         """A buffer holds a number of packets, however long they wait."""
@@ -127,15 +133,30 @@ def _queues(measured: Measurement) -> list[Queue]:
         midway_s = series.time_s + np.nan_to_num(series.queue_delay_ms) / 2e3 - measured.start_s
         return replace(series, queue_delay_ms=series.queue_delay_ms * capacity.factors.at(midway_s))
 
-    losses = [
-        (at_mean_rate(series), drops) for series, drops in measured.evidence.congestion_losses()
-    ]
-    queues = plausible_queues(losses, aqm)
+    losses = [(at_mean_rate(series), drops) for series, drops in evidence.congestion_losses()]
+    # Only an AQM marks. The summary takes the rate to be steady, so knows nothing where it is not.
+    early = (
+        1.0
+        if path.stack.ecn
+        else USUAL_AQM_SHARE
+        if capacity.factors
+        else evidence.early_drop_probability
+    )
+    found = queues(losses, early)
+    may_be_busy = (
+        capacity.is_shared or measured.observed.goodput_mbps > BUSY * path.max_goodput_mbps
+    )
     if path.loss and given.loss is None and may_be_busy:
-        queues += queues_behind_all_loss([series for series, _ in losses], aqm)
-    # To a flow that is alone, a queue of its own is the same as a common one.
-    is_single = not capacity.is_shared and len(path.streams) == 1
-    return [queue for queue in queues if aqm or not (is_single and queue.aqm == "fq-codel")]
+        found += queues_behind_all_loss([series for series, _ in losses])
+    if aqm := given.aqm or (
+        "fq-codel" if capacity.is_fair else None if may_be_busy else "droptail"
+    ):
+        found = [queue for queue in found if queue.aqm == aqm]
+    elif not capacity.is_shared and len(path.streams) == 1:
+        # To a flow that is alone, a queue of its own is the same as a common one.
+        found = [queue for queue in found if queue.aqm != "fq-codel"]
+    found.sort(key=lambda queue: -queue.probability)
+    return found[:1] if found[0].probability > SURE and not path.loss else found
 
 
 def _draw(

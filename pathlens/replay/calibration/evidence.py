@@ -24,6 +24,8 @@ class Evidence:
     excerpts: list[list[FlowSeries]]
     #: For each flow's id, when it sent the segments that congestion dropped.
     drops_s: dict[int, Floats]
+    #: That the queue drops before it is full, over the flows by their losses; 0 without any.
+    early_drop_probability: float
 
     @property
     def series(self) -> list[FlowSeries]:
@@ -46,7 +48,13 @@ def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
         starts_s = _excerpt_starts(start_s, end_s, length_s, np.concatenate([*drops_s.values()]))
         parts = [traffic.between(at_s, at_s + length_s) for at_s in starts_s]
     excerpts = [[s for s in part.series_of(largest) if len(s.time_s)] for part in parts]
-    return Evidence(list(flows), [excerpt for excerpt in excerpts if excerpt], drops_s)
+    early = traffic.store.value(
+        f"""SELECT weighted_avg(codel_probability + red_probability, lost_segments)
+        FROM {traffic.only(largest).flow_rows} WHERE lost_segments > 0"""
+    )
+    return Evidence(
+        list(flows), [excerpt for excerpt in excerpts if excerpt], drops_s, early or 0.0
+    )
 
 
 def _excerpt_starts(start_s: float, end_s: float, length_s: float, drops_s: Floats) -> list[float]:

@@ -174,7 +174,9 @@ def _capacity(
 ) -> Capacity:
     trusts_acks = ack_path == AckPath()
     timed = [[departures(it, trusts_acks) for it in excerpt] for excerpt in evidence.excerpts]
-    capacity = estimate_capacity(timed, work.span_s, mss_bytes + HEADER_BYTES)
+    capacity = estimate_capacity(
+        timed, work.span_s, mss_bytes + HEADER_BYTES, ack_path.batch_wait_ms > 0
+    )
     if given.capacity_mbps:
         # What the transfer left of a link that is known to be faster may have gone to others.
         is_shared = (

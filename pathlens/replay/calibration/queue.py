@@ -1,8 +1,7 @@
-"""The bottleneck's buffer and queue discipline, from the delay at which it drops packets."""
+"""The bottleneck's buffer, from the delay at which it drops packets, under each discipline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 
@@ -18,70 +17,66 @@ MIN_OVERFLOWS = 5
 #: A queue that drops this many is often full, and delays above this quantile are stalls elsewhere.
 MANY_DROPS = 20
 PEAK_QUANTILE = 0.99
-#: A buffer is outgrown if as many segments waited this many times longer than when it is full.
-OUTGROWN = 1.4
-#: The share of the losses, or of the drops, that decides what kind they are.
+#: The share of the losses that decides what kind they are.
 MOSTLY = 0.75
 #: RED drops between a sixth and a half of its buffer, the later the heavier its load.
 RED_BUFFER_OVER_DROPS = (3.0, 5.0)
+#: No discipline is held less likely than this, since a replay can show more than the drops alone.
+LEAST_PROBABILITY = 0.02
 
 
 @dataclass(frozen=True)
 class Queue:
-    """One hypothesis of the evidence."""
+    """One hypothesis about the queue."""
 
     aqm: Discipline
     #: The wait in a full buffer.
     buffer_ms: float
     #: The buffer was never seen to overflow, so `buffer_ms` is only the most that it held.
     is_lower_bound: bool
+    #: Of its kind, before any replay.
+    probability: float
     #: The losses that looked systemic are its doing too.
     causes_all_loss: bool = False
-    #: It would not drop as early as was seen, or let segments wait as long.
-    is_doubtful: bool = False
 
 
-def plausible_queues(
-    flows: Sequence[tuple[FlowSeries, Flags]], aqm: Discipline | None
-) -> list[Queue]:
-    """The hypotheses that fit, likeliest first, or the one with `aqm` if that is known.
+def queues(flows: Sequence[tuple[FlowSeries, Flags]], early_probability: float) -> list[Queue]:
+    """One or two of each discipline. With each flow come its losses to congestion.
 
-    With each flow come its losses to congestion.
+    `early_probability` is the summary's, that the queue drops before it is full. Which AQM does so
+    is left to the replay.
     """
     delays_ms, losses_ms, is_drop = _delays_ms(flows)
     drops_ms = losses_ms[is_drop]
     is_congested = len(drops_ms) >= MOSTLY * len(losses_ms)
-    peak_ms = float(delays_ms.max(initial=0))
+    peak_ms = held_ms = float(delays_ms.max(initial=0))
+    if len(delays_ms) > MANY_DROPS:
+        held_ms = float(np.sort(delays_ms)[-MANY_DROPS])
     if is_congested and len(drops_ms) >= MANY_DROPS:
         peak_ms = float(np.quantile(delays_ms, PEAK_QUANTILE))
+    late, early = (max(it, LEAST_PROBABILITY) for it in (1 - early_probability, early_probability))
+
     overflows_ms = drops_ms[drops_ms >= NEAR_PEAK * peak_ms]
-    tail = Queue("droptail", peak_ms, is_lower_bound=True)
     near_peak = np.count_nonzero(losses_ms >= NEAR_PEAK * peak_ms)
+    tail = Queue("droptail", peak_ms, True, late)
     if len(overflows_ms) >= (1 if is_congested else max(MIN_OVERFLOWS, near_peak / 2)):
-        tail = Queue("droptail", float(np.quantile(overflows_ms, 0.75)), is_lower_bound=False)
-    held_ms = float(np.sort(delays_ms)[-MANY_DROPS]) if len(delays_ms) > MANY_DROPS else peak_ms
-    early = len(drops_ms) - len(overflows_ms)
-    drops_early = early >= MIN_OVERFLOWS and len(overflows_ms) < MOSTLY * len(drops_ms)
-    tail = replace(tail, is_doubtful=drops_early or held_ms > OUTGROWN * tail.buffer_ms)
-    usual_ms = float(np.median(drops_ms if drops_early else delays_ms)) if len(delays_ms) else 0.0
-    hypotheses = [
+        tail = Queue("droptail", float(np.quantile(overflows_ms, 0.75)), False, late)
+    usual_ms = float(np.median(drops_ms if len(drops_ms) else np.append(delays_ms, 0)))
+    return [
         tail,
-        *(Queue("red", max(held_ms, it * usual_ms), False) for it in RED_BUFFER_OVER_DROPS),
-        *(Queue(name, held_ms, is_lower_bound=True) for name in ("codel", "fq-codel", "pie")),
+        *(
+            Queue("red", max(held_ms, it * usual_ms), False, early / 2)
+            for it in RED_BUFFER_OVER_DROPS
+        ),
+        *(Queue(name, held_ms, True, early) for name in ("codel", "fq-codel", "pie")),
     ]
-    if aqm is None and any(series.ce_marked.any() for series, _ in flows):
-        return hypotheses[1:]
-    if aqm is None and not tail.is_doubtful:
-        aqm = "droptail"
-    return [hypothesis for hypothesis in hypotheses if aqm in (None, hypothesis.aqm)]
 
 
-def queues_behind_all_loss(flows: Sequence[FlowSeries], aqm: Discipline | None) -> list[Queue]:
+def queues_behind_all_loss(flows: Sequence[FlowSeries]) -> list[Queue]:
     """An AQM drops while the queue is still short, and a link whose rate varies overflows at any
     delay. Either can pass for systemic loss."""
-    every_loss = [(series, series.lost) for series in flows]
-    names = [name for name in get_args(Discipline) if aqm in (None, name)]
-    return [replace(plausible_queues(every_loss, name)[0], causes_all_loss=True) for name in names]
+    every_loss = queues([(series, series.lost) for series in flows], early_probability=0.5)
+    return [replace(it, probability=it.probability / 4, causes_all_loss=True) for it in every_loss]
 
 
 def _delays_ms(flows: Sequence[tuple[FlowSeries, Flags]]) -> tuple[Floats, Floats, Flags]:

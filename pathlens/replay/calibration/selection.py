@@ -30,9 +30,6 @@ GOOD_MISFIT = 2.5
 COMPETITOR_PENALTY = 1.5
 BACKGROUND_PENALTY = 4.0
 CONTROL_PENALTY = 0.7
-AQM_PENALTY = 1.5
-DOUBT_PENALTY = 4.0
-REATTRIBUTION_PENALTY = 0.7
 MAX_COMPETITORS = 200
 #: Counts of competing flows to try, as multiples of the count that equal shares imply.
 COMPETITOR_MULTIPLES = (0.6, 0.8, 1.0, 1.25, 1.6)
@@ -117,9 +114,7 @@ class _Trials:
         vagueness = np.log(self._variance(hypothesis))[np.isfinite(self._observed)].sum() / 2
         penalty = (
             CONTROL_PENALTY * self._choices.controls.index(hypothesis.cc)
-            + AQM_PENALTY * (hypothesis.queue.aqm != "droptail")
-            + REATTRIBUTION_PENALTY * hypothesis.queue.causes_all_loss
-            + DOUBT_PENALTY * hypothesis.queue.is_doubtful
+            - math.log(hypothesis.queue.probability)
             + COMPETITOR_PENALTY * bool(hypothesis.competing_flows)
             + BACKGROUND_PENALTY * bool(hypothesis.background_mbps)
         )

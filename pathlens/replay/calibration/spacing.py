@@ -80,7 +80,7 @@ def _stride(flow: Departures) -> int:
     return stride
 
 
-def fastest_mode(mbps: Floats) -> float | None:
+def fastest_mode(mbps: Floats, is_coarse: bool) -> float | None:
     """The highest rate that is common; None for too few."""
     if len(mbps) < MIN_TRAINS:
         return None
@@ -98,6 +98,10 @@ def fastest_mode(mbps: Floats) -> float | None:
         previous, centre = centre, values[(start + end - 1) // 2]
         if centre == previous:
             break
+    if is_coarse:
+        # Spacings are whole ticks, and the truth lies between the nearest two.
+        start, end = neighbours(centre, 1 + 1 / (MIN_TICKS - 1))
+        centre = values[start:end].mean()
     return float(1 / centre)
 
 
