@@ -54,7 +54,9 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
         fitted = fit(traffic, FitOptions(quick=not thorough))
     with steps("Replaying changes"):
         replayed = transfer if transfer and transfer.flows[0].protocol == "tcp" else None
-        whatif = replay.whatif(traffic, quick=not thorough, sharing=sharing, transfer=replayed)
+        whatif = replay.whatif(
+            traffic, quick=not thorough, sharing=sharing, transfer=replayed, fitted=fitted
+        )
     with steps("Summarising"):
         capture = explained.capture
         analysis = Analysis(

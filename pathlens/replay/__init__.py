@@ -15,8 +15,9 @@ from pathlens.replay.prediction.advice import Suggestion
 from pathlens.replay.prediction.answer import WhatIf, check_sweep_size, whatif
 from pathlens.replay.prediction.change import Change
 from pathlens.replay.prediction.commands import Step
-from pathlens.replay.prediction.ensemble import NOTICEABLE, Effect, Prediction
 from pathlens.replay.prediction.links_file import load_links
+from pathlens.replay.prediction.results import Effect, Prediction
+from pathlens.replay.prediction.verdicts import NOTICEABLE
 from pathlens.replay.simulation.parallel import ParallelLink
 from pathlens.replay.simulation.scenario import (
     CLASSIC,

@@ -61,9 +61,11 @@ def test_bbr_is_recognised(path, captured):
     assert findings(captured(path(cc="bbr", loss=LOSS))).cc.value == "bbr"
 
 
-@pytest.mark.parametrize("aqm", ["red", "codel", "pie"])
-def test_an_aqm_is_recognised(path, captured, aqm):
-    assert findings(captured(path(aqm=aqm, buffer_packets=150, duration_s=40))).aqm.value == aqm
+@pytest.mark.parametrize(("aqm", "streams"), [("red", 6), ("codel", 1), ("pie", 1)])
+def test_an_aqm_is_recognised(path, captured, aqm, streams):
+    """To a single flow, RED is just like a smaller buffer."""
+    real = path(aqm=aqm, buffer_packets=150, duration_s=40, streams=(Stream(50),) * streams)
+    assert findings(captured(real)).aqm.value == aqm
 
 
 def test_unseen_flows_are_counted(path, captured):

@@ -78,7 +78,7 @@ def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, capture
     assert by_name["pert"].prediction.reason == "no queue to respond to"
     assert by_name["fractional"].prediction.gain > 1.5 and not by_name["fractional"].deployable
     assert by_name["dch"].prediction is None and by_name["dch"].reason
-    assert [effect.change.streams for effect in result.sweep] == [1, 2, 4, 8, 16]
+    assert [effect.change.streams for effect in result.sweep] == [4, 8, 16]
 
 
 def test_nothing_helps_an_application_that_offers_no_more(path, captured):
@@ -102,8 +102,13 @@ def test_a_baseline_that_disagrees_widens_the_range_or_declines(path, captured):
     assert absurd.prediction is None and "--assume" in absurd.withheld
 
 
-def test_too_little_data_is_an_answer(path, captured, samples):
-    assert "10 s or more" in whatif(captured(path(duration_s=0.25))).withheld
+def test_a_transfer_of_a_few_round_trips_is_replayed_as_the_work_that_it_did(path, captured):
+    short = path(streams=(Stream(50, size_bytes=100_000),), capacity_mbps=100)
+    result = whatif(captured(short), Change(rtt_ms=200))
+    assert result.prediction.duration_s == pytest.approx(4 * result.observed.duration_s, rel=0.1)
+
+
+def test_no_transfer_is_an_answer(samples):
     with open_traffic([samples / "bursty-loss.pcap.zst"], from_s=1e6) as traffic:
         assert "no TCP transfer" in whatif(traffic).withheld
 

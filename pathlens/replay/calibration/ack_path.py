@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pathlens.features.series import FlowSeries
-from pathlens.replay.calibration.steps import split_into_steps
+from pathlens.replay.calibration.steps import Binned, fill_gaps
 from pathlens.replay.simulation.path import AckPath
 from pathlens.replay.simulation.scenario import Steps
 
@@ -35,17 +35,14 @@ def infer_ack_path(flows: Sequence[FlowSeries], span_s: tuple[float, float]) -> 
     if len(time_s) < MIN_SAMPLES:
         return AckPath()
     tick_ms = flow.delay_resolution_ms or 0.0
-    step_s, parts = split_into_steps(time_s, span_s, STEP_S)
-    known = [place for place, part in enumerate(parts) if len(part)]
-    levels_ms = np.interp(
-        np.arange(len(parts)), known, [np.median(back_ms[parts[it]]) for it in known]
-    )
+    steps = Binned(time_s, span_s, STEP_S)
+    levels_ms = fill_gaps(steps.quantile(back_ms, 0.5))
     low_ms, high_ms = np.quantile(levels_ms, QUEUE_QUANTILES)
     scatter_ms = (
         float(np.subtract(*np.quantile(back_ms, 0.5 + np.array([1, -1]) * CENTRAL_SHARE / 2))) / 2
     )
     if high_ms - low_ms > max(QUEUE_MS, QUEUE_TICKS * tick_ms):
         extra_ms = (levels_ms - flow.rtt_min_ms).clip(0).round(1)
-        return AckPath(extra_delay_ms=Steps(step_s, tuple(extra_ms.tolist())))
+        return AckPath(extra_delay_ms=Steps(steps.step_s, tuple(extra_ms.tolist())))
     is_noise = scatter_ms < max(NOISE_MS, NOISE_TICKS * tick_ms)
     return AckPath() if is_noise else AckPath(batch_wait_ms=scatter_ms / CENTRAL_SHARE)

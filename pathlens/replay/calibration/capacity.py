@@ -14,7 +14,7 @@ from pathlens.features.series import Floats
 from pathlens.replay.calibration import spacing
 from pathlens.replay.calibration.departures import Departures, Gaps, gaps
 from pathlens.replay.calibration.spacing import MIN_TRAINS, MODE_WIDTH, Trains
-from pathlens.replay.calibration.steps import split_into_steps
+from pathlens.replay.calibration.steps import Binned, fill_gaps
 from pathlens.replay.simulation.scenario import Steps
 
 #: The sustained rate is this quantile over equal parts of the data. A recovery inflates the very
@@ -56,6 +56,8 @@ LONGEST_WAITS = 3.5
 #: A rate is followed in steps of this length, each of this many samples.
 STEP_S = 0.125
 MIN_STEP_SAMPLES = 4
+#: Other packets only widen a train, so a step's rate is read above the median.
+PAIRED_QUANTILE = 2 / 3
 #: A rate varies if its logarithm deviates by this much, and the mode shows in under half the steps.
 #: Batches make it deviate by chance, so they take this many times more, in longer steps.
 VARYING = 0.08
@@ -195,20 +197,15 @@ def _varying_mbps(
     seen: Trains, mode_mbps: float, backlogged: Gaps, span_s: tuple[float, float]
 ) -> Steps | None:
     """The rate in each step, if it wanders. Cross traffic would leave the mode in most steps."""
-    step_s, parts = split_into_steps(seen.left_s, span_s, STEP_S)
-    busy_parts = split_into_steps(backlogged.left_s, span_s, STEP_S)[1]
-    rates, is_at_mode, is_own = np.full(len(parts), np.nan), [], []
-    for place, (part, busy) in enumerate(zip(parts, busy_parts, strict=True)):
-        if len(part) >= MIN_STEP_SAMPLES:
-            paired_mbps, busy_mbps = (
-                np.sort(seen.mbps[part])[2 * len(part) // 3],
-                backlogged[busy].mbps,
-            )
-            is_at_mode.append(np.any(np.abs(seen.mbps[part] / mode_mbps - 1) < spacing.SAME_RATE))
-            is_own.append(paired_mbps / MODE_WIDTH < busy_mbps < paired_mbps * MODE_WIDTH)
-            rates[place] = busy_mbps if is_own[-1] else paired_mbps
-    is_cross_traffic = 2 * sum(is_at_mode) >= len(is_at_mode) and sum(is_own) <= ALONE * len(is_own)
-    return None if is_cross_traffic else _wandering(step_s, rates, VARYING)
+    steps = Binned(seen.left_s, span_s, STEP_S)
+    is_known = steps.sizes >= MIN_STEP_SAMPLES
+    paired_mbps = np.where(is_known, steps.quantile(seen.mbps, PAIRED_QUANTILE), np.nan)
+    busy_mbps = Binned(backlogged.left_s, span_s, STEP_S).mbps(backlogged.bits, backlogged.gap_s)
+    is_own = (paired_mbps / MODE_WIDTH < busy_mbps) & (busy_mbps < paired_mbps * MODE_WIDTH)
+    at_mode = steps.sum(1.0 * (np.abs(seen.mbps / mode_mbps - 1) < spacing.SAME_RATE))[is_known]
+    if 2 * np.count_nonzero(at_mode) >= len(at_mode) and is_own.sum() <= ALONE * len(at_mode):
+        return None
+    return _wandering(steps.step_s, np.where(is_own, busy_mbps, paired_mbps), VARYING)
 
 
 def _wandering(step_s: float, rates: Floats, least_deviation: float) -> Steps | None:
@@ -220,7 +217,9 @@ def _wandering(step_s: float, rates: Floats, least_deviation: float) -> Steps | 
     deviation = np.abs(logs - np.median(logs)).mean()
     if deviation < least_deviation or np.abs(np.diff(logs)).mean() > deviation:
         return None
-    return Steps(step_s, tuple(np.exp(np.interp(np.arange(len(rates)), known, logs)).tolist()))
+    return Steps(
+        step_s, tuple(np.exp(fill_gaps(np.log(np.where(rates > 0, rates, np.nan)))).tolist())
+    )
 
 
 def _varying(rates: Steps, spread: float) -> Capacity:
@@ -266,10 +265,10 @@ def _in_batches(
         return replace(at_least, batch_wait_ms=1e3 * wait_s)
     is_shared = full.mbps < ALONE**3 * own.mbps
     own = own if is_shared else full
-    step_s, parts = split_into_steps(own.left_s, span_s, BATCHED_STEP_S)
-    rates = np.array([own[part].mbps if len(part) >= STANDING_TRAINS else np.nan for part in parts])
+    steps = Binned(own.left_s, span_s, BATCHED_STEP_S)
+    rates = np.where(steps.sizes >= STANDING_TRAINS, steps.mbps(own.bits, own.gap_s), np.nan)
     spread = SHARED_BATCH_SPREAD if is_shared else math.hypot(SATURATED_SPREAD, 1 / len(own) ** 0.5)
-    wandering = None if is_shared else _wandering(step_s, rates, BATCHED_VARYING)
+    wandering = None if is_shared else _wandering(steps.step_s, rates, BATCHED_VARYING)
     found = _varying(wandering, spread) if wandering else Capacity(own.mbps, spread)
     if not wandering and found.mbps < at_least.mbps / MODE_WIDTH:
         found = at_least

@@ -8,12 +8,12 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from statistics import fmean
 from typing import Any
 
 from pathlens.features import Flow, Traffic
 from pathlens.replay.bounds import MAX_STREAMS
-from pathlens.replay.simulation.path import Exchange, Stream
+from pathlens.replay.calibration.send_buffer import BUFFERED_SHARE, buffer_for
+from pathlens.replay.simulation.path import Exchange, Stream, are_chatty
 from pathlens.store import queries
 
 MAX_TURNS = 200_000
@@ -21,8 +21,6 @@ MAX_TURNS = 200_000
 #: and they are this large.
 BULK_SHARE = 0.9
 BULK_BYTES = 2**20
-#: Answers that fit an initial window take their round trips on almost any link.
-CHATTY_BYTES = 14_600
 #: A request that waited under this share of a round trip was pipelined behind the one before.
 PIPELINED_RTTS = 0.5
 #: A cause that takes this share of the time spent sending sets the rate.
@@ -59,6 +57,7 @@ _CAUSES = {
     "round_trips_s": "'round-trips'",
     "paced_s": "'application', 'slow-reader'",
     "windowed_s": "'receive-window'",
+    "buffered_s": "'send-buffer'",
 }
 _Turn = dict[str, Any]
 
@@ -75,8 +74,7 @@ class Work:
 
     @property
     def is_chatty(self) -> bool:
-        sizes = [exchange.size_bytes for stream in self.streams for exchange in stream.exchanges]
-        return bool(sizes) and fmean(sizes) < CHATTY_BYTES
+        return are_chatty(self.streams)
 
 
 def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
@@ -93,7 +91,7 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     ids = queries.among("connection_id", [turns[0]["connection_id"] for turns in connections])
     first = flows[0]
     own = traffic.flows_where(
-        f"{ids} AND src = ? AND dst = ? AND (src_port = ? OR dst_port = ?)",
+        f"{ids} AND src = ? AND dst = ? AND (src <> dst OR src_port = ? OR dst_port = ?)",
         [first.src, first.dst, first.src_port, first.dst_port],
     )
     span_s = connections[0][0]["start_s"], max(turns[-1]["end_s"] for turns in connections)
@@ -146,10 +144,13 @@ def _stream(turns: Sequence[_Turn], rtt_s: float, window_bytes: int | None) -> S
     idle_s = sum(map(total, ("thinking_s", "handshake_s", "nagle_s", "round_trips_s")))
     sending_s = max(turns[-1]["end_s"] - turns[0]["start_s"] - idle_s, 1e-6)
     is_paced = total("paced_s") > BINDING_SHARE * sending_s
+    mbps = min(8e-6 * total("size_bytes") / sending_s, 1e6)
+    is_buffered = total("buffered_s") > BUFFERED_SHARE * sending_s
     return Stream(
         1e3 * rtt_s,
+        send_buffer=buffer_for(mbps, 1e3 * rtt_s) if is_buffered else None,
         exchanges=tuple(exchanges),
-        app_mbps=min(8e-6 * total("size_bytes") / sending_s, 1e6) if is_paced else None,
+        app_mbps=mbps if is_paced else None,
         window_bytes=window_bytes if total("windowed_s") > BINDING_SHARE * sending_s else None,
     )
 

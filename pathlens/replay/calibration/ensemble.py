@@ -7,18 +7,19 @@ import numpy as np
 
 from pathlens.detect import Sharing
 from pathlens.features import Flow, FlowSeries, Traffic
-from pathlens.fit import PathSettings
+from pathlens.fit import FitResult, PathSettings
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.conversation import Work, conversation_of
 from pathlens.replay.calibration.estimates import PathEstimates, describe
 from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.groups import group_by_bottleneck, join
 from pathlens.replay.calibration.measurement import Measurement, check_size, measure
-from pathlens.replay.calibration.queue import Queue, queues, queues_behind_all_loss
+from pathlens.replay.calibration.queue import MANY_DROPS, Queue, queues, queues_behind_all_loss
 from pathlens.replay.calibration.selection import Choices, Hypothesis, Observed, weigh_hypotheses
-from pathlens.replay.calibration.sender import plausible_controls
+from pathlens.replay.calibration.sender import CONTROLS, plausible_controls
 from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
 from pathlens.replay.calibration.streams import observe, span_s
+from pathlens.replay.calibration.systemic import SystemicLoss, systemic_losses
 from pathlens.replay.simulation.effort import BROAD, Effort
 from pathlens.replay.simulation.path import Control, PathModel, Topology
 
@@ -26,8 +27,6 @@ from pathlens.replay.simulation.path import Control, PathModel, Topology
 BUSY = 0.6
 #: The share of bottlenecks taken to have an AQM, before any evidence.
 USUAL_AQM_SHARE = 0.1
-#: A discipline this probable needs no rival.
-SURE = 0.995
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,7 @@ def calibrate(
     effort: Effort,
     seed: int,
     sharing: Sharing | None = None,
+    fitted: FitResult | None = None,
 ) -> Calibration:
     """Without `sharing` the flows have one bottleneck. Raises `Withheld` if they say too little."""
     if conversation := conversation_of(traffic, flows):
@@ -67,8 +67,12 @@ def calibrate(
         parts = [Work(group, whole.span_s) for group in groups]
     each_effort = replace(effort, packets=effort.packets / len(parts))
     found: list[_Bottleneck] = []
-    for part in parts:
-        measured = measure(traffic, part, given)
+    if given.loss is None:
+        losses = systemic_losses(traffic, [part.flows for part in parts], fitted)
+    else:
+        losses = [SystemicLoss(given.loss)] * len(parts)
+    for part, loss in zip(parts, losses, strict=True):
+        measured = measure(traffic, part, loss, given)
         # One host sends them all, and its largest group shows how.
         cc = found[0].likeliest.cc if found else given.cc
         found.append(_calibrate_one(measured, cc, each_effort, seed))
@@ -109,22 +113,29 @@ def _choices(measured: Measurement, cc: Control | None) -> Choices:
     given, evidence, path = measured.given, measured.evidence, measured.path
     competing_flows, background_mbps = given.competing_flows, given.background_mbps
     # Spraying over so wide a gap explains any shortfall, which then says nothing of others.
-    if not measured.capacity.is_shared or has_wide_gap(path):
+    if not _may_be_shared(measured) or has_wide_gap(path):
         competing_flows, background_mbps = competing_flows or 0, background_mbps or 0.0
     controls = [cc] if cc else plausible_controls(evidence.series, path.stack)
     if not cc and len(evidence.flows) > 1 and all(flow.mptcp_token for flow in evidence.flows):
         controls.append("lia")
-    return Choices(controls, _queues(measured), competing_flows, background_mbps)
+    unlikely = [] if cc else [each for each in CONTROLS if each not in controls]
+    return Choices(controls, _queues(measured), competing_flows, background_mbps, unlikely)
+
+
+def _may_be_shared(measured: Measurement) -> bool:
+    """A short queue hides others' packets, but it cannot overflow on an idle link."""
+    drops = sum(map(len, measured.evidence.drops_s.values()))
+    return measured.capacity.is_shared or (drops >= MANY_DROPS and not _is_busy(measured))
+
+
+def _is_busy(measured: Measurement) -> bool:
+    return measured.observed.goodput_mbps > BUSY * measured.path.max_goodput_mbps
 
 
 def _queues(measured: Measurement) -> list[Queue]:
     """Those worth a replay, likeliest first."""
-    given, capacity, path, evidence = (
-        measured.given,
-        measured.capacity,
-        measured.path,
-        measured.evidence,
-    )
+    given, capacity, path = measured.given, measured.capacity, measured.path
+    evidence = measured.evidence
 
     def at_mean_rate(series: FlowSeries) -> FlowSeries:
         """A buffer holds a number of packets, however long they wait."""
@@ -142,12 +153,11 @@ def _queues(measured: Measurement) -> list[Queue]:
         if capacity.factors
         else evidence.early_drop_probability
     )
-    found = queues(losses, early)
-    may_be_busy = (
-        capacity.is_shared or measured.observed.goodput_mbps > BUSY * path.max_goodput_mbps
-    )
+    is_steady = not (capacity.factors or capacity.batch_wait_ms)
+    found = queues(losses, early, is_steady)
+    may_be_busy = _may_be_shared(measured) or _is_busy(measured)
     if path.loss and given.loss is None and may_be_busy:
-        found += queues_behind_all_loss([series for series, _ in losses])
+        found += queues_behind_all_loss([series for series, _ in losses], is_steady)
     if aqm := given.aqm or (
         "fq-codel" if capacity.is_fair else None if may_be_busy else "droptail"
     ):
@@ -155,8 +165,7 @@ def _queues(measured: Measurement) -> list[Queue]:
     elif not capacity.is_shared and len(path.streams) == 1:
         # To a flow that is alone, a queue of its own is the same as a common one.
         found = [queue for queue in found if queue.aqm != "fq-codel"]
-    found.sort(key=lambda queue: -queue.probability)
-    return found[:1] if found[0].probability > SURE and not path.loss else found
+    return sorted(found, key=lambda queue: -queue.probability)
 
 
 def _draw(

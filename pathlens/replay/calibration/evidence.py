@@ -7,6 +7,7 @@ import numpy as np
 
 from pathlens.features import Flow, FlowSeries, Traffic, losses_of
 from pathlens.features.series import Flags, Floats
+from pathlens.replay.calibration.send_buffer import buffered_flows
 
 #: Segments are read from this many of the largest flows, and about this many in all.
 MAX_FLOWS = 32
@@ -26,6 +27,8 @@ class Evidence:
     drops_s: dict[int, Floats]
     #: That the queue drops before it is full, over the flows by their losses; 0 without any.
     early_drop_probability: float
+    #: The ids of the flows that a send buffer held back.
+    buffered: set[int]
 
     @property
     def series(self) -> list[FlowSeries]:
@@ -52,9 +55,8 @@ def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
         f"""SELECT weighted_avg(codel_probability + red_probability, lost_segments)
         FROM {traffic.only(largest).flow_rows} WHERE lost_segments > 0"""
     )
-    return Evidence(
-        list(flows), [excerpt for excerpt in excerpts if excerpt], drops_s, early or 0.0
-    )
+    excerpts = [excerpt for excerpt in excerpts if excerpt]
+    return Evidence(list(flows), excerpts, drops_s, early or 0.0, buffered_flows(traffic, flows))
 
 
 def _excerpt_starts(start_s: float, end_s: float, length_s: float, drops_s: Floats) -> list[float]:

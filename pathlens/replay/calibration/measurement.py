@@ -7,8 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from pathlens.features import Flow, Traffic, add_up
-from pathlens.fit import Bernoulli, FitOptions, LossModel, fit_path
+from pathlens.features import Flow, Traffic
+from pathlens.fit import LossModel
 from pathlens.replay.bounds import MAX_STREAMS, RATE_RANGE_MBPS
 from pathlens.replay.calibration.ack_path import infer_ack_path
 from pathlens.replay.calibration.assumptions import Assumptions
@@ -23,6 +23,7 @@ from pathlens.replay.calibration.sender import infer_stack
 from pathlens.replay.calibration.spacing import MODE_WIDTH
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import observe, span_s, to_streams
+from pathlens.replay.calibration.systemic import SystemicLoss
 from pathlens.replay.simulation.path import AckPath, PathModel, Stream
 from pathlens.replay.simulation.scenario import HEADER_BYTES, LossChain
 
@@ -30,6 +31,8 @@ MIN_SEGMENTS = 200
 MIN_ROUND_TRIPS = 5
 MAX_DURATION_S = 12 * 3600
 ETHERNET_MSS_BYTES = 1448
+#: Plausible loss models are random draws, and this many are enough to rank an ensemble by.
+MOST_LOSS_MODELS = 40
 #: A capacity that never showed is taken as this many times its lower bound: any less would have
 #: made a queue. Under short answers, the bound is first raised to an ordinary access link's rate.
 UNSEEN_CAPACITY_FACTORS = (1.5, 6.0)
@@ -87,31 +90,27 @@ class Measurement:
         return replace(path, buffer_packets=packets)
 
 
-def measure(traffic: Traffic, work: Work, given: Assumptions) -> Measurement:
+def measure(traffic: Traffic, work: Work, loss: SystemicLoss, given: Assumptions) -> Measurement:
     """The flows of `work` cross one bottleneck."""
-    flows, span, mss_bytes = (
-        work.flows,
-        work.span_s,
-        ETHERNET_MSS_BYTES if work.is_chatty else mss_of(work.flows),
-    )
-    base_rtt_ms = min((it.base_rtt_ms for it in work.streams), default=0) or _base_rtt_ms(
-        flows, given
-    )
+    flows, span = work.flows, work.span_s
+    mss_bytes = ETHERNET_MSS_BYTES if work.is_chatty else mss_of(flows)
+    stream_rtts_ms = [stream.base_rtt_ms for stream in work.streams]
+    base_rtt_ms = min(stream_rtts_ms, default=0) or _base_rtt_ms(flows, given)
     start_s, end_s = span
     evidence, parallel = gather(traffic, flows), infer_parallel(traffic, flows)
     ack_path = infer_ack_path(evidence.series, span)
     capacity = _capacity(evidence, ack_path, work, mss_bytes, given)
     observed = observe(flows, span)
-    loss, others = _loss_models(traffic, flows, given)
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes
-    chains = filter(None, (to_chain(model, sent_per_s) for model in others))
+    some = loss.plausible[:MOST_LOSS_MODELS]
+    chains = filter(None, (to_chain(model, sent_per_s) for model in some))
     path = PathModel(
         duration_s=end_s - start_s,
         streams=tuple(_as_given(it, mss_bytes, given) for it in work.streams)
         or to_streams(evidence, span, base_rtt_ms, mss_bytes, given),
         capacity_mbps=capacity.mbps,
         buffer_packets=1,
-        loss=to_chain(loss, sent_per_s),
+        loss=to_chain(loss.model, sent_per_s),
         policer=find_policer(flows),
         stack=infer_stack(evidence.series),
         mss_bytes=mss_bytes,
@@ -123,7 +122,7 @@ def measure(traffic: Traffic, work: Work, given: Assumptions) -> Measurement:
         tested_mbps=None if work.is_chatty else capacity.tested_mbps,
     )
     plausible = sorted(chains, key=lambda chain: chain.episode_rate(sent_per_s))
-    return Measurement(given, evidence, start_s, observed, capacity, loss, plausible, path)
+    return Measurement(given, evidence, start_s, observed, capacity, loss.model, plausible, path)
 
 
 def mss_of(flows: Sequence[Flow]) -> int:
@@ -217,26 +216,6 @@ def _as_given(stream: Stream, mss_bytes: int, given: Assumptions) -> Stream:
         app_mbps=given.app_mbps or stream.app_mbps,
         window_bytes=window_bytes and max(window_bytes, mss_bytes),
     )
-
-
-def _loss_models(
-    traffic: Traffic, flows: Sequence[Flow], given: Assumptions
-) -> tuple[LossModel, Sequence[LossModel]]:
-    """The best model of systemic loss, and others that its uncertainty allows."""
-    if given.loss is not None:
-        return given.loss, []
-    fitted = fit_path(traffic, flows, FitOptions(quick=True))
-    if fitted.model:
-        return fitted.model, fitted.plausible_models
-    # Too few losses for a model are still losses.
-    lost = sum((flow.lost_segments or 0) * (flow.systemic_share or 0) for flow in flows)
-    rate = fitted.loss_rate or round(lost) / max(add_up(flows).data_segments or 0, 1)
-    low, high = (
-        fitted.loss_rate_range if fitted.loss_rate and fitted.loss_rate_range else (rate, rate)
-    )
-    return Bernoulli(rate), [
-        Bernoulli(each) for each in (low, rate, rate, rate, high)
-    ] if rate else []
 
 
 def _capacity_at(capacity: Capacity, rank: float) -> float:

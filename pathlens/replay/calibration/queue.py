@@ -17,10 +17,16 @@ MIN_OVERFLOWS = 5
 #: A queue that drops this many is often full, and delays above this quantile are stalls elsewhere.
 MANY_DROPS = 20
 PEAK_QUANTILE = 0.99
+#: A buffer is outgrown if as many segments waited this many times longer than when it drops,
+#: which on a steady link makes drop-tail this many times less likely.
+OUTGROWN = 1.4
+OUTGROWN_ODDS = 50
 #: The share of the losses that decides what kind they are.
 MOSTLY = 0.75
 #: RED drops between a sixth and a half of its buffer, the later the heavier its load.
 RED_BUFFER_OVER_DROPS = (3.0, 5.0)
+#: RED is rarer than the others, and unlike them has a threshold that is fitted to the drops.
+RED_ODDS = 0.2
 #: No discipline is held less likely than this, since a replay can show more than the drops alone.
 LEAST_PROBABILITY = 0.02
 
@@ -40,7 +46,9 @@ class Queue:
     causes_all_loss: bool = False
 
 
-def queues(flows: Sequence[tuple[FlowSeries, Flags]], early_probability: float) -> list[Queue]:
+def queues(
+    flows: Sequence[tuple[FlowSeries, Flags]], early_probability: float, is_steady: bool
+) -> list[Queue]:
     """One or two of each discipline. With each flow come its losses to congestion.
 
     `early_probability` is the summary's, that the queue drops before it is full. Which AQM does so
@@ -61,21 +69,23 @@ def queues(flows: Sequence[tuple[FlowSeries, Flags]], early_probability: float) 
     tail = Queue("droptail", peak_ms, True, late)
     if len(overflows_ms) >= (1 if is_congested else max(MIN_OVERFLOWS, near_peak / 2)):
         tail = Queue("droptail", float(np.quantile(overflows_ms, 0.75)), False, late)
+    if is_steady and held_ms > OUTGROWN * tail.buffer_ms:
+        tail = replace(tail, probability=late / OUTGROWN_ODDS)
     usual_ms = float(np.median(drops_ms if len(drops_ms) else np.append(delays_ms, 0)))
     return [
         tail,
         *(
-            Queue("red", max(held_ms, it * usual_ms), False, early / 2)
+            Queue("red", max(held_ms, it * usual_ms), False, early * RED_ODDS)
             for it in RED_BUFFER_OVER_DROPS
         ),
         *(Queue(name, held_ms, True, early) for name in ("codel", "fq-codel", "pie")),
     ]
 
 
-def queues_behind_all_loss(flows: Sequence[FlowSeries]) -> list[Queue]:
+def queues_behind_all_loss(flows: Sequence[FlowSeries], is_steady: bool) -> list[Queue]:
     """An AQM drops while the queue is still short, and a link whose rate varies overflows at any
     delay. Either can pass for systemic loss."""
-    every_loss = queues([(series, series.lost) for series in flows], early_probability=0.5)
+    every_loss = queues([(series, series.lost) for series in flows], 0.5, is_steady)
     return [replace(it, probability=it.probability / 4, causes_all_loss=True) for it in every_loss]
 
 

@@ -1,6 +1,6 @@
 """Choosing among hypotheses of a capture by replaying each and comparing it with what was seen.
 
-This is synthetic likelihood (Wood 2010) on goodput, queueing delay, loss episodes and marks.
+This is synthetic likelihood (Wood 2010) on goodput, queueing delay, loss and marks.
 """
 
 import math
@@ -18,8 +18,9 @@ from pathlens.replay.simulation.runs import Run, replay
 #: Added before taking logarithms, so that near-zero figures do not count as far apart.
 QUEUE_OFFSET_MS = 5.0
 EPISODE_OFFSET = 5.0
+LOSS_OFFSET = 0.005
 #: What the simulator may miss by with the right settings, in the logarithm of each figure.
-TOLERANCE = np.array([0.04, 0.08, 0.10, 0.3])
+TOLERANCE = np.array([0.04, 0.08, 0.10, 0.3, 0.3])
 #: It may miss by this many times more where packets are sprayed, which upsets loss recovery.
 SPRAYED_TOLERANCES = 3
 #: Misses follow Student's t with these degrees of freedom, so that one figure cannot veto.
@@ -30,6 +31,7 @@ GOOD_MISFIT = 2.5
 COMPETITOR_PENALTY = 1.5
 BACKGROUND_PENALTY = 4.0
 CONTROL_PENALTY = 0.7
+UNLIKELY_CONTROL_PENALTY = 4.0
 MAX_COMPETITORS = 200
 #: Counts of competing flows to try, as multiples of the count that equal shares imply.
 COMPETITOR_MULTIPLES = (0.6, 0.8, 1.0, 1.25, 1.6)
@@ -72,6 +74,8 @@ class Choices:
     queues: Sequence[Queue]
     competing_flows: int | None
     background_mbps: float | None
+    #: Those that the data in flight speaks against. They are tried if nothing else fits.
+    unlikely_controls: Sequence[Control] = ()
 
     @property
     def likeliest(self) -> Hypothesis:
@@ -112,8 +116,9 @@ class _Trials:
     def log_posterior(self, hypothesis: Hypothesis) -> float:
         # A hypothesis that allows anything is less likely to give just what was seen.
         vagueness = np.log(self._variance(hypothesis))[np.isfinite(self._observed)].sum() / 2
+        cc, controls = hypothesis.cc, self._choices.controls
         penalty = (
-            CONTROL_PENALTY * self._choices.controls.index(hypothesis.cc)
+            (CONTROL_PENALTY * controls.index(cc) if cc in controls else UNLIKELY_CONTROL_PENALTY)
             - math.log(hypothesis.queue.probability)
             + COMPETITOR_PENALTY * bool(hypothesis.competing_flows)
             + BACKGROUND_PENALTY * bool(hypothesis.background_mbps)
@@ -154,8 +159,11 @@ def weigh_hypotheses(
         return trials.best_of(_with_traffic(best, to_path(best), choices, observed) or [best])
 
     first = choices.likeliest
-    if trials.misfit(vary_sender_and_queue(first)) > GOOD_MISFIT:
-        vary_traffic(vary_sender_and_queue(vary_traffic(first)))
+    best = vary_sender_and_queue(first)
+    if trials.misfit(best) > GOOD_MISFIT:
+        best = trials.best_of([best, vary_traffic(vary_sender_and_queue(vary_traffic(first)))])
+    if trials.misfit(best) > GOOD_MISFIT and choices.unlikely_controls:
+        vary_traffic(trials.best_of([replace(best, cc=cc) for cc in choices.unlikely_controls]))
     logs = np.array([trials.log_posterior(hypothesis) for hypothesis in trials.figures])
     odds = np.exp(logs - logs.max())
     return dict(zip(trials.figures, (odds / odds.sum()).tolist(), strict=True))
@@ -197,6 +205,7 @@ def _figures(source: Observed | Run) -> Floats:
         source.queue_delay_ms,
         source.loss_episodes,
         source.ce_marked_segments,
+        source.loss_rate,
     ]
-    offsets = np.array([1e-9, QUEUE_OFFSET_MS, EPISODE_OFFSET, EPISODE_OFFSET])
+    offsets = np.array([1e-9, QUEUE_OFFSET_MS, EPISODE_OFFSET, EPISODE_OFFSET, LOSS_OFFSET])
     return np.asarray(np.log(np.array(values, dtype=float) + offsets))

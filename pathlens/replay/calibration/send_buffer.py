@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pathlens.features import Flow, Traffic
 from pathlens.features.series import Floats, FlowSeries
 from pathlens.replay.simulation.scenario import SendBuffer
 
@@ -18,6 +19,27 @@ MIN_STALLS = 5
 MOST_RTTS_APART = 6
 #: ...and half the stalls end within this share of one flight, or within two segments.
 SAME_LEVEL = 0.1
+#: The least that Linux allows (`SOCK_MIN_SNDBUF`).
+LEAST_BYTES = 4608
+#: Where no stalls show, a buffer is the limit if this share of the time went to one.
+BUFFERED_SHARE = 0.5
+
+
+def buffered_flows(traffic: Traffic, flows: Sequence[Flow]) -> set[int]:
+    """The ids of those whose connection mostly waited for a send buffer, as `explain` has it."""
+    rows = traffic.store.rows(
+        f"""SELECT flow.id FROM (FROM {traffic.only(flows).flow_rows}) AS flow
+        JOIN waits USING (connection_id) GROUP BY flow.id
+        HAVING weighted_avg((cause = 'send-buffer')::INTEGER, waits.end_ns - waits.start_ns) > ?""",
+        [BUFFERED_SHARE],
+    )
+    return {row["id"] for row in rows}
+
+
+def buffer_for(goodput_mbps: float, rtt_ms: float) -> SendBuffer:
+    """The buffer that gives this goodput, if every ACK refills it."""
+    size_bytes = max(round(goodput_mbps / 8e-3 * rtt_ms), LEAST_BYTES)
+    return SendBuffer(size_bytes, size_bytes - 1)
 
 
 def infer_send_buffer(excerpts: Sequence[FlowSeries]) -> SendBuffer | None:

@@ -6,7 +6,7 @@ from pathlens.features import Flow, add_up
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.selection import Observed
-from pathlens.replay.calibration.send_buffer import infer_send_buffer
+from pathlens.replay.calibration.send_buffer import buffer_for, infer_send_buffer
 from pathlens.replay.simulation.path import Stream
 
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
@@ -71,6 +71,8 @@ def to_streams(
         is_short = flow.limit == "slow-start"
         own = [series for series in evidence.series if series.flow.id == flow.id]
         buffer = infer_send_buffer(own) if own and not given.app_mbps else None
+        if not (buffer or given.app_mbps) and flow.id in evidence.buffered and flow.goodput_mbps:
+            buffer = buffer_for(flow.goodput_mbps, flow.base_rtt_ms or base_rtt_ms)
         is_paced = (flow.limit == "application" and not buffer) or _has_slow_reader(flow)
         app_mbps = flow.goodput_mbps if is_paced and not given.window_bytes else None
         is_bound = not is_paced and _window_share(flow) >= WINDOW_BOUND_SHARE

@@ -10,12 +10,13 @@ from pathlens.replay.calibration.splitting import NO_LINKS
 from pathlens.replay.prediction import commands
 from pathlens.replay.prediction.change import Change
 from pathlens.replay.prediction.commands import Step
-from pathlens.replay.prediction.ensemble import DELAY_CUT_MS, NOTICEABLE, Effect, Prediction
+from pathlens.replay.prediction.results import Effect, Prediction
+from pathlens.replay.prediction.verdicts import DELAY_CUT_MS, NOTICEABLE
 from pathlens.replay.simulation.path import Control, Topology
 
 #: Streams are suggested in the numbers that people use, up to the largest.
 STREAM_COUNTS = (2, 4, 8, 16, 32, 64)
-SWEEP_POINTS = 5
+SWEEP_POINTS, BRIEF_SWEEP_POINTS = 5, 3
 #: A buffer under this share of the bandwidth-delay product keeps a flow from filling the link.
 SHALLOW_BDPS = 0.5
 #: Ways for streams behind several bottlenecks to share their congestion state, or not.
@@ -96,18 +97,27 @@ def candidates(
     yield Suggestion("pert", "PERT", False), Change(cc="pert")
     if not topology.exchanges:
         yield Suggestion("fractional", f"{count} fractional", False), Change(count, "fractional")
-        yield Suggestion("combined", f"{count} combined", False), Change(count, "combined")
     if path.parallel:
         steps = commands.hash_by_flow()
         yield Suggestion("static", "Pin flows to paths", True, steps), Change(split="static")
     if path.parallel or topology.is_side_by_side:
         yield Suggestion("dch", "DCH", False), Change(split="dch")
+
+
+def variants(
+    topology: Topology, baseline: Prediction, flows: Sequence[Flow]
+) -> Iterator[tuple[Suggestion, Change]]:
+    """The rivals of those schemes, which a first screen leaves out."""
+    if not topology.exchanges:
+        count = _enough_streams(topology, baseline)
+        yield Suggestion("combined", f"{count} combined", False), Change(count, "combined")
     if topology.is_side_by_side:
         yield Suggestion("bbh", "Bucket hashing", False), Change(split="bbh")
         yield Suggestion("nh", "No hashing", False), Change(split="nh")
-    if len(topology.paths) > 1 or (own > 1 and all(flow.mptcp_token for flow in flows)):
+    is_mptcp = topology.most_streams_at_once > 1 and all(flow.mptcp_token for flow in flows)
+    if len(topology.paths) > 1 or is_mptcp:
         for name, title in _COUPLINGS.items():
-            if name != path.cc:
+            if name != topology.main.cc:
                 yield Suggestion(name, title, False), Change(cc=name)
 
 
@@ -116,12 +126,13 @@ def inapplicable(topology: Topology) -> list[Suggestion]:
     return [] if has_links else [Suggestion("dch", "DCH", False, reason=NO_LINKS)]
 
 
-def stream_counts(topology: Topology, baseline: Prediction) -> list[int]:
+def stream_counts(topology: Topology, baseline: Prediction, is_brief: bool) -> list[int]:
     """A few counts that show the rise, up to twice what fills the link."""
     if topology.exchanges:
         return []
-    most = max(2 * _enough_streams(topology, baseline), STREAM_COUNTS[SWEEP_POINTS - 2])
-    return [count for count in (1, *STREAM_COUNTS) if count <= most][-SWEEP_POINTS:]
+    points = BRIEF_SWEEP_POINTS if is_brief else SWEEP_POINTS
+    most = max(2 * _enough_streams(topology, baseline), STREAM_COUNTS[points - 2])
+    return [count for count in (1, *STREAM_COUNTS) if count <= most][-points:]
 
 
 def _enough_streams(topology: Topology, baseline: Prediction) -> int:

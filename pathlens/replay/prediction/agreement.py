@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pathlens.replay.calibration import Observed
-from pathlens.replay.prediction.ensemble import Z_90, Prediction, Range
+from pathlens.replay.prediction.ranges import Z_90
+from pathlens.replay.prediction.results import Prediction, Range
 
 #: A range that spans this factor would agree with any capture, so its mean is compared instead.
 VAGUE_FACTOR = 10.0

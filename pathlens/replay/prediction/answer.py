@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from pathlens import detect
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic, Transfer
+from pathlens.fit import FitResult
 from pathlens.replay.calibration import (
     Assumptions,
     Calibration,
@@ -23,8 +24,9 @@ from pathlens.replay.formulas.pert_signal import PertSignal, pert_signal
 from pathlens.replay.prediction import advice, agreement
 from pathlens.replay.prediction.advice import Suggestion
 from pathlens.replay.prediction.change import Change, as_parallel_links
-from pathlens.replay.prediction.ensemble import Effect, Ensemble, Prediction
+from pathlens.replay.prediction.ensemble import Ensemble
 from pathlens.replay.prediction.links_file import check_links
+from pathlens.replay.prediction.results import Effect, Prediction
 from pathlens.replay.simulation.effort import BROAD, QUICK, THOROUGH, Effort
 from pathlens.replay.simulation.parallel import ParallelLink
 from pathlens.replay.simulation.path import Topology
@@ -79,14 +81,15 @@ def whatif(
     seed: int = 0,
     sharing: detect.Sharing | None = None,
     transfer: Transfer | None = None,
+    fitted: FitResult | None = None,
 ) -> WhatIf:
     """Predict what each change would do to a transfer, or with none rank the options.
 
     The transfer is the largest over TCP unless given. With `links`, all the TCP flows are
     replayed over those in place of the captured path, and without a change every way of splitting
     them is tried.
-    `quick` spends about a second on simulation, and gives rougher figures. `sharing` spares it a
-    test of whether the streams have one bottleneck.
+    `quick` ranks fewer options, with rougher figures. `sharing` and `fitted` spare it testing the
+    streams and fitting their losses again.
     """
     changes = [changes] if isinstance(changes, Change) else list(changes)
     check_sweep_size(len(changes))
@@ -104,7 +107,7 @@ def whatif(
             return _over_links(traffic, changes, links, given, effort, seed)
         if len(result.flows) > 1:
             sharing = sharing or detect.detect(traffic.only(result.flows), detect.QUICK, tests=())
-        calibration = calibrate(traffic, result.flows, given, effort, seed, sharing)
+        calibration = calibrate(traffic, result.flows, given, effort, seed, sharing, fitted)
         ensemble = Ensemble(calibration.members, effort, seed, calibration.observed)
         return _on_its_path(result, calibration, ensemble, changes, given != Assumptions())
     except Withheld as reason:
@@ -219,7 +222,10 @@ def check_sweep_size(count: int) -> None:
 def _survey(result: WhatIf, topology: Topology, ensemble: Ensemble, doubt: float) -> WhatIf:
     """Ranks the changes worth trying, and sweeps the number of streams."""
     candidates = list(advice.candidates(topology, ensemble.baseline, result.flows))
-    sweep = [Change(streams=count) for count in advice.stream_counts(topology, ensemble.baseline)]
+    if not ensemble.effort.is_brief:
+        candidates += advice.variants(topology, ensemble.baseline, result.flows)
+    counts = advice.stream_counts(topology, ensemble.baseline, ensemble.effort.is_brief)
+    sweep = [Change(streams=count) for count in counts]
     changes = list(dict.fromkeys([*sweep, *(change for _, change in candidates)]))
     effects = dict(zip(changes, ensemble.effects(changes, doubt), strict=True))
     suggestions = [replace(each, prediction=effects[change]) for each, change in candidates]

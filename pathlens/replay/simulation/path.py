@@ -1,9 +1,10 @@
 """A transfer and the paths under it, as the simulator replays them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from statistics import fmean
 from typing import Literal
 
 from pathlens.replay.simulation.parallel import Parallel
@@ -23,6 +24,9 @@ Control = Literal[
 ]
 #: `fq-codel` gives each flow a CoDel queue of its own.
 Discipline = Literal["droptail", "red", "codel", "fq-codel", "pie"]
+
+#: Answers that fit an initial window take their round trips on almost any link.
+CHATTY_BYTES = 14_600
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,11 @@ class Stream:
     def work_bytes(self) -> int | None:
         """All that it has to send; None if it sends for a time instead."""
         return sum(exchange.size_bytes for exchange in self.exchanges) or self.size_bytes
+
+
+def are_chatty(streams: Sequence[Stream]) -> bool:
+    sizes = [exchange.size_bytes for stream in streams for exchange in stream.exchanges]
+    return bool(sizes) and fmean(sizes) < CHATTY_BYTES
 
 
 @dataclass(frozen=True)
@@ -168,6 +177,10 @@ class Topology:
     @property
     def exchanges(self) -> int:
         return sum(len(stream.exchanges) for stream in self.streams)
+
+    @property
+    def is_chatty(self) -> bool:
+        return are_chatty(self.streams)
 
     @property
     def is_side_by_side(self) -> bool:

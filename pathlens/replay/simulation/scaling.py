@@ -39,37 +39,44 @@ class Plan:
     packets: float
 
 
+@dataclass(frozen=True)
+class _Needs:
+    """What a full replay of one path sends, and how far it can be reduced."""
+
+    packets: float
+    most_scale: float
+    shortest_s: float
+
+
 def plan_replay(topology: Topology, effort: Effort) -> Plan:
     """The most faithful replay within the budget, or else the smallest that still holds."""
-    budget = effort.packets / len(topology.paths)
+    needs = [_needs(path) for path in topology.paths]
+    packets, duration_s = sum(it.packets for it in needs), topology.main.duration_s
+    most_scale = min(it.most_scale for it in needs)
+    least_kept = max(it.shortest_s for it in needs) / duration_s
     for loosening in LOOSENINGS:
-        plans = [_plan(path, budget, loosening * effort.coarseness) for path in topology.paths]
-        scale, duration_s = min(it.scale for it in plans), max(it.duration_s for it in plans)
-        packets = sum(it.packets * it.scale / it.duration_s for it in plans) * duration_s / scale
-        if packets <= OVERRUN * effort.packets:
+        coarseness = loosening * effort.coarseness
+        scale = max(1.0, min(packets / effort.packets, most_scale * coarseness))
+        kept = min(1.0, max(effort.packets * scale / packets, least_kept / coarseness))
+        if kept * packets / scale <= OVERRUN * effort.packets:
             break
-    return Plan(scale, duration_s, packets)
+    return Plan(scale, kept * duration_s, kept * packets / scale)
 
 
-def _plan(path: PathModel, packet_budget: float, coarseness: float) -> Plan:
+def _needs(path: PathModel) -> _Needs:
     flows = path.most_streams_at_once + path.competing_flows
     window = min(_window_packets(path), _room_packets(path) / flows)
-    packets = _packets(path, flows * window)
-    most = min(
+    bucket_packets = path.policer.burst_bytes / path.packet_bytes if path.policer else math.inf
+    most_scale = min(
         window / MIN_WINDOW_PACKETS,
-        path.buffer_packets / MIN_BUFFER_PACKETS,
+        min(path.buffer_packets, bucket_packets) / MIN_BUFFER_PACKETS,
         path.packets_per_s / MIN_PACKETS_PER_S,
-        path.policer.burst_bytes / path.packet_bytes / MIN_BUFFER_PACKETS
-        if path.policer
-        else math.inf,
         *_link_scales(path),
         *_turn_scales(path),
     )
-    scale = max(1.0, min(packets / packet_budget, most * coarseness))
     has_turns = any(stream.exchanges for stream in path.streams)
-    shortest_s = path.duration_s if has_turns else _shortest_s(path, window) / coarseness
-    kept = min(1.0, max(packet_budget * scale / packets, shortest_s / path.duration_s))
-    return Plan(scale, kept * path.duration_s, kept * packets / scale)
+    shortest_s = math.inf if has_turns else _shortest_s(path, window)
+    return _Needs(_packets(path, flows * window), most_scale, shortest_s)
 
 
 def _passing_share(path: PathModel) -> float:

@@ -1,0 +1,80 @@
+"""Ranges that hold 90%, and the bounds that the links and the evidence put on them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pathlens.replay.prediction.results import Prediction, Range
+from pathlens.replay.prediction.verdicts import FULL
+from pathlens.replay.simulation.path import Topology
+
+#: The 95th percentile of the standard normal: ranges hold 90%.
+Z_90 = 1.645
+#: The simulator's own error with the true settings, as standard deviations of the logarithm:
+#: against Linux and ns-3, and what a reduced replay adds for each tenfold of scale.
+MODEL_ERROR = 0.04
+SCALING_ERROR = 0.04
+QUEUE_ERROR = 0.12
+#: What a sender adds that acts on a few milliseconds of delay.
+DELAY_BASED_ERROR = 0.07
+
+
+def floored(value: float) -> float:
+    """Keeps logarithms and ratios finite when a run delivers nothing."""
+    return max(value, 1e-6)
+
+
+def model_error(topology: Topology, scale: float, simulated_s: float) -> float:
+    """The standard deviation of the logarithm of goodput, were the settings the true ones."""
+    is_reduced = scale > 1 or simulated_s < topology.main.duration_s
+    scaling_error = SCALING_ERROR * max(1.0, math.log10(scale)) if is_reduced else 0.0
+    sender_error = DELAY_BASED_ERROR if topology.main.cc in ("pert", "pert-pi") else 0.0
+    return math.hypot(MODEL_ERROR, scaling_error, sender_error)
+
+
+def range_of(centre: float, values: Sequence[float], error: float) -> Range:
+    """A log-normal range with its own spread on each side, since capacity bounds only one."""
+    median, count = floored(float(np.median(values))), len(values)
+    logs = np.log([floored(value) / median for value in values])
+    # A small sample understates the spread, so this is Student's prediction interval, with the
+    # quantile by Fisher's expansion (Abramowitz and Stegun 26.7.5).
+    widening = (1 + (Z_90**2 + 1) / (4 * count)) * math.sqrt(1 + 1 / count)
+    below, above = (
+        math.hypot(widening * math.sqrt(2 * np.mean(side**2)), error)
+        for side in (logs.clip(max=0), logs.clip(min=0))
+    )
+    low, high = median * math.exp(-Z_90 * below), median * math.exp(Z_90 * above)
+    return min(low, centre), max(high, centre)
+
+
+def capped(prediction: Prediction, members: Sequence[Topology]) -> Prediction:
+    """No range or correction goes beyond what the links can carry."""
+    bursts_mbps = 8e-6 * sum(it.burst_bytes for it in members[0].paths) / members[0].main.duration_s
+    ceiling_mbps = max(it.max_goodput_mbps for it in members) * (1 + MODEL_ERROR / 2) + bursts_mbps
+    share = min(1, ceiling_mbps / floored(prediction.goodput_mbps))
+    low_mbps, high_mbps = prediction.goodput_range_mbps
+    bounds = share * low_mbps, min(high_mbps, ceiling_mbps)
+    return replace(
+        prediction, goodput_mbps=share * prediction.goodput_mbps, goodput_range_mbps=bounds
+    )
+
+
+def within_evidence(prediction: Prediction, members: Sequence[Topology]) -> Prediction:
+    """Where the link was never filled, the range runs down to what it was seen to carry."""
+    prediction = capped(prediction, members)
+    (low_mbps, high_mbps), (short_s, long_s) = (
+        prediction.goodput_range_mbps,
+        prediction.duration_range_s,
+    )
+    tested_mbps = min(member.tested_goodput_mbps for member in members)
+    if (
+        members[0].tested_goodput_mbps > FULL * members[0].max_goodput_mbps
+        or low_mbps <= tested_mbps
+    ):
+        return prediction
+    long_s = max(long_s, prediction.duration_s * prediction.goodput_mbps / tested_mbps)
+    return replace(
+        prediction, goodput_range_mbps=(tested_mbps, high_mbps), duration_range_s=(short_s, long_s)
+    )
