@@ -73,9 +73,11 @@ def _outcome(options: str, scenario: Scenario) -> Json:
     first_seed = scenario.get("seed", 0)
     runs = [run({**scenario, "seed": first_seed + n})["flows"] for n in range(RUNS_PER_CHANGE)]
     flows = [flow for answers in runs for flow in answers.values()]
+    segments = [flow["data_segments"] for flow in flows]
     delays_ms = [flow["queue_delay_ms"] for flow in flows]
     return {
         "args": options.split(),
         "goodput_mbps": round(sum(flow["goodput_mbps"] for flow in flows) / RUNS_PER_CHANGE, 4),
-        "queue_delay_ms": round(fmean(delays_ms, [flow["data_segments"] for flow in flows]), 3),
+        "queue_delay_ms": round(fmean(delays_ms, segments), 3),
+        "path_oscillation": round(sum(flow["path_switches"] for flow in flows) / sum(segments), 5),
     }

@@ -8,11 +8,14 @@ from typing import Any, Literal, NotRequired, Required, TypedDict, get_args
 from testbed.programs import LabError
 
 Aqm = Literal["droptail", "red", "codel"]
+SplitMethod = Literal["static", "bbh", "dch"]
+SplitPolicy = Literal["even", "biased"]
 CapturePoint = Literal["sender", "receiver"]
 Route = list[str]
 
 FIRST_PORT = 5001  # server ports from here are captured
 FIRST_CROSS_PORT = 6000  # those from here are unseen cross traffic
+ROUTER_KEYS = {"lanes", "split", "split_policy"}
 
 
 class Link(TypedDict, total=False):
@@ -31,6 +34,9 @@ class Link(TypedDict, total=False):
     police_bytes: int
     hold_probability: float
     hold_ms: float
+    lanes: list[str]
+    split: SplitMethod
+    split_policy: SplitPolicy
 
 
 class Reroute(TypedDict):
@@ -110,15 +116,26 @@ def faults(scenario: Scenario) -> Iterator[str]:
         if not setting.startswith("net."):
             yield f"sysctl {setting!r} would reach outside the namespaces"
     for link in scenario["links"].values():
-        yield from _key_faults(link, Link)
-        if link.get("aqm", "droptail") not in get_args(Aqm):
-            yield f"unknown aqm {link['aqm']!r}"
+        yield from _link_faults(link, scenario["links"])
     for flow in scenario["flows"]:
         yield from _key_faults(flow, Flow)
         if "reroute" in flow:
             yield from _key_faults(flow["reroute"], Reroute)
         for route in [*forward_routes(flow), flow["reverse"]]:
             yield from (f"no link {h!r}" for h in route if link_name(h) not in scenario["links"])
+
+
+def _link_faults(link: Link, links: Mapping[str, Link]) -> Iterator[str]:
+    yield from _key_faults(link, Link)
+    for key, choices in {"aqm": Aqm, "split": SplitMethod, "split_policy": SplitPolicy}.items():
+        if key in link and link.get(key) not in get_args(choices):
+            yield f"unknown {key} {link.get(key)!r}"
+    if link.keys() & ROUTER_KEYS:
+        if len(link.get("lanes", [])) < 2 or link.keys() - ROUTER_KEYS:
+            yield "a link that splits needs two or more lanes, and has no features of its own"
+        for lane in link.get("lanes", []):
+            if not links.get(lane, {}).get("mbps"):
+                yield f"lane {lane!r} is not a link with a rate"
 
 
 def _key_faults(given: Mapping[str, object], shape: Any) -> Iterator[str]:

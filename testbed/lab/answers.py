@@ -1,6 +1,7 @@
 """The answer key: what the emulator's log says of each captured flow and each queue."""
 
 from collections import Counter
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -48,6 +49,7 @@ def flow_answers(logged: list[Packet], is_tcp: bool) -> Json:
         "retransmitted_segments": len(packets) - len(originals),
         "spurious_retransmissions": len(arrived) - len({packet.sequence for packet in arrived}),
         "reordered_segments": _overtaken([packet for packet in arrived if packet in originals]),
+        "path_switches": sum(a.lane != b.lane for a, b in pairwise(packets)),
         "lost_by_cause": dict(Counter(packet.fate for packet in lost)),
         "goodput_mbps": round(data_bytes * 8 / duration_s / 1e6, 4) if arrived else 0,
         "queue_delay_ms": round(1e3 * fmean(p.waited_s for p in arrived), 3) if arrived else None,
@@ -71,8 +73,11 @@ def _overtaken(arrivals: list[Packet]) -> int:
 
 
 def _base_rtt_ms(scenario: Scenario, flow: Flow) -> float:
+    links = scenario["links"]
+
     def delay_ms(route: Route) -> float:
-        return sum(scenario["links"][link_name(hop)].get("delay_ms", 0) for hop in route)
+        lanes = (links[name].get("lanes", [name]) for name in map(link_name, route))
+        return sum(min(links[name].get("delay_ms", 0) for name in each) for each in lanes)
 
     return round(min(map(delay_ms, forward_routes(flow))) + delay_ms(flow["reverse"]), 3)
 

@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from testbed.programs import output_of
-from testbed.scenario import FIRST_CROSS_PORT, Aqm, Flow, Link, Route, Scenario, link_name
+from testbed.scenario import (
+    FIRST_CROSS_PORT,
+    Aqm,
+    Flow,
+    Link,
+    Route,
+    Scenario,
+    SplitMethod,
+    link_name,
+)
 
 SOURCES = Path(__file__).with_name("linkemu")
 C_FLAGS = ("-O1", "-Wall", "-Wextra", "-D_GNU_SOURCE")
@@ -21,6 +30,7 @@ class Packet(NamedTuple):
     payload_bytes: int
     waited_s: float
     fate: str  # delivered, congestion, systemic or policer
+    lane: int = 0  # the parallel link that it took, counted from the best
 
 
 class LinkTotals(NamedTuple):
@@ -43,9 +53,10 @@ def build(program: Path) -> None:
 
 def configuration(scenario: Scenario) -> str:
     links = [_link_words(link) for link in scenario["links"].values()]
+    splitters = [_splitter_words(link, scenario["links"]) for link in scenario["links"].values()]
     names = list(scenario["links"])
     routes = [words for flow in scenario["flows"] for words in _route_words(flow, names)]
-    lines: list[list[float]] = [[len(links)], *links, [len(routes)], *routes]
+    lines: list[list[float]] = [[len(links)], *links, *splitters, [len(routes)], *routes]
     return "".join(" ".join(map(str, words)) + "\n" for words in lines)
 
 
@@ -67,6 +78,21 @@ def _link_words(link: Link) -> list[float]:
         link.get("burst_s", 0),
         link.get("police_mbps", 0) * 1e6,
         link.get("police_bytes", 0),
+    ]
+
+
+def _splitter_words(link: Link, links: dict[str, Link]) -> list[float]:
+    """In the order of `read_splitter` in routes.c."""
+
+    def badness(lane: str) -> tuple[float, float]:
+        return links[lane].get("loss", 0), links[lane].get("delay_ms", 0)
+
+    lanes = sorted(link.get("lanes", []), key=badness)
+    return [
+        get_args(SplitMethod).index(link.get("split", "static")),
+        int(link.get("split_policy", "biased") == "biased"),
+        len(lanes),
+        *map(list(links).index, lanes),
     ]
 
 
@@ -93,10 +119,9 @@ def parse_log(text: str) -> Log:
     links, late_event_share = [], 1.0
     for line in text.splitlines():
         match line.split():
-            case ["packet", port, sent, ended, sequence, size, waited, fate]:
-                packets[int(port)].append(
-                    Packet(float(sent), float(ended), int(sequence), int(size), float(waited), fate)
-                )
+            case ["packet", port, sent, ended, sequence, size, waited, fate, lane]:
+                figures = float(sent), float(ended), int(sequence), int(size), float(waited)
+                packets[int(port)].append(Packet(*figures, fate, int(lane)))
             case ["link", *totals]:
                 links.append(LinkTotals(*map(float, totals)))
             case ["late", share]:

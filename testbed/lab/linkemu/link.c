@@ -93,8 +93,22 @@ static void enqueue(Link *link, Queue *queue, Packet *packet, double now_s) {
   if (!link->busy) transmit_next(link, now_s);
 }
 
+static bool is_full(const Link *link, int traffic_class) {
+  return link->queues[traffic_class].length >= link->buffer_packets;
+}
+
+/* A dynamic method sends a packet that finds its lane full to the best one with room. */
+static Link *split(Hop hop, Packet *packet, double now_s) {
+  Splitter *s = &hop.link->splitter;
+  packet->lane = choose_lane(s, packet->hash, packet->bytes, now_s);
+  if (s->method != STATIC && is_full(s->lanes[packet->lane], hop.traffic_class))
+    for (int lane = s->lane_count - 1; lane >= 0; lane--)
+      if (!is_full(s->lanes[lane], hop.traffic_class)) packet->lane = lane;
+  return s->lanes[packet->lane];
+}
+
 void enter_link(Hop hop, Packet *packet, double now_s) {
-  Link *link = hop.link;
+  Link *link = hop.link->splitter.lane_count ? split(hop, packet, now_s) : hop.link;
   if (bursts_drop(&link->bursts, now_s)) finish(packet, "systemic", now_s);
   else if (policer_drops(&link->policer, packet->bytes, now_s)) finish(packet, "policer", now_s);
   else if (link->rate_bps) enqueue(link, &link->queues[hop.traffic_class], packet, now_s);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 enum { MTU = 1500, MAX_LINKS = 64, MAX_HOPS = 8, CLASSES = 2 };
+enum { MAX_LANES = 8, MAX_BUCKETS = MAX_LANES * MAX_LANES };
 
 typedef struct Link Link;
 
@@ -24,7 +25,8 @@ typedef struct {
 typedef struct Packet {
   struct Packet *next; /* in its queue */
   const Path *path;
-  int hops_done;
+  int hops_done, lane;
+  double hash; /* of its connection, from 0 to 1 */
   double sent_s, enqueued_s, waited_s;
   bool logged;
   int server_port, payload_bytes, bytes;
@@ -58,6 +60,22 @@ typedef struct {
 
 typedef enum { DROPTAIL, RED, CODEL } Aqm;
 
+typedef struct {
+  double bps, at_s;
+} Meter;
+
+typedef enum { STATIC, BBH, DCH } SplitMethod;
+
+typedef struct {
+  SplitMethod method;
+  int biased, lane_count;
+  Link *lanes[MAX_LANES]; /* best first */
+  double rates_bps[MAX_LANES], total_bps, balanced_s;
+  Meter meters[MAX_BUCKETS];         /* of each lane under DCH, and each bucket under BBH */
+  double arcs[MAX_LANES][MAX_LANES]; /* i's part of its dial with j, as a share of all hashes */
+  int bucket_lanes[MAX_BUCKETS];
+} Splitter;
+
 struct Link {
   double rate_bps; /* 0: no queue */
   double delay_s, jitter_s, hold_probability, hold_s, class1_share;
@@ -65,6 +83,7 @@ struct Link {
   Aqm aqm;
   Bursts bursts;
   Policer policer;
+  Splitter splitter; /* if it has lanes, the link is one of them and nothing more */
 
   Queue queues[CLASSES];
   bool busy;
@@ -99,9 +118,14 @@ bool read_link(FILE *config, Link *link);
 void enter_link(Hop hop, Packet *packet, double now_s);
 void transmit_next(Link *link, double now_s);
 
+/* split.c */
+void start_splitter(Splitter *splitter);
+int choose_lane(Splitter *splitter, double hash, int bytes, double now_s);
+
 /* routes.c */
+bool read_splitter(FILE *config, Splitter *splitter, Link *links, int link_count);
 bool read_routes(FILE *config, Link *links, int link_count);
-bool route(Packet *packet);
+bool route(Packet *packet, long seed);
 
 /* main.c */
 void finish(Packet *packet, const char *fate, double now_s);

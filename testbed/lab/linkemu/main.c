@@ -18,7 +18,7 @@ static const double LATE_S = 0.002, LONGEST_SLEEP_S = 0.1;
 
 static Link links[MAX_LINKS];
 static int link_count, tun;
-static long handled_events, late_events;
+static long seed, handled_events, late_events;
 static FILE *log_file;
 static volatile sig_atomic_t stopping;
 
@@ -40,6 +40,8 @@ static bool read_network(FILE *config) {
   if (fscanf(config, "%d", &link_count) != 1 || link_count > MAX_LINKS) return false;
   for (Link *link = links; link < links + link_count; link++)
     if (!read_link(config, link)) return false;
+  for (Link *link = links; link < links + link_count; link++)
+    if (!read_splitter(config, &link->splitter, links, link_count)) return false;
   return read_routes(config, links, link_count);
 }
 
@@ -53,8 +55,9 @@ static int open_tun(const char *name) {
 
 void finish(Packet *packet, const char *fate, double now_s) {
   if (packet->logged)
-    fprintf(log_file, "packet %d %.6f %.6f %u %d %.6f %s\n", packet->server_port, packet->sent_s,
-            now_s, packet->sequence, packet->payload_bytes, packet->waited_s, fate);
+    fprintf(log_file, "packet %d %.6f %.6f %u %d %.6f %s %d\n", packet->server_port,
+            packet->sent_s, now_s, packet->sequence, packet->payload_bytes, packet->waited_s, fate,
+            packet->lane);
   free(packet);
 }
 
@@ -86,7 +89,7 @@ static void await_packet(void) {
   if (!packet) fail("allocating a packet");
   packet->bytes = read(tun, packet->data, MTU);
   packet->sent_s = clock_s();
-  if (packet->bytes > 0 && route(packet))
+  if (packet->bytes > 0 && route(packet, seed))
     schedule((Event){.at_s = packet->sent_s, .packet = packet});
   else
     free(packet);
@@ -109,14 +112,15 @@ int main(int argc, char **argv) {
   FILE *config = fopen(argv[2], "r");
   if (!config) fail(argv[2]);
   if (!read_network(config)) {
-    fputs("linkemu: more than 64 links, 256 routes, 4 paths or 8 hops, or a bad value\n", stderr);
+    fputs("linkemu: over 64 links, 8 lanes, 256 routes, 4 paths or 8 hops, or a bad value\n",
+          stderr);
     return EXIT_FAILURE;
   }
   fclose(config);
   log_file = fopen(argv[3], "w");
   if (!log_file) fail(argv[3]);
   tun = open_tun(argv[1]);
-  srand48(atol(argv[4]));
+  srand48(seed = atol(argv[4]));
   signal(SIGTERM, stop);
   fputs("linkemu: listening\n", stderr);
 

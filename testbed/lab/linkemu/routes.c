@@ -35,6 +35,18 @@ static bool read_path(FILE *config, Path *path, Link *links, int link_count) {
   return true;
 }
 
+bool read_splitter(FILE *config, Splitter *s, Link *links, int link_count) {
+  if (fscanf(config, "%u %d", &s->method, &s->biased) != 2) return false;
+  if (!read_count(config, &s->lane_count, MAX_LANES)) return false;
+  for (int lane = 0, index; lane < s->lane_count; lane++) {
+    if (!read_count(config, &index, link_count - 1)) return false;
+    s->lanes[lane] = &links[index];
+    s->rates_bps[lane] = links[index].rate_bps;
+  }
+  start_splitter(s);
+  return true;
+}
+
 bool read_routes(FILE *config, Link *links, int link_count) {
   if (!read_count(config, &route_count, MAX_ROUTES)) return false;
   for (Route *r = routes; r < routes + route_count; r++) {
@@ -66,8 +78,15 @@ static uint32_t read_u32(const uint8_t *bytes) {
   return (uint32_t)read_u16(bytes) << 16 | read_u16(bytes + 2);
 }
 
+/* From 0 to 1, by SplitMix64's finaliser. */
+static double hash(uint64_t key) {
+  key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
+  key = (key ^ key >> 27) * 0x94d049bb133111eb;
+  return ((key ^ key >> 31) >> 11) * 0x1p-53;
+}
+
 /* Read the headers and set the path. False for a packet that belongs to no flow. */
-bool route(Packet *packet) {
+bool route(Packet *packet, long seed) {
   const uint8_t *ip = packet->data;
   bool ipv6 = ip[0] >> 4 == 6;
   int protocol = ipv6 ? ip[6] : ip[9], ip_bytes = ipv6 ? IPV6_BYTES : IPV4_BYTES;
@@ -79,6 +98,7 @@ bool route(Packet *packet) {
       ipv6 ? ip[IPV6_TELLTALE_AT] == IPV6_RECEIVER : ip[IPV4_TELLTALE_AT] == IPV4_RECEIVER;
   int transport_bytes = tcp ? 4 * (transport[TCP_DATA_OFFSET_AT] >> 4) : UDP_BYTES;
   packet->server_port = read_u16(reverse ? transport : transport + 2);
+  packet->hash = hash((uint64_t)seed << 32 | read_u32(transport)); /* both ports */
   packet->payload_bytes = packet->bytes - ip_bytes - transport_bytes;
   packet->sequence = read_u32(transport + (tcp ? TCP_SEQUENCE_AT : RTP_TIMESTAMP_AT));
 
