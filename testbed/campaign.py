@@ -8,12 +8,12 @@ from statistics import fmean
 
 from testbed.draws.parts import Case
 from testbed.lab.answers import Json
-from testbed.lab.runs import OverloadError, run
+from testbed.lab.play import OverloadError
+from testbed.lab.runs import run
 from testbed.programs import LabError
 from testbed.scenario import Scenario
 
 ANSWER_KEY = "truth.json"
-RUNS_PER_CHANGE = 3
 RUNS_ALONE_FROM_MBPS = 50
 
 
@@ -21,7 +21,9 @@ def run_case(case: Case, folder: Path) -> None:
     """The answer key is written last, so a folder that has one is complete."""
     truth = run(case.scenario, folder, case.bottlenecks) | dict(case.labels)
     if case.changes:
-        truth["outcomes"] = [_outcome(*change) for change in case.changes.items()]
+        truth["outcomes"] = [_outcome(*it, case.runs_per_change) for it in case.changes.items()]
+    if case.cured:
+        truth["duration_without_s"] = run(case.cured)["duration_s"]
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / f"{ANSWER_KEY}.part"
     unfinished.write_text(json.dumps(truth))
@@ -56,8 +58,8 @@ def _run_side_by_side(cases: dict[Path, Case], root: Path, jobs: int) -> int:
 
 
 def _is_fast(case: Case) -> bool:
-    links = case.scenario["links"]
-    return sum(links[name]["mbps"] for name in case.bottlenecks) >= RUNS_ALONE_FROM_MBPS
+    mbps = sum(case.scenario["links"][name]["mbps"] for name in case.bottlenecks)
+    return mbps >= RUNS_ALONE_FROM_MBPS and not case.scenario.get("guest")
 
 
 def _is_done(case: Case, folder: Path) -> bool:
@@ -68,16 +70,17 @@ def _is_done(case: Case, folder: Path) -> bool:
     return True
 
 
-def _outcome(options: str, scenario: Scenario) -> Json:
+def _outcome(options: str, scenario: Scenario, count: int) -> Json:
     """The mean result of a change, over all captured flows and several runs."""
-    first_seed = scenario.get("seed", 0)
-    runs = [run({**scenario, "seed": first_seed + n})["flows"] for n in range(RUNS_PER_CHANGE)]
-    flows = [flow for answers in runs for flow in answers.values()]
+    runs = [run({**scenario, "seed": scenario.get("seed", 0) + n}) for n in range(count)]
+    outcome = {"args": options.split(), "duration_s": fmean(it["duration_s"] for it in runs)}
+    flows = [flow for answers in runs for flow in answers["flows"].values()]
+    if not flows:
+        return outcome
     segments = [flow["data_segments"] for flow in flows]
     delays_ms = [flow["queue_delay_ms"] for flow in flows]
-    return {
-        "args": options.split(),
-        "goodput_mbps": round(sum(flow["goodput_mbps"] for flow in flows) / RUNS_PER_CHANGE, 4),
+    return outcome | {
+        "goodput_mbps": round(sum(flow["goodput_mbps"] for flow in flows) / count, 4),
         "queue_delay_ms": round(fmean(delays_ms, segments), 3),
         "path_oscillation": round(sum(flow["path_switches"] for flow in flows) / sum(segments), 5),
     }

@@ -15,6 +15,10 @@ Route = list[str]
 
 FIRST_PORT = 5001  # server ports from here are captured
 FIRST_CROSS_PORT = 6000  # those from here are unseen cross traffic
+RATE_STEP_S = 0.5  # how long each of a link's `rate_factors` holds
+SENDERS = ("pert", "fractional")  # the congestion controls of senders/
+SHAPER_KEYS = {"qdisc", "burst_bytes", "rate_factors"}
+EMULATED_QUEUE_KEYS = {"aqm", "buffer_packets", "class1_share"}
 ROUTER_KEYS = {"lanes", "split", "split_policy"}
 
 
@@ -25,6 +29,10 @@ class Link(TypedDict, total=False):
     buffer_packets: int
     aqm: Aqm
     class1_share: float
+    qdisc: str
+    burst_bytes: int
+    rate_factors: list[float]
+    mtu_bytes: int
     loss: float
     gap_s: float
     gap_sd_s: float
@@ -60,11 +68,23 @@ class Flow(TypedDict, total=False):
     rtp: int
     mptcp: bool
     subflow: bool
+    server: str
+    client: str
 
 
 class Clock(TypedDict):
     offset_s: float
     skew_ppm: float
+
+
+class SenderSettings(TypedDict, total=False):
+    """The variables of senders/Makefile."""
+
+    PERT_MIN_MS: float
+    PERT_MAX_MS: float
+    PERT_PROBABILITY: float
+    PERT_DECREASE: float
+    DIVISOR: int
 
 
 class Scenario(TypedDict):
@@ -80,6 +100,9 @@ class Scenario(TypedDict):
     interface: NotRequired[str]
     snaplen: NotRequired[int]
     sysctl: NotRequired[list[str]]
+    guest: NotRequired[bool]
+    programs: NotRequired[list[str]]
+    senders: NotRequired[SenderSettings]
 
 
 def link_name(hop: str) -> str:
@@ -90,6 +113,10 @@ def link_name(hop: str) -> str:
 def forward_routes(flow: Flow) -> list[Route]:
     later = [flow["reroute"]["forward"]] if "reroute" in flow else []
     return flow.get("spray", [flow["forward"]]) + later
+
+
+def senders_of(scenario: Scenario) -> list[str]:
+    return [name for name in SENDERS if any(flow.get("cc") == name for flow in scenario["flows"])]
 
 
 def load(path: Path) -> Scenario:
@@ -123,6 +150,17 @@ def faults(scenario: Scenario) -> Iterator[str]:
             yield from _key_faults(flow["reroute"], Reroute)
         for route in [*forward_routes(flow), flow["reverse"]]:
             yield from (f"no link {h!r}" for h in route if link_name(h) not in scenario["links"])
+    yield from _guest_faults(scenario)
+
+
+def _guest_faults(scenario: Scenario) -> Iterator[str]:
+    """On this machine a command would run as root, and a sender would enter its kernel."""
+    has_commands = any(flow.keys() & {"server", "client"} for flow in scenario["flows"])
+    if (has_commands or senders_of(scenario)) and not scenario.get("guest"):
+        yield 'commands, PERT and fractional streams run only with "guest": true'
+    yield from _key_faults(scenario.get("senders", {}), SenderSettings)
+    if not all(isinstance(it, int | float) for it in scenario.get("senders", {}).values()):
+        yield "the senders' settings must be numbers"
 
 
 def _link_faults(link: Link, links: Mapping[str, Link]) -> Iterator[str]:
@@ -130,12 +168,17 @@ def _link_faults(link: Link, links: Mapping[str, Link]) -> Iterator[str]:
     for key, choices in {"aqm": Aqm, "split": SplitMethod, "split_policy": SplitPolicy}.items():
         if key in link and link.get(key) not in get_args(choices):
             yield f"unknown {key} {link.get(key)!r}"
+    if link.keys() & SHAPER_KEYS:
+        if not link.keys() >= {"qdisc", "mbps"}:
+            yield "a queue of the kernel's needs both `qdisc` and `mbps`"
+        for key in link.keys() & EMULATED_QUEUE_KEYS:
+            yield f"{key!r} does not apply beside `qdisc`"
     if link.keys() & ROUTER_KEYS:
         if len(link.get("lanes", [])) < 2 or link.keys() - ROUTER_KEYS:
             yield "a link that splits needs two or more lanes, and has no features of its own"
         for lane in link.get("lanes", []):
-            if not links.get(lane, {}).get("mbps"):
-                yield f"lane {lane!r} is not a link with a rate"
+            if not links.get(lane, {}).get("mbps") or "qdisc" in links[lane]:
+                yield f"lane {lane!r} is not a link with a rate and an emulated queue"
 
 
 def _key_faults(given: Mapping[str, object], shape: Any) -> Iterator[str]:

@@ -1,17 +1,25 @@
-"""Random scenarios in four sets. A family is one kind of scenario; a round draws each once."""
+"""Random scenarios in sets. A family is one kind of scenario; a round draws each once."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
-from testbed.draws import causes, flows, sharing, whatif
+from testbed.draws import causes, explain, flows, queues, sharing, whatif
 from testbed.draws.parts import Case, Dice
 
-SETS = {
+LAB_SETS = {
     "flows": flows.FAMILIES,
     "sharing": sharing.FAMILIES,
     "causes": causes.FAMILIES,
     "whatif": whatif.FAMILIES,
 }
+#: These need the guest.
+GUEST_SETS = {
+    "queues-sharing": queues.SHARING,
+    "queues-causes": queues.CAUSES,
+    "queues-whatif": queues.WHATIF,
+    "explain": explain.FAMILIES,
+}
+SETS = LAB_SETS | GUEST_SETS
 
 
 def draw_cases(sets: Iterable[str], rounds: int, seed: int) -> dict[Path, Case]:
@@ -23,6 +31,10 @@ def draw_cases(sets: Iterable[str], rounds: int, seed: int) -> dict[Path, Case]:
                 folder = Path(set_name, f"{family_name}-{number:02}")
                 dice = Dice(f"{seed}/{folder}")
                 cases[folder] = case = family(dice)
-                for scenario in case.scenario, *case.changes.values():
+                for scenario in case.scenarios:
                     scenario["seed"] = dice.getrandbits(31)
     return cases
+
+
+def family_of(folder: Path) -> str:
+    return folder.name.rpartition("-")[0]

@@ -1,6 +1,7 @@
 """The pieces that every set builds its scenarios from."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from random import Random
 
@@ -20,6 +21,18 @@ class Case:
     labels: Mapping[str, object] = field(default_factory=dict)
     changes: Mapping[str, Scenario] = field(default_factory=dict)  # by `pathlens whatif` options
     bottlenecks: Sequence[str] = ()  # links that the labels take to be congested
+    cured: Scenario | None = None  # the same work, without what slows it
+    runs_per_change: int = 3
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [self.scenario, *self.changes.values(), *([self.cured] if self.cured else [])]
+
+
+def in_guest(case: Case) -> Case:
+    for scenario in case.scenarios:
+        scenario["guest"] = True
+    return case
 
 
 class Dice(Random):
@@ -59,3 +72,12 @@ def through_neck(port: int, cc: str) -> Flow:
 
 def unseen_rivals(count: int, cc: str = "cubic") -> Flow:
     return {**through_neck(FIRST_CROSS_PORT + 1, cc), "count": count}
+
+
+def with_senders(scenario: Scenario, cc: str | None = None, streams: int = 1) -> Scenario:
+    """A copy in which the first flow has this control, and this many captured connections."""
+    changed = deepcopy(scenario)
+    first = changed["flows"][0]
+    first["cc"] = cc or first["cc"]
+    changed["flows"] += [{**first, "port": FIRST_PORT + n} for n in range(1, streams)]
+    return changed

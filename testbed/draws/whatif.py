@@ -2,8 +2,17 @@
 
 from copy import deepcopy
 
-from testbed.draws.parts import Case, Dice, Family, one_path, queue, through_neck, unseen_rivals
-from testbed.scenario import FIRST_CROSS_PORT, FIRST_PORT, Link, Scenario
+from testbed.draws.parts import (
+    Case,
+    Dice,
+    Family,
+    one_path,
+    queue,
+    through_neck,
+    unseen_rivals,
+    with_senders,
+)
+from testbed.scenario import FIRST_PORT, Link, Scenario
 
 SECONDS = 45
 RTT_MS = (40, 90)
@@ -16,18 +25,12 @@ def _path(dice: Dice, cc: str, faults: Link) -> Scenario:
 
 
 def _more_streams(dice: Dice, scenario: Scenario) -> dict[str, Scenario]:
-    streams, changed = dice.randint(4, 8), deepcopy(scenario)
-    first = changed["flows"][0]
-    changed["flows"] += [{**first, "port": FIRST_PORT + n} for n in range(1, streams)]
-    return {f"--streams {streams}": changed}
+    streams = dice.randint(4, 8)
+    return {f"--streams {streams}": with_senders(scenario, streams=streams)}
 
 
 def _bbr(scenario: Scenario) -> dict[str, Scenario]:
-    changed = deepcopy(scenario)
-    for flow in changed["flows"]:
-        if flow["port"] < FIRST_CROSS_PORT:
-            flow["cc"] = "bbr"
-    return {"--cc bbr": changed}
+    return {"--cc bbr": with_senders(scenario, "bbr")}
 
 
 def _other_neck(scenario: Scenario, settings: Link) -> Scenario:

@@ -20,12 +20,14 @@ def answer_key(scenario: Scenario, log: Log) -> Json:
             **flow_answers(log.packets[flow["port"]], is_tcp="rtp" not in flow),
         }
         for flow in scenario["flows"]
-        if flow["port"] in log.packets
+        # Real programs may open many connections, whose sequence numbers the log cannot tell apart.
+        if flow["port"] in log.packets and "client" not in flow
     }
     return {
         "scenario": scenario,
         "flows": flows,
         "queues": _queue_answers(scenario, log),
+        "duration_s": log.duration_s,
         "late_event_share": log.late_event_share,
     }
 

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, get_args
 
 from testbed.programs import output_of
@@ -21,6 +23,8 @@ from testbed.scenario import (
 SOURCES = Path(__file__).with_name("linkemu")
 C_FLAGS = ("-O1", "-Wall", "-Wextra", "-D_GNU_SOURCE")
 DEFAULT_BUFFER_PACKETS = 1000
+MTU_BYTES = 1500
+AQMS = (*get_args(Aqm), "kernel")  # as in linkemu.h
 
 
 class Packet(NamedTuple):
@@ -44,11 +48,21 @@ class LinkTotals(NamedTuple):
 class Log:
     packets: dict[int, list[Packet]]  # by server port
     links: list[LinkTotals]  # in the scenario's order
+    duration_s: float  # of the captured flows together
     late_event_share: float
 
 
-def build(program: Path) -> None:
-    output_of("gcc", *C_FLAGS, "-o", program, *sorted(SOURCES.glob("*.c")), "-lm")
+@cache
+def _compiled() -> bytes:
+    with TemporaryDirectory() as scratch:
+        program = Path(scratch, "linkemu")
+        output_of("gcc", *C_FLAGS, "-o", program, *sorted(SOURCES.glob("*.c")), "-lm")
+        return program.read_bytes()
+
+
+def install(program: Path) -> None:
+    program.write_bytes(_compiled())
+    program.chmod(0o755)
 
 
 def configuration(scenario: Scenario) -> str:
@@ -63,7 +77,7 @@ def configuration(scenario: Scenario) -> str:
 def _link_words(link: Link) -> list[float]:
     """In the order and units of `read_link` in link.c."""
     return [
-        get_args(Aqm).index(link.get("aqm", "droptail")),
+        AQMS.index("kernel" if "qdisc" in link else link.get("aqm", "droptail")),
         link.get("buffer_packets", DEFAULT_BUFFER_PACKETS),
         link.get("class1_share", 0.5),
         link.get("mbps", 0) * 1e6,
@@ -78,6 +92,7 @@ def _link_words(link: Link) -> list[float]:
         link.get("burst_s", 0),
         link.get("police_mbps", 0) * 1e6,
         link.get("police_bytes", 0),
+        link.get("mtu_bytes", MTU_BYTES),
     ]
 
 
@@ -100,8 +115,8 @@ def _route_words(flow: Flow, names: list[str]) -> Iterator[list[float]]:
     """In the order of `read_routes` in routes.c."""
 
     def words(paths: list[Route], reverse: bool = False, from_s: float = 0) -> list[float]:
-        logged = not reverse and flow["port"] < FIRST_CROSS_PORT
-        line = [flow["port"], int(reverse), int(logged), from_s, len(paths)]
+        captured = flow["port"] < FIRST_CROSS_PORT
+        line = [flow["port"], int(reverse), int(captured), from_s, len(paths)]
         for path in paths:
             line.append(len(path))
             for hop in path:
@@ -116,7 +131,7 @@ def _route_words(flow: Flow, names: list[str]) -> Iterator[list[float]]:
 
 def parse_log(text: str) -> Log:
     packets: dict[int, list[Packet]] = defaultdict(list)
-    links, late_event_share = [], 1.0
+    links, duration_s, late_event_share = [], 0.0, 1.0
     for line in text.splitlines():
         match line.split():
             case ["packet", port, sent, ended, sequence, size, waited, fate, lane]:
@@ -124,6 +139,8 @@ def parse_log(text: str) -> Log:
                 packets[int(port)].append(Packet(*figures, fate, int(lane)))
             case ["link", *totals]:
                 links.append(LinkTotals(*map(float, totals)))
+            case ["duration", seconds]:
+                duration_s = float(seconds)
             case ["late", share]:
                 late_event_share = float(share)
-    return Log(dict(packets), links, late_event_share)
+    return Log(dict(packets), links, duration_s, late_event_share)

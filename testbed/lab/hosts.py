@@ -1,20 +1,29 @@
-"""A scenario's traffic. Runs inside a namespace as `hosts client|server SCENARIO.json`."""
+"""A scenario's traffic. Runs inside a namespace as `hosts client|server ADDRESS SCENARIO.json`.
+
+It imports only the standard library, since starting Python is slow in the guest.
+"""
+
+from __future__ import annotations
 
 import json
+import os
 import random
 import signal
 import socket
 import struct
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from threading import Thread
+from typing import TYPE_CHECKING
 
-from testbed.lab.network import RECEIVER_PREFIXES
-from testbed.scenario import Flow, Scenario
+if TYPE_CHECKING:
+    from testbed.scenario import Flow, Scenario
 
 CHUNK = bytes(16_384)
+DRAIN_BYTES = 1 << 18
 MPTCP_SEND_BUFFER_BYTES = 400_000
 CLOSING_GRACE_S = 10
 
@@ -38,22 +47,26 @@ def sleep_until(moment_s: float) -> None:
 
 
 def drain(connection: socket.socket) -> None:
-    while connection.recv(1 << 18):
+    """The kernel reads the data as it comes, and seldom needs Python to call again."""
+    space = bytearray(DRAIN_BYTES)
+    while connection.recv_into(space, 0, socket.MSG_WAITALL):
         pass
 
 
 class Endpoint:
     """Either end of one flow."""
 
-    def __init__(self, scenario: Scenario, flow: Flow) -> None:
-        ipv6 = scenario.get("ipv6", False)
+    def __init__(self, scenario: Scenario, flow: Flow, address: str) -> None:
         self.flow = flow
-        self.family = socket.AF_INET6 if ipv6 else socket.AF_INET
-        self.server = (f"{RECEIVER_PREFIXES[ipv6]}2", flow["port"])
+        self.family = socket.AF_INET6 if scenario.get("ipv6") else socket.AF_INET
+        self.server = (address, flow["port"])
         self.seconds = scenario["seconds"] - flow.get("start", 0)
         self.seed = scenario.get("seed", 0) + flow["port"]
 
     def listen(self) -> None:
+        if "client" in self.flow:
+            spawn(self._run, self.flow.get("server", ""))
+            return
         if "rtp" in self.flow:
             sink = socket.socket(self.family, socket.SOCK_DGRAM)
             sink.bind(self.server)
@@ -68,12 +81,21 @@ class Endpoint:
 
     def call(self) -> None:
         time.sleep(self.flow.get("start", 0))
-        if "web_mbps" in self.flow:
+        if "client" in self.flow:
+            self._run(self.flow["client"])
+        elif "web_mbps" in self.flow:
             self._browse()
         elif "rtp" in self.flow:
             self._stream_rtp()
         else:
             self._transfer()
+
+    def _run(self, command: str) -> None:
+        """A command that fails ends the run, or its key would describe what never happened."""
+        names = {"SERVER": self.server[0], "PORT": str(self.server[1])}
+        if status := subprocess.call(command, shell=True, env=os.environ | names):
+            print(f"`{command}` ended with status {status}", file=sys.stderr, flush=True)
+            os._exit(status)
 
     def _tcp_socket(self) -> socket.socket:
         # A short backlog in the socket lets a transfer end when its time is up.
@@ -140,10 +162,10 @@ class Endpoint:
                 sock.sendto(header + RTP_PAYLOAD, self.server)
 
 
-def main(role: str, scenario_file: str) -> None:
+def main(role: str, address: str, scenario_file: str) -> None:
     scenario: Scenario = json.loads(Path(scenario_file).read_text())
     # The kernel opens MPTCP subflows by itself.
-    ends = [Endpoint(scenario, flow) for flow in scenario["flows"] if not flow.get("subflow")]
+    ends = [Endpoint(scenario, it, address) for it in scenario["flows"] if not it.get("subflow")]
     if role == "server":
         for end in ends:
             end.listen()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from testbed.scoring import causes, flows, sharing, whatif
+from testbed.scoring import causes, explain, flows, sharing, whatif
 from testbed.scoring.cases import Recorded
 
 # Each takes the cases of its set and returns Markdown.
@@ -11,4 +11,8 @@ SCORERS: dict[str, Callable[[list[Recorded]], str]] = {
     "sharing": sharing.score,
     "causes": causes.score,
     "whatif": whatif.score,
+    "queues-sharing": sharing.score,
+    "queues-causes": causes.score,
+    "queues-whatif": whatif.score,
+    "explain": explain.score,
 }

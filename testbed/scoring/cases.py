@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from testbed.campaign import ANSWER_KEY
+from testbed.draws import family_of
 from testbed.lab.answers import Json
 from testbed.programs import PATHLENS, LabError, output_of
 
@@ -24,7 +25,7 @@ class Recorded:
 
     @property
     def family(self) -> str:
-        return self.folder.name.rpartition("-")[0]
+        return family_of(self.folder)
 
     def capture(self, point: str = "*") -> Path:
         return next(self.folder.glob(f"{point}.pcap.zst"))

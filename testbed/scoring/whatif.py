@@ -9,7 +9,6 @@ from testbed.tables import percent, table
 
 QUEUE_FLOOR_MS = 10
 HEADER = [
-    "family and change",
     "predictions",
     "goodput error",
     "queueing error",
@@ -19,11 +18,17 @@ HEADER = [
 
 
 class Prediction(NamedTuple):
-    name: str
+    family: str
+    change: str
     goodput_error: float
     queue_error: float
     covered: bool
     width: float  # as a share of the true goodput
+
+
+def _change(options: list[str]) -> str:
+    """The first option, with its value if that is a name."""
+    return " ".join(options[: 2 if options[1].isalpha() else 1])
 
 
 def _compare(case: Recorded, outcome: Json) -> Prediction:
@@ -31,7 +36,8 @@ def _compare(case: Recorded, outcome: Json) -> Prediction:
     goodput_mbps = outcome["goodput_mbps"]
     low_mbps, high_mbps = said.get("goodput_range_mbps") or (0, 0)
     return Prediction(
-        f"{case.family}, `{outcome['args'][0]}`",
+        case.family,
+        f"`{_change(outcome['args'])}`",
         relative_error(said.get("goodput_mbps"), goodput_mbps),
         relative_error(said.get("queue_delay_ms"), outcome["queue_delay_ms"], QUEUE_FLOOR_MS),
         low_mbps <= goodput_mbps <= high_mbps,
@@ -43,7 +49,7 @@ def judge(case: Recorded) -> list[Prediction]:
     return [_compare(case, outcome) for outcome in case.truth["outcomes"]]
 
 
-def score(cases: list[Recorded]) -> str:
+def _table(first_column: str, groups: dict[str, list[Prediction]]) -> str:
     rows = [
         [
             name,
@@ -53,6 +59,12 @@ def score(cases: list[Recorded]) -> str:
             percent(mean(p.covered for p in among)),
             percent(median(p.width for p in among)),
         ]
-        for name, among in grouped(rows_of(cases, judge), lambda p: p.name).items()
+        for name, among in groups.items()
     ]
-    return table(HEADER, rows)
+    return table([first_column, *HEADER], rows)
+
+
+def score(cases: list[Recorded]) -> str:
+    predictions = rows_of(cases, judge)
+    by_family = _table("family", grouped(predictions, lambda p: p.family))
+    return f"{by_family}\n\n{_table('change', grouped(predictions, lambda p: p.change))}"

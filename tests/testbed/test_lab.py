@@ -8,8 +8,11 @@ from testbed.lab import emulator
 from testbed.lab.answers import flow_answers
 from testbed.lab.clock import with_clock
 from testbed.lab.emulator import Packet
-from testbed.lab.runs import OverloadError, check_kept_up
+from testbed.lab.play import OverloadError
+from testbed.lab.runs import check_kept_up
 from testbed.programs import ROOT, LabError, output_of
+
+FLOW = {"port": 5001, "forward": ["neck"], "reverse": ["back"]}
 
 
 def segment(sent_s, number, fate="delivered", delay_s=0.5, first=0):
@@ -17,9 +20,8 @@ def segment(sent_s, number, fate="delivered", delay_s=0.5, first=0):
 
 
 def path_with(**changes):
-    flow = {"port": 5001, "forward": ["neck"], "reverse": ["back"]}
     links = {"neck": {"mbps": 5, "delay_ms": 10}, "back": {"delay_ms": 10}}
-    return {"seconds": 1, "links": links, "flows": [flow]} | changes
+    return {"seconds": 1, "links": links, "flows": [FLOW]} | changes
 
 
 @pytest.mark.parametrize("first", [0, 2**32 - 1500])
@@ -69,6 +71,12 @@ def test_another_clock_shifts_and_stretches_time():
         (path_with(links={"neck": {}}), "no link 'back'"),
         (path_with(flows=[{"port": 5001, "forward": []}]), "missing key 'reverse'"),
         (path_with(sysctl=["vm.example=1"]), "outside the namespaces"),
+        (path_with(flows=[FLOW | {"cc": "pert"}]), "only with .guest"),
+        (path_with(flows=[FLOW | {"client": "true"}]), "only with .guest"),
+        (path_with(guest=True, senders={"DIVISOR": "4 5"}), "must be numbers"),
+        (path_with(links={"neck": {"qdisc": "pie"}, "back": {}}), "both `qdisc` and `mbps`"),
+        (path_with(links={"neck": {"lanes": ["back"]}, "back": {}}), "two or more lanes"),
+        (path_with(links={"neck": {"lanes": ["back", "a"]}, "back": {}}), "lane 'back' is not"),
         ([1, 2], "not a scenario"),
     ],
 )

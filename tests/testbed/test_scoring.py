@@ -16,7 +16,7 @@ def test_draws_are_valid_and_follow_their_seed():
     others = draw_cases(SETS, rounds=3, seed=2)
     for folder, case in cases.items():
         assert case.scenario["links"] != others[folder].scenario["links"]
-        for drawn in case.scenario, *case.changes.values():
+        for drawn in case.scenarios:
             assert not list(scenario.faults(drawn))
             ports = [flow["port"] for flow in drawn["flows"]]
             assert len(set(ports)) == len(ports)

@@ -12,7 +12,8 @@ bool read_link(FILE *config, Link *link) {
                 &link->hold_probability, &link->hold_s) == 4 &&
          fscanf(config, "%lf %lf %lf %lf %lf", &bursts->loss_outside, &bursts->loss_inside,
                 &bursts->gap_s, &bursts->gap_sd_s, &bursts->burst_s) == 5 &&
-         fscanf(config, "%lf %lf", &link->policer.rate_bps, &link->policer.depth_bytes) == 2;
+         fscanf(config, "%lf %lf %d", &link->policer.rate_bps, &link->policer.depth_bytes,
+                &link->mtu_bytes) == 3;
 }
 
 /* Jitter keeps packets in order, as link-layer retries do; a held packet is overtaken. */
@@ -24,7 +25,7 @@ static void propagate(Link *link, Packet *packet, double now_s) {
   schedule((Event){.at_s = link->last_arrival_s + held_s, .packet = packet});
 }
 
-static void drop_for_congestion(Link *link, Packet *packet, double now_s) {
+void drop_for_congestion(Link *link, Packet *packet, double now_s) {
   link->dropped_packets++;
   finish(packet, "congestion", now_s);
 }
@@ -51,11 +52,8 @@ static Queue *next_in_turn(Link *link) {
   return first->head && first->virtual_finish <= second->virtual_finish ? first : second;
 }
 
-static void transmit(Link *link, Queue *queue, Packet *packet, double now_s) {
-  double share = queue == &link->queues[1] ? link->class1_share : 1 - link->class1_share;
-  link->virtual_time = queue->virtual_finish;
-  queue->virtual_finish += packet->bytes / share;
-
+/* Counts a packet's wait and its transmission, and returns when that ends. */
+static double count_sent(Link *link, Packet *packet, double now_s) {
   double waited_s = now_s - packet->enqueued_s;
   packet->waited_s += waited_s;
   link->waited_s += waited_s;
@@ -64,9 +62,24 @@ static void transmit(Link *link, Queue *queue, Packet *packet, double now_s) {
   if (link->sent_packets++ == 0) link->first_sent_s = now_s;
   link->last_done_s = done_s;
   link->busy_s += done_s - now_s;
+  return done_s;
+}
+
+static void transmit(Link *link, Queue *queue, Packet *packet, double now_s) {
+  double share = queue == &link->queues[1] ? link->class1_share : 1 - link->class1_share;
+  link->virtual_time = queue->virtual_finish;
+  queue->virtual_finish += packet->bytes / share;
+  double done_s = count_sent(link, packet, now_s);
   link->busy = true;
   schedule((Event){.at_s = done_s, .link = link});
   propagate(link, packet, done_s);
+}
+
+/* A shaper lets a packet go whole, and makes the next one wait. */
+void forward_from_qdisc(Link *link, double now_s) {
+  Packet *packet = leave_qdisc(&link->qdisc);
+  count_sent(link, packet, now_s);
+  propagate(link, packet, now_s);
 }
 
 void transmit_next(Link *link, double now_s) {
@@ -109,8 +122,10 @@ static Link *split(Hop hop, Packet *packet, double now_s) {
 
 void enter_link(Hop hop, Packet *packet, double now_s) {
   Link *link = hop.link->splitter.lane_count ? split(hop, packet, now_s) : hop.link;
-  if (bursts_drop(&link->bursts, now_s)) finish(packet, "systemic", now_s);
+  if (packet->bytes > link->mtu_bytes || bursts_drop(&link->bursts, now_s))
+    finish(packet, "systemic", now_s);
   else if (policer_drops(&link->policer, packet->bytes, now_s)) finish(packet, "policer", now_s);
+  else if (link->aqm == KERNEL) enter_qdisc(&link->qdisc, packet, now_s);
   else if (link->rate_bps) enqueue(link, &link->queues[hop.traffic_class], packet, now_s);
   else propagate(link, packet, now_s);
 }

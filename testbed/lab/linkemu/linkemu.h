@@ -28,7 +28,7 @@ typedef struct Packet {
   int hops_done, lane;
   double hash; /* of its connection, from 0 to 1 */
   double sent_s, enqueued_s, waited_s;
-  bool logged;
+  bool captured, reverse;
   int server_port, payload_bytes, bytes;
   uint32_t sequence;
   uint8_t data[MTU];
@@ -58,7 +58,11 @@ typedef struct {
   double tokens_bytes, refilled_s;
 } Policer;
 
-typedef enum { DROPTAIL, RED, CODEL } Aqm;
+typedef enum { DROPTAIL, RED, CODEL, KERNEL } Aqm;
+
+typedef struct {
+  int device_index, entrance, exit; /* the last two are file descriptors */
+} Qdisc;
 
 typedef struct {
   double bps, at_s;
@@ -79,8 +83,9 @@ typedef struct {
 struct Link {
   double rate_bps; /* 0: no queue */
   double delay_s, jitter_s, hold_probability, hold_s, class1_share;
-  int buffer_packets;
+  int buffer_packets, mtu_bytes;
   Aqm aqm;
+  Qdisc qdisc; /* if aqm is KERNEL */
   Bursts bursts;
   Policer policer;
   Splitter splitter; /* if it has lanes, the link is one of them and nothing more */
@@ -117,6 +122,14 @@ bool codel_drops(Queue *queue, double sojourn_s, double now_s);
 bool read_link(FILE *config, Link *link);
 void enter_link(Hop hop, Packet *packet, double now_s);
 void transmit_next(Link *link, double now_s);
+void forward_from_qdisc(Link *link, double now_s);
+void drop_for_congestion(Link *link, Packet *packet, double now_s);
+
+/* qdisc.c */
+void open_qdisc(Qdisc *qdisc, int number);
+void enter_qdisc(const Qdisc *qdisc, Packet *packet, double now_s);
+Packet *leave_qdisc(const Qdisc *qdisc);
+void drop_unreturned(double now_s);
 
 /* split.c */
 void start_splitter(Splitter *splitter);
@@ -125,9 +138,12 @@ int choose_lane(Splitter *splitter, double hash, int bytes, double now_s);
 /* routes.c */
 bool read_splitter(FILE *config, Splitter *splitter, Link *links, int link_count);
 bool read_routes(FILE *config, Link *links, int link_count);
+bool is_ipv6(const Packet *packet);
 bool route(Packet *packet, long seed);
 
 /* main.c */
+void fail(const char *what);
+int open_device(const char *name, short kind);
 void finish(Packet *packet, const char *fate, double now_s);
 
 #endif

@@ -19,12 +19,14 @@ static const double LATE_S = 0.002, LONGEST_SLEEP_S = 0.1;
 static Link links[MAX_LINKS];
 static int link_count, tun;
 static long seed, handled_events, late_events;
+/* From the captured flows' first packet to their last delivery of data, in either direction. */
+static double began_s = INFINITY, ended_s;
 static FILE *log_file;
 static volatile sig_atomic_t stopping;
 
 static void stop(int signal_number) { stopping = signal_number; }
 
-static void fail(const char *what) {
+void fail(const char *what) {
   perror(what);
   exit(EXIT_FAILURE);
 }
@@ -45,8 +47,8 @@ static bool read_network(FILE *config) {
   return read_routes(config, links, link_count);
 }
 
-static int open_tun(const char *name) {
-  struct ifreq request = {.ifr_flags = IFF_TUN | IFF_NO_PI};
+int open_device(const char *name, short kind) {
+  struct ifreq request = {.ifr_flags = kind | IFF_NO_PI};
   strncpy(request.ifr_name, name, IFNAMSIZ - 1);
   int device = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
   if (device < 0 || ioctl(device, TUNSETIFF, &request) < 0) fail("/dev/net/tun");
@@ -54,7 +56,10 @@ static int open_tun(const char *name) {
 }
 
 void finish(Packet *packet, const char *fate, double now_s) {
-  if (packet->logged)
+  if (packet->captured) began_s = fmin(began_s, packet->sent_s);
+  bool has_data = packet->captured && packet->payload_bytes > 0;
+  if (has_data && !strcmp(fate, "delivered")) ended_s = now_s;
+  if (has_data && !packet->reverse)
     fprintf(log_file, "packet %d %.6f %.6f %u %d %.6f %s %d\n", packet->server_port,
             packet->sent_s, now_s, packet->sequence, packet->payload_bytes, packet->waited_s, fate,
             packet->lane);
@@ -81,10 +86,7 @@ static void run_due_events(double now_s) {
   }
 }
 
-static void await_packet(void) {
-  double sleep_s = fmin(LONGEST_SLEEP_S, fmax(0, next_event_s() - clock_s()));
-  struct pollfd input = {.fd = tun, .events = POLLIN};
-  if (ppoll(&input, 1, &(struct timespec){.tv_nsec = sleep_s * 1e9}, NULL) <= 0) return;
+static void take_packet(void) {
   Packet *packet = calloc(1, sizeof *packet);
   if (!packet) fail("allocating a packet");
   packet->bytes = read(tun, packet->data, MTU);
@@ -95,12 +97,37 @@ static void await_packet(void) {
     free(packet);
 }
 
+/* Input 0 is the TUN device; the others are the exits of `queued`, the links with a qdisc. */
+static struct pollfd inputs[1 + MAX_LINKS];
+static Link *queued[1 + MAX_LINKS];
+static int input_count;
+
+static void open_inputs(const char *tun_name) {
+  tun = open_device(tun_name, IFF_TUN);
+  inputs[input_count++] = (struct pollfd){.fd = tun, .events = POLLIN};
+  for (Link *link = links; link < links + link_count; link++) {
+    if (link->aqm != KERNEL) continue;
+    open_qdisc(&link->qdisc, link - links);
+    queued[input_count] = link;
+    inputs[input_count++] = (struct pollfd){.fd = link->qdisc.exit, .events = POLLIN};
+  }
+}
+
+static void await_packets(void) {
+  double sleep_s = fmin(LONGEST_SLEEP_S, fmax(0, next_event_s() - clock_s()));
+  if (ppoll(inputs, input_count, &(struct timespec){.tv_nsec = sleep_s * 1e9}, NULL) <= 0) return;
+  if (inputs[0].revents) take_packet();
+  for (int n = 1; n < input_count; n++)
+    if (inputs[n].revents) forward_from_qdisc(queued[n], clock_s());
+}
+
 static void log_totals(void) {
   for (Link *link = links; link < links + link_count; link++) {
     double active_s = link->last_done_s - link->first_sent_s;
     fprintf(log_file, "link %ld %ld %.6f %.3f\n", link->sent_packets, link->dropped_packets,
             link->waited_s, link->sent_packets ? link->busy_s / active_s : 0);
   }
+  fprintf(log_file, "duration %.6f\n", fmax(0, ended_s - began_s));
   fprintf(log_file, "late %.6f\n", late_events / fmax(1, handled_events));
 }
 
@@ -119,15 +146,16 @@ int main(int argc, char **argv) {
   fclose(config);
   log_file = fopen(argv[3], "w");
   if (!log_file) fail(argv[3]);
-  tun = open_tun(argv[1]);
+  open_inputs(argv[1]);
   srand48(seed = atol(argv[4]));
   signal(SIGTERM, stop);
   fputs("linkemu: listening\n", stderr);
 
   while (!stopping) {
     run_due_events(clock_s());
-    await_packet();
+    await_packets();
   }
+  drop_unreturned(clock_s());
   log_totals();
   return fclose(log_file) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -11,7 +11,7 @@ enum { TCP_SEQUENCE_AT = 4, TCP_DATA_OFFSET_AT = 12, RTP_TIMESTAMP_AT = UDP_BYTE
 enum { IPV4_TELLTALE_AT = 12, IPV4_RECEIVER = 198, IPV6_TELLTALE_AT = 13, IPV6_RECEIVER = 2 };
 
 typedef struct {
-  int server_port, reverse, logged;
+  int server_port, reverse, captured;
   double from_s; /* since the run's first packet */
   int path_count, turn;
   Path paths[MAX_PATHS];
@@ -50,7 +50,7 @@ bool read_splitter(FILE *config, Splitter *s, Link *links, int link_count) {
 bool read_routes(FILE *config, Link *links, int link_count) {
   if (!read_count(config, &route_count, MAX_ROUTES)) return false;
   for (Route *r = routes; r < routes + route_count; r++) {
-    if (fscanf(config, "%d %d %d %lf", &r->server_port, &r->reverse, &r->logged, &r->from_s) != 4)
+    if (fscanf(config, "%d %d %d %lf", &r->server_port, &r->reverse, &r->captured, &r->from_s) != 4)
       return false;
     if (!read_count(config, &r->path_count, MAX_PATHS)) return false;
     for (Path *path = r->paths; path < r->paths + r->path_count; path++)
@@ -85,10 +85,12 @@ static double hash(uint64_t key) {
   return ((key ^ key >> 31) >> 11) * 0x1p-53;
 }
 
+bool is_ipv6(const Packet *packet) { return packet->data[0] >> 4 == 6; }
+
 /* Read the headers and set the path. False for a packet that belongs to no flow. */
 bool route(Packet *packet, long seed) {
   const uint8_t *ip = packet->data;
-  bool ipv6 = ip[0] >> 4 == 6;
+  bool ipv6 = is_ipv6(packet);
   int protocol = ipv6 ? ip[6] : ip[9], ip_bytes = ipv6 ? IPV6_BYTES : IPV4_BYTES;
   bool tcp = protocol == IPPROTO_TCP;
   if (!tcp && protocol != IPPROTO_UDP) return false;
@@ -104,7 +106,7 @@ bool route(Packet *packet, long seed) {
 
   Route *r = current_route(packet->server_port, reverse, packet->sent_s);
   if (!r) return false;
-  packet->logged = r->logged && packet->payload_bytes > 0;
+  packet->captured = r->captured, packet->reverse = reverse;
   packet->path = &r->paths[r->turn];
   r->turn = (r->turn + 1) % r->path_count;
   return true;
