@@ -80,8 +80,9 @@ impl Controller for Lia {
         // Section 3: during fast recovery, a subflow counts with the window it is heading for.
         own.cwnd = if ack.phase == Phase::Recovery { window.ssthresh } else { window.cwnd };
         own.rtt_s = time::to_s(ack.smoothed_rtt);
-        if let Some(rtt) = ack.rtt.filter(|_| self.switches && !ack.may_be_delayed) {
-            own.trend.add(time::to_s(ack.now), time::to_s(rtt));
+        if self.switches && ack.rtt.is_some() {
+            // Zhang, section 5: the test is fed the smoothed RTT, at each ACK.
+            own.trend.add(time::to_s(ack.now), own.rtt_s);
             if ack.now >= session.decided_at + DECIDE_EVERY {
                 session.decide(ack.now);
             }

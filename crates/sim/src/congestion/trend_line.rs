@@ -1,7 +1,7 @@
 //! Zhang's trend-line test as a sender runs it, one RTT sample at a time (section 4.3).
 //! `pathlens/detect/published/trend_line.py` applies the same test to a whole capture.
 
-/// The weight of history in the smoothed RTT.
+/// The weight of history in equation 16, which smooths the sender's smoothed RTT again. Assumed.
 const ALPHA: f64 = 0.9;
 /// Rises closer than this merge, if the later lies higher.
 const MERGE_GAP_S: f64 = 0.05;
