@@ -24,6 +24,8 @@ if TYPE_CHECKING:
         FlowSeries,
         ModelFile,
         PathSettings,
+        Run,
+        Scenario,
         Sharing,
         Trace,
         WhatIf,
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
         ingest_into,
         load,
         load_model,
+        load_scenario,
     )
 else:
 
@@ -60,6 +63,8 @@ __all__ = [
     "PathSettings",
     "PathlensError",
     "PathlensWarning",
+    "Run",
+    "Scenario",
     "Sharing",
     "Trace",
     "UsageError",
@@ -70,4 +75,5 @@ __all__ = [
     "ingest_into",
     "load",
     "load_model",
+    "load_scenario",
 ]

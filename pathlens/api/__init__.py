@@ -11,10 +11,11 @@ from pathlens.api.results import (
     WhatIf,
 )
 from pathlens.api.trace import Trace
+from pathlens.exports import export
 from pathlens.features import Flow, FlowSeries
 from pathlens.fit import ModelFile, PathSettings, load_model
-from pathlens.fit.export import export
 from pathlens.replay import Assumptions, Change
+from pathlens.scenarios import Run, Scenario, load_scenario
 
 __all__ = [
     "Analysis",
@@ -28,6 +29,8 @@ __all__ = [
     "FlowSeries",
     "ModelFile",
     "PathSettings",
+    "Run",
+    "Scenario",
     "Sharing",
     "Trace",
     "WhatIf",
@@ -37,4 +40,5 @@ __all__ = [
     "ingest_into",
     "load",
     "load_model",
+    "load_scenario",
 ]

@@ -1,23 +1,29 @@
+from __future__ import annotations
+
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from pathlens.cli.options import answer, json_option
-from pathlens.errors import PathlensError, PathlensWarning
+from pathlens.cli.options import Request, answer, json_option, request_options
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.files import check_output
+
+if TYPE_CHECKING:
+    from pathlens.fit import ModelFile, PathSettings
+    from pathlens.scenarios import Scenario
 
 
 @click.command("export")
-@click.argument("model_path", metavar="MODEL.json", type=click.Path(path_type=Path, readable=False))
+@request_options
 @click.option(
     "--to",
     "target",
     required=True,
     metavar="TARGET",
-    help="ns3, ns2, netem, mahimahi, inet or trace.",
+    help="ns3, ns2, netns, netem, mahimahi, inet or trace.",
 )
 @click.option(
     "-o",
@@ -27,12 +33,12 @@ from pathlens.files import check_output
     help="Write here, not to standard output.",
 )
 @click.option(
-    "--model", "kind", metavar="KIND", help="Another of the file's models, such as hacker."
+    "--model", "kind", metavar="KIND", help="Another of the fitted loss models, such as hacker."
 )
-@click.option("--with-path", is_flag=True, help="Add the path's rate, delay and buffer.")
-@click.option("--rate-mbps", type=float, metavar="N", help="Add this rate.")
-@click.option("--rtt-ms", type=float, metavar="N", help="Add this round trip.")
-@click.option("--buffer-packets", type=int, metavar="N", help="Add this buffer.")
+@click.option("--with-path", is_flag=True, help="Add a model file's path to its loss model.")
+@click.option("--rate-mbps", type=float, metavar="N", help="Set this rate.")
+@click.option("--rtt-ms", type=float, metavar="N", help="Set this round trip.")
+@click.option("--buffer-packets", type=int, metavar="N", help="Set this buffer.")
 @click.option(
     "--packet-rate",
     "packet_rate_per_s",
@@ -43,45 +49,43 @@ from pathlens.files import check_output
 @click.option(
     "--duration",
     "duration_s",
-    default=100.0,
+    type=float,
     metavar="SECONDS",
-    show_default=True,
-    help="Of a schedule, or of the example's run.",
+    help="Of a schedule, or of a program's run.  [default: the transfer's, or 100]",
 )
 @click.option("--seed", default=1, metavar="N", show_default=True, help="Of the same.")
 @json_option
 def command(
-    model_path: Path,
+    request: Request,
     target: str,
     output: Path | None,
     with_path: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Write a loss model for a simulator or an emulator.
+    """Write a captured path, or a model file, for a simulator or an emulator.
 
     \b
     Examples:
-      pathlens export model.json --to ns3 -o loss-model.cc
+      pathlens export transfer.pcap --to ns3 -o loss-model.cc
+      pathlens export transfer.pcap --to netns -o path.sh
       pathlens export model.json --to netem --with-path
       pathlens export model.json --to ns2 --model hacker
     """
+    from pathlens.exports import export, find_target
     from pathlens.files import write_whole
-    from pathlens.fit import PathSettings, load_model
-    from pathlens.fit.export import export
+    from pathlens.fit import PathSettings
 
-    check_output(output, [model_path])
-    model_file = load_model(model_path)
+    is_program = find_target(target).is_program
+    check_output(output, request.inputs)
     given = {name: settings.pop(name) for name in vars(PathSettings())}
     given = {name: value for name, value in given.items() if value is not None}
-    if with_path and not (model_file.path or given):
-        raise PathlensError(
-            f"{model_path} describes no path; write it with "
-            "`pathlens fit --with-path CAPTURE -o MODEL.json`, "
-            "or give --rate-mbps, --rtt-ms and --buffer-packets"
-        )
-    path = replace((with_path and model_file.path) or PathSettings(), **given)
-    result = export(model_file, target, path=path if with_path or given else None, **settings)
+    path = PathSettings(**given) if given else None
+    if file := _model_file(request):
+        source, path = _saved(file, path, with_path=with_path, is_program=is_program)
+    else:
+        source = _calibrated(request)
+    result = export(source, target, path=path, **settings)
     for caveat in result.caveats:
         warnings.warn(caveat, PathlensWarning, 1)
     if output:
@@ -90,3 +94,47 @@ def command(
         answer(result, str, as_json=True)
     elif not output:
         click.echo(result.text, nl=False)
+
+
+def _model_file(request: Request) -> Path | None:
+    """The only input, if it holds no packets. A model file may also come through a pipe."""
+    from pathlens.ingest.inputs import kind_of_file
+
+    first, *others = request.inputs
+    if others or first == "-" or Path(first).is_dir() or kind_of_file(Path(first)):
+        return None
+    if request.flows or request.filter or (request.from_s, request.until_s) != (None, None):
+        raise UsageError(f"{first} is not a capture, so no part of it can be selected.")
+    return Path(first)
+
+
+def _saved(
+    file: Path, given: PathSettings | None, *, with_path: bool, is_program: bool
+) -> tuple[Scenario | ModelFile, PathSettings | None]:
+    """A program takes the whole scenario; any other target the loss alone, unless asked."""
+    from pathlens.fit.models.file import read_file, read_models
+    from pathlens.scenarios.contents import Contents
+    from pathlens.scenarios.scenario import scenario_of
+
+    models, contents = read_file(
+        file, lambda it: (read_models(it), it.get("scenario") and Contents.read(it))
+    )
+    if models is None or (contents and (with_path or is_program)):
+        return scenario_of(contents), given
+    if not with_path:
+        return models, given
+    if not (models.path or given):
+        raise PathlensError(
+            f"{file} describes no path; write it with "
+            "`pathlens fit --with-path CAPTURE -o MODEL.json`, "
+            "or give --rate-mbps, --rtt-ms and --buffer-packets"
+        )
+    known = {name: value for name, value in vars(given).items() if value} if given else {}
+    return models, replace(models.path, **known) if models.path else given
+
+
+def _calibrated(request: Request) -> Scenario:
+    from pathlens.scenarios import calibrate_scenario
+
+    with request.open() as traffic:
+        return calibrate_scenario(traffic)

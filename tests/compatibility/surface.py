@@ -13,7 +13,7 @@ import numpy as np
 import pathlens
 import pathlens.fit
 from pathlens.cli.app import cli
-from pathlens.fit.export import TARGETS, Export
+from pathlens.exports import TARGETS, Export
 from pathlens.fit.models import MODELS
 from pathlens.ingest import Ingested
 from pathlens.reports.json import document

@@ -61,7 +61,7 @@ def test_export_writes_a_file_or_json(run, ask, bursty, tmp_path):
 def test_export_refuses_with_one_line(run, tmp_path):
     model, newer = tmp_path / "model.json", tmp_path / "newer.json"
     ModelFile(Bernoulli(0.01)).save(model)
-    newer.write_text(json.dumps({"format": "pathlens-loss-model", "version": 2}))
+    newer.write_text(json.dumps({"format": "pathlens-loss-model", "version": 3}))
 
     for arguments, status, complaint in (
         ((newer,), 1, "upgrade pathlens"),

@@ -70,7 +70,7 @@ def test_keys_from_a_later_release_are_ignored(tmp_path):
         (b"\xd4\xc3\xb2\xa1\x02\x00\x04\x00", "not a pathlens model file"),
         (b"[" * 100_000, "not a pathlens model file"),
         (b'{"flows": []}', "not a pathlens model file"),
-        (edited(version=2, model="unheard of"), "version 2 .* upgrade"),
+        (edited(version=3, model="unheard of"), "version 3 .* upgrade"),
         (edited(version="1"), "version must be a whole number"),
         (edited(model=None), "needs a kind"),
         (edited(model={"kind": "gilbert", "good_to_bad": 0.1}), "lacks bad_to_good"),
@@ -112,5 +112,5 @@ def test_a_run_too_large_to_sample_is_refused(model):
 
 
 def test_a_failed_save_says_where(tmp_path):
-    with pytest.raises(PathlensError, match=r"cannot write .*absent"):
+    with pytest.raises(PathlensError, match=r"absent.* cannot be written"):
         FILE.save(tmp_path / "absent" / "model.json")

@@ -2,11 +2,10 @@
 
 import json
 import math
-import sys
-from dataclasses import MISSING, asdict, dataclass, fields
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -14,13 +13,16 @@ from pathlens.errors import PathlensError, UsageError
 from pathlens.features.series import Flags
 from pathlens.files import write_whole
 from pathlens.fit.models import MODELS, LossModel
+from pathlens.fit.models.reading import read, read_section
 
 FORMAT = "pathlens-loss-model"
-VERSION = 1
-#: Far above any model, and low enough that a capture given by mistake is not read into memory.
-_MAX_FILE_BYTES = 1 << 20
+#: A file is written in the oldest version that can hold it: only a scenario needs the second.
+MODEL_VERSION, SCENARIO_VERSION = 1, 2
+#: Far above any scenario, and low enough that a capture given by mistake is not read into memory.
+_MAX_FILE_BYTES = 1 << 25
 
-Section = TypeVar("Section")
+Document = dict[str, Any]
+Content = TypeVar("Content")
 
 
 class _Positive:
@@ -73,22 +75,35 @@ class ModelFile:
         return next((each for each in (self.model, *self.alternatives) if each.kind == kind), None)
 
     def to_json(self) -> str:
-        document = {
-            "format": FORMAT,
-            "version": VERSION,
-            "model": _describe(self.model),
-            "alternatives": [_describe(model) for model in self.alternatives],
-            "source": asdict(self.source),
-            "path": self.path and asdict(self.path),
-        }
-        return json.dumps(document, indent=2, allow_nan=False) + "\n"
+        return document_text(MODEL_VERSION, sections_of(self))
 
     def save(self, file: str | Path) -> None:
         write_whole(Path(file), self.to_json())
 
 
 def load_model(file: str | Path) -> ModelFile:
-    """Read a model file, as `pathlens fit -o` writes it."""
+    """Read the loss model in a model file, as `pathlens fit -o` writes it."""
+    if model_file := read_file(file, read_models):
+        return model_file
+    raise PathlensError(f"{file} holds a path without a loss model; read it with load_scenario")
+
+
+def sections_of(file: ModelFile) -> Document:
+    return {
+        "model": _describe(file.model),
+        "alternatives": [_describe(model) for model in file.alternatives],
+        "source": asdict(file.source),
+        "path": file.path and asdict(file.path),
+    }
+
+
+def document_text(version: int, sections: Document) -> str:
+    document = {"format": FORMAT, "version": version, **sections}
+    return json.dumps(document, indent=2, allow_nan=False, default=sorted) + "\n"
+
+
+def read_file(file: str | Path, reader: Callable[[Document], Content]) -> Content:
+    """What `reader` makes of a model file. A `UsageError` from it means damage."""
     try:
         with Path(file).open("rb") as stream:
             content = stream.read(_MAX_FILE_BYTES)
@@ -105,65 +120,41 @@ def load_model(file: str | Path) -> ModelFile:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise PathlensError(f"{file} is not a pathlens model file; {remedy}")
     try:
-        version = _read(document.get("version"), int, "version")
-        if version <= VERSION:
-            return _read_document(document, version)
+        version = read(document.get("version"), int, "version")
+        if version < MODEL_VERSION:
+            raise UsageError(f"there is no version {version}")
+        if version <= SCENARIO_VERSION:
+            return reader(document)
     except UsageError as error:
-        raise PathlensError(f"{file} is damaged: {error}; mend it, or {remedy}") from None
+        cause = str(error).removesuffix(".")
+        raise PathlensError(f"{file} is damaged: {cause}; mend it, or {remedy}") from None
     raise PathlensError(
-        f"{file} is a version {version} model file and this pathlens reads version {VERSION}; "
-        "upgrade pathlens"
+        f"{file} is a version {version} model file and this pathlens reads up to version "
+        f"{SCENARIO_VERSION}; upgrade pathlens"
     )
 
 
-def _describe(model: Any) -> dict[str, Any]:
-    return {"kind": model.kind, **asdict(model)}
-
-
-def _read_document(document: dict[str, Any], version: int) -> ModelFile:
-    if version < 1:
-        raise UsageError(f"there is no version {version}")
-    alternatives, path = document.get("alternatives") or [], document.get("path")
+def read_models(document: Document) -> ModelFile | None:
+    """None for a scenario that was saved without a loss model."""
+    if document.get("model") is None and document.get("scenario") is not None:
+        return None
+    alternatives = document.get("alternatives") or []
     if not isinstance(alternatives, list):
         raise UsageError("alternatives must be a list")
     return ModelFile(
         model=_read_model(document.get("model"), "model"),
         alternatives=tuple(_read_model(each, "an alternative") for each in alternatives),
-        source=_read_section(document.get("source") or {}, FittedTo, "source"),
-        path=None if path is None else _read_section(path, PathSettings, "path"),
+        source=read_section(document.get("source") or {}, FittedTo, "source"),
+        path=read(document.get("path"), PathSettings | None, "path"),
     )
+
+
+def _describe(model: Any) -> Document:
+    return {"kind": model.kind, **asdict(model)}
 
 
 def _read_model(value: object, name: str) -> LossModel:
     kind = value.get("kind") if isinstance(value, dict) else None
     if not isinstance(kind, str) or kind not in MODELS:
         raise UsageError(f"{name} needs a kind, one of {', '.join(MODELS)}")
-    return _read_section(value, MODELS[kind], f"the {kind} model")
-
-
-def _read_section(value: object, section: type[Section], name: str) -> Section:
-    """Build a dataclass from a JSON object. Unknown keys pass, so that a version can add some."""
-    if not isinstance(value, dict):
-        raise UsageError(f"{name} must be an object")
-    known = {}
-    for field in fields(section):  # type: ignore[arg-type]
-        if field.name in value:
-            known[field.name] = _read(value[field.name], field.type, field.name)
-        elif field.default is MISSING:
-            raise UsageError(f"{name} lacks {field.name}")
-    return section(**known)
-
-
-def _read(value: object, expected: Any, name: str) -> Any:
-    if isinstance(expected, UnionType) and NoneType in get_args(expected):
-        return None if value is None else _read(value, get_args(expected)[0], name)
-    if get_origin(expected) is tuple and isinstance(value, list):
-        return tuple(_read(each, get_args(expected)[0], name) for each in value)
-    if expected is str and isinstance(value, str):
-        return value
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        is_finite = abs(value) <= sys.float_info.max
-        if is_finite and (expected is float or (expected is int and value == int(value))):
-            return expected(value)
-    wanted = {float: "a number", int: "a whole number", str: "text"}.get(expected, "a list")
-    raise UsageError(f"{name} must be {wanted}, not {json.dumps(value)[:40]}")
+    return read_section(value, MODELS[kind], f"the {kind} model")

@@ -9,7 +9,7 @@ import numpy as np
 from pathlens.errors import PathlensError
 from pathlens.features.series import Floats
 from pathlens.fit import Machine, PathFit, Poisson
-from pathlens.fit.export import Export, export
+from pathlens.exports import Export, export
 from pathlens.reports.html import charts
 from pathlens.reports.html.charts import Chart, Layer
 from pathlens.wording import duration, number, percent

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pathlens.errors import UsageError
-from pathlens.fit.export.job import MOST_SCHEDULE_LINES, Job, number
+from pathlens.exports.job import MOST_SCHEDULE_LINES, Job, number
 from pathlens.fit.models.schedule import Schedule
 
 #: Keeps even a model that loses everything within memory.

@@ -3,21 +3,27 @@
 import math
 import textwrap
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pathlens.errors import UsageError
+from pathlens.exports.chains import model_of
+from pathlens.exports.omissions import BEYOND_ONE_LINK, Omission, effect, simulated_mbps
 from pathlens.fit.estimation.chains import GilbertElliottFamily
 from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models import Bernoulli, GilbertElliott, LossModel, Pareto, Poisson
-from pathlens.fit.models.file import ModelFile, PathSettings
+from pathlens.fit.models.file import PathSettings
 from pathlens.fit.models.machine import Machine
 from pathlens.fit.models.schedule import Schedule
+from pathlens.replay.simulation.path import PathModel, Topology
+from pathlens.scenarios.contents import Contents, chain_of
+from pathlens.scenarios.description import describe
+from pathlens.wording import rate
 
 PACKET_BYTES = 1500
-#: What the runnable examples use for whatever is not known.
-EXAMPLE_PATH = PathSettings(rate_mbps=100.0, rtt_ms=40.0, buffer_packets=1000)
+#: Of a program's steady stream, where nothing else gives one.
 EXAMPLE_PACKET_RATE_PER_S = 1000.0
 #: A schedule with more lines than this is more than any simulator would read.
 MOST_SCHEDULE_LINES = 2_000_000
@@ -35,23 +41,43 @@ _RANGES = {
 _LOSSES_TO_IMITATE = 5000
 
 
+def check_ranges(**given: float | None) -> None:
+    for name, value in given.items():
+        low, high = _RANGES[name]
+        if value is not None and not low <= value <= high:
+            span = f"from {number(low, 10)} to {number(high, 10)}"
+            raise UsageError(f"{name} must be {span}, not {value}")
+
+
 @dataclass
 class Job:
+    #: The loss alone, for a target or a user that takes nothing else.
     model: LossModel
-    file: ModelFile
+    contents: Contents
+    #: False if `contents` is only an example around a loss model.
+    is_scenario: bool
     #: Holds only what was asked for and is known.
     path: PathSettings
-    known_packet_rate_per_s: float | None
-    duration_s: float
+    given_packet_rate_per_s: float | None
+    given_duration_s: float | None
     seed: int
     caveats: list[str] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        given = vars(self) | vars(self.path) | {"packet_rate_per_s": self.known_packet_rate_per_s}
-        for name, (low, high) in _RANGES.items():
-            if (value := given[name]) is not None and not low <= value <= high:
-                span = f"from {number(low, 10)} to {number(high, 10)}"
-                raise UsageError(f"{name} must be {span}, not {value}")
+    @property
+    def duration_s(self) -> float:
+        return self.given_duration_s or self.contents.topology.main.duration_s
+
+    @cached_property
+    def known_packet_rate_per_s(self) -> float | None:
+        """As given, or as the loss model was fitted at, or as the scenario runs."""
+        models, topology = self.contents.models, self.contents.topology
+        known = self.given_packet_rate_per_s or (
+            models.source.packet_rate_per_s if models else None
+        )
+        if known or not self.is_scenario:
+            return known
+        mbps = self.contents.origin.goodput_mbps or simulated_mbps(topology)
+        return max(mbps / 8e-6 / topology.main.mss_bytes, 1.0)
 
     @property
     def packet_rate_per_s(self) -> float:
@@ -65,6 +91,48 @@ class Job:
     def mention_unknown_path(self) -> None:
         if unknown := [name for name, value in vars(self.path).items() if value is None]:
             self.caveats.append(f"Not known of the path, and so left out: {', '.join(unknown)}.")
+
+    def without(self, *omissions: Omission) -> Topology:
+        """The topology as a target can express it. Each thing left out becomes a caveat."""
+        topology = self.contents.topology
+        for omission in omissions:
+            if (reduced := omission.apply(topology)) != topology:
+                self.caveats.append(f"{omission.sentence} {effect(topology, reduced)}")
+                topology = reduced
+        return topology
+
+    def mention_effect_of(self, converted: LossModel) -> None:
+        """Adds to the last caveat, which said how the model was converted."""
+        if self.is_scenario:
+            own, other = (self.contents.with_loss(it).topology for it in (self.model, converted))
+            self.caveats[-1] += f" {effect(own, other)}"
+
+    def mention_one_link(self, as_loss: LossModel | None = None) -> None:
+        """For a target that is one link, whose loss takes this form."""
+        if not self.is_scenario:
+            return
+        if as_loss and self.caveats:
+            self.mention_effect_of(as_loss)
+        topology = self.without(*BEYOND_ONE_LINK)
+        if len(topology.paths) > 1:
+            first = Topology.of(replace(topology.main, streams=tuple(topology.streams)))
+            self.caveats.append(
+                f"All streams cross the first bottleneck. {effect(topology, first)}"
+            )
+
+    def loss_of(self, path: PathModel) -> LossModel | None:
+        """The fitted model itself where the path's chain only stands for it."""
+        is_fitted = path.loss == chain_of(self.model, self.contents.models, path)
+        if not self.is_scenario or (path.loss and is_fitted):
+            return self.model
+        return path.loss and model_of(path.loss)
+
+    def other_model(self, kind: str) -> LossModel | None:
+        return self.contents.models.find(kind) if self.contents.models else None
+
+    def about_loss(self, model: LossModel) -> "Job":
+        """For converting another model, with the same caveats."""
+        return replace(self, model=model)
 
     def machine(self) -> Machine:
         """The model as a state machine; the nearest one, for the models that are none."""
@@ -133,26 +201,33 @@ class Job:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__ or ""),
             undefined=jinja2.StrictUndefined,
+            # The default would take bash's ${#name} for a comment.
+            comment_start_string="{##",
             trim_blocks=True,
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
         environment.filters["number"] = number
-        known = {name: value for name, value in vars(self.path).items() if value is not None}
         return environment.get_template(template).render(
-            about=self.about(),
+            about=self.about(is_program="network" in values),
             path=self.path,
-            example_path=replace(EXAMPLE_PATH, **known),
+            is_scenario=self.is_scenario,
             example_packet_rate=self.known_packet_rate_per_s or EXAMPLE_PACKET_RATE_PER_S,
-            duration_s=self.duration_s,
             seed=self.seed,
             **values,
         )
 
-    def about(self) -> list[str]:
-        """The lines of an opening comment. No text from the model file is among them."""
-        paragraphs = [f"Packet loss model: {self.model.title}. Written by pathlens.", *self.caveats]
-        return [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, 94)]
+    def about(self, *, is_program: bool) -> list[str]:
+        """The lines of an opening comment. No free text from the model file is among them."""
+        paragraphs = [f"Packet loss model: {self.model.title}. Written by pathlens."]
+        if is_program:
+            paragraphs += describe(self.contents.topology)
+        origin = self.contents.origin
+        if origin.goodput_mbps:
+            paragraphs.append(f"The captured transfer ran at {rate(origin.goodput_mbps)}.")
+        if origin.assumed and (is_program or self.is_scenario):
+            paragraphs.append(f"Not known, and so usual values: {', '.join(origin.assumed)}.")
+        return [line for each in (*paragraphs, *self.caveats) for line in textwrap.wrap(each, 94)]
 
     def _at_rate(self) -> str:
         return f"only at a steady {number(self.packet_rate_per_s, 3)} packets a second"

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from pathlens.errors import UsageError
+from pathlens.exports import TARGETS, export
 from pathlens.fit import (
     Bernoulli,
     FourState,
@@ -21,7 +22,6 @@ from pathlens.fit import (
     PathSettings,
     Poisson,
 )
-from pathlens.fit.export import TARGETS, export
 
 RATE = 1000
 PACKETS = 40_000
@@ -244,13 +244,26 @@ def test_an_exact_export_has_no_caveats(name, target):
     assert export(MODELS[name], target).caveats == ()
 
 
+def mahimahi_periods_ms(*means_s):
+    """The mean periods of mm-onoff, which cuts each exponential draw to whole milliseconds."""
+    draws = np.random.default_rng(0).standard_exponential(1_000_000)
+    return [np.floor(1e3 * float(mean_s) * draws).mean() for mean_s in means_s]
+
+
+def test_mahimahi_keeps_the_loss_rate_of_outages_under_a_millisecond():
+    text = export(Gilbert(0.005, 0.5), "mahimahi", packet_rate_per_s=8000).text
+
+    on_ms, off_ms = mahimahi_periods_ms(*re.search(r"mm-onoff uplink (\S+) (\S+)", text).groups())
+    assert off_ms / (on_ms + off_ms) == pytest.approx(0.0099, rel=0.01)
+
+
 def test_mahimahi_keeps_the_loss_rate_the_interval_and_the_path(tmp_path):
     words = arguments_given_to("mm-delay", text_of(MMPP, "mahimahi", path=PATH), tmp_path, "wget")
 
     *link, queue, size, _, _, _, on_s, off_s, _, _, quiet, command = words[2:]
-    interval_s = float(on_s) + float(off_s)
-    loss_rate = 1 - float(on_s) / interval_s * (1 - float(quiet))
-    assert (interval_s, loss_rate) == pytest.approx((0.12, MMPP.process().loss_rate), rel=1e-4)
+    on_ms, off_ms = mahimahi_periods_ms(on_s, off_s)
+    loss_rate = 1 - on_ms / (on_ms + off_ms) * (1 - float(quiet))
+    assert (on_ms + off_ms, loss_rate) == pytest.approx((120, MMPP.process().loss_rate), rel=0.01)
     assert (words[0], command) == ("25", "wget")
     assert (queue, size) == ("--uplink-queue=droptail", "--uplink-queue-args=packets=80")
     uplink_ms = np.array(link[: len(link) // 2], dtype=int)

@@ -1,15 +1,22 @@
 """Mahimahi's shells: independent loss, and outages that lose everything."""
 
-from pathlens.fit.export.job import Job, number
+import math
+
+from pathlens.exports.job import Job, number
+from pathlens.fit import Bernoulli, LossModel, Mmpp
 
 #: The bytes of one delivery opportunity in an mm-link trace.
 _OPPORTUNITY_BYTES = 1504
 #: Rarer loss outside bursts is not worth a shell of its own.
 _NEGLIGIBLE_LOSS = 1e-6
+#: The step of Mahimahi's clock.
+_TICK_S = 1e-3
 
 
 def write(job: Job) -> str:
-    path, shells, opportunities = job.path, _loss_shells(job), None
+    path, opportunities = job.path, None
+    model, shells = _loss_shells(job)
+    job.mention_one_link(as_loss=model)
     if path.rate_mbps:
         opportunities = max(round(path.rate_mbps * 1e6 / (8 * _OPPORTUNITY_BYTES)), 1)
         queue = f" --uplink-queue=droptail --uplink-queue-args=packets={path.buffer_packets}"
@@ -21,20 +28,34 @@ def write(job: Job) -> str:
     return job.render("mahimahi.sh.j2", shells=shells, opportunities=opportunities)
 
 
-def _loss_shells(job: Job) -> list[str]:
+def _loss_shells(job: Job) -> tuple[LossModel, list[str]]:
+    """The model that the shells run, and their commands."""
     machine = job.machine_in_time()
     bursts = machine.bursts()
     if bursts is None:
-        return [f"mm-loss uplink {number(machine.loss_rate)}"]
+        return Bernoulli(min(machine.loss_rate, 1)), [f"mm-loss uplink {number(machine.loss_rate)}"]
     job.mention_lumping(machine)
     quiet = bursts.quiet_loss_probability
     off_s = bursts.length * (bursts.loss_probability - quiet) / (1 - quiet)
+    on_s = bursts.interval - off_s
     if bursts.loss_probability < 1:
         job.caveats.append(
             f"Bursts of {number(1e3 * bursts.length, 3)} ms that lose "
             f"{number(100 * bursts.loss_probability, 3)}% became outages of "
             f"{number(1e3 * off_s, 3)} ms, as frequent and with the same loss rate."
         )
-    job.caveats.append("Mahimahi cuts each outage to whole milliseconds, and takes no seed.")
-    outages = f"mm-onoff uplink {number(bursts.interval - off_s)} {number(off_s)}"
-    return [outages, f"mm-loss uplink {number(quiet)}"] if quiet > _NEGLIGIBLE_LOSS else [outages]
+    # A period that is cut to nothing does not happen, so the others are fewer and longer.
+    stretch = 1 + _TICK_S / off_s
+    job.caveats.append(
+        "Mahimahi takes no seed, and counts whole milliseconds: the loss rate is kept, with "
+        f"outages of {number(1e3 * stretch * off_s, 3)} ms on average."
+    )
+    shells = [f"mm-onoff uplink {number(_before_cutting(on_s))} {number(_before_cutting(off_s))}"]
+    if quiet > _NEGLIGIBLE_LOSS:
+        shells.append(f"mm-loss uplink {number(quiet)}")
+    return Mmpp.two_state(stretch * on_s, stretch * off_s, 1.0, quiet), shells
+
+
+def _before_cutting(mean_s: float) -> float:
+    """The mean of exponential times that have this mean once they are cut to whole ticks."""
+    return _TICK_S / math.log1p(_TICK_S / mean_s)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pathlens.fit.export.job import Job
+from pathlens.exports.job import Job
 from pathlens.fit.models.schedule import Schedule
 
 
@@ -19,4 +19,5 @@ def write(job: Job) -> str:
             f"This is one run of {job.duration_s:g} s, with seed {job.seed}; the last state holds "
             "after that. Export with other seeds for other runs."
         )
+    job.mention_one_link()
     return job.render("inet.xml.j2", changes=changes)

@@ -1,0 +1,1 @@
+"""The closed loop: export a captured path, run the export, and analyse what it did."""

@@ -1,0 +1,119 @@
+"""Export a capture of each path, run the exports, and compare them with reruns on the path.
+
+    python -m benchmarks.exports loop/ --update docs/evidence/exports.md
+
+The original paths need what the testbed does. `netns` needs a kernel with netem.
+Whatever the folder already holds is not run again.
+"""
+
+import argparse
+import json
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean, stdev
+
+import pathlens
+from benchmarks.exports import targets
+from benchmarks.exports.paths import PATHS, capture_all
+from benchmarks.exports.scoring import Score, score
+from testbed.tables import percent, table, update_page
+
+TARGETS = ("ns3", "ns2", "netns")
+HEADER = (
+    "path, and where it ran",
+    "goodput, Mb/s",
+    "against reruns",
+    "loss",
+    "queueing, ms",
+    "same limit",
+    "intervals that hold the exported value",
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("folder", type=lambda name: Path(name).absolute())
+    parser.add_argument("--path", action="append", choices=PATHS)
+    parser.add_argument("--target", action="append", choices=TARGETS)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--reruns", type=int, default=8)
+    parser.add_argument(
+        "--machine",
+        metavar="COMMAND",
+        help="runs netns elsewhere",
+    )
+    parser.add_argument("--update", type=Path, metavar="PAGE")
+    given = parser.parse_args()
+    names, chosen = given.path or list(PATHS), given.target or TARGETS
+
+    capture_all(given.folder, names, given.reruns)
+    scenarios = {given.folder / name: _calibrated(given.folder / name) for name in names}
+    _run_exports(scenarios, chosen, range(1, given.seeds + 1), given.machine)
+    rows = []
+    for folder, scenario in scenarios.items():
+        reruns = _scores(folder / "original", None)
+        rows.append(_row(f"**{folder.name}**, {len(reruns)} reruns", reruns, reruns))
+        rows += [_row(target, _scores(folder / target, scenario), reruns) for target in chosen]
+    print(text := table(HEADER, rows))
+    if given.update:
+        update_page(given.update, "closed-loop", text)
+
+
+def _calibrated(folder: Path) -> pathlens.Scenario:
+    file = folder / "scenario.json"
+    if not file.exists():
+        with pathlens.load(folder / "original/0/sender.pcap.zst") as trace:
+            trace.scenario().save(file)
+    return pathlens.load_scenario(file)
+
+
+def _run_exports(
+    scenarios: dict[Path, pathlens.Scenario], chosen: list[str], seeds: range, machine: str | None
+) -> None:
+    def missing(target: str) -> dict[Path, pathlens.Scenario]:
+        return {
+            folder / target: scenario
+            for folder, scenario in scenarios.items()
+            if target in chosen
+            and not (folder / target / str(seeds[-1]) / targets.CAPTURE).exists()
+        }
+
+    for target, run in (("ns3", targets.run_ns3), ("ns2", targets.run_ns2)):
+        for folder, scenario in missing(target).items():
+            run(scenario, folder, seeds)
+    if waiting := missing("netns"):
+        targets.run_netns(waiting, seeds, machine)
+
+
+def _scores(folder: Path, exported: pathlens.Scenario | None) -> list[Score]:
+    """Run 0 of the original is the capture that was exported, and no rerun."""
+    scores = []
+    for capture in sorted(folder.glob("[1-9]*/sender.pcap*")):
+        file = capture.with_name("score.json")
+        if not file.exists():
+            file.write_text(json.dumps(asdict(score(capture, exported))))
+        scores.append(Score(**json.loads(file.read_text())))
+    return scores
+
+
+def _row(name: str, scores: list[Score], reruns: list[Score]) -> list[object]:
+    goodputs = [it.goodput_mbps for it in scores]
+    error = fmean(goodputs) / fmean(it.goodput_mbps for it in reruns) - 1
+    ((limit, _),) = Counter(it.limit for it in reruns).most_common(1)
+    held = [f"{key} {sum(it.held[key] for it in scores)}" for key in scores[0].held]
+    return [
+        name,
+        f"{fmean(goodputs):.2f} ± {stdev(goodputs) / len(goodputs) ** 0.5:.2f}",
+        "" if scores is reruns else f"{error:+.0%}",
+        percent(fmean(it.loss_rate for it in scores)),
+        f"{fmean(it.queue_delay_ms for it in scores):.1f}",
+        f"{sum(it.limit == limit for it in scores)} of {len(scores)}",
+        f"`{limit}`" if scores is reruns else ", ".join(held),
+    ]
+
+
+if __name__ == "__main__":
+    main()

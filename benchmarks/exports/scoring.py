@@ -1,0 +1,59 @@
+"""What pathlens makes of each capture, and whether it finds the exported values again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pathlens
+from pathlens.fit import Machine
+from pathlens.scenarios.scenario import contents_of
+
+#: A policer is reported without an interval; this much counts as found.
+POLICER_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Score:
+    goodput_mbps: float
+    loss_rate: float
+    queue_delay_ms: float
+    limit: str | None
+    #: For each exported value, whether the capture's 90% interval holds it.
+    held: dict[str, bool]
+
+
+def score(capture: Path, exported: pathlens.Scenario | None) -> Score:
+    with pathlens.load(capture) as trace:
+        flow = max(trace.flows(), key=lambda each: each.data_bytes)
+        held = dict(_held(trace, flow, exported)) if exported else {}
+    figures = flow.goodput_mbps, (flow.lost_segments or 0) / (flow.data_segments or 1), flow.queue_delay_ms
+    return Score(*(figure or 0.0 for figure in figures), flow.limit, held)
+
+
+def _held(
+    trace: pathlens.Trace, flow: pathlens.Flow, exported: pathlens.Scenario
+) -> Iterator[tuple[str, bool]]:
+    contents = contents_of(exported)
+    path = contents.topology.main
+    if path.policer:
+        found = (flow.policer_mbps or 0) / path.policer.rate_mbps
+        yield "policer's rate", abs(found - 1) <= POLICER_TOLERANCE
+    if path.competing_flows:
+        again = trace.whatif(pathlens.Change()).path
+        for name in ("competing_flows", "buffer_packets"):
+            estimate = again and getattr(again, name)
+            low, high = (estimate.range or [estimate.value] * 2) if estimate else (0, 0)
+            yield name.replace("_", " "), low <= getattr(path, name) <= high
+    if path.loss and contents.models:
+        fit, process = trace.fit().paths[0], contents.models.model.process()
+        low, high = fit.loss_rate_range or (0, 0)
+        bursts = process.bursts() if isinstance(process, Machine) else None
+        if bursts is None:
+            yield "loss rate", low <= path.loss.loss_rate <= high
+            return
+        for name, value, interval in (
+            ("burst length", bursts.length, fit.burst_length_s),
+            ("burst interval", bursts.interval, fit.burst_interval_s),
+            ("loss in a burst", bursts.loss_probability, fit.burst_loss_probability),
+        ):
+            yield name, interval is not None and interval.low <= value <= interval.high

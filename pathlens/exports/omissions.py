@@ -1,0 +1,127 @@
+"""What a target may be unable to express, what stands in for it, and what that costs."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.path import AckPath, Discipline, PathModel, Stream, Topology
+from pathlens.replay.simulation.runs import TooLargeError, replay
+from pathlens.replay.simulation.scenario import LINUX
+from pathlens.wording import number, rate
+
+#: Both sides run on the same seeds, so that few runs show the difference.
+_EFFORT = Effort(members=8, trials=1, packets=60_000)
+
+
+@dataclass(frozen=True)
+class Omission:
+    sentence: str
+    #: Returns an equal path if there is nothing to leave out.
+    from_path: Callable[[PathModel], PathModel]
+
+    def apply(self, topology: Topology) -> Topology:
+        return replace(topology, paths=tuple(map(self.from_path, topology.paths)))
+
+
+def effect(whole: Topology, reduced: Topology) -> str:
+    """A sentence on how differently the two behave."""
+    try:
+        groups = replay([[whole] * _EFFORT.members, [reduced] * _EFFORT.members], _EFFORT, seed=0)
+    except TooLargeError:
+        return "The path is too large to simulate what that changes."
+    before, after = (rate(fmean(run.goodput_mbps for run in runs)) for runs in groups)
+    wait, new_wait = (number(fmean(run.queue_delay_ms for run in runs), 2) for runs in groups)
+    return (
+        f"Simulated, that takes goodput from {before} to {after}, and queueing delay from {wait} "
+        f"to {new_wait} ms."
+    )
+
+
+def simulated_mbps(topology: Topology) -> float:
+    return fmean(run.goodput_mbps for run in replay([[topology] * 2], _EFFORT, seed=0)[0])
+
+
+def _each_stream(change: Callable[[Stream], Stream]) -> Callable[[PathModel], PathModel]:
+    return lambda path: replace(path, streams=tuple(map(change, path.streams)))
+
+
+def _steady_ack_delay(path: PathModel) -> PathModel:
+    steps = path.ack_path.extra_delay_ms
+    mean_ms = fmean(steps.values) if steps else 0.0
+    path = _each_stream(lambda it: replace(it, base_rtt_ms=it.base_rtt_ms + mean_ms))(path)
+    return replace(path, ack_path=replace(path.ack_path, extra_delay_ms=None))
+
+
+def _without_batches(path: PathModel) -> PathModel:
+    wait_ms = path.batch_wait_ms + path.ack_path.batch_wait_ms
+    path = _each_stream(lambda it: replace(it, base_rtt_ms=it.base_rtt_ms + wait_ms))(path)
+    return replace(path, batch_wait_ms=0.0, ack_path=AckPath(0.0, path.ack_path.extra_delay_ms))
+
+
+def _in_one_write(stream: Stream) -> Stream:
+    return replace(stream, exchanges=(), size_bytes=stream.work_bytes)
+
+
+def _without_small_bucket(path: PathModel) -> PathModel:
+    return replace(path, burst_bytes=0.0) if path.burst_bytes > 2 * path.packet_bytes else path
+
+
+def controls_but(*known: str) -> Omission:
+    """Reno stands in for the schemes built on it, and CUBIC for BBR."""
+
+    def nearest(path: PathModel) -> PathModel:
+        if path.competing_cc not in known:
+            path = replace(path, competing_cc="cubic")
+        if path.cc in known:
+            return path
+        return replace(path, cc="cubic" if path.cc == "bbr" else "reno")
+
+    stand_in = "Reno stands in" if "bbr" in known else "CUBIC stands in for BBR, Reno for any other"
+    return Omission(f"The senders' congestion control is not there, so {stand_in}.", nearest)
+
+
+def disciplines_but(known: Collection[str], stand_in: Discipline, name: str) -> Omission:
+    def nearest(path: PathModel) -> PathModel:
+        return path if path.aqm in known else replace(path, aqm=stand_in)
+
+    return Omission(f"The queue discipline is not there, so {name} stands in for it.", nearest)
+
+
+PARALLEL_LINKS = Omission(
+    "Parallel links became one, which does not reorder.", lambda it: replace(it, parallel=None)
+)
+VARYING_RATE = Omission(
+    "The link's varying rate became its mean.", lambda it: replace(it, rate_factors=None)
+)
+VARYING_ACK_DELAY = Omission("The ACKs' varying delay became its mean.", _steady_ack_delay)
+BATCHES = Omission("Waits for batches became a fixed delay.", _without_batches)
+SHAPER_BUCKET = Omission("The shaper's bucket is left out.", _without_small_bucket)
+POLICER = Omission("The policer is left out.", lambda it: replace(it, policer=None))
+OTHER_TRAFFIC = Omission(
+    "Competing traffic is left out.", lambda it: replace(it, competing_flows=0, background_mbps=0.0)
+)
+EXCHANGES = Omission("Requests and answers became one write.", _each_stream(_in_one_write))
+STRETCHED_ACKS = Omission(
+    "The receiver acknowledges more often than it did.",
+    lambda it: replace(it, stack=replace(it.stack, ack_every=min(it.stack.ack_every, 2))),
+)
+OLDER_RECOVERY = Omission(
+    "The senders recover from loss as Linux does, which they did not.",
+    lambda it: (
+        it
+        if it.stack.recovery == LINUX.recovery
+        else replace(it, stack=replace(LINUX, ecn=it.stack.ecn, ack_every=it.stack.ack_every))
+    ),
+)
+#: All that one lossy link with a drop-tail queue lacks.
+BEYOND_ONE_LINK = (
+    PARALLEL_LINKS,
+    POLICER,
+    OTHER_TRAFFIC,
+    disciplines_but({"droptail"}, "droptail", "drop-tail"),
+    VARYING_RATE,
+    VARYING_ACK_DELAY,
+    BATCHES,
+    SHAPER_BUCKET,
+)

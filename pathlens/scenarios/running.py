@@ -1,0 +1,102 @@
+"""Running a topology packet for packet."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pathlens.errors import UsageError
+from pathlens.files import replacing
+from pathlens.replay import Change
+from pathlens.replay.simulation import simulator
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.layout import to_scenario
+from pathlens.replay.simulation.path import Topology
+from pathlens.replay.simulation.runs import MAX_PACKETS
+from pathlens.replay.simulation.scaling import Plan, plan_replay
+from pathlens.replay.simulation.scenario import Capture, Scenario
+
+_UNSCALED = Effort(members=1, trials=1, packets=math.inf)
+#: A recording holds every packet's fate in memory: about a gigabyte.
+MAX_RECORDED_PACKETS = 10e6
+MAX_SEED = 2**63
+
+
+@dataclass(frozen=True)
+class Run:
+    """One simulated run. The figures are those of the scenario's own streams together."""
+
+    #: What a sweep changed for this run.
+    change: Change
+    seed: int
+    #: For a transfer of fixed size, the time that it took.
+    duration_s: float
+    goodput_mbps: float
+    loss_rate: float
+    queue_delay_ms: float
+    #: Jain's index of the streams, and each one's goodput.
+    fairness: float
+    stream_goodputs_mbps: tuple[float, ...]
+    competing_goodput_mbps: float
+    sent_segments: int
+    #: Segments lost, by cause.
+    congestion_losses: int
+    systemic_losses: int
+    policer_losses: int
+
+
+def lay_out(topology: Topology, seed: int) -> Scenario:
+    """At full size and length. Only the transfer's own streams show in a capture."""
+    if not isinstance(seed, int) or not 0 <= seed < MAX_SEED:
+        raise UsageError(f"seed must be a whole number from 0 to 2^63, not {seed!r}.")
+    laid_out = to_scenario(topology, Plan(1, topology.main.duration_s, 0), seed)
+    own = len(topology.streams)
+    competing = [replace(flow, captured=False) for flow in laid_out.flows[own:]]
+    return replace(laid_out, flows=[*laid_out.flows[:own], *competing])
+
+
+def run_all(cases: Sequence[tuple[Topology, Change, int]]) -> list[Run]:
+    """Each case is a topology, the change that it came from, and a seed."""
+    _check_size([topology for topology, _, _ in cases], MAX_PACKETS)
+    outcomes = simulator.simulate_all([lay_out(topology, seed) for topology, _, seed in cases])
+    return [_measure(outcome, *case) for outcome, case in zip(outcomes, cases, strict=True)]
+
+
+def record(topology: Topology, seed: int, file: Path, capture: Capture) -> Run:
+    _check_size([topology], MAX_RECORDED_PACKETS)
+    with replacing(file) as draft:
+        outcome, _ = simulator.record(lay_out(topology, seed), {draft: capture})
+    return _measure(outcome, topology, Change(), seed)
+
+
+def _check_size(topologies: Sequence[Topology], most_packets: float) -> None:
+    packets = sum(plan_replay(topology, _UNSCALED).packets for topology in topologies)
+    if packets > most_packets:
+        raise UsageError(
+            f"This needs about {packets / 1e6:,.0f} million simulated packets, and the limit is "
+            f"{most_packets / 1e6:.0f} million. Ask for fewer runs, a shorter duration or a lower "
+            "capacity."
+        )
+
+
+def _measure(outcome: simulator.Outcome, topology: Topology, change: Change, seed: int) -> Run:
+    count = len(topology.streams)
+    own, flows = slice(count), outcome.flows[:count]
+    if topology.is_work:
+        finished_s = max(flow.finished_s or outcome.duration_s for flow in flows)
+        outcome = replace(outcome, duration_s=finished_s)
+    return Run(
+        change=change,
+        seed=seed,
+        duration_s=outcome.duration_s,
+        goodput_mbps=outcome.goodput_mbps(own),
+        loss_rate=outcome.loss_rate(own),
+        queue_delay_ms=outcome.queue_delay_ms(own),
+        fairness=outcome.fairness(own),
+        stream_goodputs_mbps=tuple(outcome.goodput_mbps(slice(it, it + 1)) for it in range(count)),
+        competing_goodput_mbps=outcome.goodput_mbps(slice(count, None)),
+        sent_segments=sum(flow.sent_segments for flow in flows),
+        congestion_losses=sum(flow.congestion_losses for flow in flows),
+        systemic_losses=sum(flow.systemic_losses for flow in flows),
+        policer_losses=sum(flow.policer_losses for flow in flows),
+    )
