@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         load,
         load_model,
         load_scenario,
+        save_into,
     )
 else:
 
@@ -76,4 +77,5 @@ __all__ = [
     "load",
     "load_model",
     "load_scenario",
+    "save_into",
 ]

@@ -20,9 +20,9 @@ from pathlens.features import (
     losses_of,
     reordering,
 )
-from pathlens.features.transfers import BULK_BYTES
 from pathlens.fit import FitOptions, fit
 from pathlens.ingest import Progress
+from pathlens.ingest.streams import BULK_BYTES
 from pathlens.wording import counted
 
 #: Announces a step of the work by name, and may take its progress.

@@ -1,6 +1,6 @@
 """The public Python API. Import it from `pathlens`."""
 
-from pathlens.api.commands import analyze, compare, ingest_into, load
+from pathlens.api.commands import analyze, compare, ingest_into, load, save_into
 from pathlens.api.results import (
     Analysis,
     Comparison,
@@ -41,4 +41,5 @@ __all__ = [
     "load",
     "load_model",
     "load_scenario",
+    "save_into",
 ]

@@ -4,17 +4,19 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pathlens.analysis import compare as comparing
+from pathlens.analysis.saving import save_results
 from pathlens.api.outputs import write_analysis
-from pathlens.api.results import Analysis, Comparison, File
+from pathlens.api.results import Analysis, Comparison, File, FitResult, Sharing
 from pathlens.api.trace import Trace
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
 from pathlens.features.anonymize import Pseudonyms
-from pathlens.features.selection import Selection
+from pathlens.features.selection import Moment, Selection
 from pathlens.features.withholding import withholding
 from pathlens.files import check_output
 from pathlens.ingest import Ingested, Input, ingest
 from pathlens.reports import html
+from pathlens.store.labels import Labels, as_texts
 
 #: Flow ids, or strings as `--flow` takes them.
 Selectors = int | str | Iterable[int | str]
@@ -22,17 +24,23 @@ Selectors = int | str | Iterable[int | str]
 
 def load(
     *inputs: Input,
-    from_s: float | None = None,
-    until_s: float | None = None,
+    from_s: Moment | None = None,
+    until_s: Moment | None = None,
     flows: Selectors = (),
+    labels: Labels = (),
     filter: str | None = None,
     anonymize: bool = False,
 ) -> Trace:
     """Reads captures, tcptrace output, folders, a store, or packets from scapy or dpkt."""
-    selectors = _listed(flows)
-    with withholding(inputs, [*selectors, filter], when=anonymize):
+    selectors, labels = _listed(flows), as_texts(labels)
+    with withholding(inputs, [*selectors, *labels, filter], when=anonymize):
         traffic = open_traffic(
-            _at_least_one(inputs), from_s=from_s, until_s=until_s, flows=selectors, filter=filter
+            _at_least_one(inputs),
+            from_s=from_s,
+            until_s=until_s,
+            flows=selectors,
+            labels=labels,
+            filter=filter,
         )
         return Trace(Pseudonyms().apply(traffic) if anonymize else traffic, anonymize)
 
@@ -40,16 +48,17 @@ def load(
 def analyze(
     *inputs: Input,
     output: File | None = None,
-    from_s: float | None = None,
-    until_s: float | None = None,
+    from_s: Moment | None = None,
+    until_s: Moment | None = None,
     flows: Selectors = (),
+    labels: Labels = (),
     filter: str | None = None,
     anonymize: bool = False,
     thorough: bool = False,
 ) -> Analysis:
     """Writes the report, summary, loss model and store to a folder, as `pathlens analyze` does."""
-    selection = Selection(from_s, until_s, _listed(flows))
-    with withholding(inputs, [*selection.flows, filter, output], when=anonymize):
+    selection = Selection.of(from_s, until_s, _listed(flows), labels)
+    with withholding(inputs, [*selection.flows, *selection.labels, filter, output], when=anonymize):
         analysis = write_analysis(
             _at_least_one(inputs),
             None if output is None else Path(output),
@@ -66,20 +75,26 @@ def compare(
     after: Input,
     *,
     output: File | None = None,
-    from_s: float | None = None,
-    until_s: float | None = None,
+    from_s: Moment | None = None,
+    until_s: Moment | None = None,
     flows: Selectors = (),
+    labels: Labels = (),
     filter: str | None = None,
     anonymize: bool = False,
 ) -> Comparison:
     """What a change did to the largest transfer. `output` names an HTML page to write."""
     page = None if output is None else Path(output)
-    names, selectors, sides = Pseudonyms(), _listed(flows), []
-    with withholding((before, after), [*selectors, filter, page], when=anonymize):
+    names, selectors, labels, sides = Pseudonyms(), _listed(flows), as_texts(labels), []
+    with withholding((before, after), [*selectors, *labels, filter, page], when=anonymize):
         check_output(page, (before, after))
         for each in (before, after):
             with open_traffic(
-                [each], from_s=from_s, until_s=until_s, flows=selectors, filter=filter
+                [each],
+                from_s=from_s,
+                until_s=until_s,
+                flows=selectors,
+                labels=labels,
+                filter=filter,
             ) as traffic:
                 sides.append(comparing.examine(names.apply(traffic) if anonymize else traffic))
         result = comparing.compare(*sides)
@@ -92,11 +107,19 @@ def ingest_into(
     store: File,
     *inputs: Input,
     filter: str | None = None,
+    labels: Labels = (),
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> list[Ingested]:
     """Adds inputs to a store or a Parquet dataset, as `pathlens ingest` does."""
-    return ingest(_at_least_one(inputs), store, filter=filter, jobs=jobs, scheduler=scheduler)
+    return ingest(
+        _at_least_one(inputs), store, filter=filter, labels=labels, jobs=jobs, scheduler=scheduler
+    )
+
+
+def save_into(store: File, *results: Sharing | FitResult) -> None:
+    """Saves verdicts and models in the store that they came from, once its `Trace` is closed."""
+    save_results(Path(store), results)
 
 
 def _at_least_one(inputs: Sequence[Input]) -> Sequence[Input]:

@@ -70,7 +70,7 @@ def write_analysis(
             else:  # Real names never enter an anonymous folder.
                 store = open_store([given] if given else inputs, filter=filter, progress=progress)
         with Traffic(store, selection) as traffic, store.explaining_failures():
-            if earlier - {it.digest for it in traffic.capture_sets}:
+            if earlier - {it.digest for it in queries.capture_sets(store).values()}:
                 raise UsageError(
                     f"{folder / STORE} holds more than an earlier analysis, and would be "
                     "overwritten. Move it, or name another folder with -o."

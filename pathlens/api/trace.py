@@ -23,6 +23,7 @@ from pathlens.api.results import (
 from pathlens.errors import UsageError
 from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
 from pathlens.features.listing import list_flows
+from pathlens.features.selection import Moment
 from pathlens.files import check_output
 from pathlens.fit import WhichLosses
 from pathlens.store import Store, copy_store
@@ -62,7 +63,7 @@ class Trace:
         """What held a flow back, from when to when."""
         return features.limits(self._traffic, self._find(flow))
 
-    def between(self, from_s: float | None = None, until_s: float | None = None) -> "Trace":
+    def between(self, from_s: Moment | None = None, until_s: Moment | None = None) -> "Trace":
         """The same flows for part of the time, without reading the input again."""
         return Trace(self._traffic.between(from_s, until_s), self._is_anonymous)
 
@@ -82,13 +83,14 @@ class Trace:
             pairs_among=pairs_among,
             max_flows=max_flows,
         )
-        return Sharing._of(detect.detect(self._traffic, settings, tests))
+        return Sharing._of(detect.detect_by_capture(self._traffic, settings, tests))
 
     def fit(
         self,
         *,
         losses: WhichLosses = "systemic",
         pool: bool = False,
+        path: int | None = None,
         model: str | None = None,
         states: int | None = None,
         split_s: float | None = None,
@@ -99,6 +101,7 @@ class Trace:
         options = fit.FitOptions(
             losses=losses,
             pool=pool,
+            path=path,
             model=model,
             states=states,
             split_s=split_s,

@@ -36,7 +36,7 @@ def command(request: Request, output: Path | None, thorough: bool, as_json: bool
     analysis = write_analysis(
         request.inputs,
         output,
-        Selection(request.from_s, request.until_s, request.flows),
+        Selection.of(request.from_s, request.until_s, request.flows, request.labels),
         filter=request.filter,
         anonymize=request.anonymize,
         thorough=thorough,

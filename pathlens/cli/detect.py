@@ -2,7 +2,14 @@ from typing import Any
 
 import click
 
-from pathlens.cli.options import Request, answer, json_option, request_options
+from pathlens.cli.options import (
+    Request,
+    answer,
+    json_option,
+    request_options,
+    save_option,
+    store_to_save_in,
+)
 
 
 @click.command("detect")
@@ -36,20 +43,29 @@ from pathlens.cli.options import Request, answer, json_option, request_options
 @click.option(
     "--max-flows", type=int, metavar="N", help="Group the N largest flows.  [default: 2000]"
 )
+@save_option
 @json_option
-def command(request: Request, tests: tuple[str, ...], as_json: bool, **chosen: Any) -> None:
+def command(
+    request: Request, tests: tuple[str, ...], save: bool, as_json: bool, **chosen: Any
+) -> None:
     """Tell which flows share a bottleneck, and what false sharing would cost.
 
     \b
     Examples:
       pathlens detect transfer.pcap
       pathlens detect transfer.pcap --flow :5001 --flow :5002 --test rfc8382
+      pathlens detect study.duckdb --label site=lab --save
     """
-    from pathlens.detect import Settings, detect
+    from pathlens.detect import Settings, detect_by_capture
     from pathlens.reports.terminal.detect import render
 
     given = {name: value for name, value in chosen.items() if value is not None}
     settings = Settings(**given)
     with request.open() as traffic:
-        sharing = detect(traffic, settings, tests or None)
+        store = store_to_save_in(traffic) if save else None
+        sharing = detect_by_capture(traffic, settings, tests or None)
+    if store:
+        from pathlens.analysis.saving import save_results
+
+        save_results(store, [sharing])
     answer(sharing, lambda: render(sharing), as_json=as_json)

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pathlens.cli.options import Request, answer, json_option, request_options
+from pathlens.cli.options import (
+    Request,
+    answer,
+    json_option,
+    request_options,
+    save_option,
+    store_to_save_in,
+)
+from pathlens.cli.progress import progress_bar
 from pathlens.errors import PathlensWarning, UsageError
 from pathlens.files import check_output
 
@@ -54,9 +62,15 @@ if TYPE_CHECKING:
     "--hacker-states", default=6, metavar="N", show_default=True, help="States of Hacker's model."
 )
 @click.option("--seed", default=0, metavar="N", show_default=True, help="For intervals and tests.")
+@save_option
 @json_option
 def command(
-    request: Request, output: Path | None, with_path: bool, as_json: bool, **settings: Any
+    request: Request,
+    output: Path | None,
+    with_path: bool,
+    save: bool,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Fit a model of each path's loss, to use in a simulator.
 
@@ -75,9 +89,15 @@ def command(
     if with_path and not output:
         raise UsageError("--with-path adds to the model file, so name one with -o.")
     with request.open() as traffic:
-        result = fit(traffic, options)
+        store = store_to_save_in(traffic) if save else None
+        with progress_bar("Fitting") as progress:
+            result = fit(traffic, options, progress)
         if output:
             _save(result, output, traffic if with_path else None)
+    if store:
+        from pathlens.analysis.saving import save_results
+
+        save_results(store, [result])
     answer(result, lambda: render(result), as_json=as_json)
 
 

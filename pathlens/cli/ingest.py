@@ -19,6 +19,13 @@ from pathlens.errors import PathlensError
     type=click.Path(readable=False),
     help="The store to create or add to. A folder, or NAME.parquet, is a Parquet dataset.",
 )
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="KEY[=VALUE]",
+    help="Give the captures this label, also those that are stored already. May be repeated.",
+)
 @filter_option
 @click.option("--jobs", type=int, metavar="N", help="Read N capture sets at a time.")
 @click.option("--scheduler", metavar="ADDRESS", help="Read the capture sets on this Dask cluster.")
@@ -27,6 +34,7 @@ from pathlens.errors import PathlensError
 def command(
     inputs: tuple[str, ...],
     db: str,
+    labels: tuple[str, ...],
     filter: str | None,
     jobs: int | None,
     scheduler: str | None,
@@ -42,6 +50,7 @@ def command(
       pathlens ingest transfer.pcap --db transfer.duckdb
       tcpdump -r big.pcap -w - | pathlens ingest - --db big.duckdb
       pathlens ingest archive/ --db archive.parquet --jobs 8
+      pathlens ingest bbr-runs/ --db study.duckdb --label cc=bbr
     """
     from pathlens.features.anonymize import ingest_anonymously
     from pathlens.ingest import ingest
@@ -49,7 +58,15 @@ def command(
 
     add = ingest_anonymously if anonymize else ingest
     with progress_bar("Ingesting") as progress:
-        sets = add(inputs, db, filter=filter, jobs=jobs, scheduler=scheduler, progress=progress)
+        sets = add(
+            inputs,
+            db,
+            filter=filter,
+            labels=labels,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
     lines = (
         harmless(f"{it.name}: {it.outcome}, {it.problem or f'{number(it.frames)} frames'}")
         for it in sets

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -41,6 +42,7 @@ def anonymize_option(command: Command) -> Command:
         inputs = values.get("inputs") or [values.get("store")]
         others = [
             *values.get("flows", ()),
+            *values.get("labels", ()),
             *map(values.get, ("filter", "output", "db", "links_file")),
         ]
         with withholding(inputs, others, when=values["anonymize"]):
@@ -50,6 +52,9 @@ def anonymize_option(command: Command) -> Command:
     return click.option("--anonymize", is_flag=True, help=text)(discreet)
 
 
+save_option = click.option(
+    "--save", is_flag=True, help="Also save the answer in the store that is the input, for `sql`."
+)
 thorough_option = click.option(
     "--thorough", is_flag=True, help="Give each stage as much time as its own command takes."
 )
@@ -57,23 +62,28 @@ _REQUEST_OPTIONS = (
     click.option(
         "--from",
         "from_s",
-        type=float,
-        metavar="SECONDS",
-        help="Start this long after the first packet.",
+        metavar="TIME",
+        help="Start so many seconds after the first packet, or at a date: 2026-03-01T14:30.",
     ),
     click.option(
         "--until",
         "until_s",
-        type=float,
-        metavar="SECONDS",
-        help="Stop this long after the first packet.",
+        metavar="TIME",
+        help="Stop at this time, given likewise.",
     ),
     click.option(
         "--flow",
         "flows",
         multiple=True,
         metavar="SELECTOR",
-        help="Only this flow id, HOST, :PORT or HOST:PORT. May be repeated.",
+        help="Only this flow id, HOST, PREFIX/BITS, :PORT or HOST:PORT. May be repeated.",
+    ),
+    click.option(
+        "--label",
+        "labels",
+        multiple=True,
+        metavar="KEY[=VALUE]",
+        help="Only the stored captures with this label. May be repeated.",
     ),
     filter_option,
     anonymize_option,
@@ -85,9 +95,10 @@ class Request:
     """The input and the part of it that the user asked about."""
 
     inputs: tuple[str, ...]
-    from_s: float | None
-    until_s: float | None
+    from_s: str | None
+    until_s: str | None
     flows: tuple[str, ...]
+    labels: tuple[str, ...]
     filter: str | None
     anonymize: bool
 
@@ -105,6 +116,7 @@ class Request:
                 from_s=self.from_s,
                 until_s=self.until_s,
                 flows=self.flows,
+                labels=self.labels,
                 filter=self.filter,
                 totals_only=totals_only,
                 progress=progress,
@@ -127,6 +139,12 @@ def request_options(
     for option in reversed((inputs, *_REQUEST_OPTIONS)):
         decorated = option(decorated)
     return decorated
+
+
+def store_to_save_in(traffic: Traffic) -> Path:
+    if traffic.store.path is None:
+        raise click.UsageError("--save needs one store as its input. `pathlens ingest` makes one.")
+    return traffic.store.path
 
 
 def answer(result: object, render: Callable[[], RenderableType], *, as_json: bool) -> None:

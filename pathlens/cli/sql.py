@@ -14,7 +14,7 @@ SHOWN_ROWS = 1000
 @click.command("sql")
 @click.argument("store", type=click.Path(path_type=Path, readable=False))
 @click.argument("query")
-@click.option("--write", is_flag=True, help="Let the query change the store.")
+@click.option("--write", is_flag=True, help="Let the query change the store and use files.")
 @anonymize_option
 @json_option
 @csv_option
@@ -30,7 +30,8 @@ def command(
 ) -> None:
     """Query a store with DuckDB's SQL.
 
-    Its views are flows, segments, delays, losses, reorderings and throughput.
+    Its views include flows, segments, losses, episodes, limit_spans, transfers, paths, connections,
+    waits and captures. "DESCRIBE losses" lists a view's columns.
 
     \b
     Examples:

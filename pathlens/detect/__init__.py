@@ -1,6 +1,7 @@
 """Which flows share a bottleneck."""
 
 from pathlens.detect.analysis import detect
+from pathlens.detect.archives import detect_by_capture
 from pathlens.detect.published import PUBLISHED_TESTS
 from pathlens.detect.results import (
     Cost,
@@ -31,4 +32,5 @@ __all__ = [
     "Uncoupling",
     "Undecided",
     "detect",
+    "detect_by_capture",
 ]

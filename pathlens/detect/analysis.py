@@ -39,7 +39,7 @@ def detect(
         return Sharing(tuple(traffic.flows))
     series, left_out = select(traffic, settings)
     sharing = examine(series, settings, names)
-    return replace(sharing, left_out=(*left_out, *sharing.left_out))
+    return replace(sharing, left_out=(*left_out, *sharing.left_out), origin_ns=traffic.origin_ns)
 
 
 def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[str]) -> Sharing:
@@ -93,7 +93,16 @@ def _pairs(
     paired = [by_id[flow] for flow in sorted({flow for pair in pairs for flow in pair.flows})]
     outcomes = {name: PUBLISHED_TESTS[name](paired, settings) for name in names}
     for pair in pairs:
-        yield replace(pair, tests=pair.tests | {name: next(outcomes[name]) for name in names})
+        span_s = _overlap_s(*(by_id[flow] for flow in pair.flows))
+        tests = {name: next(outcomes[name]) for name in names}
+        yield replace(pair, span_s=span_s, tests=pair.tests | tests)
+
+
+def _overlap_s(a: FlowSeries, b: FlowSeries) -> tuple[float, float] | None:
+    if not (len(a.time_s) and len(b.time_s)):
+        return None
+    from_s, until_s = max(a.time_s[0], b.time_s[0]), min(a.time_s[-1], b.time_s[-1])
+    return (float(from_s), float(until_s)) if from_s < until_s else None
 
 
 def _group(curves: Sequence[Curve], relations: Relations, at_s: float | None = None) -> Grouping:

@@ -81,6 +81,8 @@ class Pair:
     tests: dict[str, Outcome] = field(default_factory=dict)
     #: Empty unless their relation changed. The pair's verdict is then that of the least shared.
     stretches: tuple[Stretch, ...] = ()
+    #: The time in which both were examined.
+    span_s: tuple[float, float] | None = field(default=None, metadata={"json": False})
 
 
 @dataclass(frozen=True)
@@ -133,3 +135,5 @@ class Sharing:
     left_out: tuple[str, ...] = ()
     #: For the flows that appear in `pairs`.
     overlays: tuple[Overlay, ...] = field(default=(), metadata={"json": False})
+    #: The time from which its seconds count.
+    origin_ns: int = field(default=0, metadata={"json": False})

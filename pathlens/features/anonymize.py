@@ -12,8 +12,9 @@ from pathlens.errors import PathlensError
 from pathlens.features import Traffic
 from pathlens.ingest import Ingested, Input, ingest, open_store
 from pathlens.scratch import scratch_folder
-from pathlens.store import Store, queries, schema
+from pathlens.store import Store, label_set, queries, schema
 from pathlens.store.copy import check_new_store, copy_store
+from pathlens.store.labels import Labels, by_key
 
 HOST_COLUMNS = ("src", "dst", "client", "server", "reporter")
 #: Text in any other column is withheld if it may hold an address, a host's name or a path.
@@ -22,28 +23,33 @@ _NAME_LIKE = r"\d\.\d+\.\d|[[:alpha:]]\.\w|\w\.[[:alpha:]]|:\S|/"
 _HIDDEN = {
     **dict.fromkeys(HOST_COLUMNS, "(SELECT _alias FROM host_aliases WHERE _name = {0})"),
     "path": "(SELECT _alias FROM file_aliases WHERE _name = {0})",
+    "key": "if(value = '', (SELECT _alias FROM label_aliases WHERE _name = {0}), {0})",
+    "value": "coalesce((SELECT _alias FROM label_aliases WHERE _name = {0}), '')",
     "filter": "if({0} IS NULL, NULL, 'withheld')",
 }
 _SCREENED = f"if(regexp_matches({{0}}, '{_NAME_LIKE}'), 'withheld', {{0}})"
 
 
 class Pseudonyms:
-    """`host-1` and `capture-1` onwards, in order of first appearance, whatever is selected."""
+    """`host-1`, `capture-1` and `label-1` onwards, as they first appear, whatever is selected."""
 
     def __init__(self) -> None:
         self._hosts: dict[str, str] = {}
         self._files: dict[str, str] = {}
+        self._labels: dict[str, str] = {}
 
     def apply(self, traffic: Traffic) -> Traffic:
         """The same traffic under pseudonyms. It takes over the store of the one given."""
         self.hide_names(traffic.store)
-        return Traffic(traffic.store, traffic.selection.renamed(self._hosts))
+        return Traffic(traffic.store, traffic.selection.renamed(self._hosts, self._labels))
 
     def hide_names(self, store: Store) -> None:
         """Temporary tables hide the store's own from this connection, and leave its file alone."""
         files = "SELECT path FROM capture_files ORDER BY set_id, position"
         _give_aliases(store, "file_aliases", [files], self._files, "capture")
         _give_aliases(store, "host_aliases", _host_queries(), self._hosts, "host")
+        labels = "SELECT if(value = '', key, value) FROM capture_labels ORDER BY set_id, key"
+        _give_aliases(store, "label_aliases", [labels], self._labels, "label")
         # Why packets were skipped is in the decoder's own words.
         for table in set(schema.DATA_TABLES) - {"skipped_packets"}:
             texts = [
@@ -56,7 +62,8 @@ class Pseudonyms:
                     f"""SELECT * EXCLUDE (_row) REPLACE ({", ".join(hidden)})
                     FROM (SELECT *, row_number() OVER () AS _row FROM {table}) ORDER BY _row""",
                 )
-        store.connection.execute("DROP TABLE host_aliases; DROP TABLE file_aliases")
+        for kind in "host", "file", "label":
+            store.connection.execute(f"DROP TABLE {kind}_aliases")
 
 
 def _host_queries() -> Iterator[str]:
@@ -70,14 +77,20 @@ def _host_queries() -> Iterator[str]:
 
 
 def ingest_anonymously(
-    inputs: Iterable[Input], path: str | os.PathLike[str], **options: Any
+    inputs: Iterable[Input], path: str | os.PathLike[str], *, labels: Labels = (), **options: Any
 ) -> list[Ingested]:
-    """As `ingest`, but into a new store: no key is kept that could name further hosts alike."""
+    """As `ingest`, but into a new store: no key is kept that could name further hosts alike.
+
+    `labels` are meant for the new store, and stay as they are.
+    """
+    labelled = by_key(labels)
     check_new_store(Path(path))
     with _named_store(inputs, **options) as store:
         Pseudonyms().hide_names(store)
-        copy_store(store, Path(path))
         sets = queries.capture_sets(store)
+        for set_id in sets:
+            label_set(store, set_id, labelled)
+        copy_store(store, Path(path))
     return [
         Ingested(each.files[0].path, "added", set_id, each.frames) for set_id, each in sets.items()
     ]

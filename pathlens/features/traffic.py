@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Self
 
 from pathlens.errors import UsageError
-from pathlens.features.selection import Selection
+from pathlens.features.selection import Moment, Selection
 from pathlens.features.series import SERIES_COLUMNS, FlowSeries, split_by_flow
 from pathlens.features.totals import FIELDS, Totals, add_up_columns
 from pathlens.features.transfers import Transfer, find_transfers
 from pathlens.features.window import narrow
 from pathlens.ingest import Input, Progress, open_store
 from pathlens.store import CaptureSet, Columns, Flow, Store, queries
+from pathlens.store.labels import Labels
 
 #: As objects they take about 15 MB and a tenth of a second.
 MOST_LEADING_FLOWS = 10_000
@@ -26,24 +27,28 @@ class Traffic:
 
     def __init__(self, store: Store, selection: Selection | None = None) -> None:
         self.store = store
-        self.selection = selection or Selection()
+        self.selection = (selection or Selection()).resolved(store)
 
     @cached_property
     def capture_sets(self) -> list[CaptureSet]:
-        return list(queries.capture_sets(self.store).values())
+        """Those that have the labels. Of those, the ones that the window meets, if it meets any."""
+        ids, (from_ns, until_ns) = self.selection.set_ids, self.selection.bounds_ns(self.origin_ns)
+        sets = [it for id, it in queries.capture_sets(self.store).items() if not ids or id in ids]
+        met = [it for it in sets if (it.first_ns or 0) < until_ns and (it.last_ns or 0) >= from_ns]
+        return met or sets
 
     @cached_property
     def origin_ns(self) -> int:
         """The time of the input's first packet, from which all seconds are counted."""
-        starts = (each.first_ns for each in self.capture_sets if each.first_ns is not None)
-        return min(starts, default=0)
+        return self.selection.origin_ns(self.store)
 
     @cached_property
     def flow_rows(self) -> str:
         """SQL for the selected rows of `flows`, with totals for the selected time."""
-        if self.selection.has_window:
-            return narrow(self.store, self._ids, self.selection.time_condition(self.origin_ns))
-        return _among("flows", self._ids) if self.selection.flows else "flows"
+        selection = self.selection
+        if selection.has_window:
+            return narrow(self.store, self._ids, *selection.bounds_ns(self.origin_ns))
+        return _among("flows", self._ids) if selection.flows or selection.labels else "flows"
 
     @cached_property
     def flow_count(self) -> int:
@@ -91,17 +96,18 @@ class Traffic:
         )
         return replace(totals, queue_delay_p95_ms=p95_ms)
 
-    def between(self, from_s: float | None, until_s: float | None) -> "Traffic":
+    def between(self, start: Moment | None, end: Moment | None) -> "Traffic":
         """The same flows during part of the selected time. It shares this one's store."""
         own = self.selection
-        from_s = max((it for it in (from_s, own.from_s) if it is not None), default=None)
-        until_s = min((it for it in (until_s, own.until_s) if it is not None), default=None)
+        asked = replace(Selection.of(start, end), set_ids=own.set_ids).resolved(self.store)
+        from_s = max((it for it in (asked.from_s, own.from_s) if it is not None), default=None)
+        until_s = min((it for it in (asked.until_s, own.until_s) if it is not None), default=None)
         return Traffic(self.store, replace(own, from_s=from_s, until_s=until_s))
 
     def only(self, flows: Sequence[Flow]) -> "Traffic":
         """Some of these flows, during the same time. It shares this one's store."""
         ids = [flow.id for flow in flows]
-        chosen = Traffic(self.store, replace(self.selection, flows=tuple(map(str, ids))))
+        chosen = Traffic(self.store, replace(self.selection, flows=tuple(map(str, ids)), hosts=()))
         chosen._ids, chosen.flows = ids, list(flows)
         chosen.flow_rows = _among(self.flow_rows, ids)
         return chosen
@@ -135,7 +141,9 @@ class Traffic:
         ids = self.store.columns(f"SELECT id FROM flows WHERE {condition}", parameters)["id"]
         if self.selection.flows and not ids.size and not self._matches_a_connection():
             wanted = " or ".join(self.selection.flows)
-            raise UsageError(f"No flow matches {wanted}. Give an id, HOST, :PORT or HOST:PORT.")
+            raise UsageError(
+                f"No flow matches {wanted}. Give an id, HOST, PREFIX, :PORT or HOST:PORT."
+            )
         return list(ids.tolist())
 
     def _matches_a_connection(self) -> bool:
@@ -162,15 +170,20 @@ def _among(flow_rows: str, ids: Sequence[int]) -> str:
 def open_traffic(
     inputs: Iterable[Input],
     *,
-    from_s: float | None = None,
-    until_s: float | None = None,
+    from_s: Moment | None = None,
+    until_s: Moment | None = None,
     flows: Iterable[str | int] = (),
+    labels: Labels = (),
     filter: str | None = None,
     totals_only: bool = False,
     progress: Progress | None = None,
 ) -> Traffic:
     """With `totals_only`, a capture's segments may not be kept, so there are no series."""
-    selection = Selection(from_s, until_s, tuple(map(str, flows)))
-    totals_only = totals_only and not selection.has_window
+    selection = Selection.of(from_s, until_s, flows, labels)
+    totals_only = totals_only and from_s is None and until_s is None
     store = open_store(inputs, filter=filter, totals_only=totals_only, progress=progress)
-    return Traffic(store, selection)
+    try:
+        return Traffic(store, selection)
+    except BaseException:
+        store.close()
+        raise

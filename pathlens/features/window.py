@@ -15,10 +15,22 @@ _TOTALS = "data_bytes, data_segments, retransmitted_segments"
 _table_numbers = count()
 
 
-def narrow(store: Store, ids: Sequence[int], during: str) -> str:
-    """Names a temporary table like `flows`, of those that have segments `during` the window."""
-    (summaries, _), table = summarise(store, ids, during), f"window_{next(_table_numbers)}"
-    store.connection.execute(f"CREATE TEMP TABLE {table} AS FROM flows LIMIT 0")
+def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str:
+    """Names a temporary table like `flows`, of those that have segments in the window."""
+    table, chosen = f"window_{next(_table_numbers)}", queries.among("id", ids)
+    # In an archive, most captures lie wholly inside the window or wholly outside.
+    is_whole = f"""set_id IN (
+        SELECT set_id FROM flows GROUP BY set_id
+        HAVING min(start_ns) >= {from_ns} AND max(end_ns) < {until_ns}
+    )"""
+    store.connection.execute(
+        f"CREATE TEMP TABLE {table} AS FROM flows WHERE {chosen} AND {is_whole}"
+    )
+    cut = store.columns(
+        f"""SELECT id FROM flows
+        WHERE {chosen} AND NOT {is_whole} AND start_ns < {until_ns} AND end_ns >= {from_ns}"""
+    )["id"].tolist()
+    summaries, _ = summarise(store, cut, f"time_ns >= {from_ns} AND time_ns < {until_ns}")
     if len(summaries["id"]):
         with store.registered(summaries):
             store.connection.execute(
@@ -32,7 +44,5 @@ def narrow(store: Store, ids: Sequence[int], during: str) -> str:
                     FROM flows WHERE NOT {queries.SHOWS_FATES}
                 ) USING (id)"""
             )
-        store.connection.execute(
-            f"DELETE FROM {table} WHERE ({queries.among('id', ids)}) IS NOT TRUE"
-        )
+        store.connection.execute(f"DELETE FROM {table} WHERE ({chosen}) IS NOT TRUE")
     return table

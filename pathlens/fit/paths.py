@@ -1,6 +1,6 @@
 """From a capture's flows to a loss model for each path."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,18 +11,20 @@ from pathlens.fit.checks import evidence
 from pathlens.fit.losses import fit_losses
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit
+from pathlens.ingest import Progress
 from pathlens.store import queries
 from pathlens.wording import counted, harmless
 
 
-def fit(traffic: Traffic, options: FitOptions | None = None) -> FitResult:
+def fit(
+    traffic: Traffic, options: FitOptions | None = None, progress: Progress | None = None
+) -> FitResult:
     """Pool the flows of each path, and fit the paths that carried the most data."""
     options, leading = options or FitOptions(), traffic.leading_flows
-    capture_of = _captures_of(traffic, leading)
     if options.pool and leading:
         groups, left_out = [leading], 0
     else:
-        groups, left_out = pooling.find_paths(traffic, capture_of, options)
+        groups, left_out = pooling.find_paths(traffic, options)
     chosen = groups[: options.effort.most_paths] if options.quick else groups
     if options.path is not None:
         if not 1 <= options.path <= len(groups):
@@ -33,44 +35,42 @@ def fit(traffic: Traffic, options: FitOptions | None = None) -> FitResult:
     paths: list[PathFit] = []
     flow_fits: list[FlowFit] = []
     for flows in chosen:
-        path, affected = _fit_path(traffic, flows, capture_of, options)
+        path, affected = _fit_path(traffic, flows, options)
         pooled = (flow for flow in flows if flow.id in path.flows)
         flow_fits += [_flow_fit(flow, len(paths), path, flow.id in affected) for flow in pooled]
         paths.append(path)
-    return FitResult(tuple(paths), tuple(flow_fits), left_out + len(groups) - len(paths))
+        if progress:
+            progress(len(paths), len(chosen))
+    left_out += len(groups) - len(paths)
+    return FitResult(tuple(paths), tuple(flow_fits), left_out, traffic.origin_ns)
 
 
 def fit_path(traffic: Traffic, flows: Sequence[Flow], options: FitOptions | None = None) -> PathFit:
     """One model for these flows, of which there must be at least one."""
-    return _fit_path(traffic, flows, _captures_of(traffic, flows), options or FitOptions())[0]
+    return _fit_path(traffic, flows, options or FitOptions())[0]
 
 
-def _captures_of(traffic: Traffic, flows: Sequence[Flow]) -> dict[int, int]:
-    """For each flow's id, its capture's place in `traffic.capture_sets`."""
-    query = f"""SELECT flows.id, place FROM flows
-        JOIN (SELECT id AS set_id, row_number() OVER (ORDER BY id) - 1 AS place FROM capture_sets)
-        USING (set_id) WHERE {queries.among("flows.id", [flow.id for flow in flows])}"""
-    return dict(traffic.store.connection.execute(query).fetchall())
+def _first_files(traffic: Traffic, flows: Sequence[Flow]) -> list[tuple[float, str]]:
+    """Of the flows' captures, each after its start in seconds."""
+    among = queries.among("id", [flow.id for flow in flows])
+    query = f"""SELECT (coalesce(first_ns, 0) - {traffic.origin_ns}) / 1e9 AS start_s, path
+        FROM capture_sets JOIN capture_files ON set_id = id AND position = 0
+        WHERE id IN (SELECT set_id FROM flow_rows WHERE {among}) ORDER BY start_s, id"""
+    return traffic.store.connection.execute(query).fetchall()
 
 
 def _fit_path(
-    traffic: Traffic, flows: Sequence[Flow], capture_of: Mapping[int, int], options: FitOptions
+    traffic: Traffic, flows: Sequence[Flow], options: FitOptions
 ) -> tuple[PathFit, set[int]]:
     """Also the ids of the flows that met any of the modelled losses."""
     read = packets.read(traffic, flows, options)
-    captures = [traffic.capture_sets[it] for it in sorted({capture_of[f.id] for f in read.flows})]
-    starts_s = {
-        ((each.first_ns or 0) - traffic.origin_ns) / 1e9: Path(each.files[0].path).name
-        for each in captures
-    }
+    captures = _first_files(traffic, read.flows)
 
     def when(time_s: float) -> str:
         """As --from counts it. In an archive that can be years, so its capture's time is added."""
-        start_s = max((it for it in starts_s if it <= time_s), default=0)
-        within = (
-            f" ({time_s - start_s:.1f} s into {harmless(starts_s[start_s])})" if start_s else ""
-        )
-        return f"{time_s:.1f} s{within}"
+        start_s, file = max((it for it in captures if it[0] <= time_s), default=(0, ""))
+        within = f" ({time_s - start_s:.1f} s into {harmless(Path(file).name)})"
+        return f"{time_s:.1f} s{within if start_s else ''}"
 
     result = fit_losses(read.time_s, read.lost, options, read.round_trip_s, when=when)
     result = _mention_other_losses(replace(result, losses=options.losses), read.other_losses)
@@ -91,7 +91,7 @@ def _fit_path(
         dst=read.flows[0].dst,
         flows=tuple(sorted(flow.id for flow in read.flows)),
         base_rtt_ms=packets.base_rtt_ms(read.flows),
-        captures=tuple(each.files[0].path for each in captures),
+        captures=tuple(file for _, file in captures),
     )
     return path, {flow_id for flow_id, times in read.loss_times_s.items() if len(times)}
 

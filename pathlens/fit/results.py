@@ -161,3 +161,5 @@ class FitResult:
     paths: tuple[PathFit, ...]
     flows: tuple[FlowFit, ...]
     paths_left_out: int
+    #: The time from which its seconds count.
+    origin_ns: int = field(default=0, metadata=_NOT_JSON)

@@ -76,7 +76,7 @@ def add_in_parallel(
             added.append(source)
     if not isinstance(store, Dataset):
         join_capture_points(store)
-    elif any(result.outcome in ("added", "replaced") for result in results):
+    elif options.labels or any(result.outcome in ("added", "replaced") for result in results):
         _export_segments(store, added, workers)
         join_capture_points(store)
         store.publish()

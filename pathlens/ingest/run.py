@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from pathlens.ingest.sets import Ingested, add_sources, current_sets
 from pathlens.ingest.source import ReadOptions, Source
 from pathlens.ingest.workers import start_workers
 from pathlens.store import CaptureSet, Dataset, Store, queries
+from pathlens.store.labels import Labels, by_key
 
 #: Called with the bytes read so far, and the bytes in all where that is known.
 Progress = Callable[[int, int | None], None]
@@ -24,6 +25,7 @@ def ingest(
     path: str | os.PathLike[str],
     *,
     filter: str | None = None,
+    labels: Labels = (),
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
@@ -36,6 +38,7 @@ def ingest(
     """
     if jobs is not None and (jobs < 1 or scheduler is not None):
         raise UsageError("Give --jobs a number from 1, or give --scheduler, but not both.")
+    labelled = by_key(labels)
     to_dataset = os.fspath(path).endswith((".parquet", os.sep)) or Path(path).is_dir()
     as_tasks = to_dataset or jobs is not None or scheduler is not None
     path = Path(path)
@@ -47,14 +50,14 @@ def ingest(
     if not as_tasks:
         with _updating(path) as store:
             sources = found.sources(_current(store, filter))
-            return add_sources(store, sources, _options(sources, filter, progress))
+            return add_sources(store, sources, _options(sources, filter, progress, labelled))
     staging = path / ".staging" if to_dataset else path.with_name(f".{path.name}.staging")
     with (
         start_workers(jobs, scheduler) as workers,
         Dataset.updating(path) if to_dataset else _updating(path) as store,
     ):
         sources = found.sources(_current(store, filter), partial(survey_all, workers))
-        options = _options(sources, filter, progress)
+        options = _options(sources, filter, progress, labelled)
         return add_in_parallel(store, sources, options, workers, staging) + found.failures
 
 
@@ -91,7 +94,9 @@ def open_store(
     if len(found.stores) == 1 and not (found.captures or found.tcptrace or found.others):
         return Store.open(found.stores[0])
     sources = found.sources()
-    options = _options(sources, filter, progress, keep_segments=not totals_only or len(sources) > 1)
+    options = _options(
+        sources, filter, progress, {}, keep_segments=not totals_only or len(sources) > 1
+    )
     store = Store.temporary()
     try:
         for result in add_sources(store, sources, options):
@@ -108,6 +113,7 @@ def _options(
     sources: Sequence[Source],
     packet_filter: str | None,
     progress: Progress | None,
+    labels: Mapping[str, str],
     *,
     keep_segments: bool = True,
 ) -> ReadOptions:
@@ -120,4 +126,4 @@ def _options(
         if progress:
             progress(read_bytes, total_bytes or None)
 
-    return ReadOptions(packet_filter, keep_segments, advance)
+    return ReadOptions(packet_filter, keep_segments, advance, labels)

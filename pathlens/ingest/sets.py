@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pathlens import _core
 from pathlens.errors import PathlensWarning
 from pathlens.ingest.join import join_capture_points
 from pathlens.ingest.source import ReadOptions, Source, fingerprint
-from pathlens.store import CaptureSet, SetWriter, Store, queries, remove_set
+from pathlens.ingest.streams import store_transfers
+from pathlens.store import CaptureSet, SetWriter, Store, label_set, queries, remove_set
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,12 @@ def add_set(
                 twin = next((key for key, it in current.items() if it.digest == new.digest), None)
                 if twin is not None:
                     raise _AlreadyStoredError
-                writer.finish(new)
                 outdated = [key for key, old in stored.items() if _supersedes(new, old)]
+                kept = {key: it for old in outdated for key, it in stored[old].labels.items()}
+                new = replace(new, labels={**kept, **new.labels, **options.labels})
+                writer.finish(new)
+                if options.keep_segments:
+                    store_transfers(store, writer.set_id)
                 for set_id in outdated:
                     remove_set(store, set_id)
                     del stored[set_id]
@@ -62,6 +67,9 @@ def add_set(
             return Ingested(source.name, outcome, writer.set_id, new.frames)
     except _AlreadyStoredError:
         assert twin is not None
+    if not options.labels.items() <= stored[twin].labels.items():
+        with store.transaction():
+            label_set(store, twin, options.labels)
     return Ingested(source.name, "already stored", twin, stored[twin].frames)
 
 

@@ -1,8 +1,8 @@
 """What every kind of input offers to ingest."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -20,6 +20,8 @@ class ReadOptions:
     keep_segments: bool = True
     #: Called with each further number of bytes read.
     advance: Callable[[int], None] = lambda _: None
+    #: For each set, also one that is stored already.
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 class Source(Protocol):

@@ -245,6 +245,7 @@ def selected(selection: Selection) -> str:
     parts = [] if selection.from_s is None else [f"from {selection.from_s:g} s"]
     parts += [] if selection.until_s is None else [f"until {selection.until_s:g} s"]
     parts += [f"flows matching {' or '.join(selection.flows)}"] * bool(selection.flows)
+    parts += [f"labelled {' '.join(selection.labels)}"] * bool(selection.labels)
     return harmless(" ".join(parts))
 
 

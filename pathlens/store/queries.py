@@ -10,6 +10,7 @@ import numpy as np
 
 from pathlens.store.database import Columns, Store
 from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
+from pathlens.store.schema import VIEWS
 
 #: Segments read at a time when all of them need not be in memory: about 100 MB.
 CHUNK_SEGMENTS = 500_000
@@ -47,9 +48,14 @@ def capture_sets(store: Store) -> dict[int, CaptureSet]:
     skipped: defaultdict[int, dict[str, int]] = defaultdict(dict)
     for row in store.rows("FROM skipped_packets ORDER BY packets DESC, reason"):
         skipped[row["set_id"]][row["reason"]] = row["packets"]
+    labels: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    for row in store.rows("FROM capture_labels ORDER BY key"):
+        labels[row["set_id"]][row["key"]] = row["value"]
     rows = {row.pop("id"): row for row in store.rows("FROM capture_sets ORDER BY id")}
     return {
-        set_id: CaptureSet(**row, files=tuple(files[set_id]), skipped=skipped[set_id])
+        set_id: CaptureSet(
+            **row, files=tuple(files[set_id]), skipped=skipped[set_id], labels=labels[set_id]
+        )
         for set_id, row in rows.items()
     }
 
@@ -71,6 +77,16 @@ def flow_figures(store: Store, source: str, origin_ns: int, names: Sequence[str]
 
 def _flow_field(name: str, origin_ns: int) -> str:
     return _DERIVED.get(name, f'"{name}"').format(origin_ns=origin_ns)
+
+
+def visits(store: Store, flow_ids: Sequence[int]) -> list[tuple[int, int, list[int]]]:
+    """A capture set's id, a path's id and the flows of both, as if the store held no others."""
+    return store.connection.execute(
+        f"""WITH chosen AS (FROM flows WHERE {among("id", flow_ids)})
+        SELECT set_id, path_id, list(flow_id ORDER BY flow_id)
+        FROM (WITH flows AS (FROM chosen) FROM ({VIEWS["path_flows"]})) JOIN chosen ON id = flow_id
+        GROUP BY ALL ORDER BY ALL"""
+    ).fetchall()
 
 
 def among(column: str, ids: Sequence[int]) -> str:

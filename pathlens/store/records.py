@@ -114,3 +114,5 @@ class CaptureSet:
     clock_steps: int | None = None
     #: Packets that reached no flow, by reason.
     skipped: dict[str, int] = field(default_factory=dict)
+    #: The user's own. One without a value has an empty one.
+    labels: dict[str, str] = field(default_factory=dict)

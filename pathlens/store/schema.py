@@ -28,12 +28,10 @@ TABLES = {
 VIEWS = _definitions("views.sql", r"CREATE VIEW (\w+) AS(.*?);")
 #: A new store has filled the others itself.
 DATA_TABLES = tuple(table for table in TABLES if table not in ("pathlens", "rules"))
-#: What a source writes. The others describe the sets, or tie their flows together.
-ROW_TABLES = tuple(
-    table
-    for table in DATA_TABLES
-    if table not in ("capture_sets", "capture_files", "skipped_packets", "replacements")
-)
+#: What later stages have saved.
+SAVED_TABLES = ("sharing", "sharing_stretches", "models", "model_flows", "bursts")
+#: What a source writes. The others describe the sets, tie their flows together, or were saved.
+ROW_TABLES = tuple(table for table in DATA_TABLES if table.endswith("_rows"))
 #: A store that bears it has today's tables, views and rules.
 STAMP = hashlib.sha256(repr((TABLES, VIEWS, _core.RULES)).encode()).hexdigest()
 

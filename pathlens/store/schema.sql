@@ -41,6 +41,9 @@ CREATE TABLE capture_files (
     damage VARCHAR
 );
 
+-- A label without a value has an empty one.
+CREATE TABLE capture_labels (set_id INTEGER NOT NULL, key VARCHAR NOT NULL, value VARCHAR NOT NULL);
+
 CREATE TABLE skipped_packets (
     set_id INTEGER NOT NULL,
     reason VARCHAR NOT NULL,
@@ -196,6 +199,69 @@ CREATE TABLE span_rows (
     start_ns BIGINT NOT NULL,
     end_ns BIGINT NOT NULL,
     limit_number UTINYINT NOT NULL
+);
+
+-- The flows of each transfer, as its own capture set shows them.
+CREATE TABLE streams (
+    set_id INTEGER NOT NULL,
+    flow_id UINTEGER NOT NULL,
+    first_flow_id UINTEGER NOT NULL
+);
+
+-- What `detect --save` and `fit --save` add. It lasts as long as its flows do.
+CREATE TABLE sharing (
+    flow_id UINTEGER NOT NULL,
+    other_flow_id UINTEGER NOT NULL,
+    verdict VARCHAR NOT NULL,
+    kind VARCHAR,
+    confidence DOUBLE,
+    evidence VARCHAR NOT NULL,
+    fair_queued BOOLEAN,
+    rtt_ratio DOUBLE
+);
+
+CREATE TABLE sharing_stretches (
+    flow_id UINTEGER NOT NULL,
+    other_flow_id UINTEGER NOT NULL,
+    start_ns BIGINT NOT NULL,
+    end_ns BIGINT NOT NULL,
+    verdict VARCHAR NOT NULL,
+    kind VARCHAR,
+    confidence DOUBLE,
+    evidence VARCHAR NOT NULL
+);
+
+CREATE TABLE models (
+    id UINTEGER NOT NULL,
+    src VARCHAR NOT NULL,
+    dst VARCHAR NOT NULL,
+    base_rtt_ns BIGINT,
+    losses VARCHAR NOT NULL,
+    packets BIGINT NOT NULL,
+    lost_packets BIGINT NOT NULL,
+    loss_rate DOUBLE,
+    loss_rate_low DOUBLE,
+    loss_rate_high DOUBLE,
+    withheld VARCHAR,
+    process VARCHAR,
+    kind VARCHAR,
+    burst_interval_ns BIGINT,
+    burst_length_ns BIGINT,
+    burst_loss_probability DOUBLE,
+    acceptable BOOLEAN,
+    stationary BOOLEAN,
+    model_file VARCHAR
+);
+
+CREATE TABLE model_flows (model_id UINTEGER NOT NULL, flow_id UINTEGER NOT NULL);
+
+CREATE TABLE bursts (
+    model_id UINTEGER NOT NULL,
+    start_ns BIGINT NOT NULL,
+    end_ns BIGINT NOT NULL,
+    packets BIGINT NOT NULL,
+    lost_packets BIGINT NOT NULL,
+    probability DOUBLE NOT NULL
 );
 
 -- A flow that was captured more than once is replaced by the join, or by the fuller copy.

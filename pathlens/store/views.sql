@@ -13,6 +13,17 @@ SELECT * REPLACE (
 )
 FROM flow_rows WHERE id NOT IN (SELECT flow_id FROM replacements);
 
+CREATE VIEW captures AS
+SELECT
+    id AS set_id, parse_filename(path) AS name, make_timestamp_ns(first_ns)::TIMESTAMP AS started,
+    coalesce(labels, MAP {}) AS labels
+FROM capture_sets
+JOIN capture_files ON capture_files.set_id = id AND position = 0
+LEFT JOIN (
+    SELECT set_id AS id, map_from_entries(list((key, value) ORDER BY key)) AS labels
+    FROM capture_labels GROUP BY set_id
+) USING (id);
+
 CREATE VIEW segments AS
 SELECT
     flow_id, time_ns, frame, stream_offset, length_bytes, ip_id, tsval,
@@ -92,6 +103,77 @@ SELECT
     sum(length_bytes)::BIGINT AS sent_bytes,
     coalesce(sum(length_bytes) FILTER (NOT resent), 0)::BIGINT AS data_bytes
 FROM segments GROUP BY 1, 2;
+
+-- A joined flow belongs to the set at its sender's end, and takes its place in that set's transfer.
+CREATE VIEW transfer_flows AS
+SELECT min(id) OVER (PARTITION BY first_flow_id) AS transfer_id, id AS flow_id
+FROM streams LEFT JOIN replacements USING (flow_id)
+JOIN flows ON id = coalesce(by_flow_id, flow_id) AND flows.set_id = streams.set_id;
+
+CREATE VIEW transfers AS
+SELECT
+    transfer_id AS id, min(set_id) AS set_id, min(protocol) AS protocol,
+    arg_min(src, flow_id) AS src, arg_min(dst, flow_id) AS dst, count(*) AS flows,
+    min(start_ns) AS start_ns, max(end_ns) AS end_ns, sum(data_bytes)::BIGINT AS data_bytes,
+    sum(data_bytes) * 8e9 / nullif(max(end_ns) - min(start_ns), 0) AS goodput_bps,
+    sum(lost_segments) / sum(data_segments) FILTER (lost_segments IS NOT NULL) AS loss_rate,
+    weighted_avg(systemic_share, lost_segments) AS systemic_share,
+    min(base_rtt_ns) AS base_rtt_ns,
+    weighted_avg(queue_delay_ns, data_bytes)::BIGINT AS queue_delay_ns
+FROM transfer_flows JOIN flows ON flows.id = flow_id GROUP BY transfer_id;
+
+-- Flows between two hosts are on one path unless their base round trips part them. Those are first
+-- cut at each wide gap, so that no cut falls among like ones, and then into bands, so that no
+-- chain links unlike ones. Within a capture, 1.5 times and 5 ms apart is another path. Between
+-- captures the route has had time to change, and a band ends at 1.2 times and 1 ms.
+CREATE VIEW path_flows AS
+WITH timed AS (
+    SELECT
+        id, set_id, src, dst,
+        coalesce(base_rtt_ns, min(base_rtt_ns) OVER hosts, 0) AS rtt_ns,
+        -- A flow that starts behind another's queue takes that for part of the path.
+        rtt_ns - 5e6 - 2 * if(
+            max(end_ns) OVER earlier >= start_ns,
+            coalesce(arg_max(queue_delay_ns, end_ns) OVER earlier, 0), 0
+        ) AS least_ns
+    FROM flows
+    WINDOW hosts AS (PARTITION BY src, dst, set_id),
+        earlier AS (hosts ORDER BY start_ns, id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+), cut AS (
+    SELECT *, lag(rtt_ns) OVER (PARTITION BY src, dst, set_id ORDER BY rtt_ns, id) AS below_ns
+    FROM timed
+), banded AS (
+    SELECT
+        *,
+        max(if(below_ns IS NULL OR rtt_ns > 1.5 * below_ns AND least_ns > below_ns, rtt_ns, 0))
+            OVER (PARTITION BY src, dst, set_id ORDER BY rtt_ns, id) AS anchor_ns,
+        if(least_ns > anchor_ns, floor(log(1.5, rtt_ns / greatest(anchor_ns, 1))), 0) AS band
+    FROM cut
+), visits AS (
+    SELECT
+        src, dst, min(rtt_ns) AS base_ns, list(id) AS ids,
+        lag(min(rtt_ns)) OVER (PARTITION BY src, dst ORDER BY min(rtt_ns), min(id)) AS below_ns
+    FROM banded GROUP BY src, dst, set_id, anchor_ns, band
+), routes AS (
+    SELECT
+        *,
+        max(if(below_ns IS NULL OR base_ns > greatest(1.1 * below_ns, below_ns + 1e6), base_ns, 0))
+            OVER (PARTITION BY src, dst ORDER BY base_ns) AS anchor_ns,
+        if(base_ns > anchor_ns + 1e6, floor(log(1.2, base_ns / greatest(anchor_ns, 1))), 0) AS band
+    FROM visits
+)
+SELECT min(list_min(ids)) OVER (PARTITION BY src, dst, anchor_ns, band) AS path_id, unnest(ids) AS flow_id
+FROM routes;
+
+CREATE VIEW paths AS
+SELECT
+    path_id AS id, src, dst, count(DISTINCT set_id) AS captures, count(*) AS flows,
+    min(start_ns) AS start_ns, max(end_ns) AS end_ns, sum(data_bytes)::BIGINT AS data_bytes,
+    sum(lost_segments) / sum(data_segments) FILTER (lost_segments IS NOT NULL) AS loss_rate,
+    weighted_avg(systemic_share, lost_segments) AS systemic_share,
+    min(base_rtt_ns) AS base_rtt_ns,
+    weighted_avg(queue_delay_ns, data_bytes)::BIGINT AS queue_delay_ns
+FROM path_flows JOIN flows ON flows.id = flow_id GROUP BY path_id, src, dst;
 
 -- Of one that was captured twice, the copy whose largest flow stands for both.
 CREATE VIEW connections AS

@@ -7,6 +7,7 @@ from typing import Protocol
 from pathlens.store import schema
 from pathlens.store.database import Columns, Store
 from pathlens.store.records import CaptureSet
+from pathlens.store.saved import forget_saved
 
 
 class RowWriter(Protocol):
@@ -51,6 +52,7 @@ class SetWriter:
         for reason, packets in row.pop("skipped").items():
             skip = {"set_id": self.set_id, "reason": reason, "packets": packets}
             self._insert("skipped_packets", skip)
+        label_set(self._store, self.set_id, row.pop("labels"))
         self._insert("capture_sets", {"id": self.set_id, **row})
 
     def _insert(self, table: str, row: Mapping[str, object]) -> None:
@@ -64,8 +66,16 @@ def next_id(store: Store, table: str, key: str = "id") -> int:
     return int(store.value(f"SELECT coalesce(max({key}), 0) + 1 FROM {table}"))
 
 
+def label_set(store: Store, set_id: int, labels: Mapping[str, str]) -> None:
+    """Its other labels stay."""
+    for key, value in labels.items():
+        execute = store.connection.execute
+        execute("DELETE FROM capture_labels WHERE set_id = ? AND key = ?", [set_id, key])
+        execute("INSERT INTO capture_labels VALUES (?, ?, ?)", [set_id, key, value])
+
+
 def remove_set(store: Store, set_id: int) -> None:
-    """Deletes a set, and the joins that were made from its flows."""
+    """Deletes a set, and the joins, verdicts and models that were made from its flows."""
     doomed = store.columns(
         """SELECT id FROM flow_rows WHERE set_id = $1
         UNION SELECT id FROM flow_rows WHERE vantage = 'both' AND id IN (
@@ -76,7 +86,8 @@ def remove_set(store: Store, set_id: int) -> None:
     ties = {"set_id": f"= {set_id}", "flow_id": "IN (FROM batch)", "by_flow_id": "IN (FROM batch)"}
     keys = {"capture_sets": ties["set_id"], "flow_rows": ties["flow_id"]}
     with store.registered(doomed):
-        for table in schema.DATA_TABLES:
+        forget_saved(store, "FROM batch")
+        for table in set(schema.DATA_TABLES) - set(schema.SAVED_TABLES):
             tests = [f"{column} {ties[column]}" for column in ties.keys() & schema.TABLES[table]]
             condition = f"id {keys[table]}" if table in keys else " OR ".join(tests)
             store.connection.execute(f"DELETE FROM {store.writable(table)} WHERE {condition}")

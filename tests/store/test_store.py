@@ -9,7 +9,7 @@ import pytest
 
 from pathlens.features import describe_capture, open_traffic
 from pathlens.ingest import ingest
-from pathlens.store import Store
+from pathlens.store import Store, schema
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -69,6 +69,14 @@ def documented_columns():
 def test_every_documented_column_exists(store, table, columns):
     with Store.open(store) as opened:
         assert set(columns) <= set(opened.columns(f"FROM {table} LIMIT 0"))
+
+
+def test_every_view_and_saved_table_is_documented_in_full(store):
+    documented = dict(documented_columns())
+    documented["flows"].append("delay_floor_ns")  # how `queue_delay_ns` is packed
+    with Store.open(store) as opened:
+        for name in (*schema.VIEWS, *schema.SAVED_TABLES):
+            assert set(opened.connection.table(name).columns) == set(documented[name])
 
 
 def test_every_rule_is_documented(store):

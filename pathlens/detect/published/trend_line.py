@@ -45,13 +45,14 @@ class Rise:
 
 
 def run(flows: Sequence[FlowSeries], settings: Settings) -> Iterator[Outcome]:
+    end_s = max((flow.time_s[-1] for flow in flows if len(flow.time_s)), default=0)
     for a, b in combinations([longest_rises(_delays(flow)) for flow in flows], 2):
         windows = sorted(a.keys() & b.keys())
         ends_s = WINDOW_S * (np.array(windows, np.float64) + 1)
         is_positive = np.array([a[window].matches(b[window]) for window in windows], np.bool_)
         last_positive_s = np.maximum.accumulate(np.where(is_positive, ends_s, -np.inf))
         yield settled(
-            ends_s,
+            ends_s.clip(max=end_s),
             np.where(ends_s - last_positive_s <= POSITIVE_HOLDS_S, 1, -1),
             {"windows": len(windows), "positive_windows": int(is_positive.sum())},
             "no 5 s window in which both delays rose",

@@ -1,5 +1,6 @@
 """The answer of `detect`: groups first, then each pair with its evidence."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
@@ -16,6 +17,7 @@ from pathlens.wording import counted, flow_size, number, percent, route
 MAX_PAIRS_IN_FULL = 6
 MAX_IDS_LISTED = 24
 MAX_GROUPS_LISTED = 40
+MAX_PAIRS_LISTED = 100
 SYMBOLS = {
     "shared": "S",
     "rtt-mismatch": "R",
@@ -32,7 +34,10 @@ def render(sharing: Sharing) -> RenderableType:
     if not sharing.pairs:
         return f"Found {counted(len(sharing.flows), 'flow')}; it takes two to share a bottleneck."
     parts = [_flows(sharing), labelled(*_overview(sharing))]
-    if len(sharing.pairs) <= MAX_PAIRS_IN_FULL:
+    paired = {flow for pair in sharing.pairs for flow in pair.flows}
+    if len(sharing.pairs) < math.comb(len(paired), 2):
+        parts = [_listing(sharing), *(labelled(("Left out", note)) for note in sharing.left_out)]
+    elif len(sharing.pairs) <= MAX_PAIRS_IN_FULL:
         parts += [labelled(*_pair(pair)) for pair in sharing.pairs]
     else:
         parts += [_matrix(sharing.pairs), _tally(sharing.pairs)]
@@ -49,6 +54,23 @@ def _flows(sharing: Sharing) -> RenderableType:
                 str(flow.id), route(flow), flow_size(flow.data_bytes), *map(number, figures)
             )
     return rows
+
+
+def _listing(sharing: Sharing) -> RenderableType:
+    """Of several captures, whose flows met only those of their own."""
+    flows = {flow.id: flow for flow in sharing.flows}
+    rows = table(">Flows", "Ports", "Verdict", ">Confidence", ">Changes")
+    for pair in sharing.pairs[:MAX_PAIRS_LISTED]:
+        rows.add_row(
+            "{} and {}".format(*pair.flows),
+            " ".join(f":{flows[id].dst_port}" for id in pair.flows),
+            f"{pair.verdict}, {pair.kind}" if pair.kind else pair.verdict,
+            percent(pair.confidence, 3),
+            str(len(pair.stretches[1:])),
+        )
+    more = len(sharing.pairs) - MAX_PAIRS_LISTED
+    unlisted = f"--json and --save give {counted(more, 'more pair')}. " if more > 0 else ""
+    return Lines(rows, f"{unlisted}For a pair's evidence and cost, add --flow ID --flow ID.")
 
 
 def _overview(sharing: Sharing) -> Iterator[Row]:
