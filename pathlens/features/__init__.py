@@ -8,7 +8,7 @@ from pathlens.features.series import FlowSeries
 from pathlens.features.totals import Totals, add_up
 from pathlens.features.traffic import Traffic, open_traffic
 from pathlens.features.transfers import Transfer
-from pathlens.store import Flow, Limit
+from pathlens.store import Flow, Limit, Route
 
 __all__ = [
     "Capture",
@@ -19,6 +19,7 @@ __all__ = [
     "Losses",
     "Policer",
     "Reordering",
+    "Route",
     "Span",
     "Spraying",
     "Totals",

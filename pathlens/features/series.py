@@ -50,10 +50,19 @@ class FlowSeries:
     coalesced: Flags
     #: Known for the segment that triggered an ACK, which passed at `time_s` plus this.
     rtt_ms: Floats
-    #: Forward delay above the flow's lowest, with clock drift removed.
+    #: Forward delay above its route's floor, with clock drift removed. Any link jitter is in it.
     queue_delay_ms: Floats
     in_flight_bytes: Floats
     window_free_bytes: Floats
+
+
+def floor_ms(flow: Flow, lowest_ns: int | None, time_s: Floats) -> Floats | float:
+    """The forward delay without a queue at these times, given that of the shortest route."""
+    lowest_ms = np.nan if lowest_ns is None else lowest_ns / 1e6
+    if not flow.routes:
+        return lowest_ms
+    route = np.searchsorted([it.start_s for it in flow.routes[1:]], time_s, side="right")
+    return lowest_ms + np.array([it.extra_ms for it in flow.routes])[route]
 
 
 def split_by_flow(
@@ -79,11 +88,12 @@ def split_by_flow(
         "window_free_bytes": floats("window_free_bytes"),
         **{name: marks & bit > 0 for name, bit in MARKS.items()},
     }
-    forward_delay_ns = floats("forward_delay_ns")
+    forward_delay_ms = floats("forward_delay_ns") / 1e6
     return [
         FlowSeries(
             flow=flow,
-            queue_delay_ms=(forward_delay_ns[start:end] - (delay_floors_ns[flow.id] or 0)) / 1e6,
+            queue_delay_ms=forward_delay_ms[start:end]
+            - floor_ms(flow, delay_floors_ns[flow.id], columns["time_s"][start:end]),
             **{name: column[start:end] for name, column in columns.items()},
         )
         for flow, start, end in zip(flows, starts, ends, strict=True)

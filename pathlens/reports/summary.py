@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.verdict import LIMIT_NAMES, LimitVerdict, TransferTotals
 from pathlens.detect import Sharing
-from pathlens.features import Capture, Flow, Reordering, Totals
+from pathlens.features import Capture, Flow, Reordering, Route, Totals
 from pathlens.features.selection import Selection
 from pathlens.replay import NOTICEABLE, Effect, Suggestion, WhatIf
 from pathlens.reports.terminal.fit import headline
@@ -27,6 +28,8 @@ from pathlens.wording import (
 #: More flows than this in a group are counted rather than named.
 MOST_NAMED = 4
 MOST_GROUPS = 3
+#: A route change that is timed less well than this is given as a span.
+SURE_MOMENT_S = 0.2
 #: A smaller cost to other flows is within the noise of a short replay.
 NOTABLE_COST = 0.1
 #: The schemes that are always answered for, whether they help or not.
@@ -112,6 +115,28 @@ def delay(totals: Totals) -> str:
         tail = "" if p95_ms is None else f" (p95 +{number(p95_ms, 2)})"
         parts.append(f"+{number(totals.queue_delay_ms, 2)} ms queueing{tail}")
     return ", ".join(parts) or "Unknown: no segment could be timed"
+
+
+def path_delays(flows: Sequence[Flow]) -> str | None:
+    """What the largest flow's delay holds besides propagation and queues."""
+    flow = max(flows, key=lambda it: it.data_bytes, default=None)
+    if flow is None:
+        return None
+    parts = [
+        f"the route changed {_moment(new)}, by {new.extra_ms - old.extra_ms:+,.1f} ms"
+        for old, new in pairwise(flow.routes[: MOST_GROUPS + 1])
+    ]
+    if later := len(flow.routes[MOST_GROUPS + 1 :]):
+        parts.append(f"it changed {counted(later, 'more time')}")
+    if flow.link_jitter_ms:
+        parts.append(f"a link's jitter adds {number(flow.link_jitter_ms, 2)} ms at any load")
+    return capitalised("; ".join(parts)) if parts else None
+
+
+def _moment(route: Route) -> str:
+    if route.within_s < SURE_MOMENT_S:
+        return f"at {route.start_s:,.1f} s"
+    return f"between {route.start_s - route.within_s:,.1f} and {route.start_s + route.within_s:,.1f} s"
 
 
 def loss(totals: Totals, reordering: Reordering | None) -> str:

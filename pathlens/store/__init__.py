@@ -5,7 +5,7 @@ from pathlens.store.database import Columns, Row, Store, is_duckdb_file
 from pathlens.store.dataset import Dataset
 from pathlens.store.manifest import is_dataset
 from pathlens.store.part import Part
-from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
+from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit, Route
 from pathlens.store.writer import RowWriter, SetWriter, label_set, remove_set
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Flow",
     "Limit",
     "Part",
+    "Route",
     "Row",
     "RowWriter",
     "SetWriter",

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import get_args
 
 import numpy as np
 
 from pathlens.store.database import Columns, Store
-from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit
+from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit, Route
 from pathlens.store.schema import VIEWS
 
 #: Segments read at a time when all of them need not be in memory: about 100 MB.
@@ -30,6 +30,10 @@ _DERIVED = {
     "base_rtt_ms": "base_rtt_ns / 1e6",
     "handshake_rtt_ms": "handshake_rtt_ns / 1e6",
     "jitter_ms": "jitter_ns / 1e6",
+    "link_jitter_ms": "link_jitter_ns / 1e6",
+    "routes": """list_transform(routes, lambda it: [
+        (it.start_ns - {origin_ns}) / 1e9, it.within_ns / 1e9, it.extra_ns / 1e6
+    ])""",
     "queue_delay_ms": "queue_delay_ns / 1e6",
     "delay_resolution_ms": "delay_resolution_ns / 1e6",
     "clock_offset_ms": "clock_offset_ns / 1e6",
@@ -66,7 +70,8 @@ def flows(
     """The flows of `source`, a query shaped like `flow_rows`, in the order of their ids."""
     columns = ", ".join(_flow_field(field.name, origin_ns) for field in fields(Flow))
     query = f"SELECT {columns} FROM ({source}) ORDER BY id"
-    return [Flow(*row) for row in store.connection.execute(query, parameters).fetchall()]
+    rows = store.connection.execute(query, parameters).fetchall()
+    return [Flow(*(*row, tuple(starmap(Route, routes or ())))) for *row, routes in rows]
 
 
 def flow_figures(store: Store, source: str, origin_ns: int, names: Sequence[str]) -> Columns:

@@ -11,6 +11,17 @@ Limit = Literal[
 
 
 @dataclass(frozen=True, slots=True)
+class Route:
+    """A stretch of a flow's time with one delay floor. It lasts until the next begins."""
+
+    start_s: float
+    #: Under a queue a change is hidden, and may have come this much sooner or later.
+    within_s: float
+    #: Its delay, above that of the flow's shortest route.
+    extra_ms: float
+
+
+@dataclass(frozen=True, slots=True)
 class Flow:
     """One direction of a connection or stream that carries data. Unknown is None, never 0."""
 
@@ -70,6 +81,10 @@ class Flow:
     #: For RTP, its source. For RTP and iperf3, the mean of RFC 3550's interarrival jitter.
     ssrc: int | None = None
     jitter_ms: float | None = None
+    #: Inferred: the mean delay that a link added at any load. `queue_delay_ms` leaves it out.
+    link_jitter_ms: float | None = None
+    #: Inferred, of the whole flow. Empty unless its delay floor changed.
+    routes: tuple[Route, ...] = ()
 
     @property
     def is_outline(self) -> bool:

@@ -118,7 +118,10 @@ CREATE TABLE flow_rows (
     timestamps_bad BOOLEAN,
     handshake_slow BOOLEAN,
     ssrc UINTEGER,
-    jitter_ns BIGINT
+    jitter_ns BIGINT,
+    link_jitter_ns BIGINT,
+    -- If the delay floor changed: when each route began, and its floor above delay_floor_ns.
+    routes STRUCT(start_ns BIGINT, within_ns BIGINT, extra_ns BIGINT)[]
 );
 
 CREATE TABLE connection_rows (

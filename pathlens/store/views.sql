@@ -34,7 +34,9 @@ SELECT
     marks & 32 > 0 AS ce_marked,
     rules.name AS rule,
     rtt_ns,
-    forward_delay_ns - delay_floor_ns AS queue_delay_ns,
+    forward_delay_ns - delay_floor_ns
+        - coalesce(list_filter(routes, lambda it: it.start_ns <= time_ns)[-1].extra_ns, routes[1].extra_ns, 0)
+        AS queue_delay_ns,
     in_flight_bytes,
     window_free_bytes,
     [

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.causes import CASES
 from benchmarks.joining import ENDS, NUMBERINGS, write
 from pathlens.ingest import ingest, join
 from pathlens.store import Store
@@ -58,3 +59,11 @@ def test_two_busy_captures_are_ingested(tmp_path):
         write(tmp_path / f"{name}.pcap", "sender", 100_000, first=first)
     ingest([tmp_path / "a.pcap", tmp_path / "b.pcap"], tmp_path / "store")
     assert vantages(tmp_path / "store") == {"sender": 200_000}
+
+
+def test_two_runs_of_a_simulator_are_two_flows_although_they_number_alike(tmp_path):
+    for seed in 1, 2:
+        CASES["0.5% loss"].capture(tmp_path / f"{seed}.pcap", seed=seed)
+    ingest([tmp_path / "1.pcap"], tmp_path / "store")
+    ingest([tmp_path / "2.pcap"], tmp_path / "store")
+    assert vantages(tmp_path / "store") == {"sender": 2}

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use pathlens_capture::{Address, Endpoint};
-use pathlens_summary::{Limit, Summary, Totals};
+use pathlens_summary::{Floors, Limit, Route, Summary, Totals};
 use pathlens_track::{ConnectionId, DelaySource, Flow, FlowId, Protocol, Vantage};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -64,6 +64,8 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("rtt_mean_ns", |it| it.totals.rtt_mean_ns())?;
     table.number("delay_floor_ns", |it| it.totals.delay_floor_ns)?;
     table.number("queue_delay_ns", |it| it.totals.queue_delay_ns())?;
+    table.number("link_jitter_ns", |it| it.totals.link_jitter_ns)?;
+    table.text("routes", |it| routes_literal(&it.totals.routes))?;
     table.number("base_rtt_ns", |it| it.totals.base_rtt_ns(&it.flow))?;
     count("timeouts", |flow| flow.connection.is_some(), |totals| totals.timeouts)?;
     count("loss_probes", |flow| flow.connection.is_some(), |totals| totals.probes)?;
@@ -127,11 +129,39 @@ pub struct StoredFlow {
     handshake_slow: Option<bool>,
     ssrc: Option<u32>,
     jitter_ns: Option<i64>,
-    pub delay_floor_ns: Option<i64>,
-    pub base_rtt_ns: Option<i64>,
+    delay_floor_ns: Option<i64>,
+    base_rtt_ns: Option<i64>,
+    routes: Option<Vec<StoredRoute>>,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct StoredRoute {
+    start_ns: i64,
+    within_ns: i64,
+    extra_ns: i64,
+}
+
+/// As text, which DuckDB casts to the column's list of structs.
+fn routes_literal(routes: &[Route]) -> Option<String> {
+    let literal = |Route { start_ns, within_ns, extra_ns }: &Route| {
+        format!("{{start_ns: {start_ns}, within_ns: {within_ns}, extra_ns: {extra_ns}}}")
+    };
+    let literals: Vec<String> = routes.iter().map(literal).collect();
+    (!routes.is_empty()).then(|| format!("[{}]", literals.join(", ")))
 }
 
 impl StoredFlow {
+    pub fn floors(&self) -> Floors {
+        let routes = self.routes.iter().flatten().map(|it| Route {
+            start_ns: it.start_ns,
+            within_ns: it.within_ns,
+            extra_ns: it.extra_ns,
+        });
+        let (delay_floor_ns, base_rtt_ns) = (self.delay_floor_ns, self.base_rtt_ns);
+        Floors { delay_floor_ns, base_rtt_ns, routes: routes.collect() }
+    }
+
     pub fn flow(&self) -> Flow {
         Flow {
             id: self.id,

@@ -67,7 +67,7 @@ impl Summarising {
         let flows = flows.iter().map(|stored| {
             let flow = stored.flow();
             summariser.open(&flow);
-            summariser.set_floors(flow.id, stored.delay_floor_ns, stored.base_rtt_ns);
+            summariser.set_floors(flow.id, stored.floors());
             (flow.id, flow)
         });
         Self { flows: flows.collect(), summariser }

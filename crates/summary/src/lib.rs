@@ -9,11 +9,13 @@ mod curve;
 mod discipline;
 mod evidence;
 mod floor;
+mod jitter;
 mod limits;
 mod observations;
 mod queue;
 mod rate;
 mod round;
+mod routes;
 mod siblings;
 mod thinned;
 mod totals;
@@ -27,8 +29,9 @@ pub use attribution::{Causes, Policer};
 use evidence::FlowEvidence;
 use observations::Observations;
 pub use queue::QueuePosterior;
+pub use routes::Route;
 use siblings::Siblings;
-pub use totals::Totals;
+pub use totals::{Floors, Totals};
 pub use verdict::{Detail, FlowVerdict, JudgedLoss, Limit, Span};
 
 #[derive(Clone, Debug)]
@@ -43,8 +46,8 @@ pub struct Summary {
 #[derive(Debug, Default)]
 pub struct Summariser {
     live: HashMap<FlowId, Box<(Totals, Observations)>>,
-    /// The delay floor and the base round trip of flows that are fed only in part.
-    wholes: HashMap<FlowId, (Option<i64>, Option<i64>)>,
+    /// Of flows that are fed only in part.
+    wholes: HashMap<FlowId, Floors>,
     siblings: Siblings,
     finished: Vec<Summary>,
     in_detail: bool,
@@ -56,14 +59,9 @@ impl Summariser {
         Self { in_detail: true, ..Self::default() }
     }
 
-    /// Before part of a flow is fed: what the whole has shown of the path without a queue.
-    pub fn set_floors(
-        &mut self,
-        flow: FlowId,
-        delay_floor_ns: Option<i64>,
-        base_rtt_ns: Option<i64>,
-    ) {
-        self.wholes.insert(flow, (delay_floor_ns, base_rtt_ns));
+    /// To be called before part of a flow is fed.
+    pub fn set_floors(&mut self, flow: FlowId, floors: Floors) {
+        self.wholes.insert(flow, floors);
     }
 
     /// The summaries that are ready. A flow without rows has none.
@@ -92,8 +90,7 @@ impl Sink for Summariser {
     fn segments(&mut self, flow: &Flow, rows: &[Segment]) {
         let Some(first) = rows.first() else { return };
         let (totals, seen) = &mut **self.live.entry(flow.id).or_insert_with(|| {
-            let (floor_ns, base_rtt_ns) = self.wholes.remove(&flow.id).unwrap_or_default();
-            let totals = Totals::of_part(floor_ns, base_rtt_ns);
+            let totals = Totals::of_part(self.wholes.remove(&flow.id).unwrap_or_default());
             Box::new((totals, Observations::new(flow, first.time_ns)))
         });
         for row in rows {

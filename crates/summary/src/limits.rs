@@ -9,7 +9,7 @@ use pathlens_track::{Cause, Marks, Protocol, SECOND};
 use crate::attribution::{Attribution, Causes};
 use crate::evidence::FlowEvidence;
 use crate::median;
-use crate::round::Round;
+use crate::round::{self, Round};
 
 /// A mean queue of this part of the base round trip shows a full link. HyStart uses an eighth.
 const QUEUE_RTTS: f64 = 0.08;
@@ -46,8 +46,6 @@ struct RoundState<'a> {
     round: &'a Round,
     /// What last set the congestion window.
     signal: Cause,
-    /// Whether it held a loss or a mark.
-    is_signalled: bool,
     /// Whether it lies in a long stretch during which the flight did not grow.
     is_level: bool,
     /// Its mean and its least queueing delay, in base round trips.
@@ -74,8 +72,7 @@ fn likeliest(causes: &Causes) -> Cause {
 /// The cause of a flow's losses where it has no delays, as at a receiver without timestamps.
 fn cause_by_repairs(evidence: &FlowEvidence) -> Cause {
     let seen = &evidence.seen;
-    let rate =
-        seen.passed_bytes as f64 / seen.rounds.iter().map(Round::active_ns).sum::<i64>() as f64;
+    let rate = round::rate(seen.rounds.iter());
     let fills_link = seen.trains.peak_rate().is_some_and(|peak| rate >= SAWTOOTH_RATE_SHARE * peak);
     match evidence.queue_by_repairs_ns() {
         Some(queue_ns) if fills_link || queue_ns > REPAIR_QUEUE_RTTS * evidence.base_rtt_ns() => {
@@ -110,7 +107,6 @@ fn round_states<'a>(evidence: &'a FlowEvidence, attribution: &Attribution) -> Ve
         let state = RoundState {
             round,
             signal,
-            is_signalled: round.marks.intersects(Marks::LOST | Marks::CE_MARKED),
             is_level: false,
             queue_rtts: queue_rtts(round.mean_delay_ns()),
             least_queue_rtts: queue_rtts(round.least_delay_ns.map(|ns| ns as f64)),
@@ -136,10 +132,10 @@ fn mark_plateaus(evidence: &FlowEvidence, states: &mut [RoundState]) {
     while let Some(first) = states.get(start) {
         let record_bytes = first.round.peak_flight_bytes;
         let recent = &states[start.saturating_sub(RECOVERY_ROUNDS - 1)..=start];
-        let is_recovering = recent.iter().any(|it| it.is_signalled);
+        let is_recovering = recent.iter().any(|it| it.round.is_signalled());
         let is_level = |it: &&RoundState| {
             !is_recovering
-                && !it.is_signalled
+                && !it.round.is_signalled()
                 && it.round.peak_flight_bytes <= record_bytes.saturating_add(mss_bytes)
                 && !restarts(it.round)
         };
@@ -236,10 +232,7 @@ impl<'a> TcpRounds<'a> {
     fn is_one_burst(&self, index: usize) -> bool {
         let round = self.states[index].round;
         let begins_message = index == 0 || self.states[index - 1].round.ends_message;
-        begins_message
-            && round.ends_message
-            && round.ack_limited_ns == 0
-            && !self.states[index].is_signalled
+        begins_message && round.ends_message && round.ack_limited_ns == 0 && !round.is_signalled()
     }
 
     fn is_at_link_rate(&self, index: usize) -> bool {
@@ -310,8 +303,7 @@ fn is_mostly(states: &[RoundState], part_ns: impl Fn(&Round) -> i64) -> bool {
 }
 
 fn rate(states: &[RoundState]) -> f64 {
-    let bytes: u64 = states.iter().map(|state| state.round.passed_bytes).sum();
-    bytes as f64 / total_ns(states, Round::active_ns).max(1.0)
+    round::rate(states.iter().map(|state| state.round))
 }
 
 fn datagram_cause(evidence: &FlowEvidence, state: &RoundState) -> Cause {

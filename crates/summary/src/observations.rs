@@ -6,6 +6,7 @@ use std::hint::select_unpredictable;
 use pathlens_episodes::LossEvents;
 use pathlens_track::{Flow, MICROSECOND, MILLISECOND, Marks, Segment, Trigger, Vantage};
 
+use crate::jitter::Bursts;
 use crate::round::{Round, SenderState};
 use crate::thinned::{Absorb, Thinned};
 use crate::trains::Trains;
@@ -19,6 +20,8 @@ pub const HEADER_BYTES: u64 = 52;
 /// A pause ends a burst if it takes this part of a round trip. So do eight full segments.
 const BURST_DIVISOR: i64 = 32;
 const STRAIGHT_BYTES: u64 = 12_000;
+/// A host hands the segments of one burst to its interface within this.
+const SAME_INSTANT_NS: i64 = 100 * MICROSECOND;
 /// One sample this far above both its neighbours holds most of that delay.
 const SPIKE_NS: i64 = 30 * MILLISECOND;
 
@@ -55,6 +58,7 @@ impl Absorb for Loss {
 /// The forward delays around any segment, measured as for a [`Loss`].
 #[derive(Clone, Copy, Debug)]
 pub struct Exposure {
+    pub time_ns: i64,
     /// The higher of two successive samples.
     pub delay_ns: i64,
     pub recent_ns: i64,
@@ -90,6 +94,7 @@ pub struct Observations {
     pub pauses: Thinned<Pause, 8192>,
     pub rounds: Thinned<Round, 2048>,
     pub trains: Trains,
+    pub bursts: Bursts,
     pub passed_bytes: u64,
     /// When the latest segment got through, and when the latest was sent.
     pub passed_ns: i64,
@@ -119,6 +124,7 @@ impl Observations {
             pauses: Thinned::with_stride(1),
             rounds: Thinned::with_stride(1),
             trains: Trains::new(),
+            bursts: Bursts::default(),
             passed_bytes: 0,
             passed_ns: start_ns,
             latest_ns: start_ns,
@@ -148,6 +154,9 @@ impl Observations {
             if self.latest_ns - self.round.start_ns >= self.rtt_ns {
                 self.end_round();
             }
+        }
+        if pause_ns > SAME_INSTANT_NS {
+            self.bursts.end();
         }
         self.sample(row);
         if row.is(Marks::LOST) {
@@ -189,15 +198,16 @@ impl Observations {
                 self.settle_losses(delay_ns);
             }
             self.delays_ns = [Some(delay_ns), self.delays_ns[0]];
-            self.round.add_delay(delay_ns);
+            let flight_bytes = row.in_flight_bytes.unwrap_or(0);
+            self.round.add_delay(delay_ns, flight_bytes, self.bursts.sent_bytes);
             self.least_delay_ns = self.least_delay_ns.min(delay_ns);
             if self.is_at_sender {
                 self.drained_ns = row.time_ns + (delay_ns - self.least_delay_ns);
             }
         }
         if let Some(delay_ns) = self.delays_ns[0].max(self.delays_ns[1]) {
-            self.exposures
-                .add(Exposure { delay_ns, recent_ns: self.recent_ns.unwrap_or(delay_ns) });
+            let recent_ns = self.recent_ns.unwrap_or(delay_ns);
+            self.exposures.add(Exposure { time_ns: self.latest_ns, delay_ns, recent_ns });
         }
     }
 
@@ -226,6 +236,7 @@ impl Observations {
             self.bent_bytes = passed_bytes;
         }
         let bytes = u64::from(row.length_bytes) + HEADER_BYTES;
+        self.bursts.add(bytes, row.forward_delay_ns.is_some());
         self.passed_bytes += bytes;
         self.round.passed_bytes += bytes;
         self.passed_ns = end_ns;

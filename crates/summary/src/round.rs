@@ -38,8 +38,11 @@ pub struct Round {
     /// The flow's message ended in it.
     pub ends_message: bool,
     pub least_delay_ns: Option<i64>,
+    pub flight_at_least_bytes: u32,
     delay_samples: u64,
     delay_sum_ns: f64,
+    /// Summed over those samples: the bytes ahead of each in its burst.
+    ahead_bytes: u64,
 }
 
 impl Round {
@@ -60,12 +63,41 @@ impl Round {
         (self.delay_samples > 0).then(|| self.delay_sum_ns / self.delay_samples as f64)
     }
 
+    pub fn mean_ahead_bytes(&self) -> f64 {
+        self.ahead_bytes as f64 / self.delay_samples.max(1) as f64
+    }
+
+    /// Whether it held a loss or a mark.
+    pub fn is_signalled(&self) -> bool {
+        self.marks.intersects(Marks::LOST | Marks::CE_MARKED)
+    }
+
     #[inline]
-    pub fn add_delay(&mut self, delay_ns: i64) {
-        self.least_delay_ns = Some(self.least_delay_ns.map_or(delay_ns, |ns| ns.min(delay_ns)));
+    pub fn add_delay(&mut self, delay_ns: i64, flight_bytes: u32, ahead_bytes: u64) {
+        self.note_least(delay_ns, flight_bytes);
         self.delay_samples += 1;
         self.delay_sum_ns += delay_ns as f64;
+        self.ahead_bytes += ahead_bytes;
     }
+
+    #[inline]
+    fn note_least(&mut self, delay_ns: i64, flight_bytes: u32) {
+        if self.least_delay_ns.is_none_or(|least_ns| delay_ns < least_ns) {
+            (self.least_delay_ns, self.flight_at_least_bytes) = (Some(delay_ns), flight_bytes);
+        }
+    }
+
+    pub fn lower_delays(&mut self, by_ns: i64) {
+        self.least_delay_ns = self.least_delay_ns.map(|ns| ns - by_ns);
+        self.delay_sum_ns -= self.delay_samples as f64 * by_ns as f64;
+    }
+}
+
+/// In IP bytes per nanosecond, while a message was under way.
+pub fn rate<'a>(rounds: impl IntoIterator<Item = &'a Round>) -> f64 {
+    let add = |sums: (u64, i64), it: &Round| (sums.0 + it.passed_bytes, sums.1 + it.active_ns());
+    let (bytes, active_ns) = rounds.into_iter().fold((0, 0), add);
+    bytes as f64 / active_ns.max(1) as f64
 }
 
 impl Absorb for Round {
@@ -83,8 +115,10 @@ impl Absorb for Round {
         self.peak_flight_bytes = self.peak_flight_bytes.max(later.peak_flight_bytes);
         self.marks |= later.marks;
         self.ends_message |= later.ends_message;
-        self.least_delay_ns =
-            [self.least_delay_ns, later.least_delay_ns].into_iter().flatten().min();
+        if let Some(delay_ns) = later.least_delay_ns {
+            self.note_least(delay_ns, later.flight_at_least_bytes);
+        }
+        self.ahead_bytes += later.ahead_bytes;
         self.delay_samples += later.delay_samples;
         self.delay_sum_ns += later.delay_sum_ns;
     }

@@ -3,6 +3,7 @@
 use pathlens_episodes::Episodes;
 use pathlens_track::{Flow, Marks, Protocol, Segment, Trigger, Vantage};
 
+use crate::Route;
 use crate::observations::DEFAULT_RTT_NS;
 
 /// One ACK covers at most a 64 kB offloaded frame. A longer gap is a lack of samples.
@@ -26,6 +27,14 @@ impl Mean {
     }
 }
 
+/// What a whole flow has shown of its path without a queue.
+#[derive(Clone, Debug, Default)]
+pub struct Floors {
+    pub delay_floor_ns: Option<i64>,
+    pub base_rtt_ns: Option<i64>,
+    pub routes: Vec<Route>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub start_ns: i64,
@@ -45,6 +54,12 @@ pub struct Totals {
     pub rtt_min_ns: Option<i64>,
     /// The forward delay without a queue: the lowest, unless `floor` finds that to hold one.
     pub delay_floor_ns: Option<i64>,
+    /// Empty unless the floor changed.
+    pub routes: Vec<Route>,
+    /// The mean delay that a link added at any load, where it is plain.
+    pub link_jitter_ns: Option<i64>,
+    /// What `routes` and `jitter` found in the mean delay above the floor.
+    pub(crate) not_queueing_ns: i64,
     /// For part of a flow, that of the whole.
     whole_base_rtt_ns: Option<i64>,
     rtt: Mean,
@@ -59,8 +74,8 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of_part(delay_floor_ns: Option<i64>, whole_base_rtt_ns: Option<i64>) -> Self {
-        Self { delay_floor_ns, whole_base_rtt_ns, ..Self::default() }
+    pub fn of_part(Floors { delay_floor_ns, base_rtt_ns, routes }: Floors) -> Self {
+        Self { delay_floor_ns, whole_base_rtt_ns: base_rtt_ns, routes, ..Self::default() }
     }
 
     #[inline]
@@ -138,6 +153,6 @@ impl Totals {
     }
 
     pub fn queue_delay_ns(&self) -> Option<i64> {
-        Some(self.forward_delay.value()? - self.delay_floor_ns?)
+        Some((self.forward_delay.value()? - self.delay_floor_ns? - self.not_queueing_ns).max(0))
     }
 }

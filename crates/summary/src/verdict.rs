@@ -5,7 +5,7 @@ use pathlens_track::{Cause, Protocol};
 use crate::attribution::{self, Attribution, Causes, Policer};
 use crate::evidence::FlowEvidence;
 use crate::floor::lower_floors;
-use crate::{QueuePosterior, Summary, limits};
+use crate::{QueuePosterior, Summary, jitter, limits, routes};
 
 /// The causes that can hold a flow back, in broader terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,9 +115,10 @@ fn limit_spans(evidence: &FlowEvidence, causes: &[Cause]) -> Vec<Span<Option<Lim
     joined(spans)
 }
 
-fn summarise(evidence: FlowEvidence, attribution: Attribution, in_detail: bool) -> Summary {
+fn summarise(mut evidence: FlowEvidence, attribution: Attribution, in_detail: bool) -> Summary {
     let causes = limits::causes(&evidence, &attribution);
     let limits = limit_spans(&evidence, &causes);
+    jitter::discount(&mut evidence, attribution.queue);
     let FlowEvidence { flow, totals, seen } = evidence;
     let time_ns = |limit: Option<Limit>| -> i64 {
         limits.iter().filter(|it| it.label == limit).map(|it| it.end_ns - it.start_ns).sum()
@@ -158,6 +159,7 @@ fn summarise(evidence: FlowEvidence, attribution: Attribution, in_detail: bool) 
 
 /// Judges flows that ran between the same hosts at the same time.
 pub fn judge(mut flows: Vec<FlowEvidence>, in_detail: bool) -> impl Iterator<Item = Summary> {
+    flows.iter_mut().for_each(routes::level);
     lower_floors(&mut flows);
     let attributions = attribution::attribute(&flows);
     flows

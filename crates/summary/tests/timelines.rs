@@ -8,12 +8,12 @@
 //! | `after=200` | the round begins this many milliseconds after the last; by default a round trip |
 //! | `grow=1` | each repeat has this many more segments |
 //! | `spread` | its segments fill the round evenly, instead of leaving in one burst |
-//! | `queue=20` | each segment waits this many milliseconds |
+//! | `queue=20` | each segment takes this many milliseconds longer |
 //! | `full` | the last segment fills the receiver's window |
 //! | `lose` | the first segment of the line is lost |
 
 use pathlens_capture::Endpoint;
-use pathlens_summary::{FlowVerdict, Limit, Summariser};
+use pathlens_summary::{FlowVerdict, Limit, Summariser, Summary};
 use pathlens_track::{
     Cause, Flow, MICROSECOND, MILLISECOND, Marks, Protocol, Segment, Sink, Trigger, Vantage,
 };
@@ -59,6 +59,10 @@ fn rows(timeline: &str) -> Vec<Segment> {
 }
 
 fn judge(timeline: &str) -> FlowVerdict {
+    summarise(timeline).verdict
+}
+
+fn summarise(timeline: &str) -> Summary {
     let flow = Flow {
         vantage: Some(Vantage::Sender),
         mss_bytes: MSS_BYTES,
@@ -69,7 +73,7 @@ fn judge(timeline: &str) -> FlowVerdict {
     let mut summariser = Summariser::default();
     summariser.segments(&flow, &rows(timeline));
     summariser.finish(flow);
-    summariser.close().remove(0).verdict
+    summariser.close().remove(0)
 }
 
 /// The flow's limit, and the cause that would hold a message back for longest.
@@ -110,7 +114,7 @@ fn a_full_window_is_the_receivers_and_a_closed_one_its_readers() {
 
 #[test]
 fn a_window_that_waits_in_a_queue_is_more_than_the_link_can_use() {
-    let bloated = "1x 10 turn \n 40x 30 ack full queue=90";
+    let bloated = "1x 10 turn \n 40x 30 ack full spread queue=90";
     assert_eq!(held_by(bloated), (Some(Limit::Congestion), Cause::Congestion));
 }
 
@@ -143,4 +147,32 @@ fn the_peak_rate_is_that_of_the_bursts() {
 fn an_even_pace_is_the_links_if_a_few_packets_wait_and_otherwise_the_applications() {
     assert_eq!(held_by("1x 1 turn \n 40x 50 backlog spread queue=3").1, Cause::Congestion);
     assert_eq!(held_by("1x 1 turn \n 40x 50 backlog spread").1, Cause::Application);
+}
+
+/// Each route's extra delay, and the mean queueing delay, in milliseconds.
+fn routes_and_queue(timeline: &str) -> (Vec<i64>, i64) {
+    let totals = summarise(timeline).totals;
+    let routes = totals.routes.iter().map(|it| it.extra_ns / MILLISECOND).collect();
+    (routes, totals.queue_delay_ns().unwrap() / MILLISECOND)
+}
+
+#[test]
+fn a_higher_delay_that_ignores_the_flows_own_load_is_another_route() {
+    let there_and_back = "30x 10 ack grow=2 \n 30x 10 ack grow=2 queue=12 \n 30x 10 ack grow=2";
+    assert_eq!(routes_and_queue(there_and_back), (vec![0, 12, 0], 0));
+    let two_steps = "30x 10 ack grow=2 queue=30 \n 30x 10 ack grow=2 queue=9 \n 30x 10 ack grow=2";
+    assert_eq!(routes_and_queue(two_steps), (vec![30, 9, 0], 0));
+}
+
+#[test]
+fn a_steady_window_in_a_standing_queue_is_no_route() {
+    let (routes, queue_ms) = routes_and_queue("20x 20 ack spread \n 60x 60 ack spread queue=20");
+    assert_eq!((routes, queue_ms), (vec![], 18));
+}
+
+#[test]
+fn the_equal_troughs_of_a_sawtooth_are_no_route() {
+    let tooth = (0..10).map(|step| format!("2x {} ack spread queue={}", 50 + step, 20 + 2 * step));
+    let teeth = vec![tooth.collect::<Vec<_>>().join("\n"); 6].join("\n");
+    assert!(routes_and_queue(&format!("4x 10 ack grow=10 \n {teeth}")).0.is_empty());
 }

@@ -87,6 +87,8 @@ def _figures(analysis: Analysis, totals: Totals) -> Iterator[Row]:
     is_all = totals is analysis.totals and analysis.overview.conversations > 1
     scope = " (all flows)" if is_all else ""
     yield "Delay", summary.delay(totals) + scope
+    if path := summary.path_delays(analysis.main_flows):
+        yield "Path", marked(path, "inferred")
     if media := flows.media(analysis.main_flows):
         yield "Media", media
     yield "Loss", summary.loss(totals, analysis.reordering) + scope

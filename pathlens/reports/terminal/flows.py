@@ -8,6 +8,7 @@ from pathlens.features import Capture, Flow
 from pathlens.features.events import Event
 from pathlens.features.listing import FlowListing, ParallelTransfer
 from pathlens.features.reordering import Reordering
+from pathlens.reports.summary import path_delays
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.wording import (
     UNKNOWN,
@@ -35,8 +36,9 @@ def render(listing: FlowListing, most: int) -> RenderableType:
         parts.append(f"... and {counted(left_out, 'smaller flow')}. --top N shows more.")
     if any(flow.limit == "systemic-loss" for flow in shown):
         parts.append("Systemic loss is what neither a full queue nor a policer caused.")
-    if streams := [(f"Flow {it.id}", text) for it in shown if (text := media([it]))]:
-        parts += ["", labelled(*streams)]
+    notes = [(it.id, note([it])) for it in shown for note in (media, path_delays)]
+    if rows := [(f"Flow {flow}", text) for flow, text in notes if text]:
+        parts += ["", labelled(*rows)]
     if listing.transfers:
         parts += ["", labelled(*(("Transfer", _transfer(it)) for it in listing.transfers[:most]))]
     if listing.events is not None:
