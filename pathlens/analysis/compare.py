@@ -1,4 +1,4 @@
-"""What a change did: the largest transfer of one capture beside that of another."""
+"""What a change did: two captures' largest transfers, and where their time went."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ from typing import Literal
 import numpy as np
 
 from pathlens.analysis import focus
+from pathlens.analysis.diagnosis import CAUSE_NAMES, NOTICEABLE_S
+from pathlens.analysis.estimates import RATE_CAUSES
 from pathlens.analysis.verdict import (
     LIMIT_NAMES,
     LimitVerdict,
@@ -16,8 +18,10 @@ from pathlens.analysis.verdict import (
     without_flows,
 )
 from pathlens.features import Capture, Traffic, Transfer, describe_capture
+from pathlens.features.conversations import Cause
+from pathlens.features.critical_path import critical_path
 from pathlens.features.series import Floats
-from pathlens.wording import capitalised, number, percent, rate
+from pathlens.wording import capitalised, counted, duration, number, percent, rate
 
 Outcome = Literal["better", "worse", "no-clear-change", "not-decidable"]
 Course = dict[str, Floats]
@@ -42,6 +46,9 @@ class Side:
     capture: Capture
     verdict: LimitVerdict
     transfer: TransferTotals | None = None
+    #: Summed over the conversations, longest first.
+    seconds: dict[Cause, float] = field(default_factory=dict)
+    failed_connections: int = 0
     #: Equal steps from the transfer's start: `time_s` and each figure that is compared.
     course: Course = field(default_factory=dict, metadata={"json": False})
 
@@ -58,6 +65,15 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class CauseChange:
+    """Inferred, from one run of each."""
+
+    cause: Cause
+    before_s: float
+    after_s: float
+
+
+@dataclass(frozen=True)
 class Comparison:
     sentence: str
     goodput_mbps: Difference
@@ -67,14 +83,17 @@ class Comparison:
     caveats: list[str]
     before: Side
     after: Side
+    #: The largest change first.
+    causes: list[CauseChange] = field(default_factory=list)
 
 
 def examine(traffic: Traffic) -> Side:
     capture, transfer = describe_capture(traffic), focus.subject(traffic)
+    seconds, failed = _budget(traffic)
     if transfer is None:
-        return Side(capture, without_flows(capture))
+        return Side(capture, without_flows(capture), None, seconds, failed)
     totals, verdict = assess(traffic, transfer, capture)
-    return Side(capture, verdict, totals, _course(traffic, transfer))
+    return Side(capture, verdict, totals, seconds, failed, _course(traffic, transfer))
 
 
 def compare(before: Side, after: Side) -> Comparison:
@@ -82,8 +101,58 @@ def compare(before: Side, after: Side) -> Comparison:
     goodput = _difference(before, after, "goodput_mbps", 0.0)
     delay = _difference(before, after, "queue_delay_ms", NOTICEABLE_DELAY_MS)
     loss = _difference(before, after, "loss_rate", NOTICEABLE_LOSSES / segments)
-    sentence = " ".join(_sentences(before, after, goodput, delay, loss))
-    return Comparison(sentence, goodput, delay, loss, list(_caveats(before, after)), before, after)
+    causes = _cause_changes(before, after)
+    rates = list(_sentences(before, after, goodput, delay, loss))
+    times = list(_time_sentences(before, after, causes))
+    # Where requests wait for answers, goodput is only a consequence.
+    is_about_rate = all(
+        next(iter(it.seconds), "congestion") in RATE_CAUSES for it in (before, after)
+    )
+    sentence = " ".join(rates if is_about_rate or not times else times)
+    caveats = list(_caveats(before, after))
+    return Comparison(sentence, goodput, delay, loss, caveats, before, after, causes)
+
+
+def _budget(traffic: Traffic) -> tuple[dict[Cause, float], int]:
+    """The seconds of each cause, and how many connections failed."""
+    with critical_path(traffic) as path:
+        rows = traffic.store.rows(
+            f"""SELECT cause, sum(spent_ns) / 1e9 AS spent_s FROM (
+                SELECT cause, spent_ns FROM {path.shares} UNION ALL
+                SELECT 'client-time', duration_ns - busy_ns FROM {path.conversations}
+            ) GROUP BY cause HAVING spent_s >= 1e-6 ORDER BY spent_s DESC, cause"""
+        )
+        failed = traffic.store.value(f"SELECT sum(failed_connections) FROM {path.conversations}")
+    return {it["cause"]: it["spent_s"] for it in rows}, int(failed or 0)
+
+
+def _cause_changes(before: Side, after: Side) -> list[CauseChange]:
+    if not (before.seconds and after.seconds):
+        return []
+    changes = (
+        CauseChange(cause, before.seconds.get(cause, 0.0), after.seconds.get(cause, 0.0))
+        for cause in before.seconds | after.seconds
+    )
+    return sorted(changes, key=lambda it: -abs(it.after_s - it.before_s))
+
+
+def _time_sentences(before: Side, after: Side, causes: list[CauseChange]) -> Iterator[str]:
+    old_s, new_s = (sum(side.seconds.values()) for side in (before, after))
+    least_s = max(NOTICEABLE * max(old_s, new_s), NOTICEABLE_S)
+    moved = [it for it in causes if abs(it.after_s - it.before_s) >= least_s]
+    if before.failed_connections != after.failed_connections:
+        failed = counted(before.failed_connections, "connection")
+        yield f"{failed} failed before, and {after.failed_connections:,} after."
+    if moved:
+        yield f"It took {duration(old_s)} before, and {duration(new_s)} after:"
+        yield (
+            ", and ".join(
+                f"{duration(abs(it.after_s - it.before_s))}"
+                f" {'more' if it.after_s > it.before_s else 'less'} went to {CAUSE_NAMES[it.cause]}"
+                for it in moved[:2]
+            )
+            + "."
+        )
 
 
 def _course(traffic: Traffic, transfer: Transfer) -> Course:

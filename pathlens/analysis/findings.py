@@ -1,16 +1,18 @@
 """Where to look in Wireshark: the frames behind a transfer's figures."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Literal
 
 import numpy as np
 
+from pathlens.analysis.diagnosis import CAUSE_NAMES
 from pathlens.features import Flow, Losses, Traffic
+from pathlens.features.conversations import Stall
 from pathlens.features.series import MARKS, Flags
 from pathlens.store import Row
-from pathlens.wording import counted, number
+from pathlens.wording import counted, duration, number
 
 #: Enough to see the pattern, in a filter that still fits a line.
 MOST_FRAMES = 8
@@ -54,14 +56,31 @@ def likeliest_causes(losses: Losses) -> dict[str, Flags]:
 
 
 def find(
-    traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses]
+    traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses], stalls: Sequence[Stall]
 ) -> list[TransferFinding]:
     """`losses` is by flow id, and may lack the smaller flows."""
     return [
+        *_longest_stall(traffic, flows, stalls),
         *_losses(traffic, flows, losses),
         *_marked(traffic, flows),
         *_longest_wait(traffic, flows),
     ]
+
+
+def _longest_stall(
+    traffic: Traffic, flows: Sequence[Flow], stalls: Sequence[Stall]
+) -> Iterator[TransferFinding]:
+    for stall in (it for it in stalls if it.cause != "client-time"):
+        if own := [flow for flow in flows if stall.client_port in (flow.src_port, flow.dst_port)]:
+            flow = max(own, key=lambda flow: flow.data_bytes)
+            examples = [
+                {"flow_id": flow.id, "time_s": stall.start_s, "frame": frame}
+                for frame in (stall.first_frame, stall.last_frame)
+            ]
+            what = f"A stall of {duration(stall.duration_s)}, due to {CAUSE_NAMES[stall.cause]}"
+            found = _finding(traffic, what, "inferred", examples)
+            yield replace(found, wireshark_filter=stall.wireshark_filter)
+            return
 
 
 def _losses(

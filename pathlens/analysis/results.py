@@ -7,9 +7,11 @@ from pathlens import detect, replay
 from pathlens.analysis import focus
 from pathlens.analysis.diagnosis import Diagnosis, by_bytes, by_urgency
 from pathlens.analysis.estimates import RATE_CAUSES
+from pathlens.analysis.event_log import EventLog
 from pathlens.analysis.findings import TransferFinding
-from pathlens.analysis.timeline import Timeline
+from pathlens.analysis.timeline import SHORTEST_BIN_S, Span, Timeline
 from pathlens.analysis.verdict import LimitVerdict, TransferTotals
+from pathlens.analysis.waterfall import Waterfall
 from pathlens.features import Capture, Flow, Limits, Losses, Reordering, Totals
 from pathlens.features.overview import Overview
 from pathlens.features.selection import Selection
@@ -36,7 +38,9 @@ class Files:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Analysis:
+class Survey:
+    """What needs no test, model or replay."""
+
     overview: Overview
     #: Those that stand out, most time lost first.
     conversations: list[Diagnosis]
@@ -47,22 +51,31 @@ class Analysis:
     #: Of all the selected flows.
     totals: Totals
     transfer: TransferTotals | None = None
+    #: Of the conversation in trouble, or else of that transfer.
     findings: list[TransferFinding] = field(default_factory=list)
     #: Of the transfer's most reordered flow.
     reordering: Reordering | None = None
     #: In the order of their ids.
     flows: list[Flow]
-    sharing: detect.Sharing
-    fit: FitResult
-    whatif: replay.WhatIf
     #: What the time budget passed over, and how to ask for it.
     left_out: list[str] = field(default_factory=list)
-    files: Files | None = None
     main_flows: list[Flow] = field(default_factory=list, metadata=_FOR_PLOTS)
     timeline: Timeline | None = field(default=None, metadata=_FOR_PLOTS)
     #: Both by flow id.
     losses: dict[int, Losses] = field(default_factory=dict, metadata=_FOR_PLOTS)
     limits: dict[int, Limits] = field(default_factory=dict, metadata=_FOR_PLOTS)
+    #: By conversation id.
+    waterfalls: dict[int, Waterfall] = field(default_factory=dict, metadata=_FOR_PLOTS)
+    event_log: EventLog | None = field(default=None, metadata=_FOR_PLOTS)
+
+    @property
+    def span_s(self) -> Span:
+        """The time that is charted."""
+        if self.timeline:
+            return self.timeline.from_s, self.timeline.until_s
+        from_s = min((it.start_s for it in self.conversations), default=0.0)
+        until_s = max((it.start_s + it.duration_s for it in self.conversations), default=1.0)
+        return from_s, max(until_s, from_s + SHORTEST_BIN_S)
 
     @property
     def is_busy(self) -> bool:
@@ -100,6 +113,14 @@ class Analysis:
         return next(
             (it for it in by_bytes(self.conversations) if {it.client, it.server} == hosts), None
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis(Survey):
+    sharing: detect.Sharing
+    fit: FitResult
+    whatif: replay.WhatIf
+    files: Files | None = None
 
     @property
     def has_groups(self) -> bool:

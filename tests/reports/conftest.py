@@ -45,7 +45,7 @@ def analyzed(run, samples, tmp_path_factory):
 
     def analyzed(name):
         if name not in done:
-            folder = tmp_path_factory.mktemp(name)
+            folder = tmp_path_factory.mktemp(Path(name).name)
             screen = run("analyze", samples / f"{name}.pcap.zst", "-o", folder).stdout
             summary = json.loads((folder / "summary.json").read_text())
             done[name] = Outputs(folder, screen, summary)

@@ -1,1 +1,1 @@
-"""Charts as plain data, prepared once. The report draws them with BokehJS, `plot` with Matplotlib."""
+"""Charts as plain data, which the report draws with BokehJS and `plot` with Matplotlib."""

@@ -1,16 +1,11 @@
-"""What changes would do, or did, as figures."""
+"""A change's gain, beside its cost and what the capture left untested."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
-
-from pathlens.analysis.compare import Comparison
-from pathlens.replay import Effect, Prediction, WhatIf
-from pathlens.reports.html import charts
-from pathlens.reports.html.charts import Chart, Layer
-from pathlens.reports.terminal.whatif import agreement, bottlenecks, cost_to_others, unknowns
-
-__all__ = ["agreement", "bottlenecks", "cost_to_others", "unknowns"]
+from pathlens.replay import NOTICEABLE, Effect, Prediction, WhatIf
+from pathlens.replay.prediction.verdicts import DELAY_CUT_MS
+from pathlens.reports import summary
+from pathlens.wording import duration, number, percent, rate, share
 
 #: By a suggestion's name, for a reader who knows neither the papers nor the jargon.
 EXPLANATIONS = {
@@ -27,6 +22,50 @@ EXPLANATIONS = {
     "macroflow": "all streams at one rate",
     "dch": "moves whole flows between paths",
 }
+#: Loss counts as a cost once it has risen by this factor and by this much.
+LOSS_FACTOR, LEAST_ADDED_LOSS = 1.5, 0.005
+
+
+def promise(effect: Effect, whatif: WhatIf) -> str:
+    """The figure that it improves: for requests and answers, the time that they take."""
+    if not whatif.turns or effect.verdict == "less-delay":
+        return summary.predicted(effect)
+    low, high = (duration(it, 2) for it in effect.duration_range_s)
+    return f"{duration(effect.duration_s, 2)} ({low} to {high})"
+
+
+def gain(effect: Effect) -> str:
+    return f"{'perhaps ' * (effect.verdict == 'uncertain')}{round(100 * (effect.gain - 1)):+,}%"
+
+
+def costs(effect: Effect, whatif: WhatIf) -> Iterator[str]:
+    """Against the capture and the replay alike, so that the replay's own error is no cost."""
+    observed, baseline = whatif.observed, whatif.baseline
+    assert observed and baseline
+    if effect.verdict == "less-delay" and effect.gain < 1 - NOTICEABLE:
+        yield f"{share(1 - effect.gain)} less goodput"
+    added_ms = effect.queue_delay_ms - max(observed.queue_delay_ms or 0, baseline.queue_delay_ms)
+    if added_ms >= DELAY_CUT_MS:
+        yield f"adds {number(added_ms, 2)} ms of delay"
+    loss_rate = max(observed.loss_rate or 0, baseline.loss_rate)
+    if effect.loss_rate > max(LOSS_FACTOR * loss_rate, loss_rate + LEAST_ADDED_LOSS):
+        yield f"loss rises to {percent(effect.loss_rate)}"
+    if (effect.competing_loss_share or 0) >= summary.NOTABLE_COST:
+        would = "" if effect.competing_goodput_mbps else "would "
+        yield f"others {would}lose {share(effect.competing_loss_share)}"
+
+
+def untested(effect: Effect, whatif: WhatIf) -> Iterator[str]:
+    paths = [it for it in (whatif.path, *whatif.other_paths) if it]
+    tested_mbps = sum(it.capacity_at_least_mbps or it.capacity_mbps.value for it in paths)
+    is_unfilled = any(it.capacity_at_least_mbps for it in paths)
+    if is_unfilled and effect.goodput_mbps > (1 + NOTICEABLE) * tested_mbps:
+        yield f"rates above {rate(tested_mbps)}"
+    fills_queue = (
+        whatif.baseline and effect.queue_delay_ms > whatif.baseline.queue_delay_ms + DELAY_CUT_MS
+    )
+    if fills_queue and any(it.buffer_packets.source == "assumed" for it in paths):
+        yield "the buffer's size"
 
 
 def widest_mbps(whatif: WhatIf) -> float:
@@ -36,35 +75,6 @@ def widest_mbps(whatif: WhatIf) -> float:
     return 1.03 * max(*ends, whatif.observed.goodput_mbps if whatif.observed else 0.0, 1e-6)
 
 
-def sweep(effects: Sequence[Effect]) -> Iterator[Chart]:
-    streams = np.array([effect.change.streams for effect in effects])
-    low, high = np.array([effect.goodput_range_mbps for effect in effects]).T
-    goodput = [effect.goodput_mbps for effect in effects]
-    layers = [
-        Layer("band", charts.BLUE, streams, high, "90% range", low, opacity=0.2),
-        Layer("line", charts.BLUE, streams, goodput, "this transfer"),
-        Layer("dots", charts.BLUE, streams, goodput),
-    ]
-    yield Chart("More streams: the gain", ("simulated",), "Mb/s", layers, "streams", 210)
-    lost = 100 * np.array([effect.competing_loss_share for effect in effects], dtype=float)
-    is_seen = effects[0].competing_goodput_mbps is not None
-    label = "the competing flows" if is_seen else "one long flow, if it were there"
-    layers = [
-        Layer("line", charts.RED, streams, lost, label),
-        Layer("dots", charts.RED, streams, lost),
-    ]
-    yield Chart(
-        "More streams: the cost to others",
-        ("simulated",),
-        "% of goodput lost",
-        layers,
-        "streams",
-        210,
-        note="Below zero, they gain." if (lost < 0).any() else None,
-        why_empty="Not decidable: competing flows got nothing in the replay.",
-    )
-
-
 def splitting(whatif: WhatIf) -> Iterator[tuple[str, Prediction, str]]:
     """Each method's title, prediction and verdict, after the capture's own."""
     assert whatif.baseline is not None
@@ -72,21 +82,3 @@ def splitting(whatif: WhatIf) -> Iterator[tuple[str, Prediction, str]]:
     for each in whatif.suggestions:
         if each.prediction and each.prediction.change.split:
             yield each.title, each.prediction, each.prediction.verdict
-
-
-def before_and_after(result: Comparison) -> Iterator[Chart]:
-    sides = (
-        ("before", charts.ORANGE, result.before.course),
-        ("after", charts.BLUE, result.after.course),
-    )
-    for column, title, unit, scale in (
-        ("goodput_mbps", "Throughput", "Mb/s", 1),
-        ("queue_delay_ms", "Queueing delay", "ms", 1),
-        ("loss_rate", "Loss", "%", 100),
-    ):
-        layers = [
-            Layer("line", colour, course["time_s"], scale * course[column], label)
-            for label, colour, course in sides
-            if course
-        ]
-        yield Chart(title, ("measured",), unit, layers, why_empty="Neither input shows it.")

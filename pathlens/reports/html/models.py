@@ -1,4 +1,4 @@
-"""A loss model as figures: beside the data, as a state diagram, and as text to copy."""
+"""A loss model as a state diagram, and as text to copy."""
 
 import math
 from collections.abc import Iterator
@@ -7,17 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pathlens.errors import PathlensError
-from pathlens.features.series import Floats
-from pathlens.fit import Machine, PathFit, Poisson
 from pathlens.exports import Export, export
-from pathlens.reports.html import charts
-from pathlens.reports.html.charts import Chart, Layer
+from pathlens.fit import Machine, PathFit, Poisson
 from pathlens.wording import duration, number, percent
 
-MOST_RIVALS = 3
-PROBABILITY_POINTS = 200
-#: Kolmogorov's 95% point: the band is this over the root of the count.
-KS_95 = 1.358
 #: The other targets' files are schedules of thousands of lines.
 COPIED_TARGETS = ("netem", "ns3", "ns2")
 #: Of the diagram, in its own units.
@@ -39,63 +32,6 @@ class Jump:
     from_x: float
     to_x: float
     label: str
-
-
-def survival(fit: PathFit) -> Chart:
-    assert fit.gap_grid_s is not None and fit.gap_survival is not None
-    grid_s, least = fit.gap_grid_s, 0.5 / fit.lost_packets
-
-    def visible(shares: Floats) -> Floats:
-        return np.where(shares >= least, shares, np.nan)
-
-    drawn = [each for each in fit.candidates if each.gap_survival is not None]
-    # Best first, so the first of a kind stands for it; independent loss is the yardstick.
-    rivals = {each.kind: each for each in reversed(drawn) if each.kind != fit.kind}
-    ranked = sorted(rivals.values(), key=lambda it: (it.kind != "bernoulli", drawn.index(it)))
-    styles = [(each, "line", charts.BLUE) for each in drawn if each.chosen]
-    styles += zip(
-        ranked[:MOST_RIVALS], ["dashed"] * MOST_RIVALS, charts.SERIES_COLOURS[1:], strict=False
-    )
-    layers = [
-        Layer("dots", charts.BLACK, grid_s, visible(fit.gap_survival), "capture", opacity=0.6)
-    ]
-    layers += [
-        Layer(kind, colour, grid_s, visible(each.gap_survival), each.title)  # type: ignore[arg-type]
-        for each, kind, colour in styles
-    ]
-    return Chart(
-        "Time between losses",
-        ("measured", "simulated"),
-        "share of gaps that are longer",
-        layers,
-        x_label="gap (s)",
-        height_px=250,
-        scale="log",
-        note="Each model was run on the capture's own send times. The real sender slowed after each"
-        " loss, so even the true model follows the dots only roughly.",
-    )
-
-
-def probabilities(fit: PathFit) -> Chart:
-    assert fit.goodness is not None
-    residuals = fit.goodness.residuals
-    expected = np.linspace(0, 1, min(len(residuals), PROBABILITY_POINTS))
-    margin = KS_95 / math.sqrt(len(residuals))
-    low, high = (expected - margin).clip(min=0), (expected + margin).clip(max=1)
-    layers = [
-        Layer("band", charts.GREY, expected, high, "95% band", low, opacity=0.3),
-        Layer("line", charts.BLUE, expected, np.quantile(residuals, expected), fit.title),
-    ]
-    return Chart(
-        "Goodness of fit",
-        ("inferred",),
-        "observed probability",
-        layers,
-        x_label="the model's probability",
-        height_px=250,
-        scale="fit",
-        note="Time-rescaled gaps. Under the true model the line stays near the diagonal.",
-    )
 
 
 def diagram(fit: PathFit) -> tuple[list[State], list[Jump]]:

@@ -6,6 +6,8 @@ import importlib.metadata
 import importlib.util
 import inspect
 import re
+import shlex
+from functools import partial
 from importlib.resources import files
 from pathlib import Path, PurePath
 from typing import Any
@@ -18,49 +20,86 @@ from pathlens.analysis.compare import Comparison
 from pathlens.analysis.results import Analysis
 from pathlens.files import write_whole
 from pathlens.reports import conversations, summary
-from pathlens.reports.html import changes, first_screen, flow_table, models, sharing, time_charts
+from pathlens.reports.charts import changes as change_charts
+from pathlens.reports.charts import models as model_charts
+from pathlens.reports.charts import over_time, sequence, waiting
+from pathlens.reports.charts import sharing as sharing_charts
+from pathlens.reports.charts.flow_key import FlowKey
+from pathlens.reports.html import (
+    changes,
+    first_screen,
+    links,
+    models,
+    script_data,
+    sharing,
+    tables,
+)
 from pathlens.reports.terminal import compare, papers, whatif
 
-#: BokehJS and its plotting interface, as the Bokeh wheel ships them.
+#: BokehJS and its plotting interface, as the Bokeh wheel ships them. Bokeh's Python models would
+#: cost more to import and build than the rest of a report.
 _BOKEH_SCRIPTS = ("bokeh.min.js", "bokeh-api.min.js")
+#: Each may use those before it.
+_OWN_SCRIPTS = ("ends.js", "view.js", "packets.js", "tables.js", "readout.js", "charts.js")
 _CODE = re.compile("`([^`]+)`")
-_OWN_SCRIPTS = ("page.js", "charts.js")
+_FLOW = re.compile(r"\b([Ff]low) (\d+)\b")
+#: What the templates call.
+_HELPERS = {
+    "summary": summary,
+    "lines": conversations,
+    "first_screen": first_screen,
+    "links": links,
+    "tables": tables,
+    "script_data": script_data,
+    "changes": changes,
+    "models": models,
+    "sharing_parts": sharing,
+    "over_time": over_time,
+    "sequence": sequence,
+    "waiting": waiting,
+    "sharing_charts": sharing_charts,
+    "model_charts": model_charts,
+    "change_charts": change_charts,
+    "compare": compare,
+    "papers": papers,
+    "whatif_lines": whatif,
+}
 
 
 def report(analysis: Analysis) -> str:
-    names = summary.names_in(analysis)
-    timeline = analysis.timeline
+    key = FlowKey.of(analysis)
     return _render(
         "report.html.j2",
-        (timeline.from_s, timeline.until_s) if timeline else (0.0, 1.0),
+        script_data.traffic(analysis, key),
         **vars(analysis),
         analysis=analysis,
-        names=names,
-        colours=time_charts.colours(analysis),
-        time_charts=time_charts,
-        flow_table=flow_table,
-        sharing_figures=sharing,
-        models=models,
+        diagnosis=analysis.diagnosis,
+        subject=first_screen.subject(analysis),
+        key=key,
+        renamed=partial(_FLOW.sub, lambda found: f"{found[1]} {key.name(int(found[2]))}"),
     )
 
 
 def comparison(result: Comparison) -> str:
     ends_s = [side.transfer.duration_s for side in (result.before, result.after) if side.transfer]
-    return _render("comparison.html.j2", (0.0, max(ends_s, default=0.0) or 1.0), result=result)
+    span_s = [0.0, max(ends_s, default=0.0) or 1.0]
+    return _render(
+        "comparison.html.j2", {"span": span_s, "reach": span_s, "flows": {}}, result=result
+    )
 
 
 def save(page: str, file: Path) -> None:
     write_whole(file, page)
 
 
-def _render(template: str, span_s: tuple[float, float], **values: Any) -> str:
+def _render(template: str, data: dict[str, Any], **values: Any) -> str:
     scripts = _scripts()
     digests = (base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts)
     return (
         _environment()
         .get_template(template)
         .render(
-            span_s=span_s,
+            data=data,
             style=Markup(_static("report.css")),
             scripts=map(Markup, scripts),
             script_digests=" ".join(f"'sha256-{digest}'" for digest in digests),
@@ -83,20 +122,12 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= dict(inspect.getmembers(wording, inspect.isfunction))
     environment.filters["file_name"] = lambda path: wording.harmless(PurePath(path).name)
+    environment.filters["quoted"] = lambda text: shlex.quote(wording.harmless(text))
     environment.filters["arrows"] = lambda text: text.replace(" -> ", " → ")
     environment.filters["with_code"] = lambda text: Markup(
         _CODE.sub(r"<code>\1</code>", str(escape(text)))
     )
-    environment.globals |= {
-        "summary": summary,
-        "lines": conversations,
-        "first_screen": first_screen,
-        "changes": changes,
-        "compare": compare,
-        "papers": papers,
-        "VERDICTS": whatif.VERDICTS,
-        "path_rows": whatif.path_rows,
-    }
+    environment.globals |= _HELPERS
     return environment
 
 

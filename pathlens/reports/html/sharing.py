@@ -1,29 +1,43 @@
-"""The evidence on shared bottlenecks, as figures."""
+"""Who shares a bottleneck: the matrix of pairs, and the diagram of the path."""
 
 import math
-from collections.abc import Mapping
-from itertools import cycle
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
+from pathlens.analysis.results import Analysis
+from pathlens.detect import Pair, Sharing
+from pathlens.features import Flow
+from pathlens.features.totals import add_up
+from pathlens.replay import PathEstimates
+from pathlens.wording import number, rate
 
-from pathlens.detect import Overlay, Pair, Sharing
-from pathlens.features.series import Floats
-from pathlens.reports.html import charts
-from pathlens.reports.html.charts import Chart, Layer
+MOST_BOTTLENECKS = 6
 
-#: For each curve: three to a pixel on a laptop.
-MOST_POINTS = 3000
-WIDEST_PX = 4.0
-
-#: A pair's kind or verdict, in a few words.
+#: A pair's kind or verdict, in a few words, and what those mean.
 RELATIONS = {
-    "shared": "shared",
-    "rtt-mismatch": "one queue, unequal RTT",
-    "partial": "partly shared",
-    "separate-queues": "separate queues",
-    "disjoint": "disjoint",
-    "inconclusive": "not decidable",
+    "shared": ("shared", "both wait in one queue, or pass one policer"),
+    "rtt-mismatch": (
+        "one queue, unequal RTT",
+        "their round trips differ too much for one congestion window",
+    ),
+    "partial": ("partly shared", "one of them passes a second queue too"),
+    "separate-queues": ("separate queues", "they take turns on a link, or are routed apart"),
+    "disjoint": ("disjoint", "each has a bottleneck of its own"),
+    "inconclusive": ("not decidable", "the capture holds too little evidence"),
 }
+
+
+class Bottleneck(NamedTuple):
+    flows: Sequence[int]
+    facts: list[str]
+    #: Its flows cross another bottleneck too.
+    is_second: bool
+
+
+class Path(NamedTuple):
+    senders: list[str]
+    bottlenecks: list[Bottleneck]
+    receivers: list[str]
 
 
 def matrix(sharing: Sharing) -> dict[int, dict[int, Pair | None]]:
@@ -34,45 +48,36 @@ def matrix(sharing: Sharing) -> dict[int, dict[int, Pair | None]]:
     return {row: {other: pairs.get(frozenset((row, other))) for other in flows} for row in flows}
 
 
-def overlay(sharing: Sharing, names: Mapping[int, str], colours: Mapping[int, str]) -> Chart:
-    unused = (each for each in charts.SERIES_COLOURS if each not in colours.values())
-    spare = cycle([*unused, charts.RED, charts.BLACK, charts.GREY])
-    # Curves that coincide would hide each other, so each lies on a wider one of its group.
-    curves = sorted(sharing.overlays, key=lambda curve: curve.flow)
-    widths = {
-        flow: float(width)
-        for group in sharing.groups
-        if len(drawn := [curve.flow for curve in curves if curve.flow in group.flows]) > 1
-        for flow, width in zip(drawn, np.linspace(WIDEST_PX, 1, len(drawn)), strict=True)
-    }
-    layers = [
-        Layer(
-            "line",
-            colours.get(curve.flow) or next(spare),
-            *_thinned(curve),
-            names[curve.flow],
-            width=widths.get(curve.flow, 1.0),
-        )
-        for curve in curves
-    ]
-    return Chart(
-        "Queueing delay, overlaid",
-        ("measured",),
-        "ms",
-        layers,
-        height_px=220,
-        note="Packets in one queue wait equally long, so flows that share one coincide."
-        " Each curve is shifted by its constant lag and offset from the first of its group.",
-        why_empty="These flows have too few delay samples.",
+def path(analysis: Analysis) -> Path:
+    """The groups that `detect` found, or else the replayed path, with what the replay knows."""
+    whatif = analysis.whatif
+    replayed = [] if whatif.withheld else list(filter(None, [whatif.path, *whatif.other_paths]))
+    groups: list[Sequence[int]] = [it.flows for it in analysis.sharing.groups]
+    groups = groups[:MOST_BOTTLENECKS] if analysis.has_groups else [it.flows for it in replayed]
+    known = {it.id: it for it in (*analysis.flows, *analysis.sharing.flows, *whatif.flows)}
+    second = {*whatif.behind_first, *(pair.extra_queue_flow for pair in analysis.sharing.pairs)}
+    bottlenecks = []
+    for ids in groups:
+        estimates = next((it for it in replayed if set(ids) <= set(it.flows)), None)
+        is_own = estimates and sum(set(it) <= set(estimates.flows) for it in groups) == 1
+        facts = _facts([known[it] for it in ids], estimates if is_own else None)
+        bottlenecks.append(Bottleneck(ids, list(facts), second.issuperset(ids)))
+    flows = [known[it] for ids in groups for it in ids]
+    senders, receivers = (
+        [*dict.fromkeys(getattr(it, end) for it in flows)] for end in ("src", "dst")
     )
+    return Path(senders, bottlenecks, receivers)
 
 
-def _thinned(curve: Overlay) -> tuple[Floats, Floats]:
-    """Keeps the lowest and the highest sample of each run of samples."""
-    run = math.ceil(2 * len(curve.time_s) / MOST_POINTS)
-    if run <= 2:
-        return curve.time_s, curve.delay_ms
-    runs = np.pad(curve.delay_ms, (0, -len(curve.delay_ms) % run), "edge").reshape(-1, run)
-    starts = run * np.arange(len(runs))
-    kept = np.union1d(starts + runs.argmin(axis=1), starts + runs.argmax(axis=1))
-    return curve.time_s[kept], curve.delay_ms[kept]
+def _facts(flows: Sequence[Flow], estimates: PathEstimates | None) -> Iterator[str]:
+    if policed_mbps := max(flow.policer_mbps or 0 for flow in flows):
+        yield f"a policer of about {rate(policed_mbps)}"
+    elif estimates and estimates.capacity_at_least_mbps:
+        yield f"a link of at least {rate(estimates.capacity_at_least_mbps)}"
+    elif estimates and estimates.capacity_mbps.source != "assumed":
+        yield f"a link of about {rate(estimates.capacity_mbps.value)}"
+    totals = add_up(flows)
+    parts = [f"{rate(totals.goodput_mbps)} passed"] if totals.goodput_mbps else []
+    if totals.queue_delay_ms and not policed_mbps:
+        parts.append(f"+{number(totals.queue_delay_ms, 2)} ms")
+    yield ", ".join(parts)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from pathlens.analysis.compare import Comparison, Difference, Side
 from pathlens.reports import summary
+from pathlens.reports.conversations import LEAST_SHOWN_SHARE
 from pathlens.reports.terminal.console import table
 from pathlens.wording import UNKNOWN, duration, harmless, number, percent, rate, share, size
 
@@ -17,9 +18,10 @@ Row = tuple[str, str, str, str, str]
 
 def render(result: Comparison) -> RenderableType:
     grid = table("", "Before", "After", "Change (95% interval)")
-    for label, before, after, change, outcome in rows(result):
-        style = {"better": "green", "worse": "red"}.get(outcome, "dim")
-        grid.add_row(label, before, after, Text.assemble((outcome, style), f" {change}"))
+    for part in (rows(result), cause_rows(result)):
+        for label, before, after, change, outcome in part:
+            style = {"better": "green", "worse": "red"}.get(outcome, "dim")
+            grid.add_row(label, before, after, Text.assemble((outcome, style), f" {change}"))
     return Group(Text(result.sentence, "bold"), "", grid, "", *result.caveats)
 
 
@@ -35,7 +37,7 @@ def rows(result: Comparison) -> Iterator[Row]:
 
         return both(label, describe)
 
-    yield both("Capture", _files)
+    yield "Capture", *names(result), "", ""
     yield both("Hosts", lambda side: summary.hosts(side.transfer) if side.transfer else None)
     yield of_transfer("Streams", "flow_count")
     yield of_transfer("Data", "data_bytes", size)
@@ -48,11 +50,31 @@ def rows(result: Comparison) -> Iterator[Row]:
     yield of_transfer("Spurious retransmissions", "spurious_retransmissions")
     yield of_transfer("Reordered", "reordered_segments")
     yield both("Limit (inferred)", _limit)
+    if result.before.failed_connections or result.after.failed_connections:
+        yield both("Failed connections", lambda side: number(side.failed_connections))
 
 
-def _files(side: Side) -> str:
-    first, *others = side.capture.files or [UNKNOWN]
-    return harmless(PurePath(first).name) + f" and {len(others):,} more" * bool(others)
+def cause_rows(result: Comparison) -> Iterator[Row]:
+    """One run of each cannot say how much a cause's time varies, so there is no interval."""
+    longest_s = max(sum(side.seconds.values()) for side in (result.before, result.after))
+    for it in result.causes:
+        if max(it.before_s, it.after_s) >= LEAST_SHOWN_SHARE * longest_s:
+            before, after = (duration(each) if each else "0" for each in (it.before_s, it.after_s))
+            sign, change_s = "+-"[it.after_s < it.before_s], abs(it.after_s - it.before_s)
+            yield f"Time to {it.cause}", before, after, sign + duration(change_s), ""
+
+
+def names(result: Comparison) -> tuple[str, str]:
+    """Each side's first file, with as many of its folders as tell it from the other."""
+    files = [side.capture.files or [UNKNOWN] for side in (result.before, result.after)]
+    old, new = (PurePath(each[0]).parts for each in files)
+    depths = range(1, max(len(old), len(new)) + 1)
+    depth = next((it for it in depths if old[-it:] != new[-it:]), 1)
+    before, after = (
+        harmless(PurePath(*parts[-depth:])) + f" and {len(each) - 1:,} more" * (len(each) > 1)
+        for parts, each in zip((old, new), files, strict=True)
+    )
+    return before, after
 
 
 def _limit(side: Side) -> str | None:
