@@ -26,6 +26,7 @@ proc pathlens::add_bottleneck {ns parent bottleneck form drop_target} {
         $ns at [expr {$step_s * ([incr step] - 1)}] "[$link link] set bandwidth_ [expr {1e6 * $mbps * $factor}]"
     }
     if {$policer_mbps} {
+        TBF set debug_ false
         set policer [new TBF]
         $policer set rate_ ${policer_mbps}Mb
         $policer set bucket_ [expr {8 * $policer_bytes}]
@@ -74,8 +75,7 @@ proc pathlens::add_flows {ns sender entries receivers pcap} {
         }
         if {$is_own} {
             set meter [new PathlensMeter $ns [$connection set tcp] [$connection set sink] [llength $connections] $pcap]
-            $meter set rtt_s [$connection set base_rtt_s]
-            $meter set window_bytes $window_bytes
+            if {$pcap != ""} { $connection set when_opened "$meter write_syn [$connection set base_rtt_s] $window_bytes" }
             lappend meters $meter
             incr unfinished
             $connection when_done "if {!\[incr pathlens::unfinished -1\] && $::pathlens::ends_with_work} {$ns halt}"

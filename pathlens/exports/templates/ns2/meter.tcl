@@ -3,8 +3,9 @@
 
 Class PathlensMeter
 
-PathlensMeter instproc init {ns source sink flow_number capture} {
-    $self instvar port pcap
+PathlensMeter instproc init {simulator source sink flow_number capture} {
+    $self instvar ns port pcap
+    set ns $simulator
     set port [expr {5001 + $flow_number}]
     set pcap $capture
     foreach name {sent settled arrived total_delay_s next acked highest longest_stall_s progress_s tsval echo} {
@@ -33,7 +34,6 @@ PathlensMeter instproc data_leaves {now segment id} {
     set highest [expr {max($highest, $segment + 1)}]
     set in_flight($id) [list [incr sent] $now]
     if {$pcap == ""} return
-    if {$sent == 1} { $self write_handshake $now }
     $self write $now 1 0x10 [expr {1 + $segment * $::pathlens::mss}] 1 $::pathlens::mss [pathlens::timestamps $now $tsval]
 }
 
@@ -87,14 +87,20 @@ PathlensMeter instproc stall_s {now} {
 }
 
 # ns-2 has no handshake, and no receive window but a limit at the sender.
-PathlensMeter instproc write_handshake {now} {
-    $self instvar rtt_s tsval window_bytes window_scale
+PathlensMeter instproc write_syn {rtt_s window} {
+    $self instvar ns window_bytes window_scale syn_options
+    set window_bytes $window
     for {set window_scale 0} {$window_bytes >> $window_scale > 0xffff} {incr window_scale} {}
-    set options [binary format ccSc8 2 4 [expr {$::pathlens::mss + 12}] [list 1 1 4 2 1 3 3 $window_scale]]
-    set opened [expr {max($now - $rtt_s, 0)}]
-    set tsval [expr {$now - $rtt_s / 2}]
-    $self write $opened 1 0x02 0 0 0 $options[pathlens::timestamps $opened -1]
-    $self write $now 0 0x12 0 1 0 $options[pathlens::timestamps $tsval $opened]
+    set syn_options [binary format ccSc8 2 4 [expr {$::pathlens::mss + 12}] [list 1 1 4 2 1 3 3 $window_scale]]
+    $self write [$ns now] 1 0x02 0 0 0 $syn_options[pathlens::timestamps [$ns now] -1]
+    $ns after $rtt_s "$self write_syn_ack [$ns now]"
+}
+
+PathlensMeter instproc write_syn_ack {opened} {
+    $self instvar ns tsval syn_options
+    set now [$ns now]
+    set tsval [expr {($opened + $now) / 2}]
+    $self write $now 0 0x12 0 1 0 $syn_options[pathlens::timestamps $tsval $opened]
     $self write $now 1 0x10 1 1 0 [pathlens::timestamps $now $tsval]
 }
 

@@ -4,11 +4,11 @@
 Class PathlensConnection
 
 PathlensConnection instproc init {simulator flow from to rtt_ms jitter_ms} {
-    $self instvar ns tcp sink turns app_mbps start_s stop_s base_rtt_s when_done
+    $self instvar ns tcp sink turns app_mbps start_s stop_s base_rtt_s when_opened when_done
     dict with flow {}
     set ns $simulator
     set base_rtt_s [expr {$rtt_ms / 1e3}]
-    set when_done {}
+    lassign {} when_opened when_done
 
     set tcp [new Agent/TCP/Linux]
     $tcp set packetSize_ $::pathlens::mss
@@ -34,10 +34,16 @@ PathlensConnection instproc init {simulator flow from to rtt_ms jitter_ms} {
     $self set control $control
 }
 
-# The handshake is not simulated, but takes its time.
 PathlensConnection instproc start_soon {} {
-    $self instvar ns start_s base_rtt_s
-    $ns after [expr {$start_s + $base_rtt_s}] "$self start"
+    $self instvar ns start_s
+    $ns after $start_s "$self connect"
+}
+
+# The handshake is not simulated, but takes its time.
+PathlensConnection instproc connect {} {
+    $self instvar ns base_rtt_s when_opened
+    eval $when_opened
+    $ns after $base_rtt_s "$self start"
 }
 
 PathlensConnection instproc start {} {

@@ -82,8 +82,25 @@ class LinuxControl : public TcpCubic
     double m_friendly = 0, m_plateau = 0, m_plateauS = 0;
 };
 
+// ns-3 3.37 crashes on an empty segment if the receive window is exactly full during a recovery.
+// So a window without room for a whole segment counts as closed, as it does in Linux.
+class WholeSegmentSocket : public TcpSocketBase
+{
+  public:
+    WholeSegmentSocket()
+    {
+        m_txBuffer->SetRWndCallback(MakeCallback(&WholeSegmentSocket::UsableWindow, this));
+    }
+
+  private:
+    uint32_t UsableWindow() const
+    {
+        return UnAckDataCount() + MSS <= GetRWnd() ? GetRWnd() : 0;
+    }
+};
+
 // What RACK and tail-loss probes (RFC 8985) come to on a path that does not reorder.
-class LinuxSocket : public TcpSocketBase
+class LinuxSocket : public WholeSegmentSocket
 {
   protected:
     uint32_t SendDataPacket(SequenceNumber32 seq, uint32_t maxSize, bool withAck) override
@@ -211,7 +228,7 @@ Ptr<TcpSocketBase>
 CreateSender(Ptr<Node> node, std::string control, double growthDivisor)
 {
     bool isLinux = RECOVERS_AS_LINUX && control.rfind("ns3::", 0) != 0;
-    Ptr<TcpSocketBase> socket = CreateObject<TcpSocketBase>();
+    Ptr<TcpSocketBase> socket = CreateObject<WholeSegmentSocket>();
     if (isLinux)
     {
         socket = CreateObject<LinuxSocket>();
