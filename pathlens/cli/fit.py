@@ -15,12 +15,13 @@ from pathlens.cli.options import (
     store_to_save_in,
 )
 from pathlens.cli.progress import progress_bar
-from pathlens.errors import PathlensWarning, UsageError
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.files import check_output
 
 if TYPE_CHECKING:
     from pathlens.features import Traffic
-    from pathlens.fit import FitResult, PathSettings
+    from pathlens.fit import FitResult, PathFit
+    from pathlens.scenarios import Scenario
 
 
 @click.command("fit")
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     type=click.Path(path_type=Path),
     help="Save the model of the largest path that has one.",
 )
-@click.option("--with-path", is_flag=True, help="Also infer and save its rate, delay and buffer.")
+@click.option("--with-path", is_flag=True, help="Also save the path, its senders and its rivals.")
 @click.option(
     "--losses",
     type=click.Choice(["systemic", "all"]),
@@ -102,24 +103,24 @@ def command(
 
 
 def _save(result: FitResult, output: Path, to_calibrate: Traffic | None) -> None:
-    path = next((path for path in result.paths if path.model), None)
-    settings = _calibrated(to_calibrate, path.flows) if path and to_calibrate else None
-    if model_file := path and path.model_file(settings):
-        model_file.save(output)
+    path = next((path for path in result.paths if path.model), next(iter(result.paths), None))
+    scenario = _calibrated(to_calibrate, path) if path and to_calibrate else None
+    if saved := scenario or (path and path.model_file()):
+        saved.save(output)
     else:
-        warnings.warn(f"There is no model, so {output} was not written.", PathlensWarning, 1)
+        remedy = "" if to_calibrate else " Add --with-path to save the path without one."
+        message = f"There is no model, so {output} was not written.{remedy}"
+        warnings.warn(message, PathlensWarning, 1)
     if path and path is not result.paths[0]:
         message = f"The largest path has no model; {output} holds that of {path.src} -> {path.dst}."
         warnings.warn(message, PathlensWarning, 1)
 
 
-def _calibrated(traffic: Traffic, flow_ids: tuple[int, ...]) -> PathSettings | None:
-    from pathlens.features.transfers import find_transfers
-    from pathlens.replay import Withheld, path_settings
+def _calibrated(traffic: Traffic, path: PathFit) -> Scenario | None:
+    from pathlens.scenarios import calibrate_scenario
 
-    transfer = find_transfers(flow for flow in traffic.leading_flows if flow.id in flow_ids)[0]
     try:
-        return path_settings(traffic, transfer.flows)
-    except Withheld as reason:
-        warnings.warn(f"The path is left out: {reason}.", PathlensWarning, 1)
+        return calibrate_scenario(traffic, path)
+    except PathlensError as error:
+        warnings.warn(str(error), PathlensWarning, 1)
         return None
