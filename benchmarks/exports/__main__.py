@@ -2,7 +2,7 @@
 
     python -m benchmarks.exports loop/ --update docs/evidence/exports.md
 
-The original paths need what the testbed does. `netns` needs a kernel with netem.
+The original paths need what the testbed does. `netns` runs in its guest.
 Whatever the folder already holds is not run again.
 """
 
@@ -14,12 +14,11 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import pathlens
-from benchmarks.exports import targets
 from benchmarks.exports.paths import PATHS, capture_all
 from benchmarks.exports.scoring import Score, score
+from benchmarks.exports.targets import CAPTURE, RUNNERS
 from testbed.tables import percent, table, update_page
 
-TARGETS = ("ns3", "ns2", "netns")
 HEADER = (
     "path, and where it ran",
     "goodput, Mb/s",
@@ -37,26 +36,23 @@ def main() -> None:
     )
     parser.add_argument("folder", type=lambda name: Path(name).absolute())
     parser.add_argument("--path", action="append", choices=PATHS)
-    parser.add_argument("--target", action="append", choices=TARGETS)
+    parser.add_argument("--target", action="append", choices=RUNNERS)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--reruns", type=int, default=8)
-    parser.add_argument(
-        "--machine",
-        metavar="COMMAND",
-        help="runs netns elsewhere",
-    )
+    parser.add_argument("--reruns", type=int, default=10)
     parser.add_argument("--update", type=Path, metavar="PAGE")
     given = parser.parse_args()
-    names, chosen = given.path or list(PATHS), given.target or TARGETS
+    names, chosen = given.path or list(PATHS), given.target or RUNNERS
 
     capture_all(given.folder, names, given.reruns)
-    scenarios = {given.folder / name: _calibrated(given.folder / name) for name in names}
-    _run_exports(scenarios, chosen, range(1, given.seeds + 1), given.machine)
     rows = []
-    for folder, scenario in scenarios.items():
-        reruns = _scores(folder / "original", None)
+    for folder in (given.folder / name for name in names):
+        scenario, reruns = _calibrated(folder), _scores(folder / "original", None)
         rows.append(_row(f"**{folder.name}**, {len(reruns)} reruns", reruns, reruns))
-        rows += [_row(target, _scores(folder / target, scenario), reruns) for target in chosen]
+        for target in chosen:
+            runs = (folder / target / str(seed) for seed in range(1, given.seeds + 1))
+            if seeds := [int(run.name) for run in runs if not (run / CAPTURE).exists()]:
+                RUNNERS[target](scenario, folder / target, seeds)
+            rows.append(_row(target, _scores(folder / target, scenario), reruns))
     print(text := table(HEADER, rows))
     if given.update:
         update_page(given.update, "closed-loop", text)
@@ -68,24 +64,6 @@ def _calibrated(folder: Path) -> pathlens.Scenario:
         with pathlens.load(folder / "original/0/sender.pcap.zst") as trace:
             trace.scenario().save(file)
     return pathlens.load_scenario(file)
-
-
-def _run_exports(
-    scenarios: dict[Path, pathlens.Scenario], chosen: list[str], seeds: range, machine: str | None
-) -> None:
-    def missing(target: str) -> dict[Path, pathlens.Scenario]:
-        return {
-            folder / target: scenario
-            for folder, scenario in scenarios.items()
-            if target in chosen
-            and not (folder / target / str(seeds[-1]) / targets.CAPTURE).exists()
-        }
-
-    for target, run in (("ns3", targets.run_ns3), ("ns2", targets.run_ns2)):
-        for folder, scenario in missing(target).items():
-            run(scenario, folder, seeds)
-    if waiting := missing("netns"):
-        targets.run_netns(waiting, seeds, machine)
 
 
 def _scores(folder: Path, exported: pathlens.Scenario | None) -> list[Score]:

@@ -26,7 +26,11 @@ def score(capture: Path, exported: pathlens.Scenario | None) -> Score:
     with pathlens.load(capture) as trace:
         flow = max(trace.flows(), key=lambda each: each.data_bytes)
         held = dict(_held(trace, flow, exported)) if exported else {}
-    figures = flow.goodput_mbps, (flow.lost_segments or 0) / (flow.data_segments or 1), flow.queue_delay_ms
+    figures = (
+        flow.goodput_mbps,
+        (flow.lost_segments or 0) / (flow.data_segments or 1),
+        flow.queue_delay_ms,
+    )
     return Score(*(figure or 0.0 for figure in figures), flow.limit, held)
 
 

@@ -1,13 +1,15 @@
 """Running exports. Each run leaves a capture at the sender, in a folder named for its seed."""
 
-import shlex
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import pathlens
+from testbed.guest.machine import run_in_guest
+from testbed.programs import require
 
 CAPTURE = "sender.pcap"
+NETNS_PROGRAMS = ("awk", "bash", "env", "ethtool", "ip", "iperf3", "sleep", "tc", "tcpdump")
 
 
 def run_ns3(scenario: pathlens.Scenario, folder: Path, seeds: Iterable[int]) -> None:
@@ -24,27 +26,15 @@ def run_ns2(scenario: pathlens.Scenario, folder: Path, seeds: Iterable[int]) -> 
         _call(_run_folder(folder, seed), "ns", f"../{script}", "-seed", str(seed), "-pcap", CAPTURE)
 
 
-def run_netns(
-    scenarios: Mapping[Path, pathlens.Scenario], seeds: Iterable[int], machine: str | None
-) -> None:
-    """Here, or all at once in a virtual machine; see `--machine`."""
-    scripts = {}
-    for folder, scenario in scenarios.items():
-        text = (folder / _write(scenario, "netns", folder)).read_text()
-        for seed in seeds:
-            command = f"bash path.sh -s {seed} -w {CAPTURE}"
-            scripts[_run_folder(folder, seed)] = f"cat >path.sh <<'FILE'\n{text}FILE\n{command}\n"
-    if machine is None:
-        for folder, script in scripts.items():
-            _call(folder, "bash", "-c", script)
-        return
-    outbox = next(iter(scenarios)).parents[1] / "machine"
-    outbox.mkdir(exist_ok=True)
-    for place, script in enumerate(scripts.values()):
-        (outbox / f"{place}.sh").write_text(script)
-    _call(outbox, *shlex.split(machine), ".", *(f"{place}.sh" for place in range(len(scripts))))
-    for place, folder in enumerate(scripts):
-        (outbox / str(place) / CAPTURE).replace(folder / CAPTURE)
+def run_netns(scenario: pathlens.Scenario, folder: Path, seeds: Iterable[int]) -> None:
+    """In the testbed's guest, whose kernel has netem."""
+    script = folder / _write(scenario, "netns", folder)
+    for seed in seeds:
+        command = f"bash {script} -s {seed} -w {CAPTURE} >output.txt"
+        run_in_guest(command, _run_folder(folder, seed), [script, *require(*NETNS_PROGRAMS)])
+
+
+RUNNERS = {"ns3": run_ns3, "ns2": run_ns2, "netns": run_netns}
 
 
 def _write(scenario: pathlens.Scenario, target: str, folder: Path) -> str:

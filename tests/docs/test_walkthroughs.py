@@ -70,9 +70,8 @@ def test_a_walkthrough_prints_what_it_shows(file, folder, program):
 
 def test_the_python_examples_run(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    examples = re.findall(
-        r"```python\n(.*?)```", (DOCS / "reference/python.md").read_text(), re.DOTALL
-    )
+    pages = "".join((DOCS / f"reference/{name}.md").read_text() for name in ("python", "scenarios"))
+    examples = re.findall(r"```python\n(.*?)```", pages, re.DOTALL)
     for example in examples:
         exec(example, {})
     assert (folder / "loss-model.json").exists()

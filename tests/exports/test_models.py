@@ -22,6 +22,7 @@ from pathlens.fit import (
     PathSettings,
     Poisson,
 )
+from tests.exports.programs import figure, output_of, printed_commands
 
 RATE = 1000
 PACKETS = 40_000
@@ -45,12 +46,6 @@ def text_of(model, target, **settings):
     return export(model, target, packet_rate_per_s=RATE, duration_s=40, **settings).text
 
 
-def output_of(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def traits(lost):
     """The loss rate, and burstiness: the chance of another loss 1 and 15 packets after one."""
     return np.array([lost.mean(), lost[1:][lost[:-1]].mean(), lost[15:][lost[:-15]].mean()])
@@ -63,16 +58,6 @@ def behaves_like(model, lost_numbers):
     return bool((np.abs(errors) < 4 * np.std(runs, axis=0)).all())
 
 
-def printed_commands(text):
-    """Those of the opening comment, which are indented."""
-    usage = re.split(r"In a \w+ of your own", text)[0]
-    return "\n".join(re.findall(r"^(?:#|//)   (.+)", usage, re.MULTILINE))
-
-
-def figure(name, output):
-    return float(re.search(rf"{name} (\S+)", output)[1])
-
-
 @pytest.mark.parametrize(
     "wrong",
     [Bernoulli(0.068), Mmpp.two_state(0.025, 0.005, 0.4, 0.002), Mmpp.two_state(0.2, 0.02, 0.4)],
@@ -83,11 +68,8 @@ def test_the_comparison_notices_a_wrong_model(wrong):
 
 
 @pytest.fixture(scope="module")
-def compile_ns3(program):
+def compile_ns3(ns3_compiler):
     """Builds a source as the export's own comment says to, and runs it so."""
-    program("g++")
-    if subprocess.run([program("pkg-config"), "ns3-core"]).returncode:
-        program("libns3-dev")
 
     def build(source, folder):
         (folder / "loss-model.cc").write_text(source)
