@@ -13,9 +13,9 @@ import atheris
 
 with atheris.instrument_imports(include=["pathlens", "tomllib"]):
     from pathlens.errors import PathlensError, PathlensWarning
-    from pathlens.fit import load_model
     from pathlens.exports import TARGETS as EXPORT_TARGETS
     from pathlens.exports import export
+    from pathlens.fit import load_model
     from pathlens.ingest.source import ReadOptions
     from pathlens.ingest.tcptrace import OutputFiles
     from pathlens.replay import load_links

@@ -51,7 +51,7 @@ enum Body {
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 struct Header {
-    flags: Option<u8>,
+    flags: Option<u16>,
     seq: Change,
     ack: Change,
     window: u16,

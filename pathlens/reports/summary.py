@@ -136,7 +136,8 @@ def path_delays(flows: Sequence[Flow]) -> str | None:
 def _moment(route: Route) -> str:
     if route.within_s < SURE_MOMENT_S:
         return f"at {route.start_s:,.1f} s"
-    return f"between {route.start_s - route.within_s:,.1f} and {route.start_s + route.within_s:,.1f} s"
+    first_s, last_s = route.start_s - route.within_s, route.start_s + route.within_s
+    return f"between {first_s:,.1f} and {last_s:,.1f} s"
 
 
 def loss(totals: Totals, reordering: Reordering | None) -> str:

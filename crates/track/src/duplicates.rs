@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
-use pathlens_capture::{Packet, Tcp};
+use pathlens_capture::{Packet, Tcp, TcpFlags};
 
 use crate::MILLISECOND;
 
@@ -41,6 +41,8 @@ impl RecentPackets {
         ));
         if self.digests.iter().fold(false, |found, &seen| found | (seen == digest)) {
             let window_ns = match (ip_id, rtt_ns) {
+                // A closed port answers every segment with the same reset.
+                (0, _) if tcp.flags.contains(TcpFlags::RST) => return false,
                 (0, Some(rtt_ns)) => WINDOW_WITHOUT_IP_ID_NS.min(rtt_ns / 2),
                 (0, None) => WINDOW_WITHOUT_IP_ID_NS,
                 _ => WINDOW_WITH_IP_ID_NS,

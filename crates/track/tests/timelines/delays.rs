@@ -22,6 +22,18 @@ fn a_delayed_ack_is_a_round_trip_but_not_a_queue() {
     assert_eq!(outcome.samples(|row| row.forward_delay_ns), [(2, 40)]);
 }
 
+#[test]
+fn nor_is_the_time_that_an_ack_waited_to_ride_on_the_answer() {
+    let outcome = AT_SENDER.run(
+        "0   > small=100
+         40  < heard small=100
+         100 > heard small=100
+         152 < heard small=100",
+    );
+    let delays: Vec<_> = outcome.segments().iter().map(|row| row.forward_delay_ns).collect();
+    assert_eq!(delays, [Some(40 * MILLISECOND), None]);
+}
+
 /// An exchange every 100 ms for a minute, with these extra delays in each direction and the far
 /// host's clock 200 ppm fast.
 fn exchanges(at_sender: bool, forward_ms: fn(u32) -> f64, back_ms: fn(u32) -> f64) -> String {

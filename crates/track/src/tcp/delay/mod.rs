@@ -45,6 +45,15 @@ const BUSY_ACK_PATH_STEPS: f64 = 4.0;
 /// A coarser clock's steps would pass for a queue, so it only caps the round trip.
 const FINE_STEP_NS: i64 = 2 * MILLISECOND;
 
+/// What the receiver may have held an ACK for.
+#[derive(Clone, Copy, Debug)]
+pub enum Promptness {
+    AtOnce,
+    MayAwaitTimer,
+    /// It rode on data, which its application may have taken any time to write.
+    MayAwaitAnswer,
+}
+
 /// What an ACK tells the sender.
 #[derive(Clone, Copy, Debug)]
 pub struct AckView {
@@ -133,15 +142,14 @@ impl DelayMeter {
 
     /// Takes a downstream round trip. Returns whether it can be trusted to hold no ACK delay.
     #[inline]
-    pub fn on_sample(
-        &mut self,
-        rtt_ns: i64,
-        answered_at_once: bool,
-        handshake: &Handshake,
-    ) -> bool {
+    pub fn on_sample(&mut self, rtt_ns: i64, prompt: Promptness, handshake: &Handshake) -> bool {
         self.downstream_min_ns = lowest(self.downstream_min_ns, Some(rtt_ns));
         let last_ns = self.downstream_ns.or(handshake.downstream_rtt_ns);
-        let trusted = answered_at_once || last_ns.is_none_or(|ns| rtt_ns < ns + DELAYED_ACK_NS);
+        let trusted = match prompt {
+            Promptness::AtOnce => true,
+            Promptness::MayAwaitTimer => last_ns.is_none_or(|ns| rtt_ns < ns + DELAYED_ACK_NS),
+            Promptness::MayAwaitAnswer => last_ns.is_none_or(|ns| rtt_ns < ns + TURNAROUND_NS),
+        };
         if trusted {
             self.downstream_ns = Some(rtt_ns);
             self.longest_rtt_ns = self.longest_rtt_ns.max(rtt_ns);

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use pathlens_capture::{Packet, Tcp, TcpFlags};
 
-use super::delay::{AckView, DELAYED_ACK_NS, DelayMeter};
+use super::delay::{AckView, DELAYED_ACK_NS, DelayMeter, Promptness};
 use super::handshake::Handshake;
 use super::scoreboard::{Feedback, Presence, RowId, Scoreboard};
 use ecn::Echoes;
@@ -272,9 +272,13 @@ impl Receiver {
             || follows_duplicates
             || completes_pair
             || next_sent_ns.is_some_and(|next_ns| next_ns - sent_ns < DELAYED_ACK_NS);
+        let prompt = match ack.packet.payload_bytes {
+            _ if answered_at_once => Promptness::AtOnce,
+            0 => Promptness::MayAwaitTimer,
+            _ => Promptness::MayAwaitAnswer,
+        };
         row.segment.rtt_ns = Some(now_ns - sent_ns);
         row.ack_tsval = ack.tcp.timestamps.map(|(tsval, _)| tsval);
-        row.ack_may_be_delayed =
-            !ack.delay.on_sample(now_ns - sent_ns, answered_at_once, ack.handshake);
+        row.ack_may_be_delayed = !ack.delay.on_sample(now_ns - sent_ns, prompt, ack.handshake);
     }
 }
