@@ -1,14 +1,18 @@
 """A known path is simulated and captured, and calibration has to find it again."""
 
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from pathlens.features import Route, Spraying, open_traffic
 from pathlens.fit import Bernoulli
 from pathlens.replay import Assumptions
 from pathlens.replay.calibration import calibrate
 from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import AckPath, Stream
+from pathlens.replay.simulation.parallel import Parallel
+from pathlens.replay.simulation.path import AckPath, Exchange, Stream
 from pathlens.replay.simulation.scenario import (
     CLASSIC,
     LINUX,
@@ -170,3 +174,41 @@ def test_a_send_buffer_is_told_from_an_application(path, captured):
     found = findings(captured(path(streams=(Stream(50, send_buffer=SendBuffer(45_000, 15_000)),))))
     assert found.send_buffer_bytes.value == pytest.approx(45_000, rel=0.15)
     assert found.app_mbps.value is None
+
+
+def test_an_application_whose_writes_fall_in_step_with_acks_is_no_send_buffer():
+    """Linux, writing 16 kB every 66 ms at a round trip of 90 ms."""
+    with open_traffic([Path(__file__).with_name("paced.pcap.zst")]) as traffic:
+        found = findings(traffic)
+    assert found.send_buffer_bytes.value is None
+    assert found.app_mbps.value == pytest.approx(1.97, rel=0.05)
+
+
+def test_a_flow_that_overflows_the_queue_with_its_own_bursts_has_no_rivals(path, captured):
+    bursty = Stream(50, send_buffer=SendBuffer(110_000, 15_000))
+    found = findings(captured(path(capacity_mbps=30, buffer_packets=30, streams=(bursty,))))
+    assert (found.competing_flows.value, found.background_mbps.value) == (0, 0)
+
+
+def test_a_shaper_with_a_short_queue_proves_its_rate_by_overflowing(path, captured):
+    chunks = Stream(100, exchanges=(Exchange(1, 0, 1_000_000),) * 6)
+    shaped = path(streams=(chunks,), capacity_mbps=10, buffer_packets=8, burst_bytes=12_000)
+    found = findings(captured(shaped))
+    assert found.capacity_mbps.value == pytest.approx(10, rel=0.05)
+    assert found.capacity_at_least_mbps is None
+
+
+def test_spraying_seen_from_the_sender_is_neither_batches_nor_a_varying_rate(path, captured):
+    parallel = Parallel.inferred(Spraying(20, 0.5, 0.95, 100))
+    found = findings(captured(path(parallel=parallel, loss=LOSS)))
+    assert found.capacity_mbps.value == pytest.approx(12, rel=0.05)
+    assert (found.batch_wait_ms, found.capacity_varies_mbps) == (None, None)
+
+
+def test_a_longer_route_is_replayed_and_is_no_queue_of_acks(path, captured):
+    traffic = captured(path(loss=LOSS))
+    routes = Route(0, 0, 0), Route(10, 0, 40)
+    flows = [replace(flow, routes=routes, link_jitter_ms=3) for flow in traffic.flows]
+    found = calibrate(traffic, flows, Assumptions(), EFFORT, 0).topology.main
+    assert list(found.detour_ms.at(np.array([5, 15]))) == [0, 40]
+    assert found.jitter_ms == 3

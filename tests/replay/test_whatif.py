@@ -211,3 +211,11 @@ def test_streams_behind_separate_bottlenecks_are_replayed_through_each(path, cap
     for effect in result.sweep:
         assert effect.goodput_mbps == pytest.approx(truth(effect.change.apply(real))[0], rel=0.15)
     assert result.sweep[2].verdict == "slower"
+
+
+def test_a_stretch_from_mid_flight_is_replayed_without_a_slow_start(path, captured):
+    traffic = captured(path(cc="reno", duration_s=25, buffer_packets=100)).between(15, 25)
+    result = whatif(traffic, Change(streams=2), quick=True)
+    assert result.agreement == "good"
+    assert result.baseline.loss_rate < 0.002
+    assert result.baseline.goodput_mbps == pytest.approx(result.observed.goodput_mbps, rel=0.01)

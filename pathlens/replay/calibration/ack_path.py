@@ -1,11 +1,12 @@
-"""What the way back does to ACKs: the part of a round trip that is not forward delay."""
+"""What varies in a round trip apart from the forward queue: the ACKs' path, and the route."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from pathlens.features.series import FlowSeries
-from pathlens.replay.calibration.steps import Binned, fill_gaps
+from pathlens.features import Flow
+from pathlens.features.series import FlowSeries, floor_ms
+from pathlens.replay.calibration.steps import MAX_STEPS, Binned, fill_gaps
 from pathlens.replay.simulation.path import AckPath
 from pathlens.replay.simulation.scenario import Steps
 
@@ -22,6 +23,14 @@ QUEUE_QUANTILES = (0.05, 0.9)
 STEP_S = 0.05
 
 
+def detour_ms(flows: Sequence[Flow], span_s: tuple[float, float]) -> Steps | None:
+    """What longer routes added to the base round trip, if the largest flow took any."""
+    flow = max(flows, key=lambda each: each.data_bytes)
+    edges_s, step_s = np.linspace(*span_s, MAX_STEPS, endpoint=False, retstep=True)
+    extra_ms = np.zeros(MAX_STEPS) + floor_ms(flow, 0, edges_s + step_s / 2)
+    return Steps(float(step_s), tuple(extra_ms.tolist())) if extra_ms.any() else None
+
+
 def infer_ack_path(flows: Sequence[FlowSeries], span_s: tuple[float, float]) -> AckPath:
     """Others' traffic sets these delays, so they are replayed as they were."""
     series = max(flows, key=lambda each: each.flow.data_bytes)
@@ -34,6 +43,7 @@ def infer_ack_path(flows: Sequence[FlowSeries], span_s: tuple[float, float]) -> 
     time_s, back_ms = sent[:, np.isfinite(sent[1])]
     if len(time_s) < MIN_SAMPLES:
         return AckPath()
+    back_ms = back_ms - floor_ms(flow, 0, time_s)
     tick_ms = flow.delay_resolution_ms or 0.0
     steps = Binned(time_s, span_s, STEP_S)
     levels_ms = fill_gaps(steps.quantile(back_ms, 0.5))

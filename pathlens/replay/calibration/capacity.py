@@ -29,10 +29,12 @@ SATURATED = 0.95
 SATURATED_SPREAD = 0.005
 MODE_SPREAD = 0.02
 SHARED_BATCH_SPREAD = 0.2
-#: A queue stands once this many trains have waited this long and this share of a round trip.
+#: A queue stands once this many trains have waited this long and this share of a round trip or
+#: of a full queue.
 STANDING_TRAINS = 20
 STANDING_S = 0.002
 STANDING_RTTS = 0.2
+STANDING_FULL = 0.5
 #: Without such a queue, spacing this many times faster than was sustained is a line rate.
 LINE_RATE_FACTOR = 25.0
 #: A rate that varies spans at most this factor; more is a shaper's line rate.
@@ -65,6 +67,8 @@ BATCHED_VARYING, BATCHED_STEP_S = 0.15, 0.5
 #: A shaper's bucket holds at least this many packets. It is read this far from the top.
 MIN_BURST_PACKETS = 6
 BURST_OUTLIERS = 5
+#: What one timed segment stands for is at most this many times the usual.
+LARGEST_STEP = 2
 MOST_PACKETS_A_TRAIN = 16
 #: A train this many times faster than the link has not passed it at its rate.
 OUTRUN = 2.0
@@ -85,14 +89,24 @@ class Capacity:
     burst_bytes: float = 0.0
     batch_wait_ms: float = 0.0
 
+    @property
+    def mimics_jitter(self) -> bool:
+        """A wait for a batch or for tokens comes and goes like jitter, yet is time in the queue."""
+        return bool(self.batch_wait_ms or self.burst_bytes)
+
 
 def estimate_capacity(
     excerpts: Sequence[Sequence[Departures]],
     span_s: tuple[float, float],
     packet_bytes: int,
     acks_batch: bool,
+    full_queue_s: float,
+    is_sprayed: bool,
 ) -> Capacity | None:
-    """Each excerpt holds the transfer's flows over one stretch of the span."""
+    """Each excerpt holds the transfer's flows over one stretch of the span.
+
+    `full_queue_s` is the wait at which the queue drops, or infinite if it never did.
+    """
     flows = [flow for excerpt in excerpts for flow in excerpt]
     sustained_mbps = max((_sustained_mbps(gaps([each])) for each in excerpts), default=0.0)
     if not sustained_mbps:
@@ -100,11 +114,13 @@ def estimate_capacity(
     between = gaps(excerpts)
     at_least = Capacity(sustained_mbps, None, tested_mbps=sustained_mbps)
     tick_s = max(flow.tick_s for flow in flows)
-    if _has_batches(between, tick_s, acks_batch):
+    # Paths of unequal delay mimic both batches and a rate that varies.
+    if not is_sprayed and _has_batches(between, tick_s, acks_batch):
         return _in_batches(between, max(tick_s, MIN_JUMP_S / 2), span_s, at_least)
 
     seen = every_train = spacing.trains(flows)
-    standing_s = max(STANDING_S, STANDING_RTTS * min(flow.rtt_s for flow in flows))
+    rtt_s = min(flow.rtt_s for flow in flows)
+    standing_s = max(STANDING_S, min(STANDING_RTTS * rtt_s, STANDING_FULL * full_queue_s))
     queued = seen[seen.waited_s > standing_s]
     has_stood = len(queued.mbps) >= STANDING_TRAINS
     mode_mbps = spacing.fastest_mode(seen.mbps, tick_s > 0)
@@ -116,6 +132,8 @@ def estimate_capacity(
     knows_sending = all(np.isfinite(flow.unhindered_s).all() for flow in flows)
 
     def varying(among: Trains, top_mbps: float) -> Steps | None:
+        if is_sprayed:
+            return None
         among = among if knows_sending else queued
         return _varying_mbps(among[among.mbps < OUTRUN * top_mbps], top_mbps, backlogged, span_s)
 
@@ -132,6 +150,7 @@ def estimate_capacity(
     )
     spread = math.hypot(MODE_SPREAD, (MODE_WIDTH - 1) / len(seen.mbps) ** 0.5)
     found = Capacity(fair_mbps or mode_mbps, spread, is_fair=bool(fair_mbps))
+    paired_mbps = found.mbps
     if not fair_mbps and (rates := varying(every_train, mode_mbps)):
         found = _varying(rates, spread=2 * SATURATED_SPREAD)
     elif sustained_mbps > MODE_WIDTH * found.mbps:
@@ -141,13 +160,14 @@ def estimate_capacity(
         busy_mbps = min(backlogged.mbps, found.mbps)
         found, has_stood = Capacity(max(sustained_mbps, busy_mbps), SATURATED_SPREAD), True
     is_steady = not (found.factors or tick_s)
+    # Light traffic of others lowers what is sustained, and a burst at the link's own rate would
+    # then seem early.
+    link_mbps = max(found.mbps, paired_mbps)
     return replace(
         found,
         tested_mbps=None if has_stood else sustained_mbps,
         is_shared=_is_shared(between, found, span_s[0], 8 * packet_bytes),
-        burst_bytes=_burst_bytes(flows, every_train, found.mbps, packet_bytes)
-        if is_steady
-        else 0.0,
+        burst_bytes=_burst_bytes(flows, every_train, link_mbps, packet_bytes) if is_steady else 0.0,
     )
 
 
@@ -183,6 +203,8 @@ def _burst_bytes(
     sent_s, waited_s, bits = sent[:, np.argsort(sent[0], kind="stable")]
     if len(sent_s) < MIN_PART_SAMPLES or not np.isfinite(sent_s[0]):
         return 0.0
+    # A recovery's untimed segments would count as one burst.
+    bits = bits.clip(max=LARGEST_STEP * np.median(bits))
     # The rate is rounded up, or its error would add up over a long backlog.
     work_s = bits.cumsum() / (mbps * 1e6 * (1 + MODE_SPREAD))
     plain_s = work_s - sent_s + np.maximum.accumulate(sent_s - work_s)

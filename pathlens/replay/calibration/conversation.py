@@ -80,7 +80,9 @@ class Work:
 def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     """The conversation that a transfer is part of; None if it is bulk, or has no turns."""
     connections = [it for it in _turns(traffic, flows) if any(turn["size_bytes"] for turn in it)]
-    rtt_s = min(filter(None, (turns[0]["rtt_s"] for turns in connections)), default=None)
+    # A handshake is one sample, so it serves only where the data gave none.
+    rtts_s = [flow.base_rtt_ms / 1e3 for flow in flows if flow.base_rtt_ms]
+    rtt_s = min(rtts_s or filter(None, (turns[0]["rtt_s"] for turns in connections)), default=None)
     if rtt_s is None or len(connections) > MAX_STREAMS:
         return None
     longest = sorted(max(turn["size_bytes"] for turn in turns) for turns in connections)

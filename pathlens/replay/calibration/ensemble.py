@@ -14,7 +14,7 @@ from pathlens.replay.calibration.estimates import PathEstimates, describe
 from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.groups import group_by_bottleneck, join
 from pathlens.replay.calibration.measurement import Measurement, check_size, measure
-from pathlens.replay.calibration.queue import MANY_DROPS, Queue, queues, queues_behind_all_loss
+from pathlens.replay.calibration.queue import MIN_OVERFLOWS, Queue, queues, queues_behind_all_loss
 from pathlens.replay.calibration.selection import Choices, Hypothesis, Observed, weigh_hypotheses
 from pathlens.replay.calibration.sender import CONTROLS, plausible_controls
 from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
@@ -25,6 +25,8 @@ from pathlens.replay.simulation.path import Control, PathModel, Topology
 
 #: An AQM keeps the link at least this busy.
 BUSY = 0.6
+#: A transfer that holds this share of a full queue has filled it itself.
+OWN_QUEUE_SHARE = 0.8
 #: The share of bottlenecks taken to have an AQM, before any evidence.
 USUAL_AQM_SHARE = 0.1
 
@@ -78,7 +80,7 @@ def calibrate(
         found.append(_calibrate_one(measured, cc, each_effort, seed))
     seen = [each.measured.observed for each in found]
     return Calibration(
-        observe(whole.flows, whole.span_s),
+        observe(whole.flows, whole.span_s, any(it.measured.capacity.mimics_jitter for it in found)),
         [each.estimates for each in found],
         [each.measured.evidence for each in found],
         join([each.likeliest for each in found], behind_first, seen),
@@ -123,9 +125,11 @@ def _choices(measured: Measurement, cc: Control | None) -> Choices:
 
 
 def _may_be_shared(measured: Measurement) -> bool:
-    """A short queue hides others' packets, but it cannot overflow on an idle link."""
-    drops = sum(map(len, measured.evidence.drops_s.values()))
-    return measured.capacity.is_shared or (drops >= MANY_DROPS and not _is_busy(measured))
+    """A short queue hides others' packets, but then overflows with few of the transfer's in it."""
+    waited_s, own_bits = measured.evidence.overflows
+    foreign = np.count_nonzero(own_bits < OWN_QUEUE_SHARE * 1e6 * measured.capacity.mbps * waited_s)
+    is_filled_by_others = foreign >= max(MIN_OVERFLOWS, len(waited_s) / 2)
+    return measured.capacity.is_shared or (is_filled_by_others and not _is_busy(measured))
 
 
 def _is_busy(measured: Measurement) -> bool:

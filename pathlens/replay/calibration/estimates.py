@@ -56,6 +56,8 @@ class PathEstimates:
     batch_wait_ms: float | None
     ack_batch_wait_ms: float | None
     ack_queue_ms: float | None
+    #: The mean of a delay that varies whatever the load.
+    link_jitter_ms: float | None
     #: The ids of the flows that it holds back.
     flows: list[int]
     #: What the capture cannot reveal, and what was done about it.
@@ -131,6 +133,7 @@ def describe(
         batch_wait_ms=path.batch_wait_ms or None,
         ack_batch_wait_ms=path.ack_path.batch_wait_ms or None,
         ack_queue_ms=fmean(ack_delays.values) if ack_delays else None,
+        link_jitter_ms=path.jitter_ms or None,
         flows=[flow.id for flow in measured.evidence.flows],
         unknowns=[],
     )
@@ -169,4 +172,6 @@ def _unknowns(estimates: PathEstimates, measured: Measurement) -> Iterator[str]:
     if estimates.background_mbps.value:
         yield "The unseen background traffic is taken not to give way, though it may."
     if estimates.app_mbps.value:
-        yield ("The application is taken to offer the same total rate over any number of streams.")
+        yield "The application is taken to offer the same total rate over any number of streams."
+    if measured.path.detour_ms:
+        yield "The route changed. The replay changes its delay likewise, but keeps one bottleneck."

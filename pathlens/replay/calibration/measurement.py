@@ -10,19 +10,19 @@ import numpy as np
 from pathlens.features import Flow, Traffic
 from pathlens.fit import LossModel
 from pathlens.replay.bounds import MAX_STREAMS, RATE_RANGE_MBPS
-from pathlens.replay.calibration.ack_path import infer_ack_path
+from pathlens.replay.calibration.ack_path import detour_ms, infer_ack_path
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
 from pathlens.replay.calibration.conversation import Work
 from pathlens.replay.calibration.departures import departures
 from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.loss import find_policer, to_chain
-from pathlens.replay.calibration.queue import Queue
+from pathlens.replay.calibration.queue import MIN_OVERFLOWS, Queue
 from pathlens.replay.calibration.selection import Hypothesis, Observed
 from pathlens.replay.calibration.sender import infer_stack
 from pathlens.replay.calibration.spacing import MODE_WIDTH
 from pathlens.replay.calibration.splitting import infer_parallel
-from pathlens.replay.calibration.streams import observe, span_s, to_streams
+from pathlens.replay.calibration.streams import link_jitter_ms, observe, span_s, to_streams
 from pathlens.replay.calibration.systemic import SystemicLoss
 from pathlens.replay.simulation.path import AckPath, PathModel, Stream
 from pathlens.replay.simulation.scenario import HEADER_BYTES, LossChain
@@ -99,8 +99,8 @@ def measure(traffic: Traffic, work: Work, loss: SystemicLoss, given: Assumptions
     start_s, end_s = span
     evidence, parallel = gather(traffic, flows), infer_parallel(traffic, flows)
     ack_path = infer_ack_path(evidence.series, span)
-    capacity = _capacity(evidence, ack_path, work, mss_bytes, given)
-    observed = observe(flows, span)
+    capacity = _capacity(evidence, ack_path, work, mss_bytes, given, parallel is not None)
+    observed = observe(flows, span, capacity.mimics_jitter)
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes
     some = loss.plausible[:MOST_LOSS_MODELS]
     chains = filter(None, (to_chain(model, sent_per_s) for model in some))
@@ -118,7 +118,10 @@ def measure(traffic: Traffic, work: Work, loss: SystemicLoss, given: Assumptions
         rate_factors=capacity.factors,
         burst_bytes=capacity.burst_bytes or _least_burst_bytes(evidence, capacity, mss_bytes),
         batch_wait_ms=capacity.batch_wait_ms,
+        jitter_ms=0.0 if capacity.mimics_jitter else link_jitter_ms(flows),
+        detour_ms=detour_ms(flows, span),
         ack_path=ack_path,
+        is_underway=evidence.is_underway and not work.streams,
         tested_mbps=None if work.is_chatty else capacity.tested_mbps,
     )
     plausible = sorted(chains, key=lambda chain: chain.episode_rate(sent_per_s))
@@ -170,11 +173,19 @@ def _capacity(
     work: Work,
     mss_bytes: int,
     given: Assumptions,
+    is_sprayed: bool,
 ) -> Capacity:
     trusts_acks = ack_path == AckPath()
     timed = [[departures(it, trusts_acks) for it in excerpt] for excerpt in evidence.excerpts]
+    waited_s = evidence.overflows[0]
+    full_queue_s = float(np.median(waited_s)) if len(waited_s) >= MIN_OVERFLOWS else math.inf
     capacity = estimate_capacity(
-        timed, work.span_s, mss_bytes + HEADER_BYTES, ack_path.batch_wait_ms > 0
+        timed,
+        work.span_s,
+        mss_bytes + HEADER_BYTES,
+        ack_path.batch_wait_ms > 0,
+        full_queue_s,
+        is_sprayed,
     )
     if given.capacity_mbps:
         # What the transfer left of a link that is known to be faster may have gone to others.

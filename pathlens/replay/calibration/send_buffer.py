@@ -14,6 +14,12 @@ MIN_FALL_SHARE = 0.2
 MIN_STALL_S = 0.003
 #: The writer was woken by an ACK if it sends this soon after one.
 PROMPT_S = 0.001
+#: An ACK and what it releases may bear one timestamp, give or take rounding.
+CLOCK_S = 1e-7
+#: A pause lasts this share of a round trip, which pacing does not. A writer with its own clock ends
+#: over this share of the paused time unprompted; behind a buffer it is a few per cent.
+PAUSE_RTTS = 0.125
+UNPROMPTED_SHARE = 0.3
 #: A buffer is the limit if it stalls the sender this often, once in this many round trips...
 MIN_STALLS = 5
 MOST_RTTS_APART = 6
@@ -42,6 +48,26 @@ def buffer_for(goodput_mbps: float, rtt_ms: float) -> SendBuffer:
     return SendBuffer(size_bytes, size_bytes - 1)
 
 
+def keeps_own_time(excerpts: Sequence[FlowSeries]) -> bool:
+    """Takes one flow's excerpts. Its pauses end by the writer's own clock, and not with an ACK."""
+    flow = excerpts[0].flow
+    if flow.vantage not in ("sender", "both") or not flow.rtt_mean_ms:
+        return False
+    paused_s = unprompted_s = 0.0
+    for series in excerpts:
+        acks_s, gaps_s = np.append(-np.inf, _acks_s(series)), np.diff(series.time_s)
+        is_pause = (gaps_s > PAUSE_RTTS * flow.rtt_mean_ms / 1e3) & ~series.resent[1:]
+        ends_s = series.time_s[1:][is_pause]
+        since_ack_s = ends_s - acks_s[np.searchsorted(acks_s, ends_s + CLOCK_S) - 1]
+        paused_s += gaps_s[is_pause].sum()
+        unprompted_s += gaps_s[is_pause][since_ack_s >= PROMPT_S].sum()
+    return unprompted_s > UNPROMPTED_SHARE * paused_s
+
+
+def _acks_s(series: FlowSeries) -> Floats:
+    return np.sort((series.time_s + series.rtt_ms / 1e3)[np.isfinite(series.rtt_ms)])
+
+
 def infer_send_buffer(excerpts: Sequence[FlowSeries]) -> SendBuffer | None:
     """Takes one flow's excerpts. A buffer wakes its writer at one level, and a window does not."""
     flow = excerpts[0].flow
@@ -62,7 +88,7 @@ def infer_send_buffer(excerpts: Sequence[FlowSeries]) -> SendBuffer | None:
 def _stalls(series: FlowSeries, mss_bytes: int) -> Floats:
     """The flight at the end of each stall, and what was then sent before the next."""
     time_s, flight = series.time_s, series.in_flight_bytes
-    acks_s = np.sort((time_s + series.rtt_ms / 1e3)[np.isfinite(series.rtt_ms)])
+    acks_s = _acks_s(series)
     if not len(acks_s):
         return np.empty((2, 0))
     level = flight[1:] - series.length_bytes[1:]

@@ -6,8 +6,9 @@ from pathlens.features import Flow, add_up
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.selection import Observed
-from pathlens.replay.calibration.send_buffer import buffer_for, infer_send_buffer
+from pathlens.replay.calibration.send_buffer import buffer_for, infer_send_buffer, keeps_own_time
 from pathlens.replay.simulation.path import Stream
+from pathlens.replay.simulation.scenario import SendBuffer
 
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
 #: receivers that tune their window raise it as the flow grows.
@@ -26,13 +27,23 @@ def span_s(flows: Sequence[Flow]) -> tuple[float, float]:
     return min(f.start_s for f in flows), max(f.start_s + f.duration_s for f in flows)
 
 
-def observe(flows: Sequence[Flow], span: tuple[float, float]) -> Observed:
+def link_jitter_ms(flows: Sequence[Flow]) -> float:
+    """The mean over the flows' data."""
+    total = sum(flow.data_bytes * (flow.link_jitter_ms or 0.0) for flow in flows)
+    return total / max(sum(flow.data_bytes for flow in flows), 1)
+
+
+def observe(
+    flows: Sequence[Flow], span: tuple[float, float], with_jitter: bool = False
+) -> Observed:
+    """`with_jitter` counts what was taken for a link's jitter as time in the queue."""
     totals, (start_s, end_s) = add_up(flows), span
     goodput_mbps = 8e-6 * totals.data_bytes / (end_s - start_s)
     marks = [flow.ce_marked_segments for flow in flows if flow.ce_marked_segments is not None]
+    queue_ms = totals.queue_delay_ms
     return Observed(
         goodput_mbps,
-        totals.queue_delay_ms,
+        None if queue_ms is None else queue_ms + with_jitter * link_jitter_ms(flows),
         totals.loss_rate,
         totals.loss_episodes,
         end_s - start_s,
@@ -56,6 +67,16 @@ def _has_slow_reader(flow: Flow) -> bool:
     )
 
 
+def _send_buffer(evidence: Evidence, flow: Flow, base_rtt_ms: float) -> SendBuffer | None:
+    own = [series for series in evidence.series if series.flow.id == flow.id]
+    if own and keeps_own_time(own):
+        return None
+    found = infer_send_buffer(own) if own else None
+    if not found and flow.id in evidence.buffered and flow.goodput_mbps:
+        return buffer_for(flow.goodput_mbps, flow.base_rtt_ms or base_rtt_ms)
+    return found
+
+
 def to_streams(
     evidence: Evidence,
     span: tuple[float, float],
@@ -69,10 +90,7 @@ def to_streams(
     def stream(flow: Flow) -> Stream:
         stop_s = flow.start_s + flow.duration_s
         is_short = flow.limit == "slow-start"
-        own = [series for series in evidence.series if series.flow.id == flow.id]
-        buffer = infer_send_buffer(own) if own and not given.app_mbps else None
-        if not (buffer or given.app_mbps) and flow.id in evidence.buffered and flow.goodput_mbps:
-            buffer = buffer_for(flow.goodput_mbps, flow.base_rtt_ms or base_rtt_ms)
+        buffer = None if given.app_mbps else _send_buffer(evidence, flow, base_rtt_ms)
         is_paced = (flow.limit == "application" and not buffer) or _has_slow_reader(flow)
         app_mbps = flow.goodput_mbps if is_paced and not given.window_bytes else None
         is_bound = not is_paced and _window_share(flow) >= WINDOW_BOUND_SHARE

@@ -186,6 +186,10 @@ def as_parallel_links(topology: Topology) -> PathModel:
         cc=topology.main.cc,
         stack=topology.main.stack,
         mss_bytes=topology.main.mss_bytes,
+        jitter_ms=topology.main.jitter_ms,
+        detour_ms=topology.main.detour_ms,
+        ack_path=topology.main.ack_path,
+        is_underway=topology.main.is_underway,
         parallel=Parallel(links, "static", losses=tuple(path.loss for path in paths)),
         tested_mbps=capacity_mbps * topology.tested_goodput_mbps / topology.max_goodput_mbps,
     )

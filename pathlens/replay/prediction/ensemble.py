@@ -20,7 +20,7 @@ from pathlens.replay.prediction.ranges import (
     within_evidence,
 )
 from pathlens.replay.prediction.results import Effect, Prediction, Range
-from pathlens.replay.prediction.verdicts import FULL, HELPFUL, judge, obstacle
+from pathlens.replay.prediction.verdicts import HELPFUL, chance, judge, obstacle
 from pathlens.replay.simulation.effort import Effort
 from pathlens.replay.simulation.path import Topology
 from pathlens.replay.simulation.runs import Run, replay
@@ -91,7 +91,8 @@ class Ensemble:
             **vars(after),
             change=change,
             verdict=verdict,
-            reason=obstacle(change, members[0], before, verdict),
+            reason=obstacle(change, members[0], before, base_mbps, verdict)
+            or chance(verdict, gain, paired_gain),
             gain=gain,
             gain_range=gain_range,
             competing_loss_share=None,
@@ -107,22 +108,16 @@ class Ensemble:
             return replayed
         before, seen = self.baseline, self._observed
         miss = math.log(seen.goodput_mbps / floored(before.goodput_mbps))
-        chance = float(np.var([math.log(floored(run.goodput_mbps)) for run in self._baseline_runs]))
-        bias = max(MODEL_ERROR**2, miss**2 - chance)
-        miss *= bias / (bias + chance)
+        luck = float(np.var([math.log(floored(run.goodput_mbps)) for run in self._baseline_runs]))
+        bias = max(MODEL_ERROR**2, miss**2 - luck)
+        miss *= bias / (bias + luck)
         if members[0].is_chatty and miss < 0:
             factor = replayed.duration_s / (
                 replayed.duration_s + before.duration_s * math.expm1(-miss)
             )
         else:
-            room, room_before = (
-                max(
-                    1 - it.goodput_mbps / fmean(each.max_goodput_mbps for each in topologies),
-                    1 - FULL,
-                )
-                for it, topologies in ((replayed, members), (before, self._members))
-            )
-            factor = math.exp(miss * min(1, room / room_before))
+            room_before = _room(min(seen.goodput_mbps, before.goodput_mbps), self._members)
+            factor = math.exp(miss * min(1, _room(replayed.goodput_mbps, members) / room_before))
         return replace(
             replayed,
             goodput_mbps=factor * replayed.goodput_mbps,
@@ -177,6 +172,12 @@ class Ensemble:
             ),
             members,
         )
+
+
+def _room(goodput_mbps: float, members: Sequence[Topology]) -> float:
+    """The share of the links left unused. Even a full one has the doubt about its rate."""
+    share = goodput_mbps / fmean(each.max_goodput_mbps for each in members)
+    return max(1 - share, MODEL_ERROR / 2)
 
 
 def _mostly_compete(members: Sequence[Topology]) -> bool:

@@ -32,10 +32,24 @@ def judge(before: Prediction, after: Prediction, gains: Range, gain_range: Range
     return "slower" if is_slower else "no-gain"
 
 
+def chance(verdict: ChangeVerdict, gain: float, paired_gain: float) -> str | None:
+    """Why a figure that differs from the capture's is still not the change's doing."""
+    if verdict != "no-gain" or abs(gain - 1) <= NOTICEABLE:
+        return None
+    is_alike = abs(paired_gain - 1) <= NOTICEABLE
+    return "a rerun without it would do about the same" if is_alike else "within chance"
+
+
 def obstacle(
-    change: Change, topology: Topology, baseline: Prediction, verdict: ChangeVerdict
+    change: Change,
+    topology: Topology,
+    baseline: Prediction,
+    base_mbps: float,
+    verdict: ChangeVerdict,
 ) -> str | None:
+    """`base_mbps` is the goodput that gains are over."""
     path, streams = topology.main, topology.streams
+    is_full = base_mbps > FULL * topology.max_goodput_mbps
     is_pert = change.cc in ("pert", "pert-pi")
     has_foreign_delay = (
         path.batch_wait_ms or path.ack_path.extra_delay_ms or topology.competing_flows
@@ -49,14 +63,14 @@ def obstacle(
     if is_pert and baseline.queue_delay_ms < DELAY_CUT_MS:
         return "no queue to respond to"
     if change.split and path.parallel and path.parallel.is_bottleneck:
-        if baseline.goodput_mbps > FULL * topology.max_goodput_mbps:
+        if is_full:
             return "every link is already full"
         is_few = path.most_streams_at_once <= len(path.parallel.links)
         is_hashed = change.split not in ("nh", "round-robin")
         return "too few flows for a hash to spread" if is_few and is_hashed else None
     if path.policer:
         return "a policer sets the rate"
-    if baseline.goodput_mbps > FULL * topology.max_goodput_mbps:
+    if is_full:
         return "the link is already full"
     if all(stream.window_bytes for stream in streams) and not change.streams:
         return "the receive window sets the rate"

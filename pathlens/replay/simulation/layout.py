@@ -70,11 +70,17 @@ def to_scenario(topology: Topology, plan: Plan, seed: int) -> Scenario:
         sources += _background(path, plan.scale, neck)
     if parallel := topology.main.parallel:
         links = parallel.attach(links, plan.scale, topology.main.packet_bytes)
-    duration_s = plan.duration_s
+    duration_s = plan.warmup_s + plan.duration_s
     if topology.is_work:
         duration_s = min(WORK_PATIENCE * duration_s + WORK_PATIENCE_S, MAX_RUN_S)
     return Scenario(
-        duration_s, links, own + competing, sources, seed, ends_with_work=topology.is_work
+        duration_s,
+        links,
+        own + competing,
+        sources,
+        seed,
+        plan.warmup_s,
+        ends_with_work=topology.is_work,
     )
 
 
@@ -119,12 +125,21 @@ def _way_back(path: PathModel, plan: Plan, rtt_ms: float) -> Iterator[Link]:
     delay_ms = max(rtt_ms - (plan.scale - 1) * packet_ms - jitter.mean_ms, rtt_ms / 2)
     extra_ms = _squeezed(path.ack_path.extra_delay_ms, path, plan)
     yield Link(delay_ms=delay_ms, jitter=jitter, extra_delay_ms=extra_ms)
+    if path.detour_ms:
+        yield Link(extra_delay_ms=_squeezed(path.detour_ms, path, plan))
+    if path.jitter_ms:
+        # Packets keep their order, so a fresh draw for each would add far more than the mean.
+        yield Link(jitter=Jitter(path.jitter_ms, hold_ms=2 * path.jitter_ms))
     if wait_ms := path.ack_path.batch_wait_ms:
         yield replace(ACK_LINK, batches=Batches(wait_ms, ACK_LINK.buffer_packets))
 
 
 def _squeezed(steps: Steps | None, path: PathModel, plan: Plan) -> Steps | None:
-    return steps and replace(steps, step_s=steps.step_s * plan.duration_s / path.duration_s)
+    """Into the time that is counted. The first step's value holds during the warm-up."""
+    if steps is None:
+        return None
+    step_s = steps.step_s * plan.duration_s / path.duration_s
+    return Steps(step_s, steps.values[:1] * round(plan.warmup_s / step_s) + steps.values)
 
 
 def _control(topology: Topology, path: PathModel, index: int) -> tuple[str, Mapping[str, float]]:
@@ -151,6 +166,8 @@ def _connection(path: PathModel, plan: Plan, stream: Stream, phase: float) -> Co
     skipped_rounds = max(0.0, math.log2(scale / path.stack.initial_window))
     spread = 0 if stream.exchanges else START_SPREAD_RTTS
     wait_s = (skipped_rounds + phase * spread) * stream.base_rtt_ms / 1e3
+    if stream.start_s > stream.base_rtt_ms / 1e3:
+        wait_s += plan.warmup_s
 
     def scaled(size_bytes: int) -> int:
         return max(round(size_bytes / scale), path.mss_bytes)
@@ -164,7 +181,7 @@ def _connection(path: PathModel, plan: Plan, stream: Stream, phase: float) -> Co
         else path.stack,
         mss_bytes=path.mss_bytes,
         start_s=stream.start_s * kept + wait_s,
-        stop_s=stream.stop_s and stream.stop_s * kept,
+        stop_s=stream.stop_s and plan.warmup_s + stream.stop_s * kept,
         size_bytes=stream.size_bytes and math.ceil(stream.size_bytes * kept / scale),
         turns=[
             Turn(

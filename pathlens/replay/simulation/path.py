@@ -102,7 +102,13 @@ class PathModel:
     rate_factors: Steps | None = None
     burst_bytes: float = 0.0
     batch_wait_ms: float = 0.0
+    #: The mean of a delay that varies whatever the load.
+    jitter_ms: float = 0.0
+    #: What a longer route adds over time.
+    detour_ms: Steps | None = None
     ack_path: AckPath = AckPath()
+    #: The streams that start first were already running, so a replay leaves out their slow start.
+    is_underway: bool = False
     #: Settings of PERT, by their names in the simulator.
     pert_options: Mapping[str, float] = field(default_factory=dict)
     #: Where the capture never filled the link, the most that it sustained, in IP bytes.

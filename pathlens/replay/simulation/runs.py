@@ -1,6 +1,5 @@
 """Replaying topologies: each becomes a scenario, and each outcome the figures of a real run."""
 
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -81,8 +80,8 @@ def replay(groups: Sequence[Sequence[Topology]], effort: Effort, seed: int) -> l
     scenarios = []
     for (topology, place), plan in zip(placed, plans, strict=True):
         samples = TIMELINE_SAMPLES if place == 0 else COARSE_SAMPLES
-        # Rounded down, so that the last sample falls inside the run.
-        sample_s = None if topology.is_work else math.floor(plan.duration_s / samples * 1e9) / 1e9
+        # A nanosecond short, so that the last sample falls inside the run.
+        sample_s = None if topology.is_work else plan.duration_s / samples - 1e-9
         own_seed = random.Random(f"{seed} {place}").getrandbits(64)
         scenarios.append(replace(to_scenario(topology, plan, own_seed), sample_s=sample_s))
     runs = map(_measure, (topology for topology, _ in placed), plans, simulate_all(scenarios))
@@ -146,7 +145,7 @@ def _weights(topology: Topology, stretch: float, steps: int) -> Floats:
     that was cut. Whatever comes, goes or varies was squeezed, and every step stretches alike.
     """
     duration_s = topology.main.duration_s
-    is_steady = not any(path.rate_factors for path in topology.paths) and all(
+    is_steady = not any(path.rate_factors or path.detour_ms for path in topology.paths) and all(
         not stream.work_bytes
         and (stream.stop_s or duration_s) - stream.start_s >= THROUGHOUT * duration_s
         for stream in topology.streams

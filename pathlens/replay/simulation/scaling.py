@@ -24,6 +24,8 @@ MIN_LOSS_STATES = 200
 #: A run that would overrun its budget this many times has those limits loosened, in these steps.
 OVERRUN = 4
 LOOSENINGS = (1, 2, 4)
+#: A transfer that was under way first runs uncounted for up to this many round trips.
+WARMUP_RTTS = 100
 #: CUBIC regains a window of W segments in the cube root of this times W seconds: (1 - β)/C.
 CUBIC_REGROWTH_S3 = 0.75
 #: Mathis's constant, doubled to allow for CUBIC and for losses that come in runs.
@@ -37,6 +39,8 @@ class Plan:
     duration_s: float
     #: About how many packets the run will send.
     packets: float
+    #: Runs before `duration_s`, and is not counted.
+    warmup_s: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,16 @@ def plan_replay(topology: Topology, effort: Effort) -> Plan:
         kept = min(1.0, max(effort.packets * scale / packets, least_kept / coarseness))
         if kept * packets / scale <= OVERRUN * effort.packets:
             break
-    return Plan(scale, kept * duration_s, kept * packets / scale)
+    warmup_s = min(_warmup_s(topology), kept * duration_s)
+    return Plan(
+        scale, kept * duration_s, (kept + warmup_s / duration_s) * packets / scale, warmup_s
+    )
+
+
+def _warmup_s(topology: Topology) -> float:
+    is_timed = not any(stream.work_bytes for stream in topology.streams)
+    is_needed = is_timed and topology.main.is_underway
+    return WARMUP_RTTS * topology.main.base_rtt_ms / 1e3 if is_needed else 0.0
 
 
 def _needs(path: PathModel) -> _Needs:

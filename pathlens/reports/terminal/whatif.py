@@ -99,7 +99,8 @@ def _capacity(path: PathEstimates) -> str:
 
 def path_rows(path: PathEstimates) -> Iterator[tuple[str, str]]:
     yield "Capacity", _capacity(path)
-    yield "Base RTT", _finding(path.base_rtt_ms, " ms")
+    jitter = f"; jitter adds {number(path.link_jitter_ms, 2)} ms" if path.link_jitter_ms else ""
+    yield "Base RTT", _finding(path.base_rtt_ms, " ms") + jitter
     if wait_ms := path.ack_queue_ms or path.ack_batch_wait_ms:
         yield (
             "ACKs",
