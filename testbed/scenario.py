@@ -61,6 +61,7 @@ class Flow(TypedDict, total=False):
     cc: str
     count: int
     start: float
+    stop: float
     app_mbps: float
     rcvbuf: int
     download: bool

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from testbed.draws import causes, explain, flows, queues, sharing, whatif
+from testbed.draws import causes, explain, flows, moving, queues, sharing, whatif
 from testbed.draws.parts import Case, Dice
 
 LAB_SETS = {
     "flows": flows.FAMILIES,
     "sharing": sharing.FAMILIES,
+    "moving": moving.FAMILIES,
     "causes": causes.FAMILIES,
     "whatif": whatif.FAMILIES,
 }

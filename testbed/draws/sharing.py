@@ -53,13 +53,16 @@ class Network:
         self.captured: list[Flow] = []
 
     def bottleneck(self, name: str, like: str | None = None, rivals: int | None = None) -> None:
+        self.link(name, like)
+        self.crowd(name, rivals)
+
+    def link(self, name: str, like: str | None = None) -> None:
         mbps, bdps = self.dice.between(*self.scale.mbps), self.dice.between(*self.scale.bdps)
         link = queue(mbps, self.rtt_ms, bdps, self.aqm)
         if self.aqm == "codel":
             link["buffer_packets"] = max(link["buffer_packets"], CODEL_BUFFER_PACKETS)
         self.links[name] = self.links[like].copy() if like else link
         self.bottlenecks.append(name)
-        self.crowd(name, rivals)
 
     def crowd(self, hop: str, rivals: int | None = None) -> None:
         """Keep a queue busy with bulk flows of assorted RTT and with short transfers."""

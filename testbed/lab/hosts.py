@@ -60,7 +60,7 @@ class Endpoint:
         self.flow = flow
         self.family = socket.AF_INET6 if scenario.get("ipv6") else socket.AF_INET
         self.server = (address, flow["port"])
-        self.seconds = scenario["seconds"] - flow.get("start", 0)
+        self.seconds = flow.get("stop", scenario["seconds"]) - flow.get("start", 0)
         self.seed = scenario.get("seed", 0) + flow["port"]
 
     def listen(self) -> None:

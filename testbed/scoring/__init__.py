@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from testbed.scoring import causes, explain, flows, sharing, whatif
+from testbed.scoring import causes, explain, flows, moving, sharing, whatif
 from testbed.scoring.cases import Recorded
 
 # Each takes the cases of its set and returns Markdown.
 SCORERS: dict[str, Callable[[list[Recorded]], str]] = {
     "flows": flows.score,
     "sharing": sharing.score,
+    "moving": moving.score,
     "causes": causes.score,
     "whatif": whatif.score,
     "queues-sharing": sharing.score,
