@@ -7,7 +7,6 @@ from pathlib import Path
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.fit import packets, pooling
-from pathlens.fit.checks import evidence
 from pathlens.fit.losses import fit_losses
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit
@@ -107,13 +106,7 @@ def _mention_other_losses(result: LossFit, others: int) -> LossFit:
 
 
 def _unlike_flows(read: packets.Packets) -> tuple[int, int] | None:
-    ranges = {
-        flow.id: evidence.rate_range(
-            read.loss_times_s[flow.id], flow.data_segments, read.round_trip_s
-        )
-        for flow in read.flows
-        if flow.data_segments and flow.id in read.loss_times_s
-    }
+    ranges = pooling.flow_ranges(read)
     worst = max(ranges, key=lambda id: ranges[id][0])
     best = min(ranges, key=lambda id: ranges[id][1])
     return (worst, best) if pooling.exceeds(ranges[worst], ranges[best]) else None

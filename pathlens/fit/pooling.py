@@ -1,8 +1,8 @@
-"""Which flows belong in one model: those of one path, in captures that met like losses."""
+"""Which flows belong in one model: those of one path that met like losses."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,43 @@ class _Visit:
         rate = evidence.rate_range(read.time_s[read.lost], len(read.lost), read.round_trip_s)
         return rate, (low if again.any() else 0.0, high)
 
+    def parts(self) -> list["_Visit"]:
+        """Flows that lose far more than others between the same hosts take another route."""
+        if not self._may_differ():
+            return [self]
+        read = packets.read(self.traffic, self.flows, self.options)
+        ranges = {} if read.until_s else flow_ranges(read)
+        parts, rest = [], self.flows
+        while known := [ranges[it.id] for it in rest if it.id in ranges]:
+            least = min(known, key=lambda it: it[1])
+            lossy = [
+                it
+                for it in rest
+                if it.id in ranges
+                and exceeds(ranges[it.id], least)
+                # Among many short flows, one burst can make any of them look so.
+                and len(evidence.cluster_sizes(read.loss_times_s[it.id], read.round_trip_s))
+                >= evidence.LEAST_CLUSTERS
+            ]
+            if not lossy:
+                break
+            parts.append([it for it in rest if it not in lossy])
+            rest = lossy
+        return [replace(self, flows=flows) for flows in (*parts, rest)]
+
+    def _may_differ(self) -> bool:
+        """By the totals alone, which spare most paths a second reading."""
+        is_all = self.options.losses != "systemic"
+        counts = [
+            ((it.lost_segments or 0) * (is_all or it.systemic_share or 0), it.data_segments)
+            for it in self.flows
+            if it.data_segments
+        ]
+        rates = [lost / sent for lost, sent in counts if lost >= evidence.LEAST_CLUSTERS]
+        return any(
+            max(rates, default=0) > _UNLIKE_RATES * (lost + 1) / sent for lost, sent in counts
+        )
+
     def is_like(self, other: "_Visit") -> bool:
         # Simultaneous captures are copies of one traffic, or runs whose clocks started alike.
         if max(self.span_s[0], other.span_s[0]) < min(self.span_s[1], other.span_s[1]):
@@ -61,6 +98,15 @@ class _Visit:
 def exceeds(rate: Range, other: Range) -> bool:
     """Whether one loss rate is surely far above another."""
     return rate[0] > _UNLIKE_RATES * other[1]
+
+
+def flow_ranges(read: packets.Packets) -> dict[int, Range]:
+    """Of each flow's rate of the modelled losses, by id."""
+    return {
+        it.id: evidence.rate_range(read.loss_times_s[it.id], it.data_segments, read.round_trip_s)
+        for it in read.flows
+        if it.data_segments and it.id in read.loss_times_s
+    }
 
 
 def find_paths(traffic: Traffic, options: FitOptions) -> tuple[list[list[Flow]], int]:
@@ -77,7 +123,8 @@ def find_paths(traffic: Traffic, options: FitOptions) -> tuple[list[list[Flow]],
     worthy.sort(key=lambda visit: -_data_bytes(visit.flows))
     del worthy[options.effort.most_pooled :]
     others = sum(map(len, captures.values())) - len(worthy)
-    return sorted(_pooled(worthy), key=_data_bytes, reverse=True), others
+    parts = [part for visit in worthy for part in visit.parts()]
+    return sorted(_pooled(parts), key=_data_bytes, reverse=True), others
 
 
 def _pooled(visits: Sequence[_Visit]) -> list[list[Flow]]:

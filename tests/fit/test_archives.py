@@ -63,3 +63,12 @@ def test_a_time_in_an_archive_names_its_capture(archive):
     with pathlens.load(archive, flows=[":5002", ":5008"]) as trace:
         (path,) = trace.fit(pool=True).paths
     assert "s into near-2.pcap" in path.warnings[0]
+
+
+def test_a_flow_that_loses_far_more_than_its_neighbours_gets_its_own_model(samples):
+    with pathlens.load(samples / "rtp-calls.pcap.zst") as trace:
+        clean, lossy = trace.fit().paths
+        (pooled,) = trace.fit(pool=True).paths
+    assert (clean.flows, clean.model, lossy.flows) == ((1, 2), None, (3,))
+    assert lossy.loss_rate == pytest.approx(0.02, rel=0.05)
+    assert "Flow 3 loses far more" in pooled.warnings[0]
