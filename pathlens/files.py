@@ -12,8 +12,8 @@ from pathlib import Path
 from pathlens.errors import PathlensError, UsageError
 from pathlens.scratch import scratch_folder
 
-#: Endings that promise what no command writes.
-UNWRITTEN_FORMATS = {
+#: Endings that promise a picture or a document, which only `plot` writes.
+PICTURE_FORMATS = {
     ".pdf",
     ".ps",
     ".eps",
@@ -27,7 +27,9 @@ UNWRITTEN_FORMATS = {
 }
 
 
-def check_output(output: Path | None, inputs: Iterable[object] = ()) -> None:
+def check_output(
+    output: Path | None, inputs: Iterable[object] = (), *, is_picture: bool = False
+) -> None:
     """Refuses what could not or must not be written. Call it before any long work."""
     if output is None:
         return
@@ -36,10 +38,10 @@ def check_output(output: Path | None, inputs: Iterable[object] = ()) -> None:
     protect_inputs(output, inputs)
     if kind := _precious(Path(os.path.realpath(output))):
         raise UsageError(f"{output} is {kind}, and would be overwritten. Name another file.")
-    if output.suffix.lower() in UNWRITTEN_FORMATS:
+    if output.suffix.lower() in PICTURE_FORMATS and not is_picture:
         raise UsageError(
             f"{output} would not be what its ending says. Name it for its contents, such as "
-            ".html for a report, which a browser can print to PDF."
+            ".html for a report, which a browser can print to PDF. `pathlens plot` draws figures."
         )
 
 
@@ -62,17 +64,17 @@ def _precious(path: Path) -> str | None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, is_picture: bool = False) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if all goes well."""
     try:
-        check_output(path)
+        check_output(path, is_picture=is_picture)
         if path.exists() and not path.is_file():
             yield path  # A pipe or a device cannot be replaced.
             return
         target = Path(os.path.realpath(path))
         with scratch_folder(target.parent) as folder:
             yield folder / "draft"
-            check_output(path)
+            check_output(path, is_picture=is_picture)
             keep_access(target, folder / "draft")
             (folder / "draft").replace(target)
     except BrokenPipeError:

@@ -7,12 +7,13 @@ from pathlens.api.results import (
     Explanation,
     FitResult,
     FlowListing,
+    FlowSeries,
     Sharing,
     WhatIf,
 )
 from pathlens.api.trace import Trace
 from pathlens.exports import export
-from pathlens.features import Flow, FlowSeries
+from pathlens.features import Flow
 from pathlens.fit import ModelFile, PathSettings, load_model
 from pathlens.replay import Assumptions, Change
 from pathlens.scenarios import Run, Scenario, load_scenario

@@ -10,6 +10,7 @@ import duckdb
 from pathlens import detect, features, fit, replay
 from pathlens.analysis.explanation import MOST_CONVERSATIONS, explain
 from pathlens.analysis.stages import analyze
+from pathlens.api.figures import panels_of
 from pathlens.api.outputs import write_report
 from pathlens.api.results import (
     Analysis,
@@ -17,15 +18,20 @@ from pathlens.api.results import (
     File,
     FitResult,
     FlowListing,
+    FlowSeries,
+    Limits,
+    Losses,
+    Plotted,
     Sharing,
     WhatIf,
 )
 from pathlens.errors import UsageError
-from pathlens.features import Flow, FlowSeries, Limits, Losses, Traffic
+from pathlens.features import Flow, Traffic
 from pathlens.features.listing import list_flows
 from pathlens.features.selection import Moment
 from pathlens.files import check_output
 from pathlens.fit import WhichLosses
+from pathlens.reports.figures.catalogue import Panel
 from pathlens.scenarios import Scenario, calibrate_scenario
 from pathlens.store import Store, copy_store
 from pathlens.store.copy import open_copy
@@ -33,8 +39,10 @@ from pathlens.store.user_queries import run_query
 from pathlens.wording import counted, size
 
 
-class Trace:
+class Trace(Plotted):
     """The flows of some input, as `load` returns them. Close it, or use it in a `with` block."""
+
+    _FIGURE = "time-sequence"
 
     def __init__(self, _traffic: Traffic, _is_anonymous: bool) -> None:
         self._traffic, self._is_anonymous = _traffic, _is_anonymous
@@ -54,19 +62,25 @@ class Trace:
 
     def series(self, flow: Flow | int) -> FlowSeries:
         """A flow's segments as NumPy arrays."""
-        return self._traffic.series(self._find(flow))
+        return FlowSeries._of(self._traffic.series(self._find(flow)))
 
     def losses(self, flow: Flow | int) -> Losses:
         """When each of a flow's losses was sent, and the probability of each cause."""
-        return features.losses(self._traffic, self._find(flow))
+        return Losses._of(features.losses(self._traffic, self._find(flow)))
 
     def limits(self, flow: Flow | int) -> Limits:
         """What held a flow back, from when to when."""
-        return features.limits(self._traffic, self._find(flow))
+        return Limits._of(features.limits(self._traffic, self._find(flow)))
 
     def between(self, from_s: Moment | None = None, until_s: Moment | None = None) -> "Trace":
         """The same flows for part of the time, without reading the input again."""
         return Trace(self._traffic.between(from_s, until_s), self._is_anonymous)
+
+    def only(self, *flows: Flow | int) -> "Trace":
+        """Some of its flows, without reading the input again."""
+        if not flows:
+            raise UsageError("Give at least one flow from flows(), or its id.")
+        return Trace(self._traffic.only([self._find(it) for it in flows]), self._is_anonymous)
 
     def detect(
         self,
@@ -151,7 +165,7 @@ class Trace:
         copy_store(self._traffic.store, Path(file))
 
     def close(self) -> None:
-        """Also closes the traces that `between` made from this one."""
+        """Also closes the traces that `between` and `only` made from this one."""
         self._traffic.close()
 
     def __enter__(self) -> Self:
@@ -159,6 +173,9 @@ class Trace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _panel(self, figure: str) -> Panel:
+        return panels_of(self._traffic, [figure])[0]
 
     def _find(self, flow: Flow | int) -> Flow:
         wanted = flow.id if isinstance(flow, Flow) else flow

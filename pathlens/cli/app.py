@@ -28,6 +28,7 @@ COMMANDS = (
     "export",
     "whatif",
     "report",
+    "plot",
     "compare",
     "ingest",
     "sql",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from pathlens.detect.analysis import detect
 from pathlens.detect.results import Sharing
@@ -29,9 +30,10 @@ def detect_by_capture(
             notes.append(f"Only a capture's largest {len(flows):,} flows were examined.")
     if lone := len(occasions) - len(plural):
         notes.append(f"{counted(lone, 'capture')} held a single flow.")
-    whole = Sharing(
-        **{name: tuple(it for part in parts for it in vars(part)[name]) for name in _JOINED_FIELDS}
-    )
+    joined: dict[str, Any] = {
+        name: tuple(it for part in parts for it in vars(part)[name]) for name in _JOINED_FIELDS
+    }
+    whole = Sharing(**joined)
     return replace(
         whole, left_out=tuple(dict.fromkeys([*notes, *whole.left_out])), origin_ns=traffic.origin_ns
     )

@@ -66,6 +66,9 @@ def test_a_walkthrough_prints_what_it_shows(file, folder, program):
     else:
         assert words(fresh) == words(page)
         assert figures(fresh) == close_to(page)
+    if file.parent.name == "tasks":
+        for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
 
 
 def test_the_python_examples_run(folder, monkeypatch):

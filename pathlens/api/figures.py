@@ -1,0 +1,61 @@
+"""From traffic to figures, running only the stages that they need."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from pathlens import detect, fit, replay
+from pathlens.analysis.results import Analysis
+from pathlens.analysis.survey import survey
+from pathlens.errors import UsageError
+from pathlens.features import Traffic
+from pathlens.reports.figures.catalogue import (
+    OF_PATH,
+    OF_SHARING,
+    OF_TRAFFIC,
+    OF_WHATIF,
+    Panel,
+    choose,
+    nothing,
+)
+
+NAMES = (*OF_TRAFFIC, *OF_SHARING, *OF_PATH, *OF_WHATIF)
+
+
+def check_names(names: Sequence[str]) -> list[str]:
+    if unknown := [name for name in names if name not in NAMES]:
+        raise UsageError(f"There is no figure {unknown[0]!r}. Use {', '.join(NAMES)}.")
+    return list(dict.fromkeys(names))
+
+
+def panels_of(
+    traffic: Traffic, names: Sequence[str], changes: Sequence[replay.Change] = ()
+) -> list[Panel]:
+    surveyed = cache(lambda: survey(traffic))
+    shared = cache(lambda: detect.detect(traffic, tests=()))
+    fitted = cache(lambda: fit.fit(traffic, fit.FitOptions()))
+    replayed = cache(lambda: replay.whatif(traffic, changes))
+
+    def panel(name: str) -> Panel:
+        if name in OF_TRAFFIC:
+            return OF_TRAFFIC[name](surveyed())
+        if name in OF_SHARING:
+            return OF_SHARING[name](shared())
+        return path_panel(fitted(), name) if name in OF_PATH else OF_WHATIF[name](replayed())
+
+    return [panel(name) for name in check_names(names)]
+
+
+def analysis_panel(analysis: Analysis, name: str) -> Panel:
+    if name in OF_SHARING:
+        return OF_SHARING[name](analysis.sharing)
+    if name in OF_PATH:
+        return path_panel(analysis.fit, name)
+    check_names([name])
+    return OF_WHATIF[name](analysis.whatif) if name in OF_WHATIF else OF_TRAFFIC[name](analysis)
+
+
+def path_panel(result: fit.FitResult, name: str) -> Panel:
+    """Of the largest path that has a model."""
+    panel = choose(OF_PATH, name)
+    path = min(result.paths, key=lambda it: it.model is None, default=None)
+    return panel(path) if path else nothing("There is no flow to fit a model to.")
