@@ -9,7 +9,7 @@ import numpy as np
 
 from pathlens.analysis.sequence import TimeSequence, read_sequences
 from pathlens.features import Flow, Traffic
-from pathlens.features.series import MARKS, Floats
+from pathlens.features.series import MARKS, Floats, floor_ms
 from pathlens.store import Columns
 
 Span = tuple[float, float]
@@ -156,11 +156,19 @@ def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: Bins) -> Lan
         values[rows["bin"][own]] = np.ma.filled(rows[name][own], empty)
         return values
 
-    def envelope(stem: str, floor: float) -> Envelope:
-        return Envelope(*(spread(f"{stem}_{it}", np.nan) - floor for it in ("min", "avg", "max")))
+    def envelope(stem: str, floor: Floats | float) -> Envelope:
+        above = (spread(f"{stem}_{it}", np.nan) - floor for it in ("min", "avg", "max"))
+        return Envelope(*(it.clip(min=0) for it in above))
 
-    floor_ms = (traffic.delay_floors_ns([flow])[flow.id] or 0) / 1e6 if flow else np.nan
     counts = (spread(name, 0.0) for name in ("data_bytes", "lost", "reordered"))
     data_bytes, lost, reordered = counts
-    delays = envelope("rtt", 0.0), envelope("delay", floor_ms)
+    delays = envelope("rtt", 0.0), envelope("delay", _floors_ms(traffic, flow, bins) if flow else np.nan)
     return Lane(flow, bins, data_bytes, lost, reordered, *delays)
+
+
+def _floors_ms(traffic: Traffic, flow: Flow, bins: Bins) -> Floats:
+    """A bin in which the route changed gets the higher floor, so that the change is no queue."""
+    edges_s = bins.from_s + bins.width_s * np.arange(bins.count + 1)
+    lowest_ns = traffic.delay_floors_ns([flow])[flow.id]
+    at_edges = np.broadcast_to(floor_ms(flow, lowest_ns, edges_s), edges_s.shape)
+    return np.maximum(at_edges[:-1], at_edges[1:])
