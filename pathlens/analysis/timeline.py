@@ -162,7 +162,10 @@ def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: Bins) -> Lan
 
     counts = (spread(name, 0.0) for name in ("data_bytes", "lost", "reordered"))
     data_bytes, lost, reordered = counts
-    delays = envelope("rtt", 0.0), envelope("delay", _floors_ms(traffic, flow, bins) if flow else np.nan)
+    delays = (
+        envelope("rtt", 0.0),
+        envelope("delay", _floors_ms(traffic, flow, bins) if flow else np.nan),
+    )
     return Lane(flow, bins, data_bytes, lost, reordered, *delays)
 
 

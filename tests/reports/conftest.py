@@ -1,5 +1,7 @@
 import json
+import subprocess
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from types import NoneType
 from typing import NamedTuple
@@ -52,6 +54,21 @@ def analyzed(run, samples, tmp_path_factory):
         return done[name]
 
     return analyzed
+
+
+@pytest.fixture(scope="session")
+def tshark(program):
+    """The fields of the frames that a display filter shows."""
+
+    @cache
+    def tshark(capture, wanted, *fields):
+        command = [program("tshark"), "-nr", capture, "-Y", wanted, "-Tfields"]
+        command += ["-otcp.analyze_sequence_numbers:false", "-otcp.desegment_tcp_streams:false"]
+        command += [f"-e{field}" for field in fields]
+        shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return [line.split("\t") for line in shown.splitlines()]
+
+    return tshark
 
 
 def _frame(src, dst, ports, seq, ack, flags, payload=b""):

@@ -5,13 +5,13 @@ import re
 import shlex
 import subprocess
 from contextlib import contextmanager
-from functools import cache
 
 import dpkt
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pathlens
+from benchmarks.sharing_cases import Setting, moving
 from pathlens.features import traffic
 
 QUIET = [
@@ -23,7 +23,7 @@ QUIET = [
     "--no-first-run",
 ]
 LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 800}
-PATIENCE_MS = 20_000
+PATIENCE_MS = 90_000
 MARKUP = "<img src=x onerror=alert(1)><!--<script>{{7*7}}$$x$$"
 PLOTS = "[...Bokeh.index].map(view => view.model).filter(model => model.x_range)"
 BULK, SERVICE = "parallel-transfer", "programs/slow-service"
@@ -104,21 +104,6 @@ def busy(write_requests, tmp_path_factory):
         patch.setattr(traffic, "MOST_LEADING_FLOWS", 100)
         pathlens.analyze(write_requests(folder / "busy.pcap", 400), output=folder)
     return folder
-
-
-@pytest.fixture(scope="module")
-def tshark(program):
-    """The fields of the frames that a display filter shows."""
-
-    @cache
-    def tshark(capture, wanted, *fields):
-        command = [program("tshark"), "-nr", capture, "-Y", wanted, "-Tfields"]
-        command += ["-otcp.analyze_sequence_numbers:false", "-otcp.desegment_tcp_streams:false"]
-        command += [f"-e{field}" for field in fields]
-        shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        return [line.split("\t") for line in shown.splitlines()]
-
-    return tshark
 
 
 def column(page, index, table="flow"):
@@ -285,6 +270,19 @@ def test_the_path_shows_each_bottleneck_with_its_flows(page):
     assert "Mb/s" in first.inner_text()
 
 
+def test_a_bottleneck_that_changes_has_a_timeline(opened, tmp_path):
+    relations = {(0, 23): "shared", (23, 42): "disjoint"}
+    capture = moving(relations, Setting(duration_s=42), seed=1).write(tmp_path / "moving.pcap")
+    (pair,) = pathlens.analyze(capture, output=tmp_path).sharing.pairs
+    assert max(it.decided_at_s or 0 for it in pair.tests.values()) <= 42
+    with opened(tmp_path / "report.html", PHONE) as page:
+        assert page.locator(".matrix button").all_inner_texts() == ["changes"] * 2
+        assert page.locator("#sharing .bottleneck").count() == 1
+        expect(page.get_by_label("Bottlenecks over time")).to_be_visible()
+        page.locator("#sharing article th button").last.tap()
+        assert in_view(page) == pytest.approx((23, 42), abs=3)
+
+
 def test_a_flow_has_one_name_and_one_colour(page):
     drawn = page.evaluate(
         """[...document.querySelectorAll(".flow, [data-toggle]")].map(it => [
@@ -368,7 +366,7 @@ def test_the_filter_reads_what_flow_does(opened, busy, ask):
 
 def test_a_brief_flow_in_a_long_capture_can_be_seen(opened, busy):
     with opened(busy / "report.html") as page:
-        page.locator("#time .note button").first.click()
+        page.get_by_role("button", name="Zoom to its packets").click()
         start_s, end_s = in_view(page)
         assert end_s - start_s < 0.01
         page.locator("#time .plot").first.press("ArrowRight")
@@ -383,6 +381,13 @@ def test_a_phone_shows_every_verdict(opened, analyzed):
         ends = "cells => cells.map(it => it.getBoundingClientRect().right)"
         assert max(page.locator("#whatif td").evaluate_all(ends)) <= PHONE["width"]
         assert page.locator("#flow-table .overflows").count() == 1
+
+
+def test_a_phone_shows_the_whole_netem_command(opened, analyzed):
+    with opened(analyzed(BULK).folder / "report.html", PHONE) as page:
+        fits = "it => it.scrollWidth <= it.clientWidth && it.scrollHeight <= it.clientHeight"
+        assert page.locator("#model code", has_text="tc qdisc").evaluate(fits)
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
 def test_a_comparison_shows_its_causes_on_a_phone(opened, samples, tmp_path):

@@ -50,3 +50,12 @@ def test_short_transfers_decide_nothing(ask, write_requests, tmp_path):
     assert ask("compare", short, short)["goodput_mbps"]["outcome"] == "not-decidable"
     answer = ask("compare", short, none, "-o", tmp_path / "page.html")
     assert answer["sentence"].endswith("no flow carries data after.")
+
+
+def test_captures_of_one_name_are_told_apart_by_their_folders(run, write_requests, tmp_path):
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+        write_requests(tmp_path / folder / "sender.pcap")
+    screen = run("compare", tmp_path / "old/sender.pcap", tmp_path / "new/sender.pcap").stdout
+    assert "old/sender.pcap" in screen
+    assert "new/sender.pcap" in screen

@@ -31,7 +31,7 @@ def promise(effect: Effect, whatif: WhatIf) -> str:
     if not whatif.turns or effect.verdict == "less-delay":
         return summary.predicted(effect)
     low, high = (duration(it, 2) for it in effect.duration_range_s)
-    return f"{duration(effect.duration_s, 2)} ({low} to {high})"
+    return f"takes {duration(effect.duration_s, 2)} ({low} to {high})"
 
 
 def gain(effect: Effect) -> str:

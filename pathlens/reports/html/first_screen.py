@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from pathlens.analysis.diagnosis import CAUSE_NAMES
+from pathlens.analysis.diagnosis import CAUSE_NAMES, Diagnosis
 from pathlens.analysis.focus import RIVAL_SHARE
 from pathlens.analysis.results import Analysis
 from pathlens.features.conversations import Cause
@@ -49,16 +49,21 @@ def budget(seconds: Mapping[Cause, float]) -> list[Slice]:
     ]
 
 
-def transfer_seconds(analysis: Analysis) -> dict[Cause, float]:
-    """Streams to several ports are several conversations, and this is their mean."""
+def transfer_conversations(analysis: Analysis) -> list[Diagnosis]:
+    """Streams to several ports are several conversations."""
     assert analysis.transfer and analysis.diagnosis
     hosts = {analysis.transfer.src, analysis.transfer.dst}
     least_bytes = RIVAL_SHARE * analysis.diagnosis.data_bytes
-    own = [
-        it.seconds
+    return [
+        it
         for it in analysis.conversations
         if {it.client, it.server} == hosts and it.data_bytes >= least_bytes
     ]
+
+
+def transfer_seconds(analysis: Analysis) -> dict[Cause, float]:
+    """The mean of its conversations."""
+    own = [it.seconds for it in transfer_conversations(analysis)]
     total = sum(map(Counter, own), Counter[Cause]())
     return {cause: spent_s / len(own) for cause, spent_s in total.most_common()}
 
@@ -80,12 +85,14 @@ def headline(overview: Overview, is_anything_wrong: bool) -> str:
 
 
 def actions(analysis: Analysis) -> list[Suggestion]:
-    """The helpful changes, unless they were replayed on something else than the subject."""
+    """The helpful changes. A slow conversation gets only those that surely make it faster."""
     lead, transfer = analysis.diagnosis, analysis.transfer
     if analysis.is_bulk or not (lead and transfer):
         return analysis.actions
     is_replayed = {lead.client, lead.server} == {transfer.src, transfer.dst}
-    return analysis.actions if is_replayed and lead.outcome == "completed" else []
+    if not is_replayed or lead.outcome != "completed" or lead.nothing_wrong:
+        return []
+    return [it for it in analysis.actions if it.prediction and it.prediction.verdict == "faster"]
 
 
 def plotted_first(analysis: Analysis) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 from pathlens.analysis.diagnosis import Diagnosis
 from pathlens.analysis.findings import TransferFinding
 from pathlens.analysis.results import Analysis
+from pathlens.features import Flow
 from pathlens.features.conversations import Cause, Stall
 from pathlens.reports import conversations
 from pathlens.wording import endpoint
@@ -24,6 +25,10 @@ def conversation(it: Diagnosis) -> Link:
         "span": [it.start_s, it.start_s + it.duration_s],
         "reveal": f"conversation-{it.id}",
     }
+
+
+def flow(it: Flow) -> Link:
+    return {"flows": [it.id], "span": [it.start_s, it.start_s + it.duration_s]}
 
 
 def stall(it: Diagnosis, stalled: Stall) -> Link:

@@ -34,7 +34,7 @@ from pathlens.reports.html import (
     sharing,
     tables,
 )
-from pathlens.reports.terminal import compare, papers, whatif
+from pathlens.reports.terminal import compare, flows, papers, whatif
 
 #: BokehJS and its plotting interface, as the Bokeh wheel ships them. Bokeh's Python models would
 #: cost more to import and build than the rest of a report.
@@ -61,6 +61,7 @@ _HELPERS = {
     "model_charts": model_charts,
     "change_charts": change_charts,
     "compare": compare,
+    "flow_lines": flows,
     "papers": papers,
     "whatif_lines": whatif,
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pathlens.analysis.results import Analysis
-from pathlens.detect import Pair, Sharing
+from pathlens.detect import Pair, Sharing, Stretch
 from pathlens.features import Flow
 from pathlens.features.totals import add_up
 from pathlens.replay import PathEstimates
@@ -23,6 +23,7 @@ RELATIONS = {
     "partial": ("partly shared", "one of them passes a second queue too"),
     "separate-queues": ("separate queues", "they take turns on a link, or are routed apart"),
     "disjoint": ("disjoint", "each has a bottleneck of its own"),
+    "changes": ("changes", "their relation is not the same throughout"),
     "inconclusive": ("not decidable", "the capture holds too little evidence"),
 }
 
@@ -40,6 +41,26 @@ class Path(NamedTuple):
     receivers: list[str]
 
 
+def relation(it: Pair | Stretch) -> str:
+    """A key of `RELATIONS`."""
+    if (
+        isinstance(it, Pair)
+        and len({relation(each) for each in it.stretches} - {"inconclusive"}) > 1
+    ):
+        return "changes"
+    return it.kind or it.verdict
+
+
+def relations(sharing: Sharing) -> set[str]:
+    stretches = (it for pair in sharing.pairs for it in pair.stretches)
+    return {*map(relation, sharing.pairs), *map(relation, stretches)}
+
+
+def first_groups(sharing: Sharing) -> list[Sequence[int]]:
+    """As the summary names them: those of the first period, if they changed."""
+    return [it.flows for it in (sharing.timeline[0] if sharing.timeline else sharing).groups]
+
+
 def matrix(sharing: Sharing) -> dict[int, dict[int, Pair | None]]:
     """By the ids of a row's and a column's flow. The flows of a group are side by side."""
     pairs = {frozenset(pair.flows): pair for pair in sharing.pairs}
@@ -52,7 +73,7 @@ def path(analysis: Analysis) -> Path:
     """The groups that `detect` found, or else the replayed path, with what the replay knows."""
     whatif = analysis.whatif
     replayed = [] if whatif.withheld else list(filter(None, [whatif.path, *whatif.other_paths]))
-    groups: list[Sequence[int]] = [it.flows for it in analysis.sharing.groups]
+    groups = first_groups(analysis.sharing)
     groups = groups[:MOST_BOTTLENECKS] if analysis.has_groups else [it.flows for it in replayed]
     known = {it.id: it for it in (*analysis.flows, *analysis.sharing.flows, *whatif.flows)}
     second = {*whatif.behind_first, *(pair.extra_queue_flow for pair in analysis.sharing.pairs)}
