@@ -160,9 +160,10 @@ def read_conversations(
             groups[row.pop("conversation")].append(row)
         return groups
 
-    heads = grouped(_HEADS.format(conversations=path.conversations, members=members))
+    flows = traffic.flow_rows
+    heads = grouped(_HEADS.format(conversations=path.conversations, flows=flows, members=members))
     shares = grouped(f"FROM {path.shares} WHERE {chosen} ORDER BY spent_ns, cause, from_client")
-    directions = grouped(_DIRECTIONS.format(flows=traffic.flow_rows, members=members))
+    directions = grouped(_DIRECTIONS.format(flows=flows, members=members))
     events = grouped(_EVENTS.format(*during, members=members))
     turns = grouped(_TURNS.format(*during, members=members))
     stalls = grouped(_STALLS.format(*during, members=members))
@@ -178,11 +179,15 @@ def read_conversations(
 _HEADS = """
 FROM {conversations} JOIN (
     SELECT conversation, list(client_port ORDER BY id) AS client_ports,
-        nullif(min(client_rtt_ns + server_rtt_ns), 0) / 1e6 AS base_rtt_ms,
+        coalesce(min(base_rtt_ns), nullif(min(client_rtt_ns + server_rtt_ns), 0)) / 1e6
+            AS base_rtt_ms,
         coalesce(bool_or(handshake_seen), false) AS handshake_seen,
         bool_or(NOT client_offers_scaling) AS client_unscaled,
         bool_or(client_offers_scaling AND NOT server_offers_scaling) AS server_unscaled
-    FROM {members} JOIN connection_rows ON id = connection_id GROUP BY ALL
+    FROM {members} JOIN connection_rows ON id = connection_id LEFT JOIN (
+        SELECT connection_id, min(base_rtt_ns) AS base_rtt_ns
+        FROM {flows} SEMI JOIN {members} USING (connection_id) GROUP BY ALL
+    ) USING (connection_id) GROUP BY ALL
 ) USING (conversation)
 JOIN (SELECT id AS set_id, kind = 'capture' AS has_frames FROM capture_sets) USING (set_id)"""
 

@@ -12,6 +12,8 @@ const OPTION_BYTES: u16 = 40;
 const WINDOW_SLACK_DIVISOR: u32 = 16;
 /// With two round trips, more than an ACK can take: Linux delays one by 40 ms.
 const ACK_PATIENCE_NS: i64 = 50 * MILLISECOND;
+/// A writer that was blocked on its buffer refills it within this.
+const WRITER_WAKES_NS: i64 = 2 * MILLISECOND;
 /// A timer that has run this long has backed off: the path was out, whatever began the loss.
 const OUTAGE_NS: i64 = SECOND;
 
@@ -133,6 +135,8 @@ pub struct SenderState {
     /// To under half of the largest.
     window_shrank: bool,
     is_short: bool,
+    /// How long it waited for an ACK, if it was short. What follows it shows why.
+    tail_wait_ns: i64,
 }
 
 impl SenderState {
@@ -146,14 +150,24 @@ impl SenderState {
         self.largest_window_bytes = self.largest_window_bytes.max(window_bytes);
         self.window_shrank =
             row.window_free_bytes.is_some() && window_bytes < self.largest_window_bytes / 2;
-        self.is_short =
-            !row.is(Marks::RESENT) & (row.length_bytes < self.largest_bytes - OPTION_BYTES);
+        self.is_short = self.is_tail(row);
+    }
+
+    #[inline]
+    fn is_tail(&self, row: &Segment) -> bool {
+        !row.is(Marks::RESENT)
+            & (row.length_bytes < self.largest_bytes.saturating_sub(OPTION_BYTES))
     }
 
     /// Charges the pause before `next`. The wait before a resend is the loss's doing.
     #[inline]
-    pub fn explain(&self, pause_ns: i64, next: &Segment, rtt_ns: i64, round: &mut Round) {
+    pub fn explain(&mut self, pause_ns: i64, next: &Segment, rtt_ns: i64, round: &mut Round) {
         round.longest_pause_ns = round.longest_pause_ns.max(pause_ns);
+        // Nagle's algorithm holds the tail of a write until an ACK. A full buffer has more behind it.
+        if next.trigger == Trigger::Write && pause_ns > WRITER_WAKES_NS {
+            round.app_limited_ns += std::mem::take(&mut self.tail_wait_ns);
+        }
+        round.ack_limited_ns += std::mem::take(&mut self.tail_wait_ns);
         match next.trigger {
             Trigger::WindowUpdate => {
                 round.rwnd_limited_ns += pause_ns;
@@ -173,6 +187,7 @@ impl SenderState {
                 round.reader_limited_ns += pause_ns;
             }
             Trigger::Write => round.app_limited_ns += pause_ns,
+            Trigger::Ack if self.is_tail(next) => self.tail_wait_ns = pause_ns,
             Trigger::Ack => round.ack_limited_ns += pause_ns,
             Trigger::BufferFreed => {
                 round.ack_limited_ns += pause_ns;
