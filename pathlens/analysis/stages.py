@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from pathlens import detect, replay
 from pathlens.analysis import focus
@@ -36,5 +37,5 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
         whatif = replay.whatif(
             traffic, quick=not thorough, sharing=sharing, transfer=replayed, fitted=fitted
         )
-    values = vars(found) | {"left_out": [*found.left_out, *sharing.left_out]}
+    values: dict[str, Any] = vars(found) | {"left_out": [*found.left_out, *sharing.left_out]}
     return Analysis(**values, sharing=sharing, fit=fitted, whatif=whatif)

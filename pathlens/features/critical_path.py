@@ -15,7 +15,8 @@ from pathlens.features.traffic import Traffic
 NOT_LOST = ("client-time", "congestion")
 
 _MEMBERS = """
-SELECT id AS connection_id, min(id) OVER same AS conversation, count(*) OVER same = 1 AS is_alone
+SELECT id AS connection_id, min(id) OVER same AS conversation, count(*) OVER same = 1 AS is_alone,
+    bool_and(outcome IN ('refused', 'unanswered')) OVER same AS never_opened
 FROM connections WHERE ({selected}) AND end_ns >= {from_ns} AND start_ns < {until_ns}
 WINDOW same AS (PARTITION BY set_id, client, server, server_port)"""
 
@@ -26,7 +27,8 @@ WHERE end_ns >= {from_ns} AND start_ns < {until_ns}"""
 
 _SHARES = """
 WITH opened AS (
-    SELECT conversation, connection_id, min(start_ns) AS open_ns,
+    SELECT conversation, connection_id, bool_and(never_opened) AS never_opened,
+        min(start_ns) AS open_ns,
         max(max(end_ns)) OVER (
             PARTITION BY conversation ORDER BY min(start_ns), connection_id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
@@ -40,7 +42,11 @@ WITH opened AS (
     SELECT conversation, 'round-trips', true,
         greatest(others_done_ns, open_ns - client_rtt_ns), open_ns
     FROM opened JOIN connection_rows ON id = connection_id
-    WHERE others_done_ns < open_ns AND client_rtt_ns > 0
+    WHERE others_done_ns < open_ns AND client_rtt_ns > 0 AND NOT never_opened
+    UNION ALL
+    -- A client that tries again is still waiting to connect.
+    SELECT conversation, 'handshake', false, others_done_ns, open_ns
+    FROM opened WHERE others_done_ns < open_ns AND never_opened
 ), instants AS (
     SELECT conversation, time_ns, sum(step)::BIGINT AS step FROM (
         SELECT conversation, unnest([start_ns, end_ns]) AS time_ns, unnest([1, -1]) AS step

@@ -62,7 +62,8 @@ def floor_ms(flow: Flow, lowest_ns: int | None, time_s: Floats) -> Floats | floa
     if not flow.routes:
         return lowest_ms
     route = np.searchsorted([it.start_s for it in flow.routes[1:]], time_s, side="right")
-    return lowest_ms + np.array([it.extra_ms for it in flow.routes])[route]
+    floors_ms: Floats = np.array([lowest_ms + it.extra_ms for it in flow.routes])[route]
+    return floors_ms
 
 
 def split_by_flow(

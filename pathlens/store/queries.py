@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from itertools import pairwise, starmap
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -71,7 +71,11 @@ def flows(
     columns = ", ".join(_flow_field(field.name, origin_ns) for field in fields(Flow))
     query = f"SELECT {columns} FROM ({source}) ORDER BY id"
     rows = store.connection.execute(query, parameters).fetchall()
-    return [Flow(*(*row, tuple(starmap(Route, routes or ())))) for *row, routes in rows]
+    return [Flow(*_with_routes(*row)) for row in rows]
+
+
+def _with_routes(*values: Any) -> tuple[Any, ...]:
+    return *values[:-1], tuple(starmap(Route, values[-1] or ()))
 
 
 def flow_figures(store: Store, source: str, origin_ns: int, names: Sequence[str]) -> Columns:
