@@ -81,7 +81,8 @@ def diagnose(conversation: Conversation) -> Diagnosis:
         elif conversation.outcome == "stalled" and "timeouts" in faults:
             place = faults.index("timeouts")
             advice[place] = advice[place]._replace(remedy=None)
-        advice.insert(0, failure)
+        # A reset after a long fault is more often its end than its cause.
+        advice.insert(len(faults) if conversation.outcome == "reset" else 0, failure)
     return Diagnosis(
         **vars(conversation),
         side=_side(conversation),

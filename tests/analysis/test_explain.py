@@ -73,6 +73,13 @@ def test_the_remedy_fits_the_cause(name, remedy):
     assert remedy in longest(named(name)).remedies[0]
 
 
+def test_a_lost_tail_leaves_no_hole_and_is_counted_at_the_receiver_too():
+    # Three gaps in the IP ids end at a bare ACK, and may as well have been lost ACKs.
+    for end, lost in ("server", 13), ("client", 10):
+        with pathlens.load(named(f"tail-loss-at-{end}")) as trace:
+            assert sum(it.lost_segments for it in trace.flows().flows) == lost
+
+
 def test_an_idle_client_is_no_fault():
     said = longest(named("client-time"))
     assert said.nothing_wrong

@@ -19,6 +19,8 @@ MOST_HEALTH_FINDINGS = 2
 
 #: On these, a bulk transfer's Limit line says all that its conversation's diagnosis would.
 _PLAIN_LIMITS = ("congestion", "systemic-loss")
+#: On these, the diagnosis says more than the limit that they fall under.
+_BROADER_LIMITS = {"send-buffer": "application", "slow-reader": "receive-window"}
 RANKED_ROWS = 2
 
 
@@ -68,7 +70,8 @@ def _transfer(analysis: Analysis, transfer: TransferTotals) -> Iterator[Row]:
     verdict, diagnosis = analysis.verdict, analysis.diagnosis
     if analysis.is_busy:
         yield "Among", f"{summary.extent(analysis.totals)}; this is the largest transfer"
-    if transfer.protocol in ("tcp", "quic"):
+    is_refined = diagnosis and _BROADER_LIMITS.get(diagnosis.cause, "") == verdict.limit
+    if transfer.protocol in ("tcp", "quic") and not is_refined:
         confidence = f"inferred, {verdict.confidence} confidence"
         yield "Limit", marked(summary.limit(verdict), confidence, verdict.limit)
     if diagnosis:

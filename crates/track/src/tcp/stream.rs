@@ -98,6 +98,7 @@ impl Stream {
             feedback: &self.receiver.feedback,
             rtt_ns: self.delay.base_rtt_ns(handshake).unwrap_or(ASSUMED_RTT_NS),
             at_receiver: self.delay.vantage(handshake) == Some(Vantage::Receiver),
+            has_own_ip_ids: handshake.has_own_ip_ids,
         };
         (&mut self.sender, surroundings)
     }

@@ -166,17 +166,24 @@ impl Holes {
             let Some(row) = self.id_gaps.pop_back() else { break };
             board.rows.withdraw(row);
         }
-        while self.id_gaps.pop_front_if(|row| board.rows.get(*row).is_none()).is_some() {}
         // While data comes the other way, the missing packets may have been ACKs for it.
         let acks_data = at
             .feedback
             .sent_data_ns
             .is_some_and(|sent_ns| self.latest_ns - sent_ns < 2 * at.rtt_ns);
-        if unexplained <= 0 || acks_data || !self.may_infer(unexplained.into()) {
+        if unexplained > 0 && !acks_data {
+            self.infer_lost(unexplained, size, now_ns, at);
+        }
+    }
+
+    pub fn infer_lost(&mut self, count: i32, size: u16, now_ns: i64, at: &mut Surroundings) {
+        let board = &mut *at.board;
+        while self.id_gaps.pop_front_if(|row| board.rows.get(*row).is_none()).is_some() {}
+        if !self.may_infer(count.into()) {
             return;
         }
         let offset = board.snd_una.clamp(0, board.snd_max);
-        for time_ns in self.missing_times(unexplained.into(), now_ns, at.rtt_ns) {
+        for time_ns in self.missing_times(count.into(), now_ns, at.rtt_ns) {
             self.id_gaps.push_back(lost_resend(
                 &mut board.rows,
                 time_ns,

@@ -9,6 +9,7 @@ use std::num::NonZeroU64;
 use pathlens_capture::{Ecn, Packet, Tcp, TcpFlags};
 
 use super::scoreboard::{Feedback, Presence, Row, RowId, Scoreboard, Stamp};
+use super::timeline::LEAST_RTO_NS;
 use crate::duplicates::WINDOW_WITH_IP_ID_NS;
 use crate::{Counts, MILLISECOND, Marks, Segment};
 use holes::Holes;
@@ -28,6 +29,7 @@ pub struct Surroundings<'a> {
     pub feedback: &'a Feedback,
     pub rtt_ns: i64,
     pub at_receiver: bool,
+    pub has_own_ip_ids: bool,
 }
 
 /// A first window and its retries. A longer leap in IP ids is a counter that other connections share.
@@ -175,7 +177,9 @@ impl Sender {
         };
         if let Some(id) = segment.ip_id {
             let unexplained = self.missing_ids(id, is_new) - holes;
-            if is_new && (unexplained == 0 || self.is_calm(segment.time_ns, at)) {
+            if is_new && holes == 0 && self.repeats_lost_tail(unexplained, segment.time_ns, at) {
+                self.holes.infer_lost(unexplained, self.size.unseen_bytes(), segment.time_ns, at);
+            } else if is_new && (unexplained == 0 || self.is_calm(segment.time_ns, at)) {
                 self.ids.note_step(unexplained == 0);
             } else if unexplained != 0 {
                 self.balance_ids(unexplained, segment.time_ns, at);
@@ -236,6 +240,14 @@ impl Sender {
             self.open_hole(acked_end, Stamp { time_ns, ..Stamp::default() }, at);
             at.board.pass_acknowledged(time_ns);
         }
+    }
+
+    /// A lost tail leaves no hole. It shows as skipped ids, after a timeout's silence.
+    #[inline]
+    fn repeats_lost_tail(&self, skipped_ids: i32, now_ns: i64, at: &Surroundings) -> bool {
+        (1..=MOST_UNSEEN_PACKETS as i32).contains(&skipped_ids)
+            && at.has_own_ip_ids
+            && now_ns - self.holes.latest_ns >= LEAST_RTO_NS
     }
 
     /// Whether the sender has had no reason to send anything but new data.

@@ -11,7 +11,7 @@ use pathlens_capture::Packet;
 
 use crate::{Cause, ConnectionId, MILLISECOND, SECOND, Sink, Trigger};
 use triggers::Party;
-pub use triggers::{Acked, PeerData, RoundTrips, Sent};
+pub use triggers::{Acked, LEAST_RTO_NS, PeerData, RoundTrips, Sent};
 pub use waits::Passage;
 use waits::{Blocked, Waits};
 

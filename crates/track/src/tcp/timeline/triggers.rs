@@ -16,7 +16,7 @@ const JITTER_DIVISOR: i64 = 32;
 /// A pause shorter than this many reaction times would end just after some ACK by chance.
 const TELLING_PAUSE: i64 = 4;
 /// No stack's retransmission timer is shorter than 200 ms; clocks tick a tenth off that.
-const LEAST_RTO_NS: i64 = 180 * MILLISECOND;
+pub const LEAST_RTO_NS: i64 = 180 * MILLISECOND;
 /// Linux delays an ACK by 40 ms or more, and other stacks by longer.
 const HELD_ACK_NS: i64 = 30 * MILLISECOND;
 /// Beyond a round trip, a sender that has all its ACKs and sends nothing has nothing to send.
