@@ -1,6 +1,6 @@
-"""Measures the sharing tests on simulated captures, and prints the tables of docs/methods/sharing.md.
+"""Measures the sharing tests on simulated captures, and prints the tables.
 
-python -m benchmarks.detectors [--page docs/methods/sharing.md] [TABLE...]
+python -m benchmarks.detectors [--page docs/evidence/sharing.md] [TABLE...]
 """
 
 import tempfile

@@ -21,7 +21,11 @@ from pathlens.features.series import FlowSeries
 #: By the two flows' ids, the lower first.
 Relations = dict[tuple[int, int], Relation]
 
+#: RFC 6928.
+FIRST_WINDOW_BYTES = 14_600
+
 NO_DELAYS = "too few delay samples; capture for longer, with packets in both directions"
+NO_DATA = "too little data to meet a bottleneck"
 NO_QUEUE = "meets no standing queue"
 NO_MATCH = "too little evidence to join a group or to stand apart; capture for longer"
 
@@ -121,8 +125,10 @@ def _undecided(
 ) -> Iterator[Undecided]:
     grouped = {flow for group in groups for flow in group.flows}
     reasons = {curve.flow.id: NO_MATCH if curve.has_bottleneck else NO_QUEUE for curve in curves}
-    for flow in sorted({each.flow.id for each in series} - grouped):
-        yield Undecided(flow, reasons.get(flow, NO_DELAYS))
+    for flow in sorted((each.flow for each in series), key=lambda flow: flow.id):
+        if flow.id not in grouped:
+            is_slight = 0 < flow.data_bytes < FIRST_WINDOW_BYTES
+            yield Undecided(flow.id, reasons.get(flow.id, NO_DATA if is_slight else NO_DELAYS))
 
 
 def _timeline(curves: Sequence[Curve], relations: Relations) -> list[Period]:

@@ -6,12 +6,13 @@ stretch is then compared as a whole capture would be, and neighbours with one an
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from pathlens.detect.curve import Curve
-from pathlens.detect.odds import Odds, compare
+from pathlens.detect.odds import MAX_LOG_ODDS, Odds, compare
 from pathlens.detect.same_instant import local_agreement
 from pathlens.features.series import Floats
 
@@ -31,6 +32,12 @@ STRAY_LOSS_SHARE = 0.25
 #: A stretch is picked for looking unlike the rest. So it borrows this share of the whole capture's
 #: log odds for one queue. Odds against say nothing of a stretch: any mixture has them.
 BORROWED_SHARE = 0.35
+#: In one queue, two flows' delays keep one offset. In simulated and testbed runs it moves by up to
+#: 1.1 times their typical difference, and by 2.6 times or more when one meets a second queue.
+STEADY_SHIFT = 1.4
+#: The log odds that each further such step takes away. Beyond the most, the ripples must agree too,
+#: since an unnoticed change of route also moves the offset.
+LOG_ODDS_PER_SHIFT, MOST_SHIFT_LOG_ODDS = 2.5, 3.5
 
 
 @dataclass(frozen=True)
@@ -53,31 +60,37 @@ class Phase:
 def phases(a: Curve, b: Curve, whole: Odds) -> list[Phase]:
     """Empty unless the pair's relation changed. `whole` compares them from start to end."""
     first_s, last_s = max(a.time_s[0], b.time_s[0]), min(a.time_s[-1], b.time_s[-1])
-    both = (each.coarse.between(first_s, last_s) for each in (a, b))
+    both = [each.coarse.between(first_s, last_s) for each in (a, b)]
     sparse, dense = sorted(both, key=lambda curve: len(curve.time_s))
     points = max(BLOCK_POINTS, len(sparse.time_s) // MOST_BLOCKS)
     blocks = len(sparse.time_s) // points
     if blocks < 2 * LEAST_BLOCKS:
         return []
-    cuts = _level_shifts(local_agreement(dense, sparse, points))
+    starts_s = sparse.time_s[::points]
+    time_s = sparse.time_s[: blocks * points].reshape(blocks, points)
+    is_idle = np.all([np.interp(time_s, it.time_s, it.delay_ms) < _minor_ms(it) for it in both], 0)
+    cuts = _level_shifts(np.c_[local_agreement(dense, sparse, points), is_idle.mean(axis=1)])
     if not cuts:
         return []
-    starts_s = sparse.time_s[::points]
 
-    def phase(first: int, end: int) -> Phase:
+    @cache
+    def alone(first: int, end: int) -> Phase:
         # The change lies somewhere in a block beside the cut.
         from_s, inner_from_s = starts_s[[first, first + 1]] if first else (first_s, first_s)
         until_s, inner_until_s = starts_s[[end, end - 1]] if end < blocks else (last_s, last_s)
         within = a.between(inner_from_s, inner_until_s), b.between(inner_from_s, inner_until_s)
-        is_idle = all(map(_is_negligible, within, (a, b)))
-        odds = None if is_idle else compare(*within)
-        if odds and not odds.is_one_queue:
-            odds = replace(odds, log_odds=odds.log_odds + BORROWED_SHARE * max(whole.log_odds, 0))
-            if whole.is_one_queue and not odds.is_apart:
-                odds = whole
+        odds = None if all(map(_is_negligible, within, (a, b))) else compare(*within)
         return Phase(float(from_s), float(until_s), *within, odds)
 
-    found = {span: phase(*span) for span in pairwise([0, *cuts, blocks])}
+    pieces = list(pairwise([0, *cuts, blocks]))
+    judged = filter(None, (alone(*span).odds for span in pieces))
+    surest = max(judged, key=lambda odds: odds.log_odds, default=whole)
+
+    def phase(first: int, end: int) -> Phase:
+        own = alone(first, end)
+        return replace(own, odds=own.odds and _in_context(own.odds, whole, surest))
+
+    found = {span: phase(*span) for span in pieces}
     while True:
         runs = [list(run) for _, run in groupby(found.items(), lambda item: item[1].answer)]
         if len(runs) in (1, len(found)):
@@ -97,14 +110,31 @@ def common_changes_s(of_pairs: Sequence[Sequence[Phase]]) -> list[float]:
     return [float(np.median(times_s)) for times_s in events]
 
 
+def _in_context(odds: Odds, whole: Odds, surest: Odds) -> Odds:
+    """A stretch's odds, given the whole capture's and those of the stretch most like one queue."""
+    if surest.is_one_queue:
+        noise_ms = max(odds.match.expected_ms, surest.match.difference_ms)
+        shift = abs(odds.match.offset_ms - surest.match.offset_ms) / noise_ms
+        if shift > STEADY_SHIFT:
+            against = min(LOG_ODDS_PER_SHIFT * (shift - STEADY_SHIFT), MOST_SHIFT_LOG_ODDS)
+            return replace(odds, log_odds=max(odds.log_odds - against, -MAX_LOG_ODDS))
+    if odds.is_one_queue:
+        return odds
+    odds = replace(odds, log_odds=odds.log_odds + BORROWED_SHARE * max(whole.log_odds, 0))
+    return whole if whole.is_one_queue and not odds.is_apart else odds
+
+
 def _is_negligible(part: Curve, whole: Curve) -> bool:
     """Whether a flow met no queue here that is a bottleneck beside the one it met elsewhere."""
     is_vouched_for = len(part.signals_s) and (part.flow.systemic_share or 0) < STRAY_LOSS_SHARE
     if is_vouched_for or not len(part.delay_ms):
         return False
-    low_ms, high_ms = np.quantile(whole.coarse.delay_ms, [0.1, 0.9])
-    peak_ms = np.quantile(part.coarse.delay_ms, 0.9)
-    return bool(peak_ms < low_ms + MINOR_QUEUE_SHARE * (high_ms - low_ms))
+    return bool(np.quantile(part.coarse.delay_ms, 0.9) < _minor_ms(whole.coarse))
+
+
+def _minor_ms(curve: Curve) -> float:
+    low_ms, high_ms = np.quantile(curve.delay_ms, [0.1, 0.9])
+    return float(low_ms + MINOR_QUEUE_SHARE * (high_ms - low_ms))
 
 
 def _level_shifts(rows: Floats) -> list[int]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pathlens.features import Flow
-from pathlens.features.series import Floats, FlowSeries
+from pathlens.features.series import Floats, FlowSeries, floor_ms
 
 #: Fewer points than this have no shape to compare.
 MIN_POINTS = 6
@@ -108,6 +108,11 @@ class Curve:
     def by_arrival(self) -> "Curve":
         """The same delays against the time of leaving the last queue."""
         return self.rebinned(self.time_s + self.delay_ms / 1e3, self.bin_s)
+
+    @cached_property
+    def as_measured(self) -> "Curve":
+        """With the steps that were put down to changes of route left in."""
+        return replace(self, delay_ms=self.delay_ms + floor_ms(self.flow, 0, self.time_s))
 
     def rebinned(self, time_s: Floats, bin_s: float) -> "Curve":
         _, bins, counts = np.unique(time_s // bin_s, return_inverse=True, return_counts=True)

@@ -48,6 +48,11 @@ def relate(a: Curve, b: Curve, bucket_log_odds: float | None) -> Relation:
     odds = compare(a, b)
     if odds is None or a.opposes(b):
         return Relation(a, b, odds, [])
+    if not odds.is_one_queue and (a.flow.routes or b.flow.routes):
+        # A step that both flows take is no reason to part them, whichever was found to be a route.
+        measured = compare(a.as_measured, b.as_measured)
+        if measured and measured.is_one_queue:
+            a, b, odds = a.as_measured, b.as_measured, measured
     if odds.is_apart and are_fair_queued(a, b):
         # Fair queues swell together whenever the flows' share falls, and then pass for one.
         return Relation(a, b, odds, [])

@@ -117,9 +117,9 @@ def _match(dense: Curve, sparse: Curve, grain_ms: float, max_points: int) -> Mat
 
 
 def local_agreement(dense: Curve, sparse: Curve, points: int) -> Floats:
-    """A row for each block of so many points: correlation, persistence and log difference.
+    """A row for each block of so many points: correlation, persistence, log difference and offset.
 
-    Differences count from the offset in the blocks that agree best.
+    Differences and offsets count from the offset in the blocks that agree best.
     """
     blocks, grain_ms = len(sparse.time_s) // points, max(dense.tick_ms, sparse.tick_ms) / 2
     time_s, own_ms = (
@@ -132,8 +132,11 @@ def local_agreement(dense: Curve, sparse: Curve, points: int) -> Floats:
     correlation = _correlation(own_ms, other_ms, even, grain_ms)
     persistence = _persistence(own_ms - other_ms - offsets_ms[:, None], even, grain_ms)
     best = np.argsort(persistence - correlation)[: ceil(BEST_BLOCKS_SHARE * blocks)]
-    differences_ms = np.abs(own_ms - other_ms - np.median(offsets_ms[best]))
-    return np.column_stack([correlation, persistence, np.log(differences_ms + grain_ms).mean(1)])
+    # A block's own offset: the best may lie on both sides of a change, and their mean on neither.
+    usual_ms = np.quantile(offsets_ms[best], 0.5, method="lower")
+    log_differences = np.log(np.abs(own_ms - other_ms - usual_ms) + grain_ms).mean(axis=1)
+    shifts = np.arcsinh((offsets_ms - usual_ms) / np.exp(np.median(log_differences[best])))
+    return np.column_stack([correlation, persistence, log_differences, shifts])
 
 
 def _runs(count: int, max_points: int) -> Integers:

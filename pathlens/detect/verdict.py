@@ -182,13 +182,16 @@ def _differences(found: Match) -> str:
 def _rtt_ratio(a: Curve, b: Curve, odds: Odds | None) -> float | None:
     """In one queue, the round trips at the same instant differ by just what the paths do.
 
-    That holds even for a flow that never saw the queue empty, whose base RTT is too high.
+    That holds even for a flow that never saw the queue empty, whose base RTT is too high. But
+    a second queue adds to the difference too, so in doubt the smaller ratio counts.
     """
     a_ms, b_ms = a.flow.base_rtt_ms, b.flow.base_rtt_ms
     if not (a_ms and b_ms):
         return None
-    longer_by_ms = b_ms - a_ms
-    if odds and not odds.is_apart and a.rest_of_rtt_ms and b.rest_of_rtt_ms:
-        longer_by_ms = b.rest_of_rtt_ms - a.rest_of_rtt_ms + odds.match.offset_ms
+    of_bases = max(a_ms / b_ms, b_ms / a_ms)
+    if not odds or odds.is_apart or not (a.rest_of_rtt_ms and b.rest_of_rtt_ms):
+        return of_bases
+    longer_by_ms = b.rest_of_rtt_ms - a.rest_of_rtt_ms + odds.match.offset_ms
     shorter_ms = min(a_ms - max(-longer_by_ms, 0), b_ms - max(longer_by_ms, 0))
-    return 1 + abs(longer_by_ms) / shorter_ms if shorter_ms > 0 else max(a_ms / b_ms, b_ms / a_ms)
+    at_once = 1 + abs(longer_by_ms) / shorter_ms if shorter_ms > 0 else of_bases
+    return at_once if odds.is_one_queue else min(at_once, of_bases)

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.sharing_cases import Network, Setting, lossy, moving, pair
+from benchmarks.detectors import true_verdict
+from benchmarks.sharing_cases import Network, Setting, draw_moving, lossy, moving, pair
 from pathlens.detect import Settings, analysis, detect
 from pathlens.features import open_traffic
 from pathlens.replay import Capture, Connection, Link
@@ -186,6 +187,17 @@ def test_a_bottleneck_that_leaves_and_returns_gives_three_stretches(
     assert found.verdict == overall
     groups = [len(each.groups) for each in sharing.timeline]
     assert groups == ([] if between == "uncongested" else [1, 2, 1])
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [519, 524, 611],
+    ids=["a slight second queue", "a quiet time on a common link", "a change halfway"],
+)
+def test_a_change_that_hardly_shows_in_the_ripples_is_found(examine, seed):
+    relations, setting = draw_moving(seed)
+    (found,) = examine(moving(relations, setting, seed)).pairs
+    assert [it.verdict for it in found.stretches] == list(map(true_verdict, relations.values()))
 
 
 def test_one_change_is_one_boundary_for_all_the_pairs_that_see_it(examine):

@@ -5,6 +5,7 @@ import pytest
 
 from pathlens.detect import PUBLISHED_TESTS, Settings
 from pathlens.detect.analysis import examine
+from pathlens.store import Route
 from tests.detect.synthetic import series
 
 TIMES_S = np.arange(4000) * 0.002
@@ -46,3 +47,15 @@ def test_flows_without_delay_samples_are_inconclusive():
     pair = only_pair([np.full(len(TIMES_S), np.nan)] * 2, {})
     assert (pair.verdict, pair.confidence) == ("inconclusive", None)
     assert "too few delay samples" in pair.evidence
+
+
+def test_a_queue_that_one_flow_took_for_a_route_change_does_not_part_them():
+    step_ms = 30 * (TIMES_S > 4)
+    routes = Route(0, 0, extra_ms=0), Route(4, 0, extra_ms=30)
+    pair = only_pair([40 + ripples_ms(1) + step_ms, 40 + ripples_ms(1)], {"routes": routes})
+    assert (pair.verdict, pair.stretches) == ("shared", ())
+
+
+def test_a_few_bytes_are_no_reason_to_capture_for_longer():
+    flows = [series(TIMES_S[:3], np.zeros(3), id=id, data_bytes=40, duration_s=60) for id in (1, 2)]
+    assert "too little" in examine(flows, Settings(), ()).undecided[0].reason
