@@ -68,6 +68,13 @@ def test_tahoe_falls_to_one_segment_without_a_timeout():
     assert lowest_window("newreno") > 4
 
 
+def test_tahoe_does_not_time_out_while_its_fast_retransmission_is_under_way():
+    """On this path ns-2.35 has 8.5 timeouts for every 1,000 segments."""
+    links = [Link(delay_ms=117), Link(100, 117, loss=LossChain.independent(0.05))]
+    flow = simulate(Scenario(3000, links, [sender(recovery="tahoe")])).flows[0]
+    assert 1000 * flow.timeouts / flow.sent_segments == pytest.approx(8.5, rel=0.3)
+
+
 def test_vegas_fills_the_link_and_queues_one_to_three_segments():
     outcome = simulate(Scenario(40, [BACK, NECK], [sender("vegas")], warmup_s=10))
     assert outcome.goodput_mbps() == pytest.approx(FULL_MBPS, rel=0.01)

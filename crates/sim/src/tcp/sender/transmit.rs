@@ -2,6 +2,7 @@
 
 use super::{Handshake, Probe, Sender};
 use crate::packet::{HEADER_BYTES, Kind, Packet, Seq};
+use crate::scenario::Recovery;
 use crate::tcp::pacer::{burst_segments, window_rate};
 use crate::tcp::recovery::Phase;
 use crate::tcp::scoreboard::State;
@@ -108,8 +109,9 @@ impl Sender {
         if self.phase != Phase::Open {
             self.reduction.on_sent();
         }
-        // Linux also restarts the timeout when it resends the first outstanding segment.
-        if self.timeout_at == NEVER || (seq == self.board.snd_una && self.has_rack()) {
+        // Linux and ns-2, unlike ns-3, also restart the timeout on resending the first segment.
+        let restarts = seq == self.board.snd_una && self.stack.recovery != Recovery::Sack;
+        if self.timeout_at == NEVER || restarts {
             self.timeout_at = now + self.rtt.timeout();
         }
         if resent {
