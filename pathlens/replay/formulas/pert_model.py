@@ -16,6 +16,8 @@ MAX_PROBABILITY = 0.05
 DECREASE = 0.35
 #: Boundaries are sought between these round trips.
 RTT_SEARCH_S = (1e-5, 100.0)
+#: These narrow that range to a nanosecond, in less time than SciPy's solvers take to import.
+HALVINGS = 37
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,7 @@ def _curve(queue_s: float) -> float:
 
 def _root(falling: Callable[[float], float], low: float, high: float) -> float:
     """Where a falling function crosses zero, or the bound beyond which it does."""
-    from scipy.optimize import brentq
-
-    if falling(low) <= 0:
-        return low
-    return high if falling(high) >= 0 else float(brentq(falling, low, high))
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if falling(middle) > 0 else (low, middle)
+    return high
