@@ -5,14 +5,15 @@
 
 use std::ops::Range;
 
-use pathlens_track::{MICROSECOND, MILLISECOND, Protocol};
+use pathlens_track::{MICROSECOND, MILLISECOND, Protocol, SECOND};
 
 use crate::evidence::FlowEvidence;
 use crate::quantile;
 use crate::round::{Round, rate};
 
-/// A route must last this many rounds.
+/// A route must last this many rounds, and longer than rivals keep a short buffer full.
 const LEAST_ROUNDS: usize = 16;
+const LEAST_LENGTH_NS: i64 = SECOND;
 /// The lowest delays of a stretch that are tried as its floor. The rest of a ramp lies above.
 const MOST_CANDIDATES: usize = 16;
 /// An empty path repeats its delay within this, or within this part of the round trip.
@@ -148,7 +149,9 @@ impl Envelope {
         candidates.into_iter().take(MOST_CANDIDATES).find_map(|round| {
             let level_ns = self.least_ns[round];
             let held = self.around(round, gap.clone(), level_ns);
-            let is_long = held.len() >= LEAST_ROUNDS.max(gap.len() / 2);
+            let length_ns = self.rounds[held.end - 1].end_ns() - self.rounds[held.start].start_ns;
+            let is_long =
+                held.len() >= LEAST_ROUNDS.max(gap.len() / 2) && length_ns >= LEAST_LENGTH_NS;
             (is_long && self.is_floor(&held, level_ns)).then_some((held, level_ns))
         })
     }
