@@ -143,7 +143,8 @@ await_streams() { for port in "${!stream[@]}"; do wait "${stream[$port]}"; done;
 
 capture() {
     need tcpdump
-    inside sender tcpdump -Z root -i eth0 -s 128 -B 65536 -w "$1" &
+    # Not through `inside`: its subshell would end before tcpdump has written everything.
+    ip netns exec "$own-sender" tcpdump -Z root -i eth0 -s 128 -B 65536 -w "$1" &
     recorder=$!
     # tcpdump takes a moment to start, and a second to be handed the last packets.
     sleep 1
