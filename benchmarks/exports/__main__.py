@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import pathlens
-from benchmarks.exports.paths import PATHS, capture_all
+from benchmarks.exports.paths import PATHS, capture_all, exported_capture
 from benchmarks.exports.scoring import Score, score
 from benchmarks.exports.targets import CAPTURE, RUNNERS
 from testbed.tables import percent, table, update_page
@@ -61,7 +61,7 @@ def main() -> None:
 def _calibrated(folder: Path) -> pathlens.Scenario:
     file = folder / "scenario.json"
     if not file.exists():
-        with pathlens.load(folder / "original/0/sender.pcap.zst") as trace:
+        with pathlens.load(exported_capture(folder)) as trace:
             trace.scenario().save(file)
     return pathlens.load_scenario(file)
 

@@ -1,12 +1,15 @@
 """The original paths: real Linux TCP through the testbed's emulator."""
 
+import json
 from pathlib import Path
 
 from testbed.campaign import run_cases
 from testbed.draws.parts import Case
+from testbed.programs import ROOT
 from testbed.scenario import Flow, Link, Scenario
 
 SIDE_BY_SIDE = 5
+SAMPLES, SAMPLE = ROOT / "sample_traces", "bursty-loss"
 TRANSFER: Flow = {"port": 5001, "forward": ["neck"], "reverse": ["back"]}
 RIVALS: Flow = {**TRANSFER, "port": 6001, "count": 2}
 
@@ -23,7 +26,14 @@ PATHS = {
     "bursts": _path(60, {"mbps": 10, "delay_ms": 25, "buffer_packets": 60, **_BURSTS}),
     "policer": _path(20, {"mbps": 20, "delay_ms": 15, "buffer_packets": 100, **_POLICER}),
     "rivals": _path(40, {"mbps": 5, "delay_ms": 20, "buffer_packets": 30}, RIVALS),
+    SAMPLE: json.loads((SAMPLES / f"scenarios/{SAMPLE}.json").read_text()),
 }
+
+
+def exported_capture(folder: Path) -> Path:
+    if folder.name == SAMPLE:
+        return SAMPLES / f"{SAMPLE}.pcap.zst"
+    return folder / "original/0/sender.pcap.zst"
 
 
 def capture_all(root: Path, names: list[str], reruns: int) -> None:
@@ -32,5 +42,6 @@ def capture_all(root: Path, names: list[str], reruns: int) -> None:
         Path(name, "original", str(seed)): Case({**PATHS[name], "seed": seed})
         for seed in range(reruns + 1)
         for name in names
+        if seed or name != SAMPLE
     }
     run_cases(cases, root, SIDE_BY_SIDE)

@@ -12,6 +12,12 @@ CAPTURE = "sender.pcap"
 NETNS_PROGRAMS = ("awk", "bash", "env", "ethtool", "ip", "iperf3", "sleep", "tc", "tcpdump")
 
 
+def run_pathlens(scenario: pathlens.Scenario, folder: Path, seeds: Iterable[int]) -> None:
+    """No export. It tells an error of the calibration from one of a target."""
+    for seed in seeds:
+        scenario.record(_run_folder(folder, seed) / CAPTURE, seed=seed)
+
+
 def run_ns3(scenario: pathlens.Scenario, folder: Path, seeds: Iterable[int]) -> None:
     source = _write(scenario, "ns3", folder)
     libraries = "$(pkg-config --cflags --libs ns3-applications ns3-point-to-point)"
@@ -34,7 +40,7 @@ def run_netns(scenario: pathlens.Scenario, folder: Path, seeds: Iterable[int]) -
         run_in_guest(command, _run_folder(folder, seed), [script, *require(*NETNS_PROGRAMS)])
 
 
-RUNNERS = {"ns3": run_ns3, "ns2": run_ns2, "netns": run_netns}
+RUNNERS = {"pathlens": run_pathlens, "ns3": run_ns3, "ns2": run_ns2, "netns": run_netns}
 
 
 def _write(scenario: pathlens.Scenario, target: str, folder: Path) -> str:
@@ -45,7 +51,7 @@ def _write(scenario: pathlens.Scenario, target: str, folder: Path) -> str:
 
 
 def _run_folder(folder: Path, seed: int) -> Path:
-    (folder / str(seed)).mkdir(exist_ok=True)
+    (folder / str(seed)).mkdir(parents=True, exist_ok=True)
     return folder / str(seed)
 
 
