@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 
-from benchmarks.papers.common import NS2, NS2_MSS_BYTES, mean_mbps, run_each, way_back
+from benchmarks.papers.common import NS2, NS2_MSS_BYTES, estimate, run_each, way_back
 from pathlens.detect.cost import diffserv_rate, shared_state_rate
+from pathlens.features.series import Floats
 from pathlens.replay.simulation.scenario import Connection, Link, Scenario
 from pathlens.replay.simulation.simulator import Outcome
 from testbed.tables import table
@@ -58,36 +58,44 @@ def two_classes(tested: Connection, assured_share: float) -> Scenario:
     return Scenario(SECONDS, links, flows, warmup_s=WARMUP_S)
 
 
-def _pair_mbps(runs: list[Outcome]) -> tuple[float, float]:
-    return mean_mbps(runs, slice(1)), mean_mbps(runs, slice(1, 2))
+def _pair_mbps(runs: list[Outcome]) -> Floats:
+    """A row for each run, and a column for each tested flow."""
+    return np.array([[run.goodput_mbps(slice(n, n + 1)) for n in (0, 1)] for run in runs])
 
 
-def equation_1(seeds: int = 2) -> str:
+def _each_mbps(runs: list[Outcome]) -> str:
+    return estimate(_pair_mbps(runs).mean(axis=1), ".2f")
+
+
+def equation_1() -> str:
     scenarios = {
         (cc, path): two_paths([_flow(cc, 0), _flow(cc, 1)], *path)
         for cc in ("reno", "macroflow")
         for path in PATHS
     }
-    runs, rows = run_each(scenarios, seeds), []
+    runs, rows = run_each(scenarios), []
     for share, rtt_ms in PATHS:
-        first, second = _pair_mbps(runs["reno", (share, rtt_ms)])
+        apart = _pair_mbps(runs["reno", (share, rtt_ms)])
+        first, second = apart.mean(axis=0)
         rates_pps, rtts_s = (
             (first / SEGMENT_MBIT, second / SEGMENT_MBIT),
             (RTT_MS / 1e3, rtt_ms / 1e3),
         )
-        figures = fmean(_pair_mbps(runs["macroflow", (share, rtt_ms)]))
+        joined = _each_mbps(runs["macroflow", (share, rtt_ms)])
         formula = shared_state_rate(rates_pps, rtts_s) * SEGMENT_MBIT
         name = f"{share * LINK_MBPS:.0f} Mb/s, {rtt_ms} ms"
-        rows.append([name, f"{first:.2f}, {second:.2f}", f"{figures:.2f}", f"{formula:.2f}"])
+        rows.append(
+            [name, ", ".join(estimate(it, ".2f") for it in apart.T), joined, f"{formula:.2f}"]
+        )
     return table(["second path", "apart, Mb/s", "each in one macroflow", "equation 1"], rows)
 
 
-def equation_2(seeds: int = 2) -> str:
-    runs = run_each({a: two_classes(_flow("macroflow"), a) for a in ASSURED_SHARES}, seeds)
+def equation_2() -> str:
+    runs = run_each({a: two_classes(_flow("macroflow"), a) for a in ASSURED_SHARES})
     capacity_pps = LINK_MBPS * 1e3 / 8
     formulas = (diffserv_rate(a, capacity_pps, CLASS_FLOWS, RTT_MS / 1e3) for a in ASSURED_SHARES)
     rows = [
-        ["each in one macroflow, Mb/s", *(f"{fmean(_pair_mbps(it)):.2f}" for it in runs.values())],
+        ["each in one macroflow, Mb/s", *map(_each_mbps, runs.values())],
         ["equation 2", *(f"{rate_pps * SEGMENT_MBIT:.2f}" for rate_pps in formulas)],
     ]
     return table(["assured class's share", *(f"{a:.0%}" for a in ASSURED_SHARES)], rows)
@@ -102,14 +110,14 @@ def short_scenario(sharing: str, share: float) -> Scenario:
     return replace(two_paths(tested, share, RTT_MS), duration_s=SHORT_SECONDS)
 
 
-def short_flows(seeds: int = 2) -> str:
+def short_flows() -> str:
     def loss(outcomes: list[Outcome], path: int) -> str:
         links = [outcome.links[2 * path] for outcome in outcomes]
         rates = (it.dropped_packets / (it.dropped_packets + it.sent_packets) for it in links)
-        return f"{fmean(rates):.2%}"
+        return estimate(rates, ".2%")
 
     shares, ways = (1, 1 / 4), ("apart", "by pair", "all together")
-    runs = run_each({(way, it): short_scenario(way, it) for way in ways for it in shares}, seeds)
+    runs = run_each({(way, it): short_scenario(way, it) for way in ways for it in shares})
     rows = (
         [
             f"{it * LINK_MBPS:.0f} Mb/s",
@@ -120,7 +128,7 @@ def short_flows(seeds: int = 2) -> str:
     return table(["second path", *ways], rows)
 
 
-def recovery(seeds: int = 10) -> str:
+def recovery() -> str:
     shares = ASSURED_SHARES[2:]
     split = _flow("macroflow", options={"split_s": DETECTED_S})
     scenarios = {
@@ -128,14 +136,17 @@ def recovery(seeds: int = 10) -> str:
         for share in shares
     }
     rows = []
-    for share, runs in run_each(scenarios, seeds).items():
-        totals = np.mean([[at.delivered_bytes for at in run.flows[0].timeline] for run in runs], 0)
+    for share, runs in run_each(scenarios, seeds=10).items():
+        totals = [[at.delivered_bytes for at in run.flows[0].timeline] for run in runs]
         fair_mbps = share * LINK_MBPS * NS2_MSS_BYTES / 1000 / (CLASS_FLOWS[0] + 1)
         of_fair = 8e-6 * np.diff(totals, prepend=0) / 0.5 / fair_mbps
-        split_at = round(DETECTED_S / 0.5)
-        restored = np.flatnonzero(of_fair[split_at:] >= RESTORED_SHARE)
-        after = f"{0.5 * (restored[0] + 1):.1f}" if len(restored) else "never"
-        rows.append([f"{share:.0%}", f"{of_fair[split_at - 4 : split_at].mean():.0%}", after])
+        before, after = np.hsplit(of_fair, [round(DETECTED_S / 0.5)])
+        short_steps = np.cumprod(after < RESTORED_SHARE, axis=1).sum(axis=1)
+        cells = (
+            estimate(before[:, -4:].mean(axis=1), ".0%"),
+            estimate(0.5 * (short_steps + 1), ".1f"),
+        )
+        rows.append([f"{share:.0%}", *cells])
     return table(["assured class's share", "of its fair rate, before", "seconds to 80%"], rows)
 
 

@@ -1,8 +1,11 @@
 """What the experiments share: the era's TCP, and running each scenario on several seeds."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
+
+import numpy as np
+from scipy import stats
 
 from pathlens.replay.simulation.scenario import CLASSIC, HEADER_BYTES, Jitter, Link, Scenario
 from pathlens.replay.simulation.simulator import Outcome, simulate_all
@@ -13,6 +16,7 @@ Key = TypeVar("Key", bound=Hashable)
 NS2 = replace(CLASSIC, ack_every=1, initial_window=2)
 NS2_MSS_BYTES = 1000 - HEADER_BYTES
 NS2_PACKET_BITS = 8000
+SEEDS, CONFIDENCE = 5, 0.95
 
 
 def way_back(delay_ms: float, bottleneck_mbps: float) -> Link:
@@ -20,14 +24,18 @@ def way_back(delay_ms: float, bottleneck_mbps: float) -> Link:
     return Link(delay_ms=delay_ms, jitter=Jitter(NS2_PACKET_BITS / 1e3 / bottleneck_mbps))
 
 
-def run_each(scenarios: Mapping[Key, Scenario], seeds: int) -> dict[Key, list[Outcome]]:
+def run_each(scenarios: Mapping[Key, Scenario], seeds: int = SEEDS) -> dict[Key, list[Outcome]]:
     runs = [replace(each, seed=seed) for each in scenarios.values() for seed in range(seeds)]
     outcomes = iter(simulate_all(runs))
     return {key: [next(outcomes) for _ in range(seeds)] for key in scenarios}
 
 
-def mean_mbps(outcomes: list[Outcome], flows: slice) -> float:
-    return sum(outcome.goodput_mbps(flows) for outcome in outcomes) / len(outcomes)
+def estimate(by_seed: Iterable[float], form: str) -> str:
+    """The mean, and half the width of Student's interval for it."""
+    values = list(by_seed)
+    half = stats.sem(values) * stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1)
+    mean = format(np.mean(values), form).removesuffix("%")
+    return f"{mean}±{half:{form.removeprefix('+')}}"
 
 
 def beside(ours: str, theirs: object) -> str:

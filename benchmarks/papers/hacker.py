@@ -1,15 +1,18 @@
 """Hacker, Noble and Athey: parallel streams under systemic loss."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 
-from benchmarks.papers.common import NS2, beside, mean_mbps, run_each, way_back
+from benchmarks.papers.common import NS2, beside, estimate, run_each, way_back
 from pathlens.replay.simulation.scenario import Connection, Link, LossChain, Scenario
+from pathlens.replay.simulation.simulator import Outcome
 from testbed.tables import table
 
 LINK_MBPS = 100
 CONGESTIVE_BUFFER, SYSTEMIC_BUFFER = 50, 100_000
-#: The combined scheme's j in the systemic-loss runs.
-J = 10
+#: The combined scheme's j, with each of those queues.
+J = {SYSTEMIC_BUFFER: 10, CONGESTIVE_BUFFER: 2}
 #: Assumed: the paper gives neither its round trip nor its loss model's parameters. These are the
 #: ones under which its 0.01485% loss allows its measured 25 Mb/s.
 RTT_MS, ONE_STREAM_MBPS = 70, 25
@@ -24,64 +27,90 @@ TABLE_1 = {
     4: (48.43, 26.11, 5.98),
     5: (45.15, 18.64, 7.16),
 }
+#: Section 6.3: the hosts, and the median goodput of one under each scheme.
+HOSTS, HOST_MBPS = 6, (14, 16, 15)
 
 
-def _access(streams: int, all_streams: int) -> Link:
-    """A host's link. As in section 5.2.3, its gaps between bursts are divided by its streams."""
-    packets_per_s = streams * min(ONE_STREAM_MBPS, LINK_MBPS / all_streams) / 8e-6 / 1500
+def _access(streams: int) -> Link:
+    """A host's link. As in section 5.2.3, its gaps between bursts are divided by its streams.
+
+    Its bursts are thinner in proportion, so every stream loses the same share of its packets.
+    """
+    packets_per_s = streams * ONE_STREAM_MBPS / 8e-6 / 1500
     burst_s = RTT_MS / 1e3
     bursts = LossChain.bursts(GAP_S / streams, burst_s, LOSSES_PER_BURST / packets_per_s / burst_s)
     loss = replace(bursts, dwell_sd_s=[GAP_SD_S / streams, 0.0])
     return Link(LINK_MBPS, 0, SYSTEMIC_BUFFER, loss=loss)
 
 
-def scenario(streams: int, scheme: str, cross: int, buffer_packets: int) -> Scenario:
-    """Figure 3. The cross streams come first, each from a host of its own."""
+def scenario(hosts: Sequence[int], scheme: str, buffer_packets: int) -> Scenario:
+    """Figure 3, given each host's streams. A lone stream is standard under every scheme."""
+
+    def divisors(streams: int) -> list[int]:
+        return {
+            "unmodified": [1] * streams,
+            "fractional": [streams] * streams,
+            "combined": [1] + [J[buffer_packets] * streams] * (streams - 1),
+        }[scheme]
+
     links = [Link(LINK_MBPS, RTT_MS / 2, buffer_packets), way_back(RTT_MS / 2, LINK_MBPS)]
-    links += [_access(count, streams + cross) for count in [1] * cross + [streams]]
-    divisors = {
-        "unmodified": [1] * streams,
-        "fractional": [streams] * streams,
-        "combined": [1] + [J * streams] * (streams - 1),
-    }
-    hosts = [*range(cross), *[cross] * streams]
     flows = [
         # The window bounds slow start, which no loss would end while the queue is endless.
         Connection([2 + host, 0], [1], "reno", {"divisor": divisor}, NS2, window_bytes=2**20)
-        for host, divisor in zip(hosts, [1] * cross + divisors[scheme], strict=True)
+        for host, streams in enumerate(hosts)
+        for divisor in divisors(streams)
     ]
-    return Scenario(SECONDS, links, flows, warmup_s=WARMUP_S)
+    return Scenario(SECONDS, [*links, *map(_access, hosts)], flows, warmup_s=WARMUP_S)
 
 
-def streams_table(seeds: int = 3) -> str:
-    buffers = (SYSTEMIC_BUFFER, CONGESTIVE_BUFFER)
+def streams_table() -> str:
     theirs = {1: "just over 25%", 6: "over 80%"}
-    runs = run_each(
-        {(n, size): scenario(n, "unmodified", 0, size) for n in theirs for size in buffers}, seeds
-    )
-    rows = (
-        [n, *(f"{mean_mbps(runs[n, size], slice(None)) / LINK_MBPS:.0%}" for size in buffers), text]
-        for n, text in theirs.items()
-    )
-    return table(["streams", "ours, endless queue", "ours, 50-packet queue", "paper"], rows)
+    runs = run_each({(n, size): scenario([n], "unmodified", size) for n in theirs for size in J})
+
+    def share(outcomes: list[Outcome]) -> str:
+        return estimate((run.goodput_mbps() / LINK_MBPS for run in outcomes), ".0%")
+
+    rows = ([n, *(share(runs[n, size]) for size in J), text] for n, text in theirs.items())
+    return table(["streams", "endless queue", "50-packet queue", "paper"], rows)
 
 
-def table_1(seeds: int = 3) -> str:
-    settings = [(1, "unmodified"), *((12, scheme) for scheme in SCHEMES)]
+def table_1() -> str:
+    def lost(cross: int, scheme: str) -> str:
+        pairs = zip(runs[cross, 1, "unmodified"], runs[cross, 12, scheme], strict=True)
+        own = slice(cross)
+        return estimate((1 - b.goodput_mbps(own) / a.goodput_mbps(own) for a, b in pairs), ".0%")
+
     runs = run_each(
         {
-            (cross, streams, scheme): scenario(streams, scheme, cross, SYSTEMIC_BUFFER)
+            (cross, streams, scheme): scenario([*[1] * cross, streams], scheme, SYSTEMIC_BUFFER)
             for cross in TABLE_1
-            for streams, scheme in settings
-        },
-        seeds,
+            for streams, scheme in [(1, "unmodified"), *((12, scheme) for scheme in SCHEMES)]
+        }
     )
-    rows = []
-    for cross, theirs in TABLE_1.items():
-        before, *after = (mean_mbps(runs[cross, *each], slice(cross)) for each in settings)
-        pairs = zip(after, theirs, strict=True)
-        rows.append([cross, *(beside(f"{1 - a / before:.0%}", f"{b:.0f}%") for a, b in pairs)])
+    rows = (
+        [n, *(beside(lost(n, it), f"{b:.0f}%") for it, b in zip(SCHEMES, theirs, strict=True))]
+        for n, theirs in TABLE_1.items()
+    )
     return table(["cross streams", *SCHEMES], rows)
 
 
-EXPERIMENTS = {"hacker-streams": streams_table, "hacker-table-1": table_1}
+def efficiency_table() -> str:
+    def median_mbps(streams: int, scheme: str) -> str:
+        hosts = [slice(host * streams, (host + 1) * streams) for host in range(HOSTS)]
+        return estimate(
+            (median(map(it.goodput_mbps, hosts)) for it in runs[streams, scheme]), ".1f"
+        )
+
+    counts = (2, 12)
+    runs = run_each(
+        {(n, it): scenario([n] * HOSTS, it, CONGESTIVE_BUFFER) for n in counts for it in SCHEMES}
+    )
+    rows = [[n, *(median_mbps(n, scheme) for scheme in SCHEMES)] for n in counts]
+    return table(["streams of each host", *SCHEMES], [*rows, ["paper, 1 to 12", *HOST_MBPS]])
+
+
+EXPERIMENTS = {
+    "hacker-streams": streams_table,
+    "hacker-table-1": table_1,
+    "hacker-efficiency": efficiency_table,
+}

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from benchmarks.papers.common import beside, run_each, way_back
+import numpy as np
+
+from benchmarks.papers.common import beside, estimate, run_each, way_back
 from pathlens.replay.simulation.scenario import CLASSIC, Connection, Link, Scenario
 from pathlens.replay.simulation.simulator import Outcome
 from testbed.tables import table
@@ -58,35 +60,34 @@ def rates_mbps(setting: Setting, run: Outcome) -> tuple[float, list[float]]:
     return run.goodput_mbps(slice(first)) / SESSIONS, each
 
 
-def gain_table(seeds: int = 1) -> str:
-    def gain(name: str, cc: str) -> float:
+def gain_table() -> str:
+    def gains(name: str, cc: str) -> list[float]:
         rates = (rates_mbps(settings[name], run) for run in runs[name, cc])
-        return fmean(session / max(tcp) - 1 for session, tcp in rates)
+        return [session / max(tcp) - 1 for session, tcp in rates]
 
     settings, controls = TABLE_3 | UNLIKE, CONTROLS.values()
     runs = run_each(
-        {(k, cc): scenario(v, cc, is_shared=False) for k, v in settings.items() for cc in controls},
-        seeds,
+        {(k, cc): scenario(v, cc, is_shared=False) for k, v in settings.items() for cc in controls}
     )
-    rows = [[name, *(f"{gain(name, cc):+.0%}" for cc in controls)] for name in settings]
-    coupled, switched, apart = (f"{fmean(gain(k, cc) for k in TABLE_3):+.0%}" for cc in controls)
+    rows = [[name, *(estimate(gains(name, cc), "+.0%") for cc in controls)] for name in settings]
+    means = (np.mean([gains(name, cc) for name in TABLE_3], axis=0) for cc in controls)
+    coupled, switched, apart = (estimate(by_seed, "+.0%") for by_seed in means)
     rows.insert(len(TABLE_3), ["their mean", coupled, beside(switched, "+74%"), apart])
     return table(["", *CONTROLS], rows)
 
 
-def fairness_table(seeds: int = 1) -> str:
+def fairness_table() -> str:
     def fairness(name: str, cc: str) -> str:
         rates = (rates_mbps(TABLE_3[name], run) for run in runs[name, cc])
         ratios = (session / fmean(tcp) for session, tcp in rates)
-        return f"{fmean((1 + ratio) ** 2 / (2 + 2 * ratio**2) for ratio in ratios):.3f}"
+        return estimate(((1 + ratio) ** 2 / (2 + 2 * ratio**2) for ratio in ratios), ".3f")
 
     runs = run_each(
         {
             (name, cc): scenario(setting, cc, is_shared=True)
             for name, setting in TABLE_3.items()
             for cc in ("lia-tr", "reno")
-        },
-        seeds,
+        }
     )
     rows = (
         [name, beside(fairness(name, "lia-tr"), f"{it.fairness:.3f}"), fairness(name, "reno")]
