@@ -235,7 +235,7 @@ def _caveats(before: Side, after: Side) -> Iterator[str]:
     if old is None or new is None:
         return
     if (old.protocol, old.src, old.dst) != (new.protocol, new.src, new.dst):
-        yield "The two transfers are not between the same hosts. --flow picks another from each."
+        yield "The two transfers differ in sender or receiver. --flow picks another from each."
     if old.base_rtt_ms and new.base_rtt_ms:
         low_ms, high_ms = sorted((old.base_rtt_ms, new.base_rtt_ms))
         if high_ms > max(OTHER_PATH_RATIO * low_ms, low_ms + OTHER_PATH_MS):

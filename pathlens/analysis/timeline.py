@@ -174,4 +174,5 @@ def _floors_ms(traffic: Traffic, flow: Flow, bins: Bins) -> Floats:
     edges_s = bins.from_s + bins.width_s * np.arange(bins.count + 1)
     lowest_ns = traffic.delay_floors_ns([flow])[flow.id]
     at_edges = np.broadcast_to(floor_ms(flow, lowest_ns, edges_s), edges_s.shape)
-    return np.maximum(at_edges[:-1], at_edges[1:])
+    floors_ms: Floats = np.maximum(at_edges[:-1], at_edges[1:])
+    return floors_ms

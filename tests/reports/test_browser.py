@@ -366,6 +366,9 @@ def test_the_filter_reads_what_flow_does(opened, busy, ask):
 
 def test_a_brief_flow_in_a_long_capture_can_be_seen(opened, busy):
     with opened(busy / "report.html") as page:
+        page.get_by_role("button", name="Zoom to its waits").click()
+        assert in_view(page)[1] < 0.01
+        page.locator("[data-move=all]").click()
         page.get_by_role("button", name="Zoom to its packets").click()
         start_s, end_s = in_view(page)
         assert end_s - start_s < 0.01
@@ -394,7 +397,7 @@ def test_a_comparison_shows_its_causes_on_a_phone(opened, samples, tmp_path):
     service = samples / f"{SERVICE}.pcap.zst"
     pathlens.compare(service, samples / "both-ends-sender.pcap.zst", output=tmp_path / "page.html")
     with opened(tmp_path / "page.html", PHONE) as page:
-        expect(page.locator("#causes tr", has_text="server-time")).to_contain_text("-8.3")
+        expect(page.locator("#causes tr", has_text="time to answer")).to_contain_text("-8.3")
         assert page.locator("#causes .plot").count() == 1
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 

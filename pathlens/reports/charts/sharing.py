@@ -62,7 +62,7 @@ def groups(sharing: Sharing, key: FlowKey) -> Chart:
         periods = [Period(*span_of(sharing.flows), sharing.groups)]
     grouped = {flow for period in periods for group in period.groups for flow in group.flows}
     flows = sorted([it.id for it in sharing.flows if it.id in grouped][:MOST_ROWS])
-    spans = defaultdict(list)
+    spans = defaultdict[tuple[int, ...], list[tuple[float, float, int]]](list)
     for period in periods:
         for group in period.groups:
             rows = (flows.index(flow) for flow in group.flows if flow in flows)

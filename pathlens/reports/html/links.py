@@ -5,6 +5,7 @@ from typing import Any
 from pathlens.analysis.diagnosis import Diagnosis
 from pathlens.analysis.findings import TransferFinding
 from pathlens.analysis.results import Analysis
+from pathlens.analysis.timeline import BRIEF_SHARE
 from pathlens.features import Flow
 from pathlens.features.conversations import Cause, Stall
 from pathlens.reports import conversations
@@ -25,6 +26,12 @@ def conversation(it: Diagnosis) -> Link:
         "span": [it.start_s, it.start_s + it.duration_s],
         "reveal": f"conversation-{it.id}",
     }
+
+
+def is_brief(analysis: Analysis, it: Diagnosis) -> bool:
+    """Whether its waterfall is only a sliver of the time that is charted."""
+    from_s, until_s = analysis.span_s
+    return it.duration_s < BRIEF_SHARE * (until_s - from_s)
 
 
 def flow(it: Flow) -> Link:

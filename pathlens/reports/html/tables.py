@@ -27,7 +27,7 @@ class Table(NamedTuple):
     #: Each is its cells, then its id and the times from and until which it ran.
     rows: list[list[object]]
     #: Of the rows that the input has, whether or not they are here.
-    count: int
+    total: int
 
 
 def _loss_percent(flow: Flow) -> float | None:

@@ -7,10 +7,21 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from pathlens.analysis.compare import Comparison, Difference, Side
+from pathlens.analysis.diagnosis import CAUSE_NAMES
 from pathlens.reports import summary
 from pathlens.reports.conversations import LEAST_SHOWN_SHARE
 from pathlens.reports.terminal.console import table
-from pathlens.wording import UNKNOWN, duration, harmless, number, percent, rate, share, size
+from pathlens.wording import (
+    UNKNOWN,
+    capitalised,
+    duration,
+    harmless,
+    number,
+    percent,
+    rate,
+    share,
+    size,
+)
 
 #: A label, the figure before and after, the change, and its outcome.
 Row = tuple[str, str, str, str, str]
@@ -61,7 +72,7 @@ def cause_rows(result: Comparison) -> Iterator[Row]:
         if max(it.before_s, it.after_s) >= LEAST_SHOWN_SHARE * longest_s:
             before, after = (duration(each) if each else "0" for each in (it.before_s, it.after_s))
             sign, change_s = "+-"[it.after_s < it.before_s], abs(it.after_s - it.before_s)
-            yield f"Time to {it.cause}", before, after, sign + duration(change_s), ""
+            yield capitalised(CAUSE_NAMES[it.cause]), before, after, sign + duration(change_s), ""
 
 
 def names(result: Comparison) -> tuple[str, str]:
