@@ -61,7 +61,9 @@ def command(
         raise click.UsageError("--csv goes with neither --json nor -o.")
     check_output(output, request.inputs)
     with request.open(totals_only=not (events or reordering)) as traffic:
-        listing = list_flows(traffic, with_events=events, with_reordering=reordering)
+        most = None if as_json or as_csv or output else top
+        listing = list_flows(traffic, most=most, with_events=events, with_reordering=reordering)
+        flow_count = traffic.flow_count
         if as_csv or output:
             table = (Flow, listing.flows) if listing.events is None else (Event, listing.events)
             deliver_table(records_table(traffic.store.connection, *table), output)
@@ -69,7 +71,7 @@ def command(
     def render() -> RenderableType:
         from pathlens.reports.terminal import flows
 
-        return flows.render(listing, top)
+        return flows.render(listing, top, flow_count)
 
     if not as_csv:
         answer(listing, render, as_json=as_json)

@@ -7,7 +7,8 @@ from pathlens.features.events import Event, events
 from pathlens.features.health import Capture, describe_capture
 from pathlens.features.reordering import Reordering, reordering
 from pathlens.features.traffic import Traffic
-from pathlens.features.transfers import Transfer, parallel_transfers
+from pathlens.features.transfers import Transfer, find_transfers
+from pathlens.ingest.streams import BULK_BYTES
 from pathlens.store import Flow, Limit
 
 
@@ -54,13 +55,34 @@ class FlowListing:
 
 
 def list_flows(
-    traffic: Traffic, *, with_events: bool = False, with_reordering: bool = False
+    traffic: Traffic,
+    *,
+    most: int | None = None,
+    with_events: bool = False,
+    with_reordering: bool = False,
 ) -> FlowListing:
-    measures = (reordering(traffic, flow) for flow in traffic.flows if flow.reordered_segments)
+    """With `most`, `flows` holds only so many of the largest."""
+    reordered = traffic.flows_where("reordered_segments > 0") if with_reordering else []
+    measures = (reordering(traffic, flow) for flow in reordered)
     return FlowListing(
         capture=describe_capture(traffic),
-        flows=traffic.flows,
-        transfers=[ParallelTransfer.of(it) for it in parallel_transfers(traffic.flows)],
+        flows=traffic.flows if most is None else traffic.largest(most),
+        transfers=[ParallelTransfer.of(it) for it in _parallel_transfers(traffic)],
         events=events(traffic) if with_events else None,
         reordering=[each for each in measures if each] if with_reordering else None,
     )
+
+
+def _parallel_transfers(traffic: Traffic) -> list[Transfer]:
+    """Only flows between the hosts of a bulk one become objects."""
+    hosts = "list_sort([src, dst])"
+    near = traffic.flows_where(
+        f"""mptcp_token IS NOT NULL OR {hosts} IN (
+            SELECT {hosts} FROM {traffic.flow_rows} WHERE data_bytes >= {BULK_BYTES}
+        )"""
+    )
+    return [
+        transfer
+        for transfer in find_transfers(near)
+        if len(transfer.flows) > 1 and any(it.data_bytes >= BULK_BYTES for it in transfer.flows)
+    ]

@@ -1,13 +1,13 @@
 """Parallel streams between two hosts, seen as one transfer."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
 from pathlens.features.totals import Totals, add_up
-from pathlens.ingest.streams import BULK_BYTES, end_s, find_streams, hosts
+from pathlens.ingest.streams import BULK_BYTES, end_s, find_streams
 from pathlens.store import Flow, Limit
 
 #: A straggler has less than this share of the median stream's goodput...
@@ -98,14 +98,3 @@ def find_transfers(flows: Iterable[Flow]) -> list[Transfer]:
     """Largest first. Each flow is in exactly one, as a stream or as its control."""
     transfers = (Transfer(*streams) for streams in find_streams(flows))
     return sorted(transfers, key=lambda transfer: (-transfer.data_bytes, transfer.flows[0].id))
-
-
-def parallel_transfers(flows: Sequence[Flow]) -> list[Transfer]:
-    """Those of several streams, one of them bulk. Quick where nearly all flows are small."""
-    busy = {hosts(flow) for flow in flows if flow.data_bytes >= BULK_BYTES}
-    near = (flow for flow in flows if flow.mptcp_token is not None or hosts(flow) in busy)
-    return [
-        transfer
-        for transfer in find_transfers(near)
-        if len(transfer.flows) > 1 and any(it.data_bytes >= BULK_BYTES for it in transfer.flows)
-    ]

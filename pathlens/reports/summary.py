@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.verdict import LIMIT_NAMES, LimitVerdict, TransferTotals
 from pathlens.detect import Sharing
-from pathlens.features import Capture, Flow, Reordering, Route, Totals
+from pathlens.features import Flow, Reordering, Totals
 from pathlens.features.selection import Selection
 from pathlens.replay import NOTICEABLE, Effect, Suggestion, WhatIf
 from pathlens.reports.terminal.fit import headline
@@ -28,8 +27,6 @@ from pathlens.wording import (
 #: More flows than this in a group are counted rather than named.
 MOST_NAMED = 4
 MOST_GROUPS = 3
-#: A route change that is timed less well than this is given as a span.
-SURE_MOMENT_S = 0.2
 #: A smaller cost to other flows is within the noise of a short replay.
 NOTABLE_COST = 0.1
 #: The schemes that are always answered for, whether they help or not.
@@ -38,12 +35,6 @@ PAPER_SCHEMES = ("fractional", "pert", "dch")
 #: The report gives these reasons in full.
 _INAPPLICABLE = {"dch": "no spraying"}
 _STAGE_NAMES = {"Sharing": "sharing", "Model": "loss model", "What if": "what-if"}
-_VANTAGES = {
-    "sender": "taken at the sender",
-    "receiver": "taken at the receiver",
-    "middle": "taken along the path",
-    "both": "taken at both ends",
-}
 
 
 class StageLine(NamedTuple):
@@ -115,29 +106,6 @@ def delay(totals: Totals) -> str:
         tail = "" if p95_ms is None else f" (p95 +{number(p95_ms, 2)})"
         parts.append(f"+{number(totals.queue_delay_ms, 2)} ms queueing{tail}")
     return ", ".join(parts) or "Unknown: no segment could be timed"
-
-
-def path_delays(flows: Sequence[Flow]) -> str | None:
-    """What the largest flow's delay holds besides propagation and queues."""
-    flow = max(flows, key=lambda it: it.data_bytes, default=None)
-    if flow is None:
-        return None
-    parts = [
-        f"the route changed {_moment(new)}, by {new.extra_ms - old.extra_ms:+,.1f} ms"
-        for old, new in pairwise(flow.routes[: MOST_GROUPS + 1])
-    ]
-    if later := len(flow.routes[MOST_GROUPS + 1 :]):
-        parts.append(f"it changed {counted(later, 'more time')}")
-    if flow.link_jitter_ms:
-        parts.append(f"a link's jitter adds {number(flow.link_jitter_ms, 2)} ms at any load")
-    return capitalised("; ".join(parts)) if parts else None
-
-
-def _moment(route: Route) -> str:
-    if route.within_s < SURE_MOMENT_S:
-        return f"at {route.start_s:,.1f} s"
-    first_s, last_s = route.start_s - route.within_s, route.start_s + route.within_s
-    return f"between {first_s:,.1f} and {last_s:,.1f} s"
 
 
 def loss(totals: Totals, reordering: Reordering | None) -> str:
@@ -303,20 +271,3 @@ def _outlook(suggestion: Suggestion, helps: bool) -> str:
         queue, goodput = number(effect.queue_delay_ms, 2), number(effect.goodput_mbps, 2)
         return f"{suggestion.title} {queue} ms queue at {goodput} Mb/s"
     return f"{suggestion.title} {predicted(effect)}"
-
-
-def health(capture: Capture, main_flows: Sequence[Flow], most_findings: int) -> str:
-    """What limits the answers comes first."""
-    vantage = max(main_flows, key=lambda flow: flow.data_bytes).vantage if main_flows else None
-    findings = sorted(capture.health, key=lambda finding: not finding.limits_answers)
-    parts = [_VANTAGES[vantage]] if vantage else []
-    parts += [finding.what for finding in findings[:most_findings]]
-    if more := len(findings[most_findings:]):
-        parts.append(counted(more, "more finding"))
-    if skipped := sum(capture.skipped.values()):
-        commonest = next(iter(capture.skipped))
-        why = commonest if len(capture.skipped) == 1 else f"mostly {commonest}"
-        parts.append(f"{counted(skipped, 'packet')} skipped ({why})")
-    else:
-        parts.append("nothing skipped")
-    return harmless(capitalised("; ".join(parts)))

@@ -19,7 +19,7 @@ from pathlens import wording
 from pathlens.analysis.compare import Comparison
 from pathlens.analysis.results import Analysis
 from pathlens.files import write_whole
-from pathlens.reports import conversations, summary
+from pathlens.reports import conversations, flow_lines, summary
 from pathlens.reports.charts import changes as change_charts
 from pathlens.reports.charts import models as model_charts
 from pathlens.reports.charts import over_time, sequence, waiting
@@ -34,7 +34,7 @@ from pathlens.reports.html import (
     sharing,
     tables,
 )
-from pathlens.reports.terminal import compare, flows, papers, whatif
+from pathlens.reports.terminal import compare, papers, whatif
 
 #: BokehJS and its plotting interface, as the Bokeh wheel ships them. Bokeh's Python models would
 #: cost more to import and build than the rest of a report.
@@ -61,7 +61,7 @@ _HELPERS = {
     "model_charts": model_charts,
     "change_charts": change_charts,
     "compare": compare,
-    "flow_lines": flows,
+    "flow_lines": flow_lines,
     "papers": papers,
     "whatif_lines": whatif,
 }

@@ -9,8 +9,8 @@ from pathlens.analysis.diagnosis import by_bytes
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.verdict import TransferTotals
 from pathlens.features import Totals
-from pathlens.reports import conversations, summary
-from pathlens.reports.terminal import explain, flows
+from pathlens.reports import conversations, flow_lines, summary
+from pathlens.reports.terminal import explain
 from pathlens.reports.terminal.console import labelled
 from pathlens.reports.terminal.explain import Row, marked
 from pathlens.wording import capitalised, duration, harmless, size
@@ -90,9 +90,9 @@ def _figures(analysis: Analysis, totals: Totals) -> Iterator[Row]:
     is_all = totals is analysis.totals and analysis.overview.conversations > 1
     scope = " (all flows)" if is_all else ""
     yield "Delay", summary.delay(totals) + scope
-    if path := summary.path_delays(analysis.main_flows):
+    if path := flow_lines.path_delays(analysis.main_flows):
         yield "Path", marked(path, "inferred")
-    if media := flows.media(analysis.main_flows):
+    if media := flow_lines.media(analysis.main_flows):
         yield "Media", media
     yield "Loss", summary.loss(totals, analysis.reordering) + scope
     lines, silent = summary.stages(analysis, summary.names_in(analysis))
@@ -102,7 +102,7 @@ def _figures(analysis: Analysis, totals: Totals) -> Iterator[Row]:
 
 
 def _closing(analysis: Analysis) -> Iterator[Row]:
-    yield "Capture", summary.health(analysis.capture, analysis.main_flows, MOST_HEALTH_FINDINGS)
+    yield "Capture", flow_lines.health(analysis.capture, analysis.main_flows, MOST_HEALTH_FINDINGS)
     if analysis.left_out:
         first, *others = analysis.left_out
         yield "Left out", first + f" The report lists {len(others)} more." * bool(others)

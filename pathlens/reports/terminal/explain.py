@@ -8,7 +8,7 @@ from rich.text import Text
 from pathlens.analysis.diagnosis import Diagnosis, by_bytes, by_urgency
 from pathlens.analysis.explanation import Explanation
 from pathlens.features.overview import Overview
-from pathlens.reports import conversations, summary
+from pathlens.reports import conversations, flow_lines
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.wording import UNKNOWN, capitalised, duration, number, size
 
@@ -30,7 +30,7 @@ def render(result: Explanation, most: int) -> RenderableType:
     if len(result.conversations) > most:
         parts += [_ranking(result), "--top N explains more, and --flow chooses one.", ""]
     notes = (("Left out", note) for note in result.left_out)
-    return Group(*parts, labelled(("Capture", summary.health(result.capture, [], 2)), *notes))
+    return Group(*parts, labelled(("Capture", flow_lines.health(result.capture, [], 2)), *notes))
 
 
 def marked(text: str, mark: str, applies: object = True) -> Text:

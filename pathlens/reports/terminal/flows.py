@@ -8,7 +8,7 @@ from pathlens.features import Capture, Flow
 from pathlens.features.events import Event
 from pathlens.features.listing import FlowListing, ParallelTransfer
 from pathlens.features.reordering import Reordering
-from pathlens.reports.summary import path_delays
+from pathlens.reports.flow_lines import MOST_NAMED_FLOWS, media, path_delays
 from pathlens.reports.terminal.console import labelled, table
 from pathlens.wording import (
     UNKNOWN,
@@ -23,16 +23,15 @@ from pathlens.wording import (
     size,
 )
 
-MOST_NAMED_FLOWS = 8
 #: JSON and tables keep the released value.
 _EVENT_NAMES = {"resent needlessly": "spurious retransmission"}
 
 
-def render(listing: FlowListing, most: int) -> RenderableType:
-    """Shows the `most` largest flows."""
+def render(listing: FlowListing, most: int, flow_count: int | None = None) -> RenderableType:
+    """Shows the `most` largest flows, of `flow_count` if the listing holds only some."""
     shown = sorted(listing.flows, key=lambda flow: -flow.data_bytes)[:most]
     parts: list[RenderableType] = [_flows(shown) if shown else "No flow carries data."]
-    if left_out := len(listing.flows) - len(shown):
+    if left_out := (flow_count or len(listing.flows)) - len(shown):
         parts.append(f"... and {counted(left_out, 'smaller flow')}. --top N shows more.")
     if any(flow.limit == "systemic-loss" for flow in shown):
         parts.append("Systemic loss is what neither a full queue nor a policer caused.")
@@ -68,17 +67,6 @@ def _flows(flows: Sequence[Flow]) -> RenderableType:
             (flow.limit or UNKNOWN).replace("-", "-\n").removesuffix("\n"),
         )
     return result
-
-
-def media(flows: Sequence[Flow]) -> str | None:
-    """The source and jitter of each real-time stream."""
-    streams = [
-        ("" if it.ssrc is None else f"SSRC 0x{it.ssrc:08X}, ")
-        + f"{number(it.jitter_ms, 2)} ms jitter"
-        for it in flows
-        if it.jitter_ms is not None
-    ]
-    return f"{'; '.join(streams[:MOST_NAMED_FLOWS])} (RFC 3550)" if streams else None
 
 
 def _transfer(transfer: ParallelTransfer) -> str:
