@@ -1,6 +1,6 @@
-"""Measures the simulator beside ns-3, and the error of scaled replays, for docs/methods/whatif.md.
+"""Measures the simulator beside ns-3, the time to answer, and the error of scaled replays.
 
-python -m benchmarks.simulator [--page docs/methods/whatif.md] [TABLE...]
+python -m benchmarks.simulator [--page docs/evidence/predictions.md] [TABLE...]
 """
 
 import math

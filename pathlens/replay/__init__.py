@@ -6,7 +6,6 @@ from pathlens.replay.calibration import (
     Observed,
     PathEstimates,
     Withheld,
-    path_settings,
 )
 from pathlens.replay.calibration.splitting import Splitting
 from pathlens.replay.formulas.closed_forms import ClosedForms, HackerLaws, PertFluid
@@ -69,7 +68,6 @@ __all__ = [
     "Withheld",
     "check_sweep_size",
     "load_links",
-    "path_settings",
     "record",
     "simulate",
     "whatif",

@@ -10,6 +10,7 @@ from pathlens.features import Route, Spraying, open_traffic
 from pathlens.fit import Bernoulli
 from pathlens.replay import Assumptions
 from pathlens.replay.calibration import calibrate
+from pathlens.replay.calibration.sender import plausible_controls
 from pathlens.replay.simulation.effort import Effort
 from pathlens.replay.simulation.parallel import Parallel
 from pathlens.replay.simulation.path import AckPath, Exchange, Stream
@@ -212,3 +213,19 @@ def test_a_longer_route_is_replayed_and_is_no_queue_of_acks(path, captured):
     found = calibrate(traffic, flows, Assumptions(), EFFORT, 0).topology.main
     assert list(found.detour_ms.at(np.array([5, 15]))) == [0, 40]
     assert found.jitter_ms == 3
+
+
+def test_a_sender_that_bursts_is_not_bbr(path, captured):
+    bursty = (Stream(50, send_buffer=SendBuffer(60_000, 15_000)),)
+    for cc, allows_bbr in (("cubic", False), ("bbr", True)):
+        traffic = captured(path(streams=bursty, cc=cc))
+        assert ("bbr" in plausible_controls(traffic.series_of(traffic.flows), LINUX)) == allows_bbr
+
+
+def test_a_small_window_behind_a_shaper_shows_its_rate_roughly():
+    """Linux behind HTB at 7.7 Mb/s, whose bucket lets pairs through at the line rate."""
+    with open_traffic([Path(__file__).with_name("shaped-window.pcap.zst")]) as traffic:
+        flows = max(traffic.transfers, key=lambda it: it.data_bytes).flows
+        found = calibrate(traffic, flows, Assumptions(), EFFORT, 0).estimates[0]
+    low_mbps, high_mbps = found.capacity_mbps.range
+    assert found.capacity_at_least_mbps < low_mbps < 7.7 < high_mbps < 11

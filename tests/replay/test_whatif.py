@@ -219,3 +219,8 @@ def test_a_stretch_from_mid_flight_is_replayed_without_a_slow_start(path, captur
     assert result.agreement == "good"
     assert result.baseline.loss_rate < 0.002
     assert result.baseline.goodput_mbps == pytest.approx(result.observed.goodput_mbps, rel=0.01)
+
+
+def test_a_first_screen_keeps_packets_finer_than_perts_threshold(path):
+    fast = path(duration_s=60, capacity_mbps=1000, buffer_packets=4000, cc="pert")
+    assert plan_replay(Topology.of(fast), QUICK).scale / fast.packets_per_s < 0.00101

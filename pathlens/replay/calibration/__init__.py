@@ -1,7 +1,7 @@
 """From a capture to an ensemble of paths that could have produced it."""
 
 from pathlens.replay.calibration.assumptions import Assumptions
-from pathlens.replay.calibration.ensemble import Calibration, calibrate, path_settings
+from pathlens.replay.calibration.ensemble import Calibration, calibrate
 from pathlens.replay.calibration.estimates import Estimate, PathEstimates
 from pathlens.replay.calibration.measurement import Withheld
 from pathlens.replay.calibration.selection import Observed
@@ -14,5 +14,4 @@ __all__ = [
     "PathEstimates",
     "Withheld",
     "calibrate",
-    "path_settings",
 ]

@@ -24,10 +24,11 @@ SUSTAINED_PARTS = 20
 MIN_PART_SAMPLES = 200
 #: A sustained rate this near the mode shows that the link was full, and is the finer measure.
 SATURATED = 0.95
-#: Standard deviations of the logarithm of the estimate: for a full link, from a mode, and from
-#: batches that others share.
+#: Standard deviations of the logarithm of the estimate: for a full link, from a mode, from one
+#: that spare tokens may have raised, and from batches that others share.
 SATURATED_SPREAD = 0.005
 MODE_SPREAD = 0.02
+SHAPED_SPREAD = 0.1
 SHARED_BATCH_SPREAD = 0.2
 #: A queue stands once this many trains have waited this long and this share of a round trip or
 #: of a full queue.
@@ -142,7 +143,7 @@ def estimate_capacity(
         if mode_mbps > WIDEST_SWING * queued_mbps or not varying(seen, mode_mbps):
             seen, mode_mbps = queued, queued_mbps
     elif not has_stood and mode_mbps > LINE_RATE_FACTOR * sustained_mbps:
-        return at_least
+        return _behind_line_rate(seen, at_least, tick_s)
 
     # A clock's ticks would pass for a link's packet times.
     fair_mbps = (
@@ -169,6 +170,17 @@ def estimate_capacity(
         is_shared=_is_shared(between, found, span_s[0], 8 * packet_bytes),
         burst_bytes=_burst_bytes(flows, every_train, link_mbps, packet_bytes) if is_steady else 0.0,
     )
+
+
+def _behind_line_rate(seen: Trains, at_least: Capacity, tick_s: float) -> Capacity:
+    """Trains that outlast a shaper's bucket leave at about its rate, which beats a blind guess."""
+    slower_mbps = seen.mbps[seen.mbps < LINE_RATE_FACTOR * at_least.mbps]
+    mbps = spacing.fastest_mode(slower_mbps, tick_s > 0)
+    if mbps is None or mbps < at_least.mbps:
+        return at_least
+    at_mode = np.count_nonzero(np.abs(slower_mbps / mbps - 1) < spacing.SAME_RATE)
+    is_clear = at_mode >= max(STANDING_TRAINS, len(slower_mbps) / 2)
+    return replace(at_least, mbps=mbps, spread=SHAPED_SPREAD) if is_clear else at_least
 
 
 def _sustained_mbps(between: Gaps) -> float:

@@ -79,7 +79,7 @@ class Work:
 
 def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     """The conversation that a transfer is part of; None if it is bulk, or has no turns."""
-    connections = [it for it in _turns(traffic, flows) if any(turn["size_bytes"] for turn in it)]
+    connections = list(filter(None, map(_up_to_last_answer, _turns(traffic, flows))))
     # A handshake is one sample, so it serves only where the data gave none.
     rtts_s = [flow.base_rtt_ms / 1e3 for flow in flows if flow.base_rtt_ms]
     rtt_s = min(rtts_s or filter(None, (turns[0]["rtt_s"] for turns in connections)), default=None)
@@ -100,6 +100,12 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     window_bytes = max(flow.max_window_bytes or 0 for flow in own) or None
     streams = [_stream(turns, rtt_s, window_bytes) for turns in connections]
     return Work(own, span_s, tuple(_chained(streams, connections, span_s[0])))
+
+
+def _up_to_last_answer(turns: list[_Turn]) -> list[_Turn]:
+    """What follows it is not replayed, so must not count as time that the work took."""
+    last = max((place for place, turn in enumerate(turns, 1) if turn["size_bytes"]), default=0)
+    return turns[:last]
 
 
 def _turns(traffic: Traffic, flows: Sequence[Flow]) -> list[list[_Turn]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pathlens.detect import Sharing
 from pathlens.features import Flow, FlowSeries, Traffic
-from pathlens.fit import FitResult, PathSettings
+from pathlens.fit import FitResult
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.conversation import Work, conversation_of
 from pathlens.replay.calibration.estimates import PathEstimates, describe
@@ -20,7 +20,7 @@ from pathlens.replay.calibration.sender import CONTROLS, plausible_controls
 from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
 from pathlens.replay.calibration.streams import observe, span_s
 from pathlens.replay.calibration.systemic import SystemicLoss, systemic_losses
-from pathlens.replay.simulation.effort import BROAD, Effort
+from pathlens.replay.simulation.effort import Effort
 from pathlens.replay.simulation.path import Control, PathModel, Topology
 
 #: An AQM keeps the link at least this busy.
@@ -89,11 +89,6 @@ def calibrate(
             for paths in zip(*(it.members for it in found), strict=True)
         ],
     )
-
-
-def path_settings(traffic: Traffic, flows: Sequence[Flow]) -> PathSettings:
-    """The path under these flows, for a model file. Raises `Withheld` if they say too little."""
-    return calibrate(traffic, flows, Assumptions(), BROAD, seed=0).estimates[0].path_settings()
 
 
 def _calibrate_one(

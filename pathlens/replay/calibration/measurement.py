@@ -102,6 +102,9 @@ def measure(traffic: Traffic, work: Work, loss: SystemicLoss, given: Assumptions
     capacity = _capacity(evidence, ack_path, work, mss_bytes, given, parallel is not None)
     observed = observe(flows, span, capacity.mimics_jitter)
     sent_per_s = observed.goodput_mbps / 8e-6 / mss_bytes
+    # Few segments may be timed, and the link has at least carried them all.
+    carried_mbps = 8e-6 * sent_per_s * (mss_bytes + HEADER_BYTES)
+    tested_mbps = capacity.tested_mbps and max(capacity.tested_mbps, carried_mbps)
     some = loss.plausible[:MOST_LOSS_MODELS]
     chains = filter(None, (to_chain(model, sent_per_s) for model in some))
     path = PathModel(
@@ -122,7 +125,7 @@ def measure(traffic: Traffic, work: Work, loss: SystemicLoss, given: Assumptions
         detour_ms=detour_ms(flows, span),
         ack_path=ack_path,
         is_underway=evidence.is_underway and not work.streams,
-        tested_mbps=None if work.is_chatty else capacity.tested_mbps,
+        tested_mbps=None if work.is_chatty else tested_mbps,
     )
     plausible = sorted(chains, key=lambda chain: chain.episode_rate(sent_per_s))
     return Measurement(given, evidence, start_s, observed, capacity, loss.model, plausible, path)

@@ -162,11 +162,22 @@ def weigh_hypotheses(
     best = vary_sender_and_queue(first)
     if trials.misfit(best) > GOOD_MISFIT:
         best = trials.best_of([best, vary_traffic(vary_sender_and_queue(vary_traffic(first)))])
+    if best.background_mbps and choices.competing_flows is None:
+        # Under the wrong queue, background traffic beats flows that give way. So try each queue
+        # with those too.
+        rivals = round(_equal_rivals(to_path(first), observed))
+        beside = replace(first, competing_flows=min(max(rivals, 1), MAX_COMPETITORS))
+        best = trials.best_of([best, vary_traffic(vary_sender_and_queue(beside))])
     if trials.misfit(best) > GOOD_MISFIT and choices.unlikely_controls:
         vary_traffic(trials.best_of([replace(best, cc=cc) for cc in choices.unlikely_controls]))
     logs = np.array([trials.log_posterior(hypothesis) for hypothesis in trials.figures])
     odds = np.exp(logs - logs.max())
     return dict(zip(trials.figures, (odds / odds.sum()).tolist(), strict=True))
+
+
+def _equal_rivals(path: PathModel, observed: Observed) -> float:
+    """How many flows would leave the transfer its share of the link, if all got the same."""
+    return path.most_streams_at_once * max(path.max_goodput_mbps / observed.goodput_mbps - 1, 0)
 
 
 def _with_traffic(
@@ -176,7 +187,7 @@ def _with_traffic(
     share = min(1.0, observed.goodput_mbps / path.max_goodput_mbps)
     hypotheses = []
     if choices.competing_flows is None:
-        equal = path.most_streams_at_once * (1 / share - 1)
+        equal = _equal_rivals(path, observed)
         counts = {round(equal * multiple) for multiple in COMPETITOR_MULTIPLES}
         counts |= {1, math.floor(equal), math.ceil(equal)}
         hypotheses += [

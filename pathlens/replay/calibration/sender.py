@@ -26,6 +26,13 @@ MAX_RECOVERIES = 200
 MAX_MISS = 0.3
 #: A control is ruled out when it misses by this many standard errors more than the best.
 RULED_OUT = 3.0
+#: Pacing is judged over this share of a round trip, if that is longer than an offloaded burst.
+PACED_RTTS = 1 / 16
+MIN_PACED_S = 0.001
+#: BBR paces at up to 2/ln 2 times its rate, and sends its initial window at once.
+BBR_STARTUP_GAIN = 2.89
+UNPACED_SEGMENTS = 10
+UNPACED_SHARE = 0.02
 
 
 def infer_stack(flows: Sequence[FlowSeries]) -> Stack:
@@ -40,10 +47,28 @@ def infer_stack(flows: Sequence[FlowSeries]) -> Stack:
 
 
 def plausible_controls(flows: Sequence[FlowSeries], stack: Stack) -> list[Control]:
-    """The controls that the data in flight after each loss does not rule out, best first."""
+    """Those that the data in flight after each loss, and any bursts, leave open. Best first."""
     misses = [miss for series in flows for miss in _misses(series, stack)][:MAX_RECOVERIES]
-    if len(misses) < 3:
-        return list(CONTROLS)
+    controls = _closest(misses) if len(misses) >= 3 else list(CONTROLS)
+    if any(map(_is_unpaced, flows)):
+        return [cc for cc in controls if cc != "bbr"] or list(CONTROLS[:2])
+    return controls
+
+
+def _is_unpaced(series: FlowSeries) -> bool:
+    """It often sends at once more than BBR's highest gain would release."""
+    flow = series.flow
+    if flow.vantage not in ("sender", "both") or not (flow.rtt_min_ms and flow.mss_bytes):
+        return False
+    sent = series.length_bytes.cumsum()
+    step_s = PACED_RTTS * flow.rtt_min_ms / 1e3
+    in_step = sent - sent[np.searchsorted(series.time_s, series.time_s - step_s)]
+    flight = np.nanmax(series.in_flight_bytes, initial=0)
+    allowed = BBR_STARTUP_GAIN * PACED_RTTS * flight + UNPACED_SEGMENTS * flow.mss_bytes
+    return bool(step_s > MIN_PACED_S and (in_step > allowed).mean() > UNPACED_SHARE)
+
+
+def _closest(misses: Sequence[Floats]) -> list[Control]:
     table = np.array(misses)
     order = table.mean(axis=0).argsort()
     worse = table - table[:, order[:1]]

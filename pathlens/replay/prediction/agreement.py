@@ -60,7 +60,7 @@ def compare(observed: Observed, baseline: Prediction) -> Agreement:
         if factor > rule.loose_factor:
             misses.append(
                 f"{rule.name} of {low:,.3g} to {high:,.3g}{rule.unit}"
-                f" where the capture shows {seen:,.3g}"
+                f" where the capture shows {seen:,.3g}{rule.unit}"
             )
             is_poor |= factor > rule.poor_factor
             own = (

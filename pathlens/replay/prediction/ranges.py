@@ -8,12 +8,14 @@ import numpy as np
 
 from pathlens.replay.prediction.results import Prediction, Range
 from pathlens.replay.prediction.verdicts import FULL
-from pathlens.replay.simulation.path import Topology
+from pathlens.replay.simulation.effort import Effort
+from pathlens.replay.simulation.path import DELAY_BASED, Topology
 
 #: The 95th percentile of the standard normal: ranges hold 90%.
 Z_90 = 1.645
 #: The simulator's own error with the true settings, as standard deviations of the logarithm:
-#: against Linux and ns-3, and what a reduced replay adds for each tenfold of scale.
+#: against Linux and ns-3, and what a reduced replay adds for each tenfold of scale (a coarse
+#: one twice as much).
 MODEL_ERROR = 0.04
 SCALING_ERROR = 0.04
 QUEUE_ERROR = 0.12
@@ -26,11 +28,12 @@ def floored(value: float) -> float:
     return max(value, 1e-6)
 
 
-def model_error(topology: Topology, scale: float, simulated_s: float) -> float:
+def model_error(topology: Topology, scale: float, simulated_s: float, effort: Effort) -> float:
     """The standard deviation of the logarithm of goodput, were the settings the true ones."""
     is_reduced = scale > 1 or simulated_s < topology.main.duration_s
-    scaling_error = SCALING_ERROR * max(1.0, math.log10(scale)) if is_reduced else 0.0
-    sender_error = DELAY_BASED_ERROR if topology.main.cc in ("pert", "pert-pi") else 0.0
+    tenfolds = math.log10(scale) * math.sqrt(effort.coarseness)
+    scaling_error = SCALING_ERROR * max(1.0, tenfolds) if is_reduced else 0.0
+    sender_error = DELAY_BASED_ERROR if topology.main.cc in DELAY_BASED else 0.0
     return math.hypot(MODEL_ERROR, scaling_error, sender_error)
 
 

@@ -2,7 +2,7 @@
 
 from pathlens.replay.prediction.change import Change
 from pathlens.replay.prediction.results import ChangeVerdict, Prediction, Range
-from pathlens.replay.simulation.path import Topology
+from pathlens.replay.simulation.path import DELAY_BASED, Topology
 
 #: A change of goodput under this share is no change.
 NOTICEABLE = 0.05
@@ -50,12 +50,14 @@ def obstacle(
     """`base_mbps` is the goodput that gains are over."""
     path, streams = topology.main, topology.streams
     is_full = base_mbps > FULL * topology.max_goodput_mbps
-    is_pert = change.cc in ("pert", "pert-pi")
+    is_pert = change.cc in DELAY_BASED
     has_foreign_delay = (
         path.batch_wait_ms or path.ack_path.extra_delay_ms or topology.competing_flows
     )
     if verdict == "slower" and is_pert and has_foreign_delay:
         return "it yields to delay that is not its own"
+    if change.split == "static" and path.parallel and path.parallel.losses:
+        return "the method in use, under a new hash"
     if verdict != "no-gain":
         return None
     if all(stream.app_mbps for stream in streams):

@@ -22,6 +22,7 @@ from pathlens.replay.simulation.scenario import (
 Control = Literal[
     "reno", "cubic", "bbr", "pert", "pert-pi", "fractional", "combined", "lia", "macroflow"
 ]
+DELAY_BASED: tuple[Control, ...] = ("pert", "pert-pi")
 #: `fq-codel` gives each flow a CoDel queue of its own.
 Discipline = Literal["droptail", "red", "codel", "fq-codel", "pie"]
 

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import PathModel, Topology
+from pathlens.replay.simulation.path import DELAY_BASED, PathModel, Topology
 
 #: A scaled path keeps at least this many packets in each window and in the buffer...
 MIN_WINDOW_PACKETS = 32
 MIN_BUFFER_PACKETS = 16
 #: ...and this many a second, so that one packet's time stays well under PERT's 5 ms threshold.
+#: Under PERT itself that is never loosened.
 MIN_PACKETS_PER_S = 1000
 #: A shortened run lasts at least this many round trips, window cycles and changes of loss state.
 MIN_ROUND_TRIPS = 200
@@ -58,9 +59,12 @@ def plan_replay(topology: Topology, effort: Effort) -> Plan:
     packets, duration_s = sum(it.packets for it in needs), topology.main.duration_s
     most_scale = min(it.most_scale for it in needs)
     least_kept = max(it.shortest_s for it in needs) / duration_s
+    firm_scale = math.inf
+    if topology.main.cc in DELAY_BASED:
+        firm_scale = min(path.packets_per_s for path in topology.paths) / MIN_PACKETS_PER_S
     for loosening in LOOSENINGS:
         coarseness = loosening * effort.coarseness
-        scale = max(1.0, min(packets / effort.packets, most_scale * coarseness))
+        scale = max(1.0, min(packets / effort.packets, most_scale * coarseness, firm_scale))
         kept = min(1.0, max(effort.packets * scale / packets, least_kept / coarseness))
         if kept * packets / scale <= OVERRUN * effort.packets:
             break

@@ -217,6 +217,8 @@ def _notes(result: WhatIf) -> Iterator[tuple[str, str]]:
             yield "Unknown", unknown
     if result.splitting:
         yield from split_notes(result.splitting)
+    if result.other_paths:
+        yield "Papers", "The formulas and the signal below are for bottleneck 1 alone."
     if result.closed_forms:
         yield from formula_notes(result.closed_forms)
     if result.pert_signal:
