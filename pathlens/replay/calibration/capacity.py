@@ -236,7 +236,7 @@ def _varying_mbps(
     paired_mbps = np.where(is_known, steps.quantile(seen.mbps, PAIRED_QUANTILE), np.nan)
     busy_mbps = Binned(backlogged.left_s, span_s, STEP_S).mbps(backlogged.bits, backlogged.gap_s)
     is_own = (paired_mbps / MODE_WIDTH < busy_mbps) & (busy_mbps < paired_mbps * MODE_WIDTH)
-    at_mode = steps.sum(1.0 * (np.abs(seen.mbps / mode_mbps - 1) < spacing.SAME_RATE))[is_known]
+    at_mode = steps.sum(np.abs(seen.mbps / mode_mbps - 1) < spacing.SAME_RATE)[is_known]
     if 2 * np.count_nonzero(at_mode) >= len(at_mode) and is_own.sum() <= ALONE * len(at_mode):
         return None
     return _wandering(steps.step_s, np.where(is_own, busy_mbps, paired_mbps), VARYING)

@@ -123,7 +123,7 @@ def _may_be_shared(measured: Measurement) -> bool:
     """A short queue hides others' packets, but then overflows with few of the transfer's in it."""
     waited_s, own_bits = measured.evidence.overflows
     foreign = np.count_nonzero(own_bits < OWN_QUEUE_SHARE * 1e6 * measured.capacity.mbps * waited_s)
-    is_filled_by_others = foreign >= max(MIN_OVERFLOWS, len(waited_s) / 2)
+    is_filled_by_others = int(foreign) >= max(MIN_OVERFLOWS, len(waited_s) / 2)
     return measured.capacity.is_shared or (is_filled_by_others and not _is_busy(measured))
 
 

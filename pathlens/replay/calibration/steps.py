@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pathlens.features.series import Floats, Integers
+from pathlens.features.series import Flags, Floats, Integers
 
 MAX_STEPS = 400
 
@@ -17,11 +17,11 @@ class Binned:
         self._steps = ((times_s - start_s) / self.step_s).astype(int).clip(0, self._count - 1)
         self.sizes: Integers = np.bincount(self._steps, minlength=self._count)
 
-    def sum(self, values: Floats) -> Floats:
+    def sum(self, values: Floats | Flags) -> Floats:
         return np.bincount(self._steps, values, self._count).astype(float)
 
     def mbps(self, bits: Floats, seconds: Floats) -> Floats:
-        return self.sum(bits) / self.sum(seconds).clip(1e-12) / 1e6
+        return np.asarray(self.sum(bits) / self.sum(seconds).clip(1e-12) / 1e6)
 
     def quantile(self, values: Floats, share: float) -> Floats:
         """NaN in an empty step."""
