@@ -16,7 +16,8 @@ SHOWN_ROWS = 10
 
 def html(view: RenderableType) -> str:
     # The classes keep MathJax from reading a name with dollar signs as a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{_part(view)}</div>'
+    classes = "tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}" style="white-space:pre-wrap">{_part(view)}</div>'
 
 
 def first_rows(columns: Mapping[str, Sequence[Any]]) -> RenderableType:
@@ -28,12 +29,12 @@ def first_rows(columns: Mapping[str, Sequence[Any]]) -> RenderableType:
 
 def _part(view: RenderableType) -> str:
     if isinstance(view, Group):
-        return "".join(f"<div>{_part(each) or '&nbsp;'}</div>" for each in view.renderables)
+        return "".join(f"<div>{_part(each) or ' '}</div>" for each in view.renderables)
     if isinstance(view, Table):
         return _table(view)
     if not isinstance(view, str | Text):
         return f"<pre>{escape(as_text(view))}</pre>"
-    text = escape(str(view)).replace("\n", "<br>")
+    text = escape(str(view))
     return f"<b>{text}</b>" if isinstance(view, Text) and view.style == "bold" else text
 
 
@@ -42,7 +43,7 @@ def _table(view: Table) -> str:
         parts = []
         for column, cell in zip(view.columns, cells, strict=True):
             tag = "th" if is_header or column.style == "bold" else "td"
-            style = f"text-align:{column.justify};vertical-align:top"
+            style = f"text-align:{column.justify};vertical-align:top;white-space:pre-wrap"
             parts.append(f'<{tag} style="{style}">{_part(cell)}</{tag}>')
         return f"<tr>{''.join(parts)}</tr>"
 

@@ -19,7 +19,7 @@ def trace(samples):
 
 
 def cells(result):
-    page = ElementTree.fromstring(result._repr_html_().replace("&nbsp;", "").replace("<br>", " "))
+    page = ElementTree.fromstring(result._repr_html_())
     return [["".join(cell.itertext()) for cell in row] for row in page.iter("tr")]
 
 
