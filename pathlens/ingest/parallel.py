@@ -13,12 +13,13 @@ from pathlib import Path
 
 from pathlens import _core
 from pathlens.ingest.captures import CaptureFiles
+from pathlens.ingest.catalogue import Catalogue
 from pathlens.ingest.join import join_capture_points
 from pathlens.ingest.rotation import Survey, survey
-from pathlens.ingest.sets import Ingested, add_set, current_sets, holding_files
+from pathlens.ingest.sets import Ingested, add_set
 from pathlens.ingest.source import ReadOptions, Source, fingerprint
 from pathlens.ingest.workers import TaskFailedError, Workers
-from pathlens.store import CaptureSet, Dataset, Part, SetWriter, Store, queries
+from pathlens.store import CaptureSet, Dataset, Part, SetWriter, Store
 from pathlens.store.manifest import SegmentFile, new_file_name
 from pathlens.store.schema import ROW_TABLES, SEGMENTS, STAMP
 
@@ -59,9 +60,8 @@ def add_in_parallel(
 ) -> list[Ingested]:
     """A capture set that fails is reported as such, and costs no other."""
     staging.mkdir(exist_ok=True)
-    stored = queries.capture_sets(store)
-    current = current_sets(stored, options.filter)
-    tasks = [_start(source, current, options, workers, staging) for source in sources]
+    stored = Catalogue(store)
+    tasks = [_start(source, stored, options, workers, staging) for source in sources]
     results, added = [], []
     for source, task in zip(sources, tasks, strict=True):
         try:
@@ -86,13 +86,13 @@ def add_in_parallel(
 
 def _start(
     source: Source,
-    stored: Mapping[int, CaptureSet],
+    stored: Catalogue,
     options: ReadOptions,
     workers: Workers,
     staging: Path,
 ) -> Callable[[], Part] | None:
     """None for what is stored already, and for streams, text and stores, which are read here."""
-    if not isinstance(source, CaptureFiles) or holding_files(stored, source) is not None:
+    if not isinstance(source, CaptureFiles) or stored.holding_files(source, options.filter):
         return None
     paths = [path.absolute() for path in source.paths]
     identity = repr(

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.ingest.catalogue import current_sets
 from pathlens.ingest.inputs import Input, classify
 from pathlens.ingest.parallel import add_in_parallel, survey_all
-from pathlens.ingest.sets import Ingested, add_sources, current_sets
+from pathlens.ingest.sets import Ingested, add_sources
 from pathlens.ingest.source import ReadOptions, Source
 from pathlens.ingest.workers import start_workers
 from pathlens.store import CaptureSet, Dataset, Store, queries

@@ -1,16 +1,24 @@
-"""Adds capture sets to a store: one transaction each, and none twice."""
+"""Adds capture sets to a store: each whole or not at all, and none twice."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
-from pathlens import _core
 from pathlens.errors import PathlensWarning
+from pathlens.ingest.captures import CaptureFiles
+from pathlens.ingest.catalogue import Catalogue, current_sets, marks_of
 from pathlens.ingest.join import join_capture_points
 from pathlens.ingest.source import ReadOptions, Source, fingerprint
-from pathlens.ingest.streams import store_transfers
-from pathlens.store import CaptureSet, SetWriter, Store, label_set, queries, remove_set
+from pathlens.ingest.streams import BULK_BYTES, store_transfers
+from pathlens.store import CaptureSet, SetWriter, Store, label_set, remove_set
+from pathlens.store.backlog import Backlog, HeldRows, TooLargeToHoldError
+
+#: Storing a set takes longer than reading one of this size.
+SMALL_SET_BYTES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -31,29 +39,87 @@ class _AlreadyStoredError(Exception):
 
 
 def add_sources(store: Store, sources: Iterable[Source], options: ReadOptions) -> list[Ingested]:
-    stored = queries.capture_sets(store)
-    results = [add_set(store, stored, source, options) for source in sources]
-    if len(stored) > 1:
+    stored, results = Catalogue(store), []
+    for is_small, run in groupby(sources, _is_small):
+        if is_small:
+            results += _add_small_sets(store, stored, deque(run), options)
+        else:
+            results += [add_set(store, stored, source, options) for source in run]
+    if len(stored.sets) > 1:
         join_capture_points(store)
     return results
 
 
-def add_set(
-    store: Store, stored: dict[int, CaptureSet], source: Source, options: ReadOptions
-) -> Ingested:
-    """Also brings `stored`, the store's sets by id, up to date."""
-    current = current_sets(stored, options.filter)
-    twin = holding_files(current, source)
+def _is_small(source: Source) -> bool:
+    return (
+        isinstance(source, CaptureFiles)
+        and sum(path.stat().st_size for path in source.paths) <= SMALL_SET_BYTES
+    )
+
+
+def _add_small_sets(
+    store: Store, stored: Catalogue, sources: deque[Source], options: ReadOptions
+) -> Iterator[Ingested]:
+    """Many to a transaction. One that the store may hold in part takes its own."""
+    while sources:
+        with _filling_backlog(store) as (backlog, with_bulk):
+            while (
+                sources and not backlog.is_full and (read := _read_new(stored, sources[0], options))
+            ):
+                new, rows = read
+                stored.add(set_id := backlog.hold(new, rows), new)
+                if options.keep_segments and rows.largest("flow_rows", "data_bytes") >= BULK_BYTES:
+                    with_bulk.append(set_id)
+                yield Ingested(sources.popleft().name, "added", set_id, new.frames)
+        if sources and not backlog.is_full:
+            yield add_set(store, stored, sources.popleft(), options)
+
+
+@contextmanager
+def _filling_backlog(store: Store) -> Iterator[tuple[Backlog, list[int]]]:
+    """With a list for the sets that have transfers. A bad file costs none that came before it."""
+    backlog, with_bulk = Backlog(store), list[int]()
+    try:
+        yield backlog, with_bulk
+    finally:
+        with store.transaction():
+            backlog.write()
+            for set_id in with_bulk:
+                store_transfers(store, set_id)
+
+
+def _read_new(
+    stored: Catalogue, source: Source, options: ReadOptions
+) -> tuple[CaptureSet, HeldRows] | None:
+    if stored.marked(map(fingerprint, source.paths)):
+        return None
+    assert isinstance(source, CaptureFiles)
+    try:
+        new = source.read(rows := HeldRows(), replace(options, advance=lambda _: None))
+    except TooLargeToHoldError:
+        return None
+    if stored.marked(marks_of(new)):
+        return None
+    _warn_of_damage(new)
+    options.advance(sum(path.stat().st_size for path in source.paths))
+    return replace(new, labels=dict(options.labels)), rows
+
+
+def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOptions) -> Ingested:
+    """In a transaction of its own. Also brings the catalogue up to date."""
+    stored, twin = catalogue.sets, catalogue.holding_files(source, options.filter)
     try:
         if twin is None:
             with store.transaction():
                 writer = SetWriter(store)
                 new = source.read(writer, options)
                 _warn_of_damage(new)
+                related = catalogue.marked(marks_of(new))
+                current = current_sets(related, options.filter)
                 twin = next((key for key, it in current.items() if it.digest == new.digest), None)
                 if twin is not None:
                     raise _AlreadyStoredError
-                outdated = [key for key, old in stored.items() if _supersedes(new, old)]
+                outdated = [key for key, old in related.items() if _supersedes(new, old)]
                 kept = {key: it for old in outdated for key, it in stored[old].labels.items()}
                 new = replace(new, labels={**kept, **new.labels, **options.labels})
                 writer.finish(new)
@@ -62,7 +128,7 @@ def add_set(
                 for set_id in outdated:
                     remove_set(store, set_id)
                     del stored[set_id]
-            stored[writer.set_id] = new
+            catalogue.add(writer.set_id, new)
             outcome: Literal["added", "replaced"] = "replaced" if outdated else "added"
             return Ingested(source.name, outcome, writer.set_id, new.frames)
     except _AlreadyStoredError:
@@ -73,31 +139,11 @@ def add_set(
     return Ingested(source.name, "already stored", twin, stored[twin].frames)
 
 
-def current_sets(
-    stored: Mapping[int, CaptureSet], packet_filter: str | None
-) -> dict[int, CaptureSet]:
-    """The sets that reading their files again would not change."""
-    return {
-        set_id: known
-        for set_id, known in stored.items()
-        if known.tracker_version >= _core.TRACKER_VERSION and known.filter == packet_filter
-    }
-
-
 def _warn_of_damage(capture_set: CaptureSet) -> None:
     for file in capture_set.files:
         if file.damage and capture_set.kind == "capture":
             message = f"{file.path}: {file.damage}. The {file.frames:,} frames before it were read."
             warnings.warn(message, PathlensWarning, stacklevel=1)
-
-
-def holding_files(stored: Mapping[int, CaptureSet], source: Source) -> int | None:
-    """The set that holds all of the source's files, if one does."""
-    wanted = {fingerprint(path) for path in source.paths} if stored else set()
-    for set_id, known in stored.items():
-        if wanted and wanted <= {file.fingerprint for file in known.files}:
-            return set_id
-    return None
 
 
 def _supersedes(new: CaptureSet, old: CaptureSet) -> bool:

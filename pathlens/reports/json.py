@@ -11,6 +11,7 @@ import numpy as np
 
 #: Raised only if a key changes its meaning. New keys may appear within a version.
 SCHEMA_VERSION = 1
+_PLAIN_TYPES = frozenset({type(None), bool, int, str})
 
 
 def document(result: object) -> str:
@@ -25,12 +26,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if is_dataclass(value):
-        kind: Any = type(value)
-        items = (
-            (name, getattr(value, name) or None if zero_is_null else getattr(value, name))
-            for name, zero_is_null in _keys(kind)
-        )
-        return {name: plain(item) for name, item in items if not isinstance(item, np.ndarray)}
+        return _object(value)
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.generic):
@@ -38,6 +34,18 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray):
         return [plain(item) for item in value]
     return str(value)
+
+
+def _object(record: Any) -> dict[str, Any]:
+    result = {}
+    for name, zero_is_null in _keys(type(record)):
+        item = getattr(record, name)
+        # Most values are plain already, and there can be millions.
+        if type(item) in _PLAIN_TYPES:
+            result[name] = item or None if zero_is_null else item
+        elif not isinstance(item, np.ndarray):
+            result[name] = plain(item or None if zero_is_null else item)
+    return result
 
 
 @cache

@@ -1,11 +1,12 @@
 """Adding a capture set to a store, and taking one out."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Protocol
 
 from pathlens.store import schema
-from pathlens.store.database import Columns, Store
+from pathlens.store.database import Columns, Row, Store
 from pathlens.store.records import CaptureSet
 from pathlens.store.saved import forget_saved
 
@@ -46,20 +47,28 @@ class SetWriter:
         self._store.connection.execute(f"INSERT INTO {self._store.writable(table)} BY NAME {rows}")
 
     def finish(self, capture_set: CaptureSet) -> None:
-        row = asdict(capture_set)
-        for position, file in enumerate(row.pop("files")):
-            self._insert("capture_files", {"set_id": self.set_id, "position": position, **file})
-        for reason, packets in row.pop("skipped").items():
-            skip = {"set_id": self.set_id, "reason": reason, "packets": packets}
-            self._insert("skipped_packets", skip)
-        label_set(self._store, self.set_id, row.pop("labels"))
-        self._insert("capture_sets", {"id": self.set_id, **row})
+        describe_sets(self._store, {self.set_id: capture_set})
 
-    def _insert(self, table: str, row: Mapping[str, object]) -> None:
-        self._store.connection.execute(
-            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
-            list(row.values()),
-        )
+
+def describe_sets(store: Store, sets: Mapping[int, CaptureSet]) -> None:
+    """Stores all that is known of them but their rows."""
+    tables: defaultdict[str, list[Row]] = defaultdict(list)
+    for set_id, capture_set in sets.items():
+        row, own = asdict(capture_set), {"set_id": set_id}
+        files, skipped, labels = (row.pop(name) for name in ("files", "skipped", "labels"))
+        tables["capture_files"] += [own | {"position": at} | it for at, it in enumerate(files)]
+        tables["skipped_packets"] += [
+            own | {"reason": it, "packets": skipped[it]} for it in skipped
+        ]
+        tables["capture_labels"] += [own | {"key": it, "value": labels[it]} for it in labels]
+        tables["capture_sets"].append({"id": set_id, **row})
+    for table, rows in tables.items():
+        if rows:
+            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+            store.connection.execute(
+                f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES {places}",
+                [value for row in rows for value in row.values()],
+            )
 
 
 def next_id(store: Store, table: str, key: str = "id") -> int:

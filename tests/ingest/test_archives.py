@@ -212,3 +212,12 @@ def test_a_cluster_that_loses_a_worker_stores_what_a_single_run_does(
     assert done.stderr == ""
     assert doomed.wait(60) == -signal.SIGKILL
     assert contents(work / "d.parquet") == single_run
+
+
+def test_small_captures_are_stored_together_as_each_would_be_alone(samples, contents, tmp_path):
+    programs = samples.parent / "tests/analysis/programs"
+    files = sorted(programs.glob("*-at-server.pcap.zst"))
+    order = [it.name for it in ingest(files, tmp_path / "together")]
+    for name in order:
+        ingest([name], tmp_path / "in-turn", jobs=1)
+    assert contents(tmp_path / "together") == contents(tmp_path / "in-turn")

@@ -119,6 +119,9 @@ def test_a_store_of_this_format_gains_what_it_lacks(samples, tmp_path, todays_la
             assert store.value("SELECT count(*) FROM losses") == 76
 
 
+ROUTES = schema.column_type("flow_rows", "routes")
+
+
 class Filled:
     """A source with two rows in every table, and a value in every column."""
 
@@ -131,9 +134,9 @@ class Filled:
         for table in schema.ROW_TABLES:
             columns = {}
             for column in schema.TABLES[table].keys() - {"set_id"}:
-                is_text = schema.column_type(table, column) == "VARCHAR"
-                values = [f"{SECRET} {self.name}"] * 2 if is_text else [0, 1]
-                columns[column] = np.array(values, dtype=object if is_text else None)
+                texts = {"VARCHAR": f"{SECRET} {self.name}", ROUTES: "[]"}
+                text = texts.get(schema.column_type(table, column))
+                columns[column] = np.array([text] * 2, dtype=object) if text else np.arange(2)
             writer.add(table, columns)
         return CaptureSet("capture", _core.TRACKER_VERSION, self.name, (CaptureFile(self.name),))
 
