@@ -1,6 +1,7 @@
 """Predictions from a capture, against what the true path does under the same change."""
 
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -224,3 +225,24 @@ def test_a_stretch_from_mid_flight_is_replayed_without_a_slow_start(path, captur
 def test_a_first_screen_keeps_packets_finer_than_perts_threshold(path):
     fast = path(duration_s=60, capacity_mbps=1000, buffer_packets=4000, cc="pert")
     assert plan_replay(Topology.of(fast), QUICK).scale / fast.packets_per_s < 0.00101
+
+
+def test_a_conversation_keeps_its_think_times_when_an_end_moves(samples):
+    """Its 66 turns and 3 handshakes each take one round trip, now 100 ms longer."""
+    with open_traffic([samples / "programs/slow-service.pcap.zst"]) as traffic:
+        result = whatif(traffic, Change(rtt_ms=124), quick=True)
+    assert result.agreement == "good"
+    assert result.prediction.duration_s - result.observed.duration_s == pytest.approx(6.9, rel=0.15)
+
+
+def test_a_private_bottleneck_is_replayed_behind_the_common_one(path, captured):
+    common = path(streams=(Stream(40),) * 2, capacity_mbps=10, buffer_packets=50, duration_s=40)
+    private = replace(common, streams=(Stream(40),), capacity_mbps=2, buffer_packets=15)
+    result = whatif(captured(Topology((common, private), frozenset({1}))), Change(cc="bbr"))
+    assert result.behind_first == result.other_paths[0].flows
+    assert result.prediction.goodput_mbps == pytest.approx(9.6, rel=0.05)
+
+
+def test_a_store_without_turns_is_replayed_as_bulk():
+    with open_traffic([Path(__file__).parents[1] / "compatibility/format-1/store.duckdb"]) as old:
+        assert whatif(old, Change(streams=2), quick=True).turns == 0

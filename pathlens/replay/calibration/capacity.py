@@ -115,16 +115,17 @@ def estimate_capacity(
     between = gaps(excerpts)
     at_least = Capacity(sustained_mbps, None, tested_mbps=sustained_mbps)
     tick_s = max(flow.tick_s for flow in flows)
-    # Paths of unequal delay mimic both batches and a rate that varies.
-    if not is_sprayed and _has_batches(between, tick_s, acks_batch):
+    seen = every_train = spacing.trains(flows)
+    mode_mbps = spacing.fastest_mode(seen.mbps, tick_s > 0)
+    # Paths of unequal delay mimic both batches and a rate that varies; rivals' bursts, the first.
+    in_step = mode_mbps and not tick_s and spacing.keeps_step(mode_mbps, between, 8 * packet_bytes)
+    if not (is_sprayed or in_step) and _has_batches(between, tick_s, acks_batch):
         return _in_batches(between, max(tick_s, MIN_JUMP_S / 2), span_s, at_least)
 
-    seen = every_train = spacing.trains(flows)
     rtt_s = min(flow.rtt_s for flow in flows)
     standing_s = max(STANDING_S, min(STANDING_RTTS * rtt_s, STANDING_FULL * full_queue_s))
     queued = seen[seen.waited_s > standing_s]
     has_stood = len(queued.mbps) >= STANDING_TRAINS
-    mode_mbps = spacing.fastest_mode(seen.mbps, tick_s > 0)
     if mode_mbps is None:
         return at_least
     queued_mbps = spacing.fastest_mode(queued.mbps, tick_s > 0) if has_stood else None

@@ -83,7 +83,7 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     # A handshake is one sample, so it serves only where the data gave none.
     rtts_s = [flow.base_rtt_ms / 1e3 for flow in flows if flow.base_rtt_ms]
     rtt_s = min(rtts_s or filter(None, (turns[0]["rtt_s"] for turns in connections)), default=None)
-    if rtt_s is None or len(connections) > MAX_STREAMS:
+    if rtt_s is None or not 0 < len(connections) <= MAX_STREAMS:
         return None
     longest = sorted(max(turn["size_bytes"] for turn in turns) for turns in connections)
     total_bytes = sum(turn["size_bytes"] for turns in connections for turn in turns)

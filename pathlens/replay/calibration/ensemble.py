@@ -12,7 +12,7 @@ from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.conversation import Work, conversation_of
 from pathlens.replay.calibration.estimates import PathEstimates, describe
 from pathlens.replay.calibration.evidence import Evidence
-from pathlens.replay.calibration.groups import group_by_bottleneck, join
+from pathlens.replay.calibration.groups import group_by_bottleneck, join, regrouped
 from pathlens.replay.calibration.measurement import Measurement, check_size, measure
 from pathlens.replay.calibration.queue import MIN_OVERFLOWS, Queue, queues, queues_behind_all_loss
 from pathlens.replay.calibration.selection import Choices, Hypothesis, Observed, weigh_hypotheses
@@ -78,6 +78,11 @@ def calibrate(
         # One host sends them all, and its largest group shows how.
         cc = found[0].likeliest.cc if found else given.cc
         found.append(_calibrate_one(measured, cc, each_effort, seed))
+    if regrouped(flows, sharing):
+        found[0].estimates.unknowns.append(
+            "Which streams share a bottleneck changed, and the replay keeps to what held for"
+            " longest. Pick one of detect's periods with --from and --until."
+        )
     seen = [each.measured.observed for each in found]
     return Calibration(
         observe(whole.flows, whole.span_s, any(it.measured.capacity.mimics_jitter for it in found)),

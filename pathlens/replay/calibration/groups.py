@@ -1,6 +1,7 @@
 """A transfer's bottlenecks, from the groups that `detect` found among its streams."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from pathlens.replay.calibration.selection import Observed
 from pathlens.replay.simulation.path import PathModel, Topology
 
 MAX_BOTTLENECKS = 8
+_Grouping = frozenset[frozenset[int]]
 
 
 def group_by_bottleneck(
@@ -24,7 +26,7 @@ def group_by_bottleneck(
     describes_one = given.capacity_mbps or given.buffer_packets or given.competing_flows is not None
     if sharing is None or describes_one:
         return [list(flows)], frozenset()
-    groups = [[flow for flow in flows if flow.id in group.flows] for group in sharing.groups]
+    groups = [[flow for flow in flows if flow.id in ids] for ids in _usual_groups(flows, sharing)]
     groups = [
         it for it in groups if it and add_up(it).data_bytes >= MIN_SEGMENTS * ETHERNET_MSS_BYTES
     ]
@@ -44,6 +46,27 @@ def group_by_bottleneck(
     behind = frozenset(place for place, it in enumerate(others, 1) if is_behind(it, first))
     elsewhere = {flow.id for group in others for flow in group}
     return [[flow for flow in flows if flow.id not in elsewhere], *others], behind
+
+
+def _groupings_s(flows: Sequence[Flow], sharing: Sharing) -> dict[_Grouping, float]:
+    """For how long the flows were grouped in each way. Empty unless some flows' groups changed."""
+    ids = frozenset(flow.id for flow in flows)
+    seconds: dict[_Grouping, float] = defaultdict(float)
+    for period in sharing.timeline:
+        grouping = frozenset(filter(None, (ids.intersection(it.flows) for it in period.groups)))
+        seconds[grouping] += period.until_s - period.from_s
+    return seconds
+
+
+def _usual_groups(flows: Sequence[Flow], sharing: Sharing) -> list[frozenset[int]]:
+    """A replay has one topology, so it takes that which held for longest."""
+    if seconds := _groupings_s(flows, sharing):
+        return sorted(max(seconds, key=seconds.__getitem__), key=min)
+    return [frozenset(group.flows) for group in sharing.groups]
+
+
+def regrouped(flows: Sequence[Flow], sharing: Sharing | None) -> bool:
+    return sharing is not None and len(_groupings_s(flows, sharing)) > 1
 
 
 def join(

@@ -35,6 +35,10 @@ IN_STEP = 0.6
 #: That must beat how well they keep to the common rate's by this much.
 BETTER_STEP = 0.05
 MOST_QUEUES = 16
+#: Gaps this long still keep the phase of a mode that is 1% off. Chance gives so many a mean cosine
+#: with a deviation of 0.07.
+LONG_GAP_PACKETS = (2.5, 10.5)
+MIN_LONG_GAPS = 100
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,13 @@ def fastest_mode(mbps: Floats, is_coarse: bool) -> float | None:
         start, end = neighbours(centre, 1 + 1 / (MIN_TICKS - 1))
         centre = values[start:end].mean()
     return float(1 / centre)
+
+
+def keeps_step(mode_mbps: float, gaps: Gaps, packet_bits: float) -> bool:
+    """Long gaps are whole packet times too, as behind others' packets and not between batches."""
+    packets = gaps.gap_s[gaps.is_backlogged] * mode_mbps * 1e6 / packet_bits
+    packets = packets[(packets > LONG_GAP_PACKETS[0]) & (packets < LONG_GAP_PACKETS[1])]
+    return bool(len(packets) >= MIN_LONG_GAPS and np.cos(2 * np.pi * packets).mean() > IN_STEP / 2)
 
 
 def fair_queue_mbps(mode_mbps: float, seen: Trains, gaps: Gaps, packet_bits: float) -> float | None:
