@@ -37,7 +37,8 @@ def main() -> None:
     parser.add_argument("folder", type=lambda name: Path(name).absolute())
     parser.add_argument("--path", action="append", choices=PATHS)
     parser.add_argument("--target", action="append", choices=RUNNERS)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--guest-seeds", type=int, default=5, help="for netns, which is slow")
     parser.add_argument("--reruns", type=int, default=10)
     parser.add_argument("--update", type=Path, metavar="PAGE")
     given = parser.parse_args()
@@ -46,10 +47,12 @@ def main() -> None:
     capture_all(given.folder, names, given.reruns)
     rows = []
     for folder in (given.folder / name for name in names):
-        scenario, reruns = _calibrated(folder), _scores(folder / "original", None)
-        rows.append(_row(f"**{folder.name}**, {len(reruns)} reruns", reruns, reruns))
+        scenario = _calibrated(folder)
+        reruns = _scores(folder / "original", scenario)
+        rows.append(_row(f"**{folder.name}**, reruns", reruns, reruns))
         for target in chosen:
-            runs = (folder / target / str(seed) for seed in range(1, given.seeds + 1))
+            count = given.guest_seeds if target == "netns" else given.seeds
+            runs = (folder / target / str(seed) for seed in range(1, count + 1))
             if seeds := [int(run.name) for run in runs if not (run / CAPTURE).exists()]:
                 RUNNERS[target](scenario, folder / target, seeds)
             rows.append(_row(target, _scores(folder / target, scenario), reruns))
@@ -66,7 +69,7 @@ def _calibrated(folder: Path) -> pathlens.Scenario:
     return pathlens.load_scenario(file)
 
 
-def _scores(folder: Path, exported: pathlens.Scenario | None) -> list[Score]:
+def _scores(folder: Path, exported: pathlens.Scenario) -> list[Score]:
     """Run 0 of the original is the capture that was exported, and no rerun."""
     scores = []
     for capture in sorted(folder.glob("[1-9]*/sender.pcap*")):
@@ -88,8 +91,9 @@ def _row(name: str, scores: list[Score], reruns: list[Score]) -> list[object]:
         "" if scores is reruns else f"{error:+.0%}",
         percent(fmean(it.loss_rate for it in scores)),
         f"{fmean(it.queue_delay_ms for it in scores):.1f}",
-        f"{sum(it.limit == limit for it in scores)} of {len(scores)}",
-        f"`{limit}`" if scores is reruns else ", ".join(held),
+        f"{sum(it.limit == limit for it in scores)} of {len(scores)}"
+        + (f" `{limit}`" if scores is reruns else ""),
+        ", ".join(held),
     ]
 
 

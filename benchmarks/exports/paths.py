@@ -21,7 +21,7 @@ def _path(seconds: int, neck: Link, *others: Flow) -> Scenario:
 
 _BURSTS: Link = {"gap_s": 0.7, "burst_s": 0.1, "burst_loss": 0.3}
 _POLICER: Link = {"police_mbps": 3, "police_bytes": 60_000}
-PATHS = {
+PATHS: dict[str, Scenario] = {
     "independent": _path(40, {"mbps": 12, "delay_ms": 20, "buffer_packets": 60, "loss": 0.01}),
     "bursts": _path(60, {"mbps": 10, "delay_ms": 25, "buffer_packets": 60, **_BURSTS}),
     "policer": _path(20, {"mbps": 20, "delay_ms": 15, "buffer_packets": 100, **_POLICER}),

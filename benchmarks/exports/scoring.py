@@ -22,16 +22,12 @@ class Score:
     held: dict[str, bool]
 
 
-def score(capture: Path, exported: pathlens.Scenario | None) -> Score:
+def score(capture: Path, exported: pathlens.Scenario) -> Score:
     with pathlens.load(capture) as trace:
         flow = max(trace.flows(), key=lambda each: each.data_bytes)
-        held = dict(_held(trace, flow, exported)) if exported else {}
-    figures = (
-        flow.goodput_mbps,
-        (flow.lost_segments or 0) / (flow.data_segments or 1),
-        flow.queue_delay_ms,
-    )
-    return Score(*(figure or 0.0 for figure in figures), flow.limit, held)
+        held = dict(_held(trace, flow, exported))
+    loss_rate = (flow.lost_segments or 0) / (flow.data_segments or 1)
+    return Score(flow.goodput_mbps or 0, loss_rate, flow.queue_delay_ms or 0, flow.limit, held)
 
 
 def _held(

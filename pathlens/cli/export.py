@@ -112,14 +112,15 @@ def _saved(
     file: Path, given: PathSettings | None, *, with_path: bool, is_program: bool
 ) -> tuple[Scenario | ModelFile, PathSettings | None]:
     """A program takes the whole scenario; any other target the loss alone, unless asked."""
-    from pathlens.fit.models.file import read_file, read_models
+    from pathlens.fit.models.file import read_file
     from pathlens.scenarios.contents import Contents
     from pathlens.scenarios.scenario import scenario_of
 
-    models, contents = read_file(
-        file, lambda it: (read_models(it), it.get("scenario") and Contents.read(it))
+    contents, has_scenario = read_file(
+        file, lambda it: (Contents.read(it), it.get("scenario") is not None)
     )
-    if models is None or (contents and (with_path or is_program)):
+    models = contents.models
+    if models is None or (has_scenario and (with_path or is_program)):
         return scenario_of(contents), given
     if not with_path:
         return models, given

@@ -125,7 +125,7 @@ class Job:
         is_fitted = path.loss == chain_of(self.model, self.contents.models, path)
         if not self.is_scenario or (path.loss and is_fitted):
             return self.model
-        return path.loss and model_of(path.loss)
+        return model_of(path.loss) if path.loss else None
 
     def other_model(self, kind: str) -> LossModel | None:
         return self.contents.models.find(kind) if self.contents.models else None

@@ -11,7 +11,9 @@ SHORTEST_TIMED_S = 0.005
 
 _LACKS = (
     omissions.PARALLEL_LINKS,
+    omissions.UNDERWAY,
     omissions.controls_but("cubic", "reno", "bbr"),
+    omissions.JITTER,
     omissions.EXCHANGES,
     omissions.STRETCHED_ACKS,
     omissions.OLDER_RECOVERY,

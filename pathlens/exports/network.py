@@ -9,6 +9,8 @@ round trip end at different receivers. Competing traffic joins just before its b
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from pathlens.exports.job import Job
 from pathlens.fit import LossModel
 from pathlens.replay.simulation.path import PathModel, Topology
@@ -23,6 +25,8 @@ TO_THE_END = 0.98
 #: Socket buffers hold this many times what the path does, so that they never limit a stream.
 ROOM_FACTOR = 4
 BUFFER_RANGE_BYTES = (1 << 20, 1 << 30)
+#: Each step is a number in the program's text.
+MOST_STEPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,10 @@ class Route:
 
     bottleneck: int
     rtt_ms: float
-    #: Further delays on the way back. Jitter is uniform, from 0 to twice this mean.
+    #: Further delays on the way back. Both jitters are uniform, from 0 to twice this mean. The
+    #: first only upsets the flows' phases. The second is the path's, and a draw holds for as long.
     jitter_ms: float
+    held_jitter_ms: float
     extra_delay_ms: Steps | None
     batch_wait_ms: float
 
@@ -126,10 +132,22 @@ def _tidied(path: PathModel) -> PathModel:
 
 
 def _route(bottleneck: int, way_back: list[Link]) -> Route:
+    jitters = [link.jitter for link in way_back if link.jitter]
     return Route(
         bottleneck,
         rtt_ms=sum(link.delay_ms for link in way_back),
-        jitter_ms=sum(link.jitter.mean_ms for link in way_back if link.jitter),
-        extra_delay_ms=way_back[0].extra_delay_ms,
+        jitter_ms=sum(it.mean_ms for it in jitters if not it.hold_ms),
+        held_jitter_ms=sum(it.mean_ms for it in jitters if it.hold_ms),
+        extra_delay_ms=_added([link.extra_delay_ms for link in way_back if link.extra_delay_ms]),
         batch_wait_ms=sum(link.batches.mean_wait_ms for link in way_back if link.batches),
     )
+
+
+def _added(series: list[Steps]) -> Steps | None:
+    """In the shortest of their steps."""
+    if len(series) < 2:
+        return next(iter(series), None)
+    end_s = max(it.step_s * len(it.values) for it in series)
+    step_s = max(min(it.step_s for it in series), end_s / MOST_STEPS)
+    middles_s = np.arange(step_s / 2, end_s, step_s)
+    return Steps(step_s, tuple(np.sum([it.at(middles_s) for it in series], axis=0).tolist()))

@@ -10,9 +10,11 @@ from pathlens.fit.models.machine import Machine
 
 _LACKS = (
     omissions.PARALLEL_LINKS,
+    omissions.UNDERWAY,
     omissions.controls_but("cubic", "reno", "fractional", "combined"),
     omissions.disciplines_but({"droptail", "red"}, "red", "RED"),
-    omissions.VARYING_ACK_DELAY,
+    omissions.VARYING_DELAY,
+    omissions.JITTER,
     omissions.BATCHES,
     omissions.SHAPER_BUCKET,
     omissions.STRETCHED_ACKS,

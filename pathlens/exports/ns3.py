@@ -7,6 +7,7 @@ from pathlens.fit import LossModel, Machine
 
 _LACKS = (
     omissions.PARALLEL_LINKS,
+    omissions.UNDERWAY,
     omissions.controls_but("cubic", "reno", "bbr", "fractional", "combined"),
 )
 

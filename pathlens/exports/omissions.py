@@ -46,16 +46,18 @@ def _each_stream(change: Callable[[Stream], Stream]) -> Callable[[PathModel], Pa
     return lambda path: replace(path, streams=tuple(map(change, path.streams)))
 
 
-def _steady_ack_delay(path: PathModel) -> PathModel:
-    steps = path.ack_path.extra_delay_ms
-    mean_ms = fmean(steps.values) if steps else 0.0
-    path = _each_stream(lambda it: replace(it, base_rtt_ms=it.base_rtt_ms + mean_ms))(path)
-    return replace(path, ack_path=replace(path.ack_path, extra_delay_ms=None))
+def _lengthened(path: PathModel, by_ms: float) -> PathModel:
+    return _each_stream(lambda it: replace(it, base_rtt_ms=it.base_rtt_ms + by_ms))(path)
+
+
+def _steady_delay(path: PathModel) -> PathModel:
+    mean_ms = sum(fmean(it.values) for it in (path.ack_path.extra_delay_ms, path.detour_ms) if it)
+    ack_path = replace(path.ack_path, extra_delay_ms=None)
+    return replace(_lengthened(path, mean_ms), ack_path=ack_path, detour_ms=None)
 
 
 def _without_batches(path: PathModel) -> PathModel:
-    wait_ms = path.batch_wait_ms + path.ack_path.batch_wait_ms
-    path = _each_stream(lambda it: replace(it, base_rtt_ms=it.base_rtt_ms + wait_ms))(path)
+    path = _lengthened(path, path.batch_wait_ms + path.ack_path.batch_wait_ms)
     return replace(path, batch_wait_ms=0.0, ack_path=AckPath(0.0, path.ack_path.extra_delay_ms))
 
 
@@ -94,7 +96,14 @@ PARALLEL_LINKS = Omission(
 VARYING_RATE = Omission(
     "The link's varying rate became its mean.", lambda it: replace(it, rate_factors=None)
 )
-VARYING_ACK_DELAY = Omission("The ACKs' varying delay became its mean.", _steady_ack_delay)
+VARYING_DELAY = Omission("The varying delay of ACKs or routes became its mean.", _steady_delay)
+JITTER = Omission(
+    "Jitter became its mean.", lambda it: replace(_lengthened(it, it.jitter_ms), jitter_ms=0.0)
+)
+UNDERWAY = Omission(
+    "The transfer was already running, and here it begins with slow start.",
+    lambda it: replace(it, is_underway=False),
+)
 BATCHES = Omission("Waits for batches became a fixed delay.", _without_batches)
 SHAPER_BUCKET = Omission("The shaper's bucket is left out.", _without_small_bucket)
 POLICER = Omission("The policer is left out.", lambda it: replace(it, policer=None))
@@ -121,7 +130,8 @@ BEYOND_ONE_LINK = (
     OTHER_TRAFFIC,
     disciplines_but({"droptail"}, "droptail", "drop-tail"),
     VARYING_RATE,
-    VARYING_ACK_DELAY,
+    VARYING_DELAY,
+    JITTER,
     BATCHES,
     SHAPER_BUCKET,
 )

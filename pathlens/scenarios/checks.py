@@ -56,6 +56,5 @@ def _check_path(path: PathModel) -> None:
     if parallel := path.parallel:
         if not len(parallel.losses) <= len(parallel.links) >= 2:
             raise UsageError("parallel needs two links or more, and at most one loss for each.")
-        check_range(
-            "slow_share", parallel.spraying and parallel.spraying.slow_share, 1e-9, 1 - 1e-9
-        )
+        if parallel.spraying:
+            check_range("slow_share", parallel.spraying.slow_share, 1e-9, 1 - 1e-9)

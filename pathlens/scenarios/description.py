@@ -31,6 +31,8 @@ def _traits(path: PathModel) -> Iterator[str]:
         yield f"{percent(path.loss.loss_rate)} {kind} loss"
     if path.policer:
         yield f"policer of {rate(path.policer.rate_mbps)} and {size(path.policer.burst_bytes)}"
+    if path.jitter_ms:
+        yield f"{number(path.jitter_ms)} ms of jitter"
     if path.parallel:
         yield counted(len(path.parallel.links), "parallel link")
     if path.competing_flows:

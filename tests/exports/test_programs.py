@@ -134,6 +134,8 @@ def work_over_odd_links():
         background_mbps=1,
         rate_factors=Steps(0.5, (0.7, 1.3) * 10),
         burst_bytes=15_000,
+        jitter_ms=3,
+        detour_ms=Steps(3, (0, 20)),
         ack_path=AckPath(2, Steps(1, (0, 10) * 5)),
     )
     slow = Stream(40, size_bytes=500_000, app_mbps=1, window_bytes=30_000)
@@ -149,6 +151,17 @@ def test_a_fixed_amount_of_work_takes_as_long(simulator, request):
     printed = request.getfixturevalue(simulator)(scenario)()
 
     assert figure("seconds", printed) == pytest.approx(expected_s, rel=0.25)
+
+
+@pytest.mark.parametrize("simulator", ["ns3", "ns2"])
+def test_jitter_and_a_longer_route_slow_a_small_window(simulator, request):
+    """Ten segments for each round trip of 20 ms, plus 15 and 5 and 10 on average."""
+    small = PathModel(20, (Stream(20, window_bytes=14_480),), 100, 100, jitter_ms=10)
+    small = replace(small, detour_ms=Steps(1, (15,) * 20), ack_path=AckPath(0, Steps(0.4, (5,))))
+
+    printed = request.getfixturevalue(simulator)(scenario_of(Contents(Topology.of(small))))()
+
+    assert figure("goodput_mbps", printed) == pytest.approx(8e-6 * 14_480 / 0.05, rel=0.15)
 
 
 def test_what_a_target_lacks_is_said_with_its_effect():

@@ -17,6 +17,8 @@ PathlensConnection instproc init {simulator flow from to rtt_ms jitter_ms} {
     $tcp set syn_ false
     $tcp set windowInit_ $::pathlens::initial_window
     $tcp set window_ [expr {max($window_bytes / $::pathlens::mss, 1)}]
+    # This agent lets its congestion window grow past window_.
+    $tcp set maxcwnd_ [$tcp set window_]
     # Linux's floor lies under the variance term, and so comes on top of the round trip.
     $tcp set minrto_ [expr {$base_rtt_s + $::pathlens::min_rto_ms / 1e3}]
     $tcp set tcpTick_ 0.001

@@ -56,9 +56,9 @@ class Wire : public PointToPointChannel
   public:
     struct Direction
     {
-        double delayMs = 0, jitterMs = 0, batchWaitMs = 0;
+        double delayMs = 0, jitterMs = 0, batchWaitMs = 0, heldJitterMs = 0;
         Steps extraDelayMs = {};
-        double lastArrivalMs = 0;
+        double lastArrivalMs = 0, heldMs = 0, redrawAtMs = 0;
     };
 
     Wire(Direction down, Direction up)
@@ -71,7 +71,13 @@ class Wire : public PointToPointChannel
         int index = from == GetSource(0) ? 0 : 1;
         Direction& way = m_directions[index];
         double nowMs = 1e3 * Simulator::Now().GetSeconds();
-        double arrivalMs = nowMs + 1e3 * txTime.GetSeconds() + way.delayMs +
+        // Packets keep their order, so a fresh draw for each would add far more than the mean.
+        if (way.heldJitterMs && nowMs >= way.redrawAtMs)
+        {
+            way.heldMs = m_random->GetValue(0, 2 * way.heldJitterMs);
+            way.redrawAtMs = nowMs + 2 * way.heldJitterMs;
+        }
+        double arrivalMs = nowMs + 1e3 * txTime.GetSeconds() + way.delayMs + way.heldMs +
                            ValueNow(way.extraDelayMs, 0) + m_random->GetValue(0, 2 * way.jitterMs);
         if (arrivalMs > way.lastArrivalMs)
         {
@@ -207,7 +213,7 @@ Build(std::ostream* dropLog)
     }
     for (const Route& route : ROUTES)
     {
-        Wire::Direction back = {route.rttMs / 2, route.jitterMs, route.batchWaitMs, route.extraDelayMs};
+        Wire::Direction back = {route.rttMs / 2, route.jitterMs, route.batchWaitMs, route.heldJitterMs, route.extraDelayMs};
         network.receivers.push_back(AddHop(farRouters[route.bottleneck], {route.rttMs / 2}, back));
     }
     Ipv4GlobalRoutingHelper::PopulateRoutingTables();

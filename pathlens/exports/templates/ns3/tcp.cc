@@ -1,7 +1,7 @@
 // ---- Senders like Linux. ns-3's own windows grow by the whole ACK that ends a recovery, its CUBIC
 // differs between versions, and it waits for a timeout where Linux would not.
 
-// Reno, or CUBIC (RFC 9438), in whole segments. Slow start and HyStart are TcpCubic's.
+// Reno, or CUBIC (RFC 9438), in whole segments. Slow start and HyStart's delay test are TcpCubic's.
 class LinuxControl : public TcpCubic
 {
   public:
@@ -25,6 +25,7 @@ class LinuxControl : public TcpCubic
         if (m_isCubic)
         {
             TcpCubic::PktsAcked(tcb, segments, rtt);
+            FollowAckTrain(tcb);
         }
     }
 
@@ -57,6 +58,25 @@ class LinuxControl : public TcpCubic
 
   private:
     static constexpr double BETA = 717.0 / 1024, C = 0.4, FRIENDLY_GROWTH = 8.0 / 15;
+    static constexpr uint32_t TRAIN_GAP_MS = 2, HYSTART_LOW_WINDOW = 16; // As in Linux's tcp_cubic.c.
+
+    // HyStart ends slow start once close ACKs span half a round trip. TcpCubic waits for a whole
+    // one, by when the window has doubled again.
+    void FollowAckTrain(Ptr<TcpSocketState> tcb)
+    {
+        Time now = Simulator::Now();
+        if (tcb->m_lastAckedSeq > m_roundEnd)
+        {
+            m_roundEnd = tcb->m_highTxMark;
+            m_trainStart = m_trainEnd = now;
+        }
+        m_trainEnd = now - m_trainEnd <= MilliSeconds(TRAIN_GAP_MS) ? now : m_trainEnd;
+        bool mayEnd = tcb->m_cWnd < tcb->m_ssThresh && tcb->GetCwndInSegments() >= HYSTART_LOW_WINDOW;
+        if (mayEnd && m_trainEnd - m_trainStart > tcb->m_minRtt / 2)
+        {
+            tcb->m_ssThresh = tcb->m_cWnd;
+        }
+    }
 
     // How many segments must be acknowledged for the window to gain one.
     double CubicCost(double window, double segments, double minRttS)
@@ -80,6 +100,8 @@ class LinuxControl : public TcpCubic
     double m_growthDivisor;
     double m_credit = 0, m_lastMax = 0, m_epochStart = -1;
     double m_friendly = 0, m_plateau = 0, m_plateauS = 0;
+    SequenceNumber32 m_roundEnd;
+    Time m_trainStart, m_trainEnd;
 };
 
 // ns-3 3.37 crashes on an empty segment if the receive window is exactly full during a recovery.
