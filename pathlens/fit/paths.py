@@ -7,6 +7,7 @@ from pathlib import Path
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.fit import packets, pooling
+from pathlens.fit.checks.evidence import LEAST_CLUSTERS
 from pathlens.fit.losses import fit_losses
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit
@@ -24,7 +25,7 @@ def fit(
         groups, left_out = [leading], 0
     else:
         groups, left_out = pooling.find_paths(traffic, options)
-    chosen = groups[: options.effort.most_paths] if options.quick else groups
+    chosen = _most_telling(groups, options) if options.quick else groups
     if options.path is not None:
         if not 1 <= options.path <= len(groups):
             raise UsageError(
@@ -47,6 +48,17 @@ def fit(
 def fit_path(traffic: Traffic, flows: Sequence[Flow], options: FitOptions | None = None) -> PathFit:
     """One model for these flows, of which there must be at least one."""
     return _fit_path(traffic, flows, options or FitOptions())[0]
+
+
+def _most_telling(groups: list[list[Flow]], options: FitOptions) -> list[list[Flow]]:
+    """The largest path, and of the others first those that may have a model. In their order."""
+
+    def has_too_few_losses(place: int) -> bool:
+        lost = sum(pooling.modelled_losses(flow, options) for flow in groups[place])
+        return place > 0 and lost < LEAST_CLUSTERS
+
+    ranked = sorted(range(len(groups)), key=has_too_few_losses)
+    return [groups[place] for place in sorted(ranked[: options.effort.most_paths])]
 
 
 def _first_files(traffic: Traffic, flows: Sequence[Flow]) -> list[tuple[float, str]]:

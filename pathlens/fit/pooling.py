@@ -76,9 +76,8 @@ class _Visit:
 
     def _may_differ(self) -> bool:
         """By the totals alone, which spare most paths a second reading."""
-        is_all = self.options.losses != "systemic"
         counts = [
-            ((it.lost_segments or 0) * (is_all or it.systemic_share or 0), it.data_segments)
+            (modelled_losses(it, self.options), it.data_segments)
             for it in self.flows
             if it.data_segments
         ]
@@ -98,6 +97,12 @@ class _Visit:
 def exceeds(rate: Range, other: Range) -> bool:
     """Whether one loss rate is surely far above another."""
     return rate[0] > _UNLIKE_RATES * other[1]
+
+
+def modelled_losses(flow: Flow, options: FitOptions) -> float:
+    """About how many, by its totals."""
+    share = (flow.systemic_share or 0.0) if options.losses == "systemic" else 1.0
+    return (flow.lost_segments or 0) * share
 
 
 def flow_ranges(read: packets.Packets) -> dict[int, Range]:

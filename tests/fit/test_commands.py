@@ -114,16 +114,19 @@ def three_paths(tmp_path_factory):
     return capture
 
 
-def test_flows_are_pooled_by_hosts_and_unlike_ones_are_pointed_out(three_paths):
-    result = quick_fit(three_paths)
+def test_flows_are_fitted_apart_by_their_hosts_and_their_losses(three_paths):
+    with open_traffic([three_paths]) as traffic:
+        result = fit(traffic, FitOptions())
 
-    assert [len(path.flows) for path in result.paths] == [2, 1]
-    assert "may not share a path" in result.paths[0].warnings[-1]
+    assert [len(path.flows) for path in result.paths] == [1, 1, 1]
     processes = {flow.dst_port: flow.process for flow in result.flows}
     assert processes == {5001: "independent", 5002: None, 5003: "independent"}
+    assert any(path.model for path in quick_fit(three_paths).paths)
 
 
 def test_pooling_on_request_ignores_the_hosts(three_paths):
-    apart, (pooled,) = quick_fit(three_paths).paths, quick_fit(three_paths, pool=True).paths
+    apart = [quick_fit(three_paths, path=number).paths[0] for number in (1, 2, 3)]
+    (pooled,) = quick_fit(three_paths, pool=True).paths
 
     assert pooled.lost_packets == sum(path.lost_packets for path in apart)
+    assert "may not share a path" in pooled.warnings[-1]
