@@ -15,6 +15,7 @@ _LACKS = (
     omissions.controls_but("cubic", "reno", "bbr"),
     omissions.JITTER,
     omissions.EXCHANGES,
+    omissions.SLEEPING_WRITER,
     omissions.STRETCHED_ACKS,
     omissions.OLDER_RECOVERY,
 )

@@ -17,6 +17,7 @@ _LACKS = (
     omissions.JITTER,
     omissions.BATCHES,
     omissions.SHAPER_BUCKET,
+    omissions.SLEEPING_WRITER,
     omissions.STRETCHED_ACKS,
     omissions.OLDER_RECOVERY,
 )

@@ -7,7 +7,7 @@ from statistics import fmean
 from pathlens.replay.simulation.effort import Effort
 from pathlens.replay.simulation.path import AckPath, Discipline, PathModel, Stream, Topology
 from pathlens.replay.simulation.runs import TooLargeError, replay
-from pathlens.replay.simulation.scenario import LINUX
+from pathlens.replay.simulation.scenario import LINUX, SendBuffer
 from pathlens.wording import number, rate
 
 #: Both sides run on the same seeds, so that few runs show the difference.
@@ -65,6 +65,17 @@ def _in_one_write(stream: Stream) -> Stream:
     return replace(stream, exchanges=(), size_bytes=stream.work_bytes)
 
 
+def _steady_writers(path: PathModel) -> PathModel:
+    def steady(stream: Stream) -> Stream:
+        buffer = stream.send_buffer
+        if not buffer or buffer.size_bytes - buffer.wake_bytes <= path.mss_bytes:
+            return stream
+        mean_bytes = (buffer.size_bytes + buffer.wake_bytes) // 2
+        return replace(stream, send_buffer=SendBuffer(mean_bytes, mean_bytes - 1))
+
+    return _each_stream(steady)(path)
+
+
 def _without_small_bucket(path: PathModel) -> PathModel:
     return replace(path, burst_bytes=0.0) if path.burst_bytes > 2 * path.packet_bytes else path
 
@@ -111,6 +122,9 @@ OTHER_TRAFFIC = Omission(
     "Competing traffic is left out.", lambda it: replace(it, competing_flows=0, background_mbps=0.0)
 )
 EXCHANGES = Omission("Requests and answers became one write.", _each_stream(_in_one_write))
+SLEEPING_WRITER = Omission(
+    "A send buffer that drains before it is refilled became one of its mean size.", _steady_writers
+)
 STRETCHED_ACKS = Omission(
     "The receiver acknowledges more often than it did.",
     lambda it: replace(it, stack=replace(it.stack, ack_every=min(it.stack.ack_every, 2))),

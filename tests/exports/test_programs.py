@@ -11,7 +11,7 @@ import pathlens
 from pathlens import Change, Scenario, export
 from pathlens.fit import Mmpp
 from pathlens.replay.simulation.path import AckPath, Exchange, PathModel, Stream, Topology
-from pathlens.replay.simulation.scenario import Steps
+from pathlens.replay.simulation.scenario import SendBuffer, Steps
 from pathlens.scenarios.contents import Contents
 from pathlens.scenarios.scenario import scenario_of
 from tests.exports.programs import figure, output_of, printed_commands
@@ -154,14 +154,19 @@ def test_a_fixed_amount_of_work_takes_as_long(simulator, request):
 
 
 @pytest.mark.parametrize("simulator", ["ns3", "ns2"])
-def test_jitter_and_a_longer_route_slow_a_small_window(simulator, request):
-    """Ten segments for each round trip of 20 ms, plus 15 and 5 and 10 on average."""
-    small = PathModel(20, (Stream(20, window_bytes=14_480),), 100, 100, jitter_ms=10)
+def test_small_windows_and_buffers_hold_their_streams_back(simulator, request, tmp_path):
+    """The round trip is 20 ms, and on average 15, 5 and 10 more."""
+    small = PathModel(20, (Stream(20, window_bytes=14_480),), 20, 100, jitter_ms=10)
     small = replace(small, detour_ms=Steps(1, (15,) * 20), ack_path=AckPath(0, Steps(0.4, (5,))))
+    sleepy = replace(small, streams=(Stream(20, send_buffer=SendBuffer(60_000, 6000)),))
+    scenario = scenario_of(Contents(Topology((small, sleepy))))
 
-    printed = request.getfixturevalue(simulator)(scenario_of(Contents(Topology.of(small))))()
+    request.getfixturevalue(simulator)(scenario)(pcap=tmp_path / "sender.pcap")
 
-    assert figure("goodput_mbps", printed) == pytest.approx(8e-6 * 14_480 / 0.05, rel=0.15)
+    with pathlens.load(tmp_path / "sender.pcap") as trace:
+        windowed, buffered = (flow.goodput_mbps for flow in by_port(trace))
+    assert windowed == pytest.approx(8e-6 * 14_480 / 0.05, rel=0.2)
+    assert buffered == pytest.approx(scenario.run().stream_goodputs_mbps[1], rel=0.2)
 
 
 def test_what_a_target_lacks_is_said_with_its_effect():

@@ -66,6 +66,11 @@ class Connection
         {
             return NextTurn();
         }
+        if (m_isFull && m_flow.sendBufferBytes && m_socket->GetTxBuffer()->Size() > m_flow.wakeBytes)
+        {
+            return;
+        }
+        m_isFull = false;
         for (uint32_t size; (size = std::min<uint64_t>(m_left, MSS)) && size <= m_socket->GetTxAvailable();)
         {
             m_progressS = deliveredBytes == m_writtenBytes ? now : m_progressS;
@@ -77,6 +82,7 @@ class Connection
                 return Wait(8e-6 * size / m_flow.appMbps);
             }
         }
+        m_isFull = m_left > 0;
     }
 
     void NextTurn()
@@ -106,7 +112,7 @@ class Connection
     InetSocketAddress m_peer;
     uint64_t m_left, m_writtenBytes = 0;
     size_t m_turn = 0;
-    bool m_isWaiting = false;
+    bool m_isWaiting = false, m_isFull = false;
     double m_progressS = 0, m_longestStallS = 0;
 };
 
