@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import pathlens
-from benchmarks.exports.paths import PATHS, capture_all, exported_capture
+from benchmarks.exports.paths import PATHS, SAMPLE, capture_all, exported_capture
 from benchmarks.exports.scoring import Score, score
 from benchmarks.exports.targets import CAPTURE, RUNNERS
 from testbed.tables import percent, table, update_page
@@ -51,6 +51,8 @@ def main() -> None:
         reruns = _scores(folder / "original", scenario)
         rows.append(_row(f"**{folder.name}**, reruns", reruns, reruns))
         for target in chosen:
+            if (folder.name, target) == (SAMPLE, "netns"):
+                continue  # Its packets would double the guest's time.
             count = given.guest_seeds if target == "netns" else given.seeds
             runs = (folder / target / str(seed) for seed in range(1, count + 1))
             if seeds := [int(run.name) for run in runs if not (run / CAPTURE).exists()]:
