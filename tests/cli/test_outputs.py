@@ -28,6 +28,7 @@ WRITERS = {
     "fit": (["fit", "in.pcap", "-o"], ".json"),
     "export": (["export", "model.json", "--to", "netem", "-o"], ".sh"),
     "report": (["report", "in.pcap", "-o"], ".html"),
+    "plot": (["plot", "throughput", "in.pcap", "-o"], ".svg"),
     "compare": (["compare", "in.pcap", "in.pcap", "-o"], ".html"),
     "sql": (["sql", "store.duckdb", "FROM flows", "-o"], ".parquet"),
     "ingest": (["ingest", "in.pcap", "--anonymize", "--db"], ".duckdb"),

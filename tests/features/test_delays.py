@@ -33,6 +33,13 @@ def test_a_route_change_is_reported_from_a_dataset_too(run, tmp_path):
     assert "The route changed at 7.5 s, by -9.4 ms" in run("flows", tmp_path / "d.parquet").stdout
 
 
+def test_under_bbrs_standing_queue_a_route_shows_when_the_queue_is_drained():
+    with pathlens.load(REROUTED.with_name("rerouted-bbr.pcap.zst")) as trace:
+        flow = largest(trace)
+    assert [it.extra_ms for it in flow.routes] == [0, pytest.approx(31, abs=1)]
+    assert flow.queue_delay_ms == pytest.approx(13.7, abs=1)
+
+
 def test_jitter_is_told_from_queueing():
     with pathlens.load(JITTERY) as trace:
         flow = largest(trace)

@@ -123,7 +123,9 @@ impl Envelope {
                 routes.push(route(earliest.min(latest)..latest, new_ns));
             }
         }
-        if routes.len() > 1 { routes } else { Vec::new() }
+        // A level that comes and goes by so little is a pattern of the ACKs.
+        let flickers = routes.len() > 2 && routes.iter().all(|it| it.extra_ns < 2 * self.step_ns);
+        if routes.len() > 1 && !flickers { routes } else { Vec::new() }
     }
 
     /// Lists the rounds that come near `floor_ns`, and between them those of any higher floor.
@@ -139,20 +141,25 @@ impl Envelope {
         }
     }
 
-    /// A floor that holds for most of `gap`, and where.
+    /// A floor that holds in `gap`, and where.
     fn higher_floor(&self, gap: Range<usize>) -> Option<(Range<usize>, i64)> {
         if gap.len() < LEAST_ROUNDS {
             return None;
         }
-        let mut candidates: Vec<usize> = gap.clone().collect();
-        candidates.sort_by_key(|&round| self.least_ns[round]);
-        candidates.into_iter().take(MOST_CANDIDATES).find_map(|round| {
+        let mut by_delay: Vec<usize> = gap.clone().collect();
+        by_delay.sort_by_key(|&round| self.least_ns[round]);
+        let idle = by_delay.iter().filter(|&&it| self.is_half_idle(it)).take(MOST_CANDIDATES);
+        by_delay.iter().take(MOST_CANDIDATES).chain(idle).find_map(|&round| {
             let level_ns = self.least_ns[round];
             let held = self.around(round, gap.clone(), level_ns);
             let length_ns = self.rounds[held.end - 1].end_ns() - self.rounds[held.start].start_ns;
-            let is_long =
-                held.len() >= LEAST_ROUNDS.max(gap.len() / 2) && length_ns >= LEAST_LENGTH_NS;
-            (is_long && self.is_floor(&held, level_ns)).then_some((held, level_ns))
+            if held.len() < LEAST_ROUNDS || length_ns < LEAST_LENGTH_NS {
+                None
+            } else if held.len() >= gap.len() / 2 && self.is_floor(&held, level_ns) {
+                Some((held, level_ns))
+            } else {
+                Some((self.drained(held, level_ns)?, level_ns))
+            }
         })
     }
 
@@ -170,7 +177,6 @@ impl Envelope {
         let is_common = touches.len() >= LEAST_ROUNDS / 2 && share >= LEAST_TOUCHING_SHARE;
         (is_common && self.ignores_load(&touches))
             || (share >= 0.5 && self.is_sudden(held, &touches))
-            || self.has_drained(held, level_ns)
     }
 
     /// The flow's own flight varied by enough to show in any queue, and the delay stayed.
@@ -193,11 +199,20 @@ impl Envelope {
             && (lossy as f64) < LEAST_TOUCHING_SHARE * touches.len() as f64
     }
 
-    /// A flow that had the link to itself twice left it half idle, as BBR does to measure the path.
-    fn has_drained(&self, held: &Range<usize>, level_ns: i64) -> bool {
-        let Some(link_rate) = self.link_rate else { return false };
-        let near = held.clone().filter(|&it| self.least_ns[it] < level_ns + self.step_ns / 2);
-        rate(&self.rounds[held.clone()]) >= ALONE_RATE_SHARE * link_rate
-            && near.filter(|&it| 2.0 * rate(&self.rounds[it..=it]) < link_rate).count() >= 2
+    /// Where the level holds, if a flow that had the link to itself met it twice with that link
+    /// half idle, as BBR does to measure the path.
+    fn drained(&self, held: Range<usize>, level_ns: i64) -> Option<Range<usize>> {
+        let is_near = |&it: &usize| self.least_ns[it] < level_ns + self.step_ns / 2;
+        let mut idle = held.clone().filter(is_near).filter(|&it| self.is_half_idle(it));
+        let (first, last) = (idle.next()?, idle.next_back()?);
+        // The odd earlier round near the level may be a trough of the queue on another route.
+        let near = (held.start..first).filter(is_near).count();
+        let is_common = near as f64 >= LEAST_TOUCHING_SHARE * (first - held.start) as f64;
+        let is_alone = rate(&self.rounds[held.clone()]) >= ALONE_RATE_SHARE * self.link_rate?;
+        is_alone.then_some(if is_common { held } else { first..last + 1 })
+    }
+
+    fn is_half_idle(&self, round: usize) -> bool {
+        self.link_rate.is_some_and(|link_rate| 2.0 * rate([&self.rounds[round]]) < link_rate)
     }
 }
