@@ -77,9 +77,10 @@ def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, capture
     assert {suggestion.name for suggestion in result.suggestions[:2]} == {"bbr", "streams"}
     assert by_name["bbr"].confirm_with == "iperf3 -c 198.51.100.2 -t 60 -P 1 -C bbr"
     assert by_name["pert"].prediction.reason == "no queue to respond to"
+    assert result.baseline.goodput_mbps == pytest.approx(result.observed.goodput_mbps, rel=0.12)
     assert by_name["fractional"].prediction.gain > 1.5 and not by_name["fractional"].deployable
     assert by_name["dch"].prediction is None and by_name["dch"].reason
-    assert [effect.change.streams for effect in result.sweep] == [4, 8, 16]
+    assert [effect.change.streams for effect in result.sweep] == [2, 4, 8]
 
 
 def test_nothing_helps_an_application_that_offers_no_more(path, captured):

@@ -62,9 +62,12 @@ def plan_replay(topology: Topology, effort: Effort) -> Plan:
     firm_scale = math.inf
     if topology.main.cc in DELAY_BASED:
         firm_scale = min(path.packets_per_s for path in topology.paths) / MIN_PACKETS_PER_S
+    # A window that loss keeps small would be scaled into timeouts, so a coarse run is cut instead.
+    window_scale = min(map(_window_packets, topology.paths)) / MIN_WINDOW_PACKETS
     for loosening in LOOSENINGS:
         coarseness = loosening * effort.coarseness
-        scale = max(1.0, min(packets / effort.packets, most_scale * coarseness, firm_scale))
+        allowed = min(most_scale * coarseness, window_scale * loosening, firm_scale)
+        scale = max(1.0, min(packets / effort.packets, allowed))
         kept = min(1.0, max(effort.packets * scale / packets, least_kept / coarseness))
         if kept * packets / scale <= OVERRUN * effort.packets:
             break
