@@ -22,6 +22,7 @@ class Truth(NamedTuple):
 
 TRUTHS = {
     "black-hole": Truth("mtu-black-hole", "network"),
+    "black-hole-of-a-whole-answer": Truth("mtu-black-hole", "network", without_s=0.42),
     "black-hole-hang": Truth("mtu-black-hole", "network", "stalled"),
     "client-time": Truth("client-time", "client", without_s=1.7),
     "idle-timeout": Truth(None, outcome="stalled"),

@@ -4,7 +4,7 @@
 //! every loss, and never further. At any other rate, and for loss of any other kind, they do not.
 //! A queue that the flows have to themselves is such a bucket too: its delay tells it apart.
 
-use pathlens_track::Protocol;
+use pathlens_track::{Protocol, SECOND};
 
 use crate::curve::Curve;
 use crate::evidence::FlowEvidence;
@@ -17,6 +17,8 @@ const DEPTH_QUANTILE: f64 = 0.995;
 const TOLERANCES: [f64; 5] = [0.0, 0.03, 0.08, 0.15, 0.3];
 /// A packet is dropped with up to a packet of tokens left, and timing adds about as much.
 const LEAST_TOLERANCE_PACKETS: f64 = 2.0;
+/// No error of timing amounts to the tokens of a longer time. A rate that wanders fits any more.
+const MOST_TOLERANCE_NS: f64 = SECOND as f64;
 /// A shallower bucket cannot be told from the spacing of the packets.
 const LEAST_DEPTH_PACKETS: f64 = 4.0;
 /// Choosing a rate and a depth can line up this many events by chance.
@@ -138,7 +140,8 @@ pub fn find(flows: &[FlowEvidence]) -> Option<Bucket> {
     let curve = Curve::of(flows);
     let replay = Replay::new(&curve, best_rate(&curve)?);
     let splits = TOLERANCES
-        .map(|part| (part * replay.deepest_bytes).max(LEAST_TOLERANCE_PACKETS * packet_bytes))
+        .map(|part| (part * replay.deepest_bytes).min(MOST_TOLERANCE_NS * replay.bytes_per_ns))
+        .map(|tolerance_bytes| tolerance_bytes.max(LEAST_TOLERANCE_PACKETS * packet_bytes))
         .map(|tolerance_bytes| replay.split(tolerance_bytes));
     let clearest = splits.iter().max_by(|a, b| a.evidence().total_cmp(&b.evidence()));
     let split = clearest

@@ -320,7 +320,13 @@ pub fn causes(evidence: &FlowEvidence, attribution: &Attribution) -> Vec<Cause> 
         Protocol::Quic => vec![Cause::Unexplained; rounds],
         Protocol::Tcp => {
             let tcp = TcpRounds::new(evidence, round_states(evidence, attribution));
-            (0..rounds).map(|index| tcp.cause(index)).collect()
+            // A black hole's losses meet no queue either, and leave a window to regrow.
+            let has_black_hole = evidence.flow.black_hole_passes_bytes.is_some();
+            let cause = |index| match tcp.cause(index) {
+                Cause::SystemicLoss if has_black_hole => Cause::MtuBlackHole,
+                cause => cause,
+            };
+            (0..rounds).map(cause).collect()
         }
         _ => round_states(evidence, attribution)
             .iter()

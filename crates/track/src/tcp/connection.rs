@@ -27,6 +27,8 @@ const HEADERS_AND_LEAST_MTU_BYTES: [(u32, u32); 2] = [(40, 576), (60, 1280)];
 struct End {
     endpoint: Endpoint,
     latest_ack: Option<EarlierAck>,
+    /// The IP id and the time of its latest bare ACK, while it has no stream.
+    latest_ip_id: Option<(u16, i64)>,
     /// An earlier flow of its data ended in a long silence.
     had_flow: bool,
     /// Where its data ended, once the connection has closed and its flows are written out.
@@ -172,8 +174,12 @@ impl LiveConnection {
             self.report(EventKind::WindowProbe, None, packet, out);
             self.timeline.on_probe(end, packet);
         }
-        if self.ends[end].stream.is_none() && packet.payload_bytes > 0 {
-            self.open_stream(end, seq, packet, out);
+        if self.ends[end].stream.is_none() {
+            if packet.payload_bytes > 0 {
+                self.open_stream(end, seq, packet, out);
+            } else if !tcp.flags.contains(TcpFlags::SYN) {
+                self.ends[end].latest_ip_id = packet.ip_id.zip(Some(packet.time_ns));
+            }
         }
         let handshake = self.lifecycle.handshakes[end];
         let stream = self.ends[end].stream.as_mut();
@@ -231,7 +237,12 @@ impl LiveConnection {
         };
         out.sink.open(&flow);
         let (ack, handshake) = (self.ends[1 - end].latest_ack, &self.lifecycle.handshakes[end]);
-        self.ends[end].stream = Some(Box::new(Stream::new(flow, packet, ack, handshake)));
+        let mut stream = Stream::new(flow, packet, ack, handshake);
+        // A first answer that was lost whole shows only in the ids since the request's ACK.
+        if let Some((id, time_ns)) = own.latest_ip_id.filter(|_| handshake.has_own_ip_ids) {
+            stream.follow_ip_id(id, time_ns);
+        }
+        self.ends[end].stream = Some(Box::new(stream));
     }
 
     fn on_reset<S: Sink>(&mut self, end: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {

@@ -87,6 +87,10 @@ impl Stream {
         Passage { largest_acked_bytes: self.receiver.largest_acked_bytes, least_mss }
     }
 
+    pub fn follow_ip_id(&mut self, id: u16, time_ns: i64) {
+        self.sender.follow_ip_id(id, time_ns);
+    }
+
     pub fn on_too_big(&mut self, path_mss: u16) {
         self.sender.size.lower_to(path_mss);
     }

@@ -57,6 +57,12 @@ impl Sender {
         Self { holes: Holes::new(time_ns), has_mappings: is_subflow, ..Self::default() }
     }
 
+    /// Takes a packet that it sent before its first data.
+    pub fn follow_ip_id(&mut self, id: u16, time_ns: i64) {
+        self.ids.observe(id, false);
+        self.holes.latest_ns = time_ns;
+    }
+
     /// Keep-alives repeat the last byte, and window probes offer the next (RFC 9293, 3.8).
     #[inline]
     pub fn is_probe(&mut self, offset: i64, tcp: &Tcp, at: &Surroundings) -> bool {
