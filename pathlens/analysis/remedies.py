@@ -94,7 +94,7 @@ def _round_trips(it: Conversation, _: Direction, spent: str) -> Advice:
     turns = counted(it.turns.count, "turn") if it.turns else "Its turns"
     return Advice(
         f"{turns} of request and answer spent {spent} in travel{each}.",
-        "Batch or pipeline requests, enlarge the application's own window, or move the ends closer.",
+        "Batch or pipeline requests, widen the application's own window, or move the ends closer.",
     )
 
 

@@ -39,7 +39,7 @@ class _AlreadyStoredError(Exception):
 
 
 def add_sources(store: Store, sources: Iterable[Source], options: ReadOptions) -> list[Ingested]:
-    stored, results = Catalogue(store), []
+    stored, results = Catalogue(store), list[Ingested]()
     for is_small, run in groupby(sources, _is_small):
         if is_small:
             results += _add_small_sets(store, stored, deque(run), options)

@@ -37,8 +37,9 @@ def plain(value: Any) -> Any:
 
 
 def _object(record: Any) -> dict[str, Any]:
+    kind: Any = type(record)
     result = {}
-    for name, zero_is_null in _keys(type(record)):
+    for name, zero_is_null in _keys(kind):
         item = getattr(record, name)
         # Most values are plain already, and there can be millions.
         if type(item) in _PLAIN_TYPES:

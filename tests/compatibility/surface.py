@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import re
 import types
 import typing
 from pathlib import Path
@@ -20,6 +21,7 @@ from pathlens.reports.json import document
 from pathlens.store import Store
 
 DOCS = Path(__file__).parents[2] / "docs"
+API_MODULES = ("pathlens.api", "pathlens.scenarios")
 RELEASED = Path(__file__).with_name("released.txt")
 #: The type of each command's JSON document, or of its keys.
 DOCUMENTS = {
@@ -34,7 +36,6 @@ DOCUMENTS = {
     "ingest": {"store": str, "sets": list[Ingested]},
     "sql": {"columns": list, "rows": list},
 }
-VIEWS = ("flows", "segments", "delays", "losses", "reorderings", "throughput")
 
 
 def commands():
@@ -100,7 +101,7 @@ def _python():
             continue
         yield name
         for member, value in inspect.getmembers(item, inspect.isfunction):
-            if not member.startswith("_") and value.__module__.startswith("pathlens.api"):
+            if not member.startswith("_") and value.__module__.startswith(API_MODULES):
                 yield from _callable(f"{name}.{member}", value)
     for name in ("Assumptions", "Change", "FlowSeries", "ModelFile", "PathSettings"):
         yield from (f"{name}.{it.name}" for it in dataclasses.fields(getattr(pathlens, name)))
@@ -127,7 +128,7 @@ def surface():
     }
     documented = (DOCS / "reference/store.md").read_text()
     with Store.temporary() as store:
-        for view in VIEWS:
+        for view in re.findall(r"^## ([a-z_]+)$", documented, re.MULTILINE):
             names = store.connection.table(view).columns
             lines |= {f"column {view}.{name}" for name in names if f"`{name}`" in documented}
     return lines
