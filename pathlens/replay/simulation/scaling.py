@@ -18,6 +18,8 @@ MIN_BUFFER_PACKETS = 16
 #: ...and this many a second, so that one packet's time stays well under PERT's 5 ms threshold.
 #: Under PERT itself that is never loosened.
 MIN_PACKETS_PER_S = 1000
+#: A smaller window cycles quickly, so a coarse run is shortened rather than scaled into timeouts.
+SMALL_WINDOW_PACKETS = 128
 #: A shortened run lasts at least this many round trips, window cycles and changes of loss state.
 MIN_ROUND_TRIPS = 200
 MIN_SAWTEETH = 4
@@ -62,8 +64,8 @@ def plan_replay(topology: Topology, effort: Effort) -> Plan:
     firm_scale = math.inf
     if topology.main.cc in DELAY_BASED:
         firm_scale = min(path.packets_per_s for path in topology.paths) / MIN_PACKETS_PER_S
-    # A window that loss keeps small would be scaled into timeouts, so a coarse run is cut instead.
-    window_scale = min(map(_window_packets, topology.paths)) / MIN_WINDOW_PACKETS
+    window = min(map(_window_packets, topology.paths))
+    window_scale = window / MIN_WINDOW_PACKETS if window < SMALL_WINDOW_PACKETS else math.inf
     for loosening in LOOSENINGS:
         coarseness = loosening * effort.coarseness
         allowed = min(most_scale * coarseness, window_scale * loosening, firm_scale)
