@@ -33,7 +33,7 @@ NOTABLE_COST = 0.1
 PAPER_SCHEMES = ("fractional", "pert", "dch")
 
 #: The report gives these reasons in full.
-_INAPPLICABLE = {"dch": "no spraying"}
+_INAPPLICABLE = {"dch": "no parallel links seen"}
 _STAGE_NAMES = {"Sharing": "sharing", "Model": "loss model", "What if": "what-if"}
 
 
