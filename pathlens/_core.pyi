@@ -6,6 +6,26 @@ from typing import Any, Protocol, final
 import numpy as np
 from numpy.typing import NDArray
 
+__all__ = [
+    "CAUSES",
+    "CONGESTION_CONTROLS",
+    "RULES",
+    "TRACKER_VERSION",
+    "TRIGGERS",
+    "VERSION",
+    "CaptureError",
+    "LossSequence",
+    "Summarising",
+    "Tracking",
+    "check_capture",
+    "check_filter",
+    "join",
+    "schedule_knots",
+    "simulate",
+    "simulate_and_record",
+    "survey",
+]
+
 VERSION: str
 TRACKER_VERSION: int
 CAUSES: list[str]
@@ -58,6 +78,7 @@ def simulate_and_record(
     scenario: str, captures: list[tuple[str, str | PathLike[str]]]
 ) -> tuple[str, dict[str, NDArray[Any]]]: ...
 
+@final
 class LossSequence:
     def __new__(
         cls,
