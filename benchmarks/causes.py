@@ -129,7 +129,7 @@ def _cells(case: Case, at: Vantage, seeds: Sequence[int]) -> list[str]:
     for seed in seeds:
         with TemporaryDirectory() as folder:
             fates = case.capture(path := Path(folder, "run.pcap"), seed, at)
-            with open_traffic([path], totals_only=True) as traffic:
+            with open_traffic([path], keep="flows") as traffic:
                 transfer = traffic.transfers[0]
         named += transfer.limit == case.limit
         if (error := share_error(transfer, fates)) is not None:

@@ -20,6 +20,7 @@ __all__ = [
     "check_capture",
     "check_filter",
     "join",
+    "renumber_segments",
     "schedule_knots",
     "simulate",
     "simulate_and_record",
@@ -43,8 +44,9 @@ class Tracking:
         cls,
         sources: Sequence[Path | _Readable],
         filter: str | None,
+        keep_connections: bool,
         keep_segments: bool,
-        keep_waits: bool = True,
+        segment_file: Path | None,
     ) -> Tracking: ...
     @property
     def bytes_read(self) -> int: ...
@@ -66,6 +68,7 @@ class Summarising:
 
 def check_capture(path: Path) -> None: ...
 def check_filter(expression: str) -> None: ...
+def renumber_segments(source: Path, target: Path, first_flow: int) -> None: ...
 def survey(path: Path) -> dict[str, Any]: ...
 def join(
     pairs: Sequence[tuple[str, int, int, int]], segments: Mapping[str, NDArray[Any]]

@@ -47,7 +47,7 @@ def command(request: Request, top: int, as_json: bool, as_csv: bool, output: Pat
     check_output(output, request.inputs)
     # A screen ranks a few conversations in each of four ways.
     most = max(top, MOST_CONVERSATIONS) if as_json or as_csv or output else 20 * top
-    with request.open(totals_only=True) as traffic:
+    with request.open(keep="connections") as traffic:
         result = explain(traffic, most)
         if as_csv or output:
             table = records_table(traffic.store.connection, Diagnosis, result.conversations)

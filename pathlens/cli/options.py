@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from pathlens.features import Traffic
     from pathlens.features.anonymize import Pseudonyms
+    from pathlens.ingest import Keep
 
 Command = Callable[..., None]
 
@@ -104,7 +105,7 @@ class Request:
 
     @contextmanager
     def open(
-        self, *, totals_only: bool = False, names: Pseudonyms | None = None
+        self, *, keep: Keep = "segments", names: Pseudonyms | None = None
     ) -> Iterator[Traffic]:
         """Requests that share `names` give a host the same pseudonym."""
         from pathlens.features import open_traffic
@@ -118,7 +119,7 @@ class Request:
                 flows=self.flows,
                 labels=self.labels,
                 filter=self.filter,
-                totals_only=totals_only,
+                keep=keep,
                 progress=progress,
             )
         with traffic, traffic.store.explaining_failures():

@@ -12,7 +12,7 @@ from pathlens.features.series import SERIES_COLUMNS, FlowSeries, split_by_flow
 from pathlens.features.totals import FIELDS, Totals, add_up_columns
 from pathlens.features.transfers import Transfer, find_transfers
 from pathlens.features.window import narrow
-from pathlens.ingest import Input, Progress, open_store
+from pathlens.ingest import Input, Keep, Progress, open_store
 from pathlens.store import CaptureSet, Columns, Flow, Store, queries
 from pathlens.store.labels import Labels
 
@@ -175,13 +175,16 @@ def open_traffic(
     flows: Iterable[str | int] = (),
     labels: Labels = (),
     filter: str | None = None,
-    totals_only: bool = False,
+    keep: Keep = "segments",
     progress: Progress | None = None,
 ) -> Traffic:
-    """With `totals_only`, a capture's segments may not be kept, so there are no series."""
+    """Of a capture, rows finer than `keep` are kept only if the selection needs them."""
     selection = Selection.of(from_s, until_s, flows, labels)
-    totals_only = totals_only and from_s is None and until_s is None
-    store = open_store(inputs, filter=filter, totals_only=totals_only, progress=progress)
+    if from_s is not None or until_s is not None:
+        keep = "segments"
+    elif keep == "flows" and selection.flows:
+        keep = "connections"
+    store = open_store(inputs, filter=filter, keep=keep, progress=progress)
     try:
         return Traffic(store, selection)
     except BaseException:

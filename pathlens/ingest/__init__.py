@@ -3,5 +3,6 @@
 from pathlens.ingest.inputs import Input
 from pathlens.ingest.run import Progress, ingest, open_store
 from pathlens.ingest.sets import Ingested
+from pathlens.ingest.source import Keep
 
-__all__ = ["Ingested", "Input", "Progress", "ingest", "open_store"]
+__all__ = ["Ingested", "Input", "Keep", "Progress", "ingest", "open_store"]

@@ -4,16 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from pathlens import _core
 from pathlens.errors import PathlensError
-from pathlens.ingest.source import ReadOptions, fingerprint, printable
+from pathlens.ingest.source import Readable, ReadOptions, fingerprint, printable
 from pathlens.store import CaptureFile, CaptureSet, RowWriter
-
-
-class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ def _track(
     writer: RowWriter,
     options: ReadOptions,
 ) -> CaptureSet:
-    tracking = _core.Tracking(sources, options.filter, options.keep_segments)
+    tracking = options.track(sources)
     bytes_read = 0
     while True:
         try:

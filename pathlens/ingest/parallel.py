@@ -7,8 +7,8 @@ dataset, the workers then write each part's segments under their final ids.
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pathlens import _core
@@ -19,7 +19,7 @@ from pathlens.ingest.rotation import Survey, survey
 from pathlens.ingest.sets import Ingested, add_set
 from pathlens.ingest.source import ReadOptions, Source, fingerprint
 from pathlens.ingest.workers import TaskFailedError, Workers
-from pathlens.store import CaptureSet, Dataset, Part, SetWriter, Store
+from pathlens.store import CaptureSet, Dataset, Part, RowWriter, SetWriter, Store
 from pathlens.store.manifest import SegmentFile, new_file_name
 from pathlens.store.schema import ROW_TABLES, SEGMENTS, STAMP
 
@@ -35,10 +35,10 @@ class _Tracked:
     copies_segments: bool
     #: The ids that reading gave it.
     set_id: int = 0
-    first_ids: Mapping[str, int] = field(default_factory=dict)
+    first_flow_id: int = 0
 
     def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
-        self.set_id, self.first_ids = writer.set_id, writer.first_ids
+        self.set_id, self.first_flow_id = writer.set_id, writer.first_ids["flow_rows"]
         for table in ROW_TABLES:
             if table != SEGMENTS or self.copies_segments:
                 self.part.copy(table, writer)
@@ -103,8 +103,11 @@ def _start(
 
 
 def _track(files: CaptureFiles, packet_filter: str | None, part: Part) -> Part:
+    def read(writer: RowWriter, segment_file: Path) -> CaptureSet:
+        return files.read(writer, ReadOptions(packet_filter, segment_file=segment_file))
+
     if not part.folder.exists():
-        part.write(lambda writer: files.read(writer, ReadOptions(packet_filter)))
+        part.write(read)
     return part
 
 
@@ -113,7 +116,5 @@ def _export_segments(dataset: Dataset, sets: Sequence[_Tracked], workers: Worker
     for tracked in sets:
         file = SegmentFile(new_file_name(SEGMENTS), tracked.set_id)
         path = dataset.folder.absolute() / file.name
-        tasks[file] = workers.start(
-            tracked.part.export_segments, tracked.set_id, tracked.first_ids, path
-        )
+        tasks[file] = workers.start(tracked.part.export_segments, tracked.first_flow_id, path)
     dataset.add_segment_files([file for file, task in tasks.items() if task()])

@@ -12,7 +12,7 @@ from pathlens.ingest.catalogue import current_sets
 from pathlens.ingest.inputs import Input, classify
 from pathlens.ingest.parallel import add_in_parallel, survey_all
 from pathlens.ingest.sets import Ingested, add_sources
-from pathlens.ingest.source import ReadOptions, Source
+from pathlens.ingest.source import Keep, ReadOptions, Source
 from pathlens.ingest.workers import start_workers
 from pathlens.store import CaptureSet, Dataset, Store, queries
 from pathlens.store.labels import Labels, by_key
@@ -84,20 +84,18 @@ def open_store(
     inputs: Iterable[Input],
     *,
     filter: str | None = None,
-    totals_only: bool = False,
+    keep: Keep = "segments",
     progress: Progress | None = None,
 ) -> Store:
     """A store of the inputs: the one that was named, or else a temporary one.
 
-    With `totals_only`, segments are kept only if two capture points may have to be joined.
+    Whatever `keep` says, segments are kept if two capture points may have to be joined.
     """
     found = classify(inputs, filter)
     if len(found.stores) == 1 and not (found.captures or found.tcptrace or found.others):
         return Store.open(found.stores[0])
     sources = found.sources()
-    options = _options(
-        sources, filter, progress, {}, keep_segments=not totals_only or len(sources) > 1
-    )
+    options = _options(sources, filter, progress, {}, keep="segments" if len(sources) > 1 else keep)
     store = Store.temporary()
     try:
         for result in add_sources(store, sources, options):
@@ -116,7 +114,7 @@ def _options(
     progress: Progress | None,
     labels: Mapping[str, str],
     *,
-    keep_segments: bool = True,
+    keep: Keep = "segments",
 ) -> ReadOptions:
     total_bytes = sum(path.stat().st_size for source in sources for path in source.paths)
     read_bytes = 0
@@ -127,4 +125,4 @@ def _options(
         if progress:
             progress(read_bytes, total_bytes or None)
 
-    return ReadOptions(packet_filter, keep_segments, advance, labels)
+    return ReadOptions(packet_filter, keep, advance, labels)

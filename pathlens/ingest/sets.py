@@ -68,7 +68,8 @@ def _add_small_sets(
             ):
                 new, rows = read
                 stored.add(set_id := backlog.hold(new, rows), new)
-                if options.keep_segments and rows.largest("flow_rows", "data_bytes") >= BULK_BYTES:
+                has_bulk = rows.largest("flow_rows", "data_bytes") >= BULK_BYTES
+                if has_bulk and options.keep == "segments":
                     with_bulk.append(set_id)
                 yield Ingested(sources.popleft().name, "added", set_id, new.frames)
         if sources and not backlog.is_full:
@@ -123,7 +124,7 @@ def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOpt
                 kept = {key: it for old in outdated for key, it in stored[old].labels.items()}
                 new = replace(new, labels={**kept, **new.labels, **options.labels})
                 writer.finish(new)
-                if options.keep_segments:
+                if options.keep == "segments":
                     store_transfers(store, writer.set_id)
                 for set_id in outdated:
                     remove_set(store, set_id)

@@ -4,24 +4,37 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
+from pathlens import _core
 from pathlens.store import CaptureSet, SetWriter
 
 #: Each packet has its own timestamp, so this much of both ends tells two captures apart.
 FINGERPRINT_BYTES = 1 << 16
+
+#: The finest rows that will be asked for. Each kind comes with those before it.
+Keep = Literal["flows", "connections", "segments"]
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     #: A tcpdump expression.
     filter: str | None = None
-    #: False where only the flows' totals will be asked for.
-    keep_segments: bool = True
+    keep: Keep = "segments"
     #: Called with each further number of bytes read.
     advance: Callable[[int], None] = lambda _: None
     #: For each set, also one that is stored already.
     labels: Mapping[str, str] = field(default_factory=dict)
+    #: A Parquet file that takes a capture's segments in place of the writer.
+    segment_file: Path | None = None
+
+    def track(self, sources: Sequence[Path | Readable]) -> _core.Tracking:
+        keeps = self.keep != "flows", self.keep == "segments"
+        return _core.Tracking(sources, self.filter, *keeps, self.segment_file)
 
 
 class Source(Protocol):

@@ -52,7 +52,7 @@ def _attempt(work: Callable[[], Result]) -> tuple[Result | None, str | None]:
         return None, str(error)
     except OSError as error:
         advice = "Check for free space, and that every worker can reach this path."
-        return None, f"{error.filename or 'A worker'}: {error.strerror}. {advice}"
+        return None, f"{error.filename or 'A worker'}: {error.strerror or error}. {advice}"
     except Exception as error:
         return None, f"A worker met {error!r}. Ingest this set without workers to see where."
 

@@ -10,6 +10,7 @@ import duckdb
 from pathlens.errors import PathlensError
 
 DISK_FULL = ("No space left", "File too large", "quota exceeded")
+FULL_DISK_ADVICE = "has filled its disk. What it held is intact; free space and run again."
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def _advice(error: Exception) -> str | None:
     if isinstance(error, duckdb.OutOfMemoryException):
         return "is intact, but the work needs more memory than it may use. Ask for less at a time."
     if is_disk_full(error):
-        return "has filled its disk. What it held is intact; free space and run again."
+        return FULL_DISK_ADVICE
     if "Permission denied" in cause or "Read-only" in cause:
         return "may not be written or read. Check its permissions and its folder's."
     if ".parquet" in cause or type(error) is duckdb.Error:

@@ -2,21 +2,25 @@
 
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
+from pathlens import _core
+from pathlens.errors import PathlensError
 from pathlens.store import parquet
 from pathlens.store.database import Columns
-from pathlens.store.failures import explaining_failures
+from pathlens.store.failures import FULL_DISK_ADVICE, explaining_failures, is_disk_full
 from pathlens.store.records import CaptureFile, CaptureSet
 from pathlens.store.schema import SEGMENTS
-from pathlens.store.writer import RowWriter, SetWriter, renumbered
+from pathlens.store.writer import RowWriter, SetWriter
 
 DESCRIPTION = "set.json"
+SEGMENT_FILE = f"{SEGMENTS}-all.parquet"
 _THREAD = threading.local()
 
 
@@ -26,12 +30,17 @@ class Part:
 
     folder: Path
 
-    def write(self, read: Callable[[RowWriter], CaptureSet]) -> None:
+    def write(self, read: Callable[[RowWriter, Path], CaptureSet]) -> None:
+        """`read` is given a file for the segments, and a writer for the other rows."""
         staging = self.folder.parent
-        with TemporaryDirectory(dir=staging) as scratch, explaining_failures(staging):
+        with (
+            TemporaryDirectory(dir=staging) as scratch,
+            explaining_failures(staging),
+            _explaining_a_full_disk(staging),
+        ):
             draft = Path(scratch, "part")
             draft.mkdir()
-            capture_set = read(_BatchWriter(draft))
+            capture_set = read(_BatchWriter(draft), draft / SEGMENT_FILE)
             (draft / DESCRIPTION).write_text(json.dumps(asdict(capture_set)))
             # A worker that was given up for dead may have finished it first.
             if not self.folder.exists():
@@ -46,14 +55,13 @@ class Part:
         if batches := self._batches(table):
             writer.copy(table, *_scan(batches))
 
-    def export_segments(self, set_id: int, first_ids: Mapping[str, int], file: Path) -> bool:
-        """Writes them, with their final ids, as one file. False if there are none."""
-        if not (batches := self._batches(SEGMENTS)):
-            return False
-        query = renumbered(SEGMENTS, *_scan(batches), set_id, first_ids)
-        with explaining_failures(file.parent):
-            _engine().execute(parquet.copy(query, file))
-        return True
+    def export_segments(self, first_flow_id: int, file: Path) -> bool:
+        """Writes them with their final ids. False if there are none."""
+        has_flows = bool(self._batches("flow_rows"))
+        if has_flows:
+            with _explaining_a_full_disk(file.parent):
+                _core.renumber_segments(self.folder / SEGMENT_FILE, file, first_flow_id)
+        return has_flows
 
     def _batches(self, table: str) -> list[Path]:
         return sorted(self.folder.glob(f"{table}-*.parquet"))
@@ -71,6 +79,16 @@ class _BatchWriter:
         with _engine().cursor() as cursor:
             cursor.register("batch", dict(columns))
             cursor.execute(parquet.copy("FROM batch", file, parquet.QUICK))
+
+
+@contextmanager
+def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if is_disk_full(error):
+            raise PathlensError(f"{folder} {FULL_DISK_ADVICE}") from error
+        raise
 
 
 def _scan(batches: list[Path]) -> tuple[str, list[str]]:

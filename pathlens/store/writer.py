@@ -16,20 +16,6 @@ class RowWriter(Protocol):
         """Ids count from 0, and `set_id` is filled in. Columns that are left out stay null."""
 
 
-def renumbered(
-    table: str, source: str, columns: Iterable[str], set_id: int, first_ids: Mapping[str, int]
-) -> str:
-    """A query of a set's rows for `table`, under the ids that the store gives them."""
-    values = {column: f'"{column}"' for column in columns}
-    for column, owner in schema.id_columns(table).items():
-        if column in values:
-            values[column] += f" + {first_ids[owner]}::{schema.column_type(table, column)}"
-    if "set_id" in schema.TABLES[table]:
-        values["set_id"] = str(set_id)
-    selected = ", ".join(f'{value} AS "{column}"' for column, value in values.items())
-    return f"SELECT {selected} FROM {source}"
-
-
 class SetWriter:
     """Writes one capture set inside the caller's transaction."""
 
@@ -43,7 +29,15 @@ class SetWriter:
             self.copy(table, "batch", columns)
 
     def copy(self, table: str, source: str, columns: Iterable[str]) -> None:
-        rows = renumbered(table, source, columns, self.set_id, self.first_ids)
+        """Stores the rows of `source` under the ids that the store gives them."""
+        values = {column: f'"{column}"' for column in columns}
+        for column, owner in schema.id_columns(table).items():
+            if column in values:
+                values[column] += f" + {self.first_ids[owner]}::{schema.column_type(table, column)}"
+        if "set_id" in schema.TABLES[table]:
+            values["set_id"] = str(self.set_id)
+        selected = ", ".join(f'{value} AS "{column}"' for column, value in values.items())
+        rows = f"SELECT {selected} FROM {source}"
         self._store.connection.execute(f"INSERT INTO {self._store.writable(table)} BY NAME {rows}")
 
     def finish(self, capture_set: CaptureSet) -> None:

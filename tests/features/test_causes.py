@@ -20,7 +20,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("name", [name for name in CASES if name not in MIXTURES])
 def test_a_path_with_one_limit_is_named_and_its_losses_are_blamed_on_it(name, path):
     fates = CASES[name].capture(path)
-    with open_traffic([path], totals_only=True) as traffic:
+    with open_traffic([path], keep="flows") as traffic:
         (transfer,) = traffic.transfers
     assert transfer.limit == CASES[name].limit
     assert (share_error(transfer, fates) or 0) < 0.15
@@ -30,7 +30,7 @@ def test_a_path_with_one_limit_is_named_and_its_losses_are_blamed_on_it(name, pa
 @pytest.mark.parametrize("name", ["drop-tail, 5 rivals", "0.5% loss", "policer, 4 streams"])
 def test_a_capture_at_the_receiver_gives_the_same_limit(name, path):
     CASES[name].capture(path, at="receiver")
-    with open_traffic([path], totals_only=True) as traffic:
+    with open_traffic([path], keep="flows") as traffic:
         assert traffic.transfers[0].limit == CASES[name].limit
 
 
@@ -73,14 +73,14 @@ def test_a_shared_policer_is_measured_from_the_sum_of_its_flows(path):
 def test_an_outage_is_systemic_although_the_backlog_queues_up_after_it(path):
     outages = Link(loss=LossChain.bursts(1.2, 0.1, 1.0))
     Case(None, faults=outages, mbps=50, sender=Connection([], [], app_mbps=4)).capture(path)
-    with open_traffic([path], totals_only=True) as traffic:
+    with open_traffic([path], keep="flows") as traffic:
         assert traffic.flows[0].systemic_share > 0.9
 
 
 def test_a_closed_window_shows_at_a_receiver_without_timestamps(path):
     sender = Connection([], [], window_bytes=1448)
     record(Case(None, sender=sender).scenario(0), {path: Capture("receiver", tsval_tick_ms=None)})
-    with open_traffic([path], totals_only=True) as traffic:
+    with open_traffic([path], keep="flows") as traffic:
         assert traffic.flows[0].limit == "receive-window"
 
 
@@ -104,7 +104,7 @@ def test_without_delays_each_cause_is_left_open_and_repairs_give_the_limit(path)
 )
 def test_linux_captures_match_the_emulators_log(name, limit, samples):
     answers = json.loads((samples / "answers" / f"{name}.json").read_text())["flows"]
-    with open_traffic([samples / f"{name}.pcap.zst"], totals_only=True) as traffic:
+    with open_traffic([samples / f"{name}.pcap.zst"], keep="flows") as traffic:
         for flow in traffic.transfers[0].flows:
             answer = answers[str(flow.dst_port)]
             share = answer["lost_by_cause"].get("systemic", 0) / answer["lost_segments"]

@@ -84,7 +84,7 @@ def test_flows_are_selected_by_either_end(samples, selector, ports):
 
 @pytest.mark.parametrize("selector", [":80", "192.0.2.2:5001", "' OR '' = '", "\udce9", "9" * 5000])
 def test_a_selector_that_matches_nothing_is_refused(samples, selector):
-    traffic = open_traffic(captures(samples, "false-sharing"), flows=[selector], totals_only=True)
+    traffic = open_traffic(captures(samples, "false-sharing"), flows=[selector], keep="flows")
     with traffic, pytest.raises(UsageError, match="No flow matches"):
         describe_capture(traffic)
 

@@ -148,7 +148,7 @@ def answers(frames, path):
         for it in frames
     )
     path.write_bytes(header + b"".join(records))
-    with open_traffic([path], totals_only=True) as traffic:
+    with open_traffic([path], keep="flows") as traffic:
         return traffic.largest(1)[0], {it.code for it in describe_capture(traffic).health}
 
 

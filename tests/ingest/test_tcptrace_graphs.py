@@ -16,7 +16,7 @@ INFERRED = ["lost_segments", "spurious_retransmissions", "reordered_segments"]
 
 
 def counts(source, names=OBSERVED + INFERRED):
-    with open_traffic([source], totals_only=True) as traffic:
+    with open_traffic([source], keep="flows") as traffic:
         return sorted([getattr(flow, name) for name in names] for flow in traffic.flows)
 
 

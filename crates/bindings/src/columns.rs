@@ -27,11 +27,85 @@ impl<T: Element + Copy + Default> Nullable<T> {
         self.nulls.extend(values.map(|value| value.is_none()));
     }
 
+    /// Without a branch, which nulls that come at random would defeat.
+    fn without_nulls<V: Copy>(&self, mut values: Vec<V>) -> Vec<V> {
+        let mut kept = 0;
+        for (row, &is_null) in self.nulls.iter().enumerate() {
+            values[kept] = values[row];
+            kept += usize::from(!is_null);
+        }
+        values.truncate(kept);
+        values
+    }
+
     pub fn into_array(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
         py.import("numpy.ma")?.call_method1(
             "MaskedArray",
             (self.values.into_pyarray(py), self.nulls.into_pyarray(py)),
         )
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Integer {
+    pub bits: i8,
+    pub is_signed: bool,
+    pub is_nullable: bool,
+}
+
+/// A column of any integer type, for NumPy or for Parquet.
+pub trait Integers: Send {
+    fn kind(&self) -> Integer;
+    /// 1 for each row with a value and 0 for each without, if there can be any.
+    fn presence(&self) -> Option<Vec<i16>>;
+    /// The values without the nulls.
+    fn wide(&self) -> Vec<i64>;
+    fn narrow(&self) -> Vec<i32>;
+    fn into_numpy(self: Box<Self>, py: Python<'_>) -> PyResult<Bound<'_, PyAny>>;
+}
+
+impl<T: Element + Copy + Into<i64> + TryFrom<i64>> Integers for Vec<T> {
+    fn kind(&self) -> Integer {
+        let (bits, is_signed) = (8 * size_of::<T>() as i8, T::try_from(-1).is_ok());
+        Integer { bits, is_signed, is_nullable: false }
+    }
+
+    fn presence(&self) -> Option<Vec<i16>> {
+        None
+    }
+
+    fn wide(&self) -> Vec<i64> {
+        self.iter().map(|&value| value.into()).collect()
+    }
+
+    fn narrow(&self) -> Vec<i32> {
+        self.iter().map(|&value| value.into() as i32).collect()
+    }
+
+    fn into_numpy(self: Box<Self>, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+        Ok(self.into_pyarray(py).into_any())
+    }
+}
+
+impl<T: Element + Copy + Default + Into<i64> + TryFrom<i64>> Integers for Nullable<T> {
+    fn kind(&self) -> Integer {
+        Integer { is_nullable: true, ..self.values.kind() }
+    }
+
+    fn presence(&self) -> Option<Vec<i16>> {
+        Some(self.nulls.iter().map(|&is_null| (!is_null).into()).collect())
+    }
+
+    fn wide(&self) -> Vec<i64> {
+        self.without_nulls(self.values.wide())
+    }
+
+    fn narrow(&self) -> Vec<i32> {
+        self.without_nulls(self.values.narrow())
+    }
+
+    fn into_numpy(self: Box<Self>, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+        self.into_array(py)
     }
 }
 

@@ -16,6 +16,7 @@ use pyo3::types::{IntoPyDict, PyBytes, PyDict};
 use crate::connection_rows::{connection_columns, event_columns, limit_columns, wait_columns};
 use crate::flow_rows::flow_columns;
 use crate::pipeline::{self, Job, Keep, Message, Reading, Source};
+use crate::segment_file::SegmentFile;
 use crate::survey::Survey;
 
 /// How often a wait returns to Python, for its progress bar and for Ctrl-C.
@@ -90,12 +91,12 @@ struct Tracking {
 #[pymethods]
 impl Tracking {
     #[new]
-    #[pyo3(signature = (sources, filter, keep_segments, keep_waits = true))]
     fn new(
         sources: Vec<Bound<'_, PyAny>>,
         filter: Option<&str>,
+        keep_connections: bool,
         keep_segments: bool,
-        keep_waits: bool,
+        segment_file: Option<PathBuf>,
     ) -> PyResult<Self> {
         let filter =
             filter.map(Filter::new).transpose().map_err(|error| capture_error(0, &error))?;
@@ -109,10 +110,11 @@ impl Tracking {
         let job = Job {
             sources: sources.into_iter().map(source).collect(),
             filter,
-            keep: Keep { segments: keep_segments, waits: keep_waits },
+            keep: Keep { segments: keep_segments, connections: keep_connections },
             bytes_read: bytes_read.clone(),
         };
-        Ok(Self { messages: Mutex::new(pipeline::start(job)), bytes_read })
+        let file = segment_file.as_deref().map(SegmentFile::create).transpose()?;
+        Ok(Self { messages: Mutex::new(pipeline::start(job, file)?), bytes_read })
     }
 
     #[getter]
@@ -137,6 +139,7 @@ impl Tracking {
             Ok(Message::Waits(rows)) => ("wait_rows", wait_columns(py, &rows)?),
             Ok(Message::Done(reading, counts)) => ("capture_sets", set_row(py, *reading, &counts)?),
             Ok(Message::Failed(source, error)) => return Err(capture_error(source, &error)),
+            Ok(Message::Unwritable(error)) => return Err(error.into()),
             Err(RecvTimeoutError::Timeout) => return Ok(None),
             Err(RecvTimeoutError::Disconnected) => {
                 return Err(PyRuntimeError::new_err("the tracker stopped"));

@@ -8,6 +8,7 @@ mod ingest;
 mod joining;
 mod likelihood;
 mod pipeline;
+mod segment_file;
 mod segment_rows;
 mod sim;
 mod stored;
@@ -23,6 +24,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     ingest::register(module)?;
+    segment_file::register(module)?;
     stored::register(module)?;
     joining::register(module)?;
     sim::register(module)?;

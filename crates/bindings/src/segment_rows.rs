@@ -2,92 +2,65 @@
 
 use std::num::NonZeroU64;
 
-use numpy::IntoPyArray;
 use pathlens_track::{FlowId, Marks, Rule, Segment, Trigger};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::columns::{Nullable, read};
+use crate::columns::{Integers, Nullable, read};
 
-#[derive(Default)]
-pub struct SegmentColumns {
-    flow_id: Vec<u32>,
-    time_ns: Vec<i64>,
-    frame: Nullable<i64>,
-    stream_offset: Vec<i64>,
-    length_bytes: Vec<u16>,
-    ip_id: Nullable<u16>,
-    tsval: Nullable<u32>,
-    marks: Vec<u8>,
-    rule_id: Vec<u8>,
-    trigger_id: Vec<u8>,
-    rtt_ns: Nullable<i64>,
-    forward_delay_ns: Nullable<i64>,
-    acked_after_us: Nullable<i32>,
-    in_flight_bytes: Nullable<u32>,
-    window_free_bytes: Nullable<u32>,
+/// Names each column once, with its type and its value in a row.
+macro_rules! segment_columns {
+    ($row:ident => $($name:ident: $kind:ty = $value:expr;)*) => {
+        #[derive(Default)]
+        pub struct SegmentColumns {
+            flow_id: Vec<FlowId>,
+            $($name: $kind,)*
+        }
+
+        impl SegmentColumns {
+            pub fn with_capacity(rows: usize) -> Self {
+                Self { flow_id: Vec::with_capacity(rows), $($name: <$kind>::with_capacity(rows),)* }
+            }
+
+            pub fn extend(&mut self, flow: FlowId, rows: &[Segment]) {
+                self.flow_id.extend(rows.iter().map(|_| flow));
+                $(self.$name.extend(rows.iter().map(|$row| $value));)*
+            }
+
+            pub fn into_columns(self) -> Vec<(&'static str, Box<dyn Integers>)> {
+                vec![("flow_id", Box::new(self.flow_id)), $((stringify!($name), Box::new(self.$name)),)*]
+            }
+        }
+    };
+}
+
+segment_columns! { row =>
+    time_ns: Vec<i64> = row.time_ns;
+    frame: Nullable<i64> = row.frame.map(|frame| frame.get() as i64);
+    stream_offset: Vec<i64> = row.offset;
+    length_bytes: Vec<u16> = row.length_bytes;
+    ip_id: Nullable<u16> = row.ip_id;
+    tsval: Nullable<u32> = row.tsval;
+    marks: Vec<u8> = row.marks.bits();
+    rule_id: Vec<u8> = row.rule as u8;
+    rtt_ns: Nullable<i64> = row.rtt_ns;
+    forward_delay_ns: Nullable<i64> = row.forward_delay_ns;
+    in_flight_bytes: Nullable<u32> = row.in_flight_bytes;
+    window_free_bytes: Nullable<u32> = row.window_free_bytes;
+    trigger_id: Vec<u8> = row.trigger as u8;
+    acked_after_us: Nullable<i32> = row.acked_after_us;
 }
 
 impl SegmentColumns {
-    pub fn with_capacity(rows: usize) -> Self {
-        Self {
-            flow_id: Vec::with_capacity(rows),
-            time_ns: Vec::with_capacity(rows),
-            frame: Nullable::with_capacity(rows),
-            stream_offset: Vec::with_capacity(rows),
-            length_bytes: Vec::with_capacity(rows),
-            ip_id: Nullable::with_capacity(rows),
-            tsval: Nullable::with_capacity(rows),
-            marks: Vec::with_capacity(rows),
-            rule_id: Vec::with_capacity(rows),
-            trigger_id: Vec::with_capacity(rows),
-            rtt_ns: Nullable::with_capacity(rows),
-            forward_delay_ns: Nullable::with_capacity(rows),
-            acked_after_us: Nullable::with_capacity(rows),
-            in_flight_bytes: Nullable::with_capacity(rows),
-            window_free_bytes: Nullable::with_capacity(rows),
-        }
-    }
-
     pub fn len(&self) -> usize {
         self.flow_id.len()
     }
 
-    pub fn extend(&mut self, flow: FlowId, rows: &[Segment]) {
-        self.flow_id.extend(rows.iter().map(|_| flow));
-        self.time_ns.extend(rows.iter().map(|row| row.time_ns));
-        self.frame.extend(rows.iter().map(|row| row.frame.map(|frame| frame.get() as i64)));
-        self.stream_offset.extend(rows.iter().map(|row| row.offset));
-        self.length_bytes.extend(rows.iter().map(|row| row.length_bytes));
-        self.ip_id.extend(rows.iter().map(|row| row.ip_id));
-        self.tsval.extend(rows.iter().map(|row| row.tsval));
-        self.marks.extend(rows.iter().map(|row| row.marks.bits()));
-        self.rule_id.extend(rows.iter().map(|row| row.rule as u8));
-        self.trigger_id.extend(rows.iter().map(|row| row.trigger as u8));
-        self.rtt_ns.extend(rows.iter().map(|row| row.rtt_ns));
-        self.forward_delay_ns.extend(rows.iter().map(|row| row.forward_delay_ns));
-        self.acked_after_us.extend(rows.iter().map(|row| row.acked_after_us));
-        self.in_flight_bytes.extend(rows.iter().map(|row| row.in_flight_bytes));
-        self.window_free_bytes.extend(rows.iter().map(|row| row.window_free_bytes));
-    }
-
     pub fn into_dict(self, py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
         let columns = PyDict::new(py);
-        columns.set_item("flow_id", self.flow_id.into_pyarray(py))?;
-        columns.set_item("time_ns", self.time_ns.into_pyarray(py))?;
-        columns.set_item("frame", self.frame.into_array(py)?)?;
-        columns.set_item("stream_offset", self.stream_offset.into_pyarray(py))?;
-        columns.set_item("length_bytes", self.length_bytes.into_pyarray(py))?;
-        columns.set_item("ip_id", self.ip_id.into_array(py)?)?;
-        columns.set_item("tsval", self.tsval.into_array(py)?)?;
-        columns.set_item("marks", self.marks.into_pyarray(py))?;
-        columns.set_item("rule_id", self.rule_id.into_pyarray(py))?;
-        columns.set_item("trigger_id", self.trigger_id.into_pyarray(py))?;
-        columns.set_item("rtt_ns", self.rtt_ns.into_array(py)?)?;
-        columns.set_item("forward_delay_ns", self.forward_delay_ns.into_array(py)?)?;
-        columns.set_item("acked_after_us", self.acked_after_us.into_array(py)?)?;
-        columns.set_item("in_flight_bytes", self.in_flight_bytes.into_array(py)?)?;
-        columns.set_item("window_free_bytes", self.window_free_bytes.into_array(py)?)?;
+        for (name, column) in self.into_columns() {
+            columns.set_item(name, column.into_numpy(py)?)?;
+        }
         Ok(columns)
     }
 }

@@ -12,6 +12,7 @@ mod floor;
 mod jitter;
 mod limits;
 mod observations;
+mod observer;
 mod queue;
 mod rate;
 mod round;
@@ -22,17 +23,16 @@ mod totals;
 mod trains;
 mod verdict;
 
-use foldhash::HashMap;
 use pathlens_track::{Flow, FlowId, Segment, Sink};
 
 pub use attribution::{Causes, Policer};
-use evidence::FlowEvidence;
-use observations::Observations;
+pub use evidence::FlowEvidence;
+pub use observer::Observer;
 pub use queue::QueuePosterior;
 pub use routes::Route;
-use siblings::Siblings;
+pub use siblings::Siblings;
 pub use totals::{Floors, Totals};
-pub use verdict::{Detail, FlowVerdict, JudgedLoss, Limit, Span};
+pub use verdict::{Detail, FlowVerdict, JudgedLoss, Limit, Span, judge};
 
 #[derive(Clone, Debug)]
 pub struct Summary {
@@ -43,11 +43,10 @@ pub struct Summary {
     pub detail: Option<Detail>,
 }
 
+/// An [`Observer`], [`Siblings`] and [`judge`] on one thread.
 #[derive(Debug, Default)]
 pub struct Summariser {
-    live: HashMap<FlowId, Box<(Totals, Observations)>>,
-    /// Of flows that are fed only in part.
-    wholes: HashMap<FlowId, Floors>,
+    observer: Observer,
     siblings: Siblings,
     finished: Vec<Summary>,
     in_detail: bool,
@@ -61,15 +60,10 @@ impl Summariser {
 
     /// To be called before part of a flow is fed.
     pub fn set_floors(&mut self, flow: FlowId, floors: Floors) {
-        self.wholes.insert(flow, floors);
+        self.observer.wholes.insert(flow, floors);
     }
 
-    /// The summaries that are ready. A flow without rows has none.
-    pub fn take(&mut self) -> Vec<Summary> {
-        std::mem::take(&mut self.finished)
-    }
-
-    /// The remaining summaries, once every flow has finished.
+    /// The summaries, once every flow has finished. A flow without rows has none.
     pub fn close(mut self) -> Vec<Summary> {
         let groups = self.siblings.drain();
         self.judge(groups);
@@ -77,7 +71,7 @@ impl Summariser {
     }
 
     fn judge(&mut self, groups: Vec<Vec<FlowEvidence>>) {
-        let summaries = groups.into_iter().flat_map(|group| verdict::judge(group, self.in_detail));
+        let summaries = groups.into_iter().flat_map(|group| judge(group, self.in_detail));
         self.finished.extend(summaries);
     }
 }
@@ -88,21 +82,11 @@ impl Sink for Summariser {
     }
 
     fn segments(&mut self, flow: &Flow, rows: &[Segment]) {
-        let Some(first) = rows.first() else { return };
-        let (totals, seen) = &mut **self.live.entry(flow.id).or_insert_with(|| {
-            let totals = Totals::of_part(self.wholes.remove(&flow.id).unwrap_or_default());
-            Box::new((totals, Observations::new(flow, first.time_ns)))
-        });
-        for row in rows {
-            totals.add(flow, row);
-            seen.add(row);
-        }
+        self.observer.segments(flow, rows);
     }
 
     fn finish(&mut self, flow: Flow) {
-        let evidence =
-            self.live.remove(&flow.id).map(|live| FlowEvidence::new(flow.clone(), live.0, live.1));
-        let groups = self.siblings.finish(&flow, evidence);
+        let groups = self.siblings.finish(&flow, self.observer.finish(&flow));
         self.judge(groups);
     }
 }

@@ -99,7 +99,14 @@ impl Flow {
     }
 }
 
+/// Sorted by their places, the calls to the sinks of all shards are those that a single one would get.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place(pub(crate) u64, pub(crate) u64);
+
 pub trait Sink {
+    /// The place of the calls that follow.
+    fn visit(&mut self, _place: Place) {}
+    fn connect(&mut self, _connection: ConnectionId) {}
     /// The flow has begun. Its first rows may come much later.
     fn open(&mut self, _flow: &Flow) {}
     /// The next rows of a flow, with what is known of the flow so far.

@@ -1,9 +1,12 @@
 //! Gathers each association's packets within a batch. A busy capture changes association at nearly
 //! every packet, and tracking it in that order is spent waiting for memory.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::mem::replace;
+use std::ops::Range;
 
 use foldhash::HashMap;
+use foldhash::quality::FixedState;
 use pathlens_capture::{Endpoint, Packet, Transport};
 
 /// A packet's endpoints and protocol.
@@ -52,65 +55,63 @@ pub(crate) fn side(packet: &Packet) -> usize {
     usize::from(rank(&packet.dst) < rank(&packet.src))
 }
 
-/// Packets by association, in the order in which the associations first appear.
-#[derive(Debug, Default)]
-pub struct Batch {
-    packets: Vec<Packet>,
-    /// Where each association's packets end.
-    ends: Vec<u32>,
+/// One association's packets within a batch.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    /// Runs are numbered in the order of their first packets.
+    pub number: u32,
+    /// The same for every run of the association.
+    pub digest: u32,
+    pub has_mptcp_token: bool,
+    /// Its part of the batch's order.
+    places: Range<u32>,
 }
 
-impl Batch {
-    pub fn of(packets: &[Packet]) -> Self {
-        Grouper::default().group(packets, Self::default())
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.packets.len()
-    }
-
-    pub(crate) fn associations(&self) -> impl Iterator<Item = &[Packet]> {
-        let starts = [0].into_iter().chain(self.ends.iter().copied());
-        starts.zip(&self.ends).map(|(start, &end)| &self.packets[start as usize..end as usize])
-    }
-}
-
-/// A counting sort, with scratch space that is kept between batches.
+/// Packets, and their order by association. The storage is kept for the next batch.
 #[derive(Debug, Default)]
-pub struct Grouper {
+pub(crate) struct Batch {
+    pub packets: Vec<Packet>,
+    pub runs: Vec<Run>,
+    order: Vec<u32>,
     /// By direction, because ordering a packet's endpoints costs more than a second entry.
     numbers: HashMap<Key, u32>,
     number_of_packet: Vec<u32>,
-    order: Vec<u32>,
 }
 
-impl Grouper {
-    /// The storage of `batch` is reused.
-    pub fn group(&mut self, packets: &[Packet], mut batch: Batch) -> Batch {
-        let places = &mut batch.ends;
-        places.clear();
+impl Batch {
+    /// Where a run's packets lie.
+    pub fn indexes(&self, run: &Run) -> &[u32] {
+        &self.order[run.places.start as usize..run.places.end as usize]
+    }
+
+    /// A counting sort.
+    pub fn group(&mut self, packets: Vec<Packet>) {
+        let runs = &mut self.runs;
+        runs.clear();
         self.numbers.clear();
         self.number_of_packet.clear();
         self.number_of_packet.extend(packets.iter().map(|packet| {
             let key = Key::directed(packet);
             let number = self.numbers.get(&key).copied().unwrap_or_else(|| {
-                let number = places.len() as u32;
+                let number = runs.len() as u32;
                 self.numbers.extend([(key, number), (key.reversed(), number)]);
-                places.push(0);
+                let digest = FixedState::default().hash_one(Key::of(packet)) as u32;
+                runs.push(Run { number, digest, has_mptcp_token: false, places: 0..0 });
                 number
             });
-            places[number as usize] += 1;
+            let run = &mut runs[number as usize];
+            run.places.end += 1;
+            run.has_mptcp_token |=
+                matches!(&packet.transport, Transport::Tcp(tcp) if tcp.mptcp.is_some());
             number
         }));
-        places.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        runs.iter_mut().fold(0, |start, run| start + replace(&mut run.places, start..start).end);
         self.order.resize(packets.len(), 0);
         for (index, &number) in (0..).zip(&self.number_of_packet) {
-            let place = &mut places[number as usize];
-            self.order[*place as usize] = index;
-            *place += 1;
+            let places = &mut runs[number as usize].places;
+            self.order[places.end as usize] = index;
+            places.end += 1;
         }
-        batch.packets.clear();
-        batch.packets.extend(self.order.iter().map(|&index| packets[index as usize]));
-        batch
+        self.packets = packets;
     }
 }

@@ -6,6 +6,7 @@
 mod clock;
 mod clock_steps;
 mod connection;
+mod counts;
 mod duplicates;
 mod flow;
 mod grouping;
@@ -14,19 +15,20 @@ mod mptcp;
 mod order;
 mod rule;
 mod segment;
+mod shard;
 mod tcp;
 mod tracker;
 mod udp;
 mod wait;
 
 pub use connection::{Connection, ConnectionId, Event, EventKind, Outcome, Peer};
-pub use flow::{DelaySource, Flow, FlowId, Protocol, Sink, Vantage};
-pub use grouping::{Batch, Grouper};
+pub use counts::Counts;
+pub use flow::{DelaySource, Flow, FlowId, Place, Protocol, Sink, Vantage};
 pub use join::{Joined, join};
 pub use order::TimeOrder;
 pub use rule::Rule;
 pub use segment::{Marks, Segment};
-pub use tracker::{Counts, Tracker};
+pub use tracker::Tracker;
 pub use wait::{Cause, Trigger, Wait};
 
 /// Raised whenever the same capture would give different rows.

@@ -89,13 +89,14 @@ impl TimeOrder {
         self.count >= BATCH_PACKETS
     }
 
-    /// Hands over the packets whose place is final.
-    pub fn take_batch<T>(&mut self, take: impl FnOnce(&[Packet]) -> T) -> T {
+    /// Hands over the packets whose place is final, and carries on in `storage`.
+    pub fn take_batch(&mut self, mut storage: Vec<Packet>) -> Vec<Packet> {
         let ready = self.sorted.saturating_sub(MAX_SHIFT_PACKETS);
-        let taken = take(&self.slots[..ready]);
-        self.slots.copy_within(ready..self.count, 0);
+        storage.resize(self.count, Packet::default());
+        storage[..self.count - ready].copy_from_slice(&self.slots[ready..self.count]);
         (self.count, self.sorted) = (self.count - ready, self.sorted - ready);
-        taken
+        self.slots.truncate(ready);
+        std::mem::replace(&mut self.slots, storage)
     }
 
     pub fn take_rest(&mut self) -> Vec<Packet> {

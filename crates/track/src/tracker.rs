@@ -1,178 +1,154 @@
-//! The table of live associations, and when they are written out and forgotten.
+//! Spreads associations over shards, and decides for all of them when memory is freed.
+//!
+//! No decision rests on what one shard holds, so any number of shards gives the same rows.
 
-use foldhash::HashMap;
-use pathlens_capture::{Packet, Transport};
+use std::mem::{swap, take};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::grouping::{Batch, Key};
+use pathlens_capture::Packet;
+use rayon::prelude::*;
+
+use crate::grouping::Batch;
+use crate::shard::{Association, Output, Shard, Table};
 use crate::tcp::LiveConnection;
 use crate::udp::Exchange;
-use crate::{FlowId, SECOND, Segment, Sink, mptcp};
+use crate::{Counts, Sink, mptcp};
 
 /// Beyond this many live associations, the half that has been idle longest is written out.
 /// With data outstanding each takes about 3 kB.
 const MAX_LIVE: usize = 200_000;
 /// With more live associations than this, a flow ends when it has timed out, to free its memory.
 const CROWD: usize = 20_000;
-/// An association that has been silent this long is not waiting for an ACK.
-pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
-/// Rows are stored and summarised in runs of about this many, which compress well and yet stay in cache.
-pub(crate) const RUN_ROWS: usize = 256;
+/// Their flows' evidence takes about 20 MB.
+const WOUND_DOWN: usize = 10_000;
 
-/// What the tracker saw, besides flows.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
-    pub tcp_packets: u64,
-    pub tcp_connections: u64,
-    pub tcp_payload_bytes: u64,
-    pub udp_packets: u64,
-    /// Datagrams that belong to no RTP, iperf3 or QUIC flow.
-    pub unrecognised_udp_packets: u64,
-    pub duplicate_packets: u64,
-    /// Frames that hold several wire segments.
-    pub offloaded_frames: u64,
-    /// TCP packets whose options the snap length cut short.
-    pub cut_option_packets: u64,
-    /// Segments that were acknowledged but never captured.
-    pub missed_segments: u64,
-    /// TCP packets whose sequence numbers lie far outside their connection's, or that repeat
-    /// data long after it closed.
-    pub stray_packets: u64,
-    /// Segments decided before their ACK, because a flow had too many undecided.
-    pub hurried_segments: u64,
-    /// Associations written out while still live, because there were too many.
-    pub evicted_connections: u64,
-}
+/// One protocol's part of a shard.
+type Part<S, A> = fn(&mut Shard<S>) -> (&mut Table<A>, &mut Output<S>);
 
-/// What every association writes to.
-pub(crate) struct Output<S> {
-    pub sink: S,
-    pub counts: Counts,
-    pub mptcp: mptcp::Tokens,
-    /// Scratch space for a run of rows.
-    pub run: Vec<Segment>,
-    /// The time of the latest packet of any association.
-    pub now_ns: i64,
-    flows: FlowId,
-}
-
-impl<S> Output<S> {
-    pub fn new_flow_id(&mut self) -> FlowId {
-        self.flows += 1;
-        self.flows - 1
-    }
-}
-
-/// The packets between two endpoints.
-pub(crate) trait Association: Default {
-    fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>);
-    /// The number and time of its latest packet.
-    fn latest(&self) -> (u64, i64);
-    fn has_ended(&self) -> bool;
-    fn needs_rest(&self, idle_ns: i64) -> bool;
-    /// Writes out what silence has settled. Returns whether the association is over.
-    fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool;
-    fn finish<S: Sink>(self, out: &mut Output<S>);
-}
-
-struct Table<C>(HashMap<Key, Box<C>>);
-
-impl<C: Association> Table<C> {
-    fn track<S: Sink>(&mut self, packets: &[Packet], out: &mut Output<S>) {
-        self.make_room(out);
-        let association = self.0.entry(Key::of(&packets[0])).or_default();
-        packets.iter().for_each(|packet| association.packet(packet, out));
-    }
-
-    /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
-    fn longest_idle_first(&self, mut chosen: impl FnMut(&C) -> bool) -> Vec<Key> {
-        let chosen = self.0.iter().filter(|(_, live)| chosen(live));
-        let mut keys: Vec<_> = chosen.map(|(key, live)| (live.latest().0, *key)).collect();
-        keys.sort_unstable();
-        keys.into_iter().map(|(_, key)| key).collect()
-    }
-
-    fn finish<S: Sink>(&mut self, key: &Key, out: &mut Output<S>) {
-        if let Some(association) = self.0.remove(key) {
-            association.finish(out);
-        }
-    }
-
-    fn sweep<S: Sink>(&mut self, now_ns: i64, out: &mut Output<S>) {
-        let crowded = self.0.len() > CROWD;
-        let idle_ns = |live: &C| now_ns - live.latest().1;
-        for key in self.longest_idle_first(|live| live.needs_rest(idle_ns(live))) {
-            if self.0.get_mut(&key).is_some_and(|live| live.rest(idle_ns(live), crowded, out)) {
-                self.finish(&key, out);
-            }
-        }
-    }
-
-    fn make_room<S: Sink>(&mut self, out: &mut Output<S>) {
-        if self.0.len() >= MAX_LIVE {
-            for key in &self.longest_idle_first(|_| true)[..MAX_LIVE / 2] {
-                out.counts.evicted_connections += u64::from(!self.0[key].has_ended());
-                self.finish(key, out);
-            }
-        }
-    }
-
-    fn finish_all<S: Sink>(&mut self, out: &mut Output<S>) {
-        for key in self.longest_idle_first(|_| true) {
-            self.finish(&key, out);
-        }
-    }
-}
-
+/// Shards run side by side on the current Rayon pool.
 pub struct Tracker<S> {
-    tcp: Table<LiveConnection>,
-    udp: Table<Exchange>,
-    out: Output<S>,
+    shards: Vec<Shard<S>>,
+    batch: Batch,
+    mptcp: mptcp::Tokens,
+    /// The number of passes over the shards so far.
+    step: u64,
     packets_since_sweep: usize,
+    evicted: u64,
 }
 
-impl<S: Sink> Tracker<S> {
-    pub fn new(sink: S) -> Self {
-        Self {
-            tcp: Table(HashMap::default()),
-            udp: Table(HashMap::default()),
-            out: Output {
-                sink,
-                counts: Counts::default(),
-                mptcp: mptcp::Tokens::default(),
-                run: Vec::new(),
-                now_ns: i64::MIN,
-                flows: 0,
-            },
-            packets_since_sweep: 0,
-        }
+impl<S: Sink + Send> Tracker<S> {
+    /// A shard for each sink. Each numbers its own flows and connections.
+    pub fn new(sinks: impl IntoIterator<Item = S>) -> Self {
+        let shards = sinks.into_iter().map(Shard::new).collect();
+        let (batch, mptcp) = Default::default();
+        Self { shards, batch, mptcp, step: 0, packets_since_sweep: 0, evicted: 0 }
     }
 
-    pub fn sink(&mut self) -> &mut S {
-        &mut self.out.sink
+    pub fn sinks(&mut self) -> impl Iterator<Item = &mut S> {
+        self.shards.iter_mut().map(|shard| &mut shard.out.sink)
     }
 
-    pub fn track(&mut self, batch: &Batch) {
-        let mut now_ns = i64::MIN;
-        for packets in batch.associations() {
-            match packets[0].transport {
-                Transport::Tcp(_) | Transport::Icmp(_) => self.tcp.track(packets, &mut self.out),
-                Transport::Udp(_) => self.udp.track(packets, &mut self.out),
-            }
-            now_ns = now_ns.max(packets[packets.len() - 1].time_ns);
-        }
-        self.out.now_ns = self.out.now_ns.max(now_ns);
+    /// Takes the next packets, in time order, and gives back storage for more.
+    pub fn track(&mut self, packets: Vec<Packet>) -> Vec<Packet> {
+        let Some(now_ns) = packets.last().map(|packet| packet.time_ns) else { return packets };
+        self.packets_since_sweep += packets.len();
+        let mut batch = take(&mut self.batch);
+        batch.group(packets);
+        self.deal(&batch);
+        self.pass(|shard, step| {
+            take(&mut shard.due).iter().for_each(|run| shard.track(step, &batch, run));
+            shard.out.now_ns = shard.out.now_ns.max(now_ns);
+        });
+        let packets = take(&mut batch.packets);
+        self.batch = batch;
         // A sweep visits every association, so it waits until as many packets have passed.
-        self.packets_since_sweep += batch.len();
-        if self.packets_since_sweep > self.tcp.0.len() + self.udp.0.len() && batch.len() > 0 {
-            self.tcp.sweep(now_ns, &mut self.out);
-            self.udp.sweep(now_ns, &mut self.out);
+        if self.packets_since_sweep > self.live(tcp) + self.live(udp) {
+            self.sweep(tcp, now_ns);
+            self.sweep(udp, now_ns);
             self.packets_since_sweep = 0;
         }
+        self.make_room(tcp);
+        self.make_room(udp);
+        packets
     }
 
-    pub fn finish(mut self) -> (S, Counts) {
-        self.tcp.finish_all(&mut self.out);
-        self.udp.finish_all(&mut self.out);
-        (self.out.sink, self.out.counts)
+    /// Once the packets have ended: finishes some associations, so that the sinks need not take
+    /// all at once. Returns false if few are left.
+    pub fn wind_down(&mut self) -> bool {
+        self.finish_longest_idle(tcp, WOUND_DOWN).is_some()
     }
+
+    pub fn finish(mut self) -> (Vec<S>, Counts) {
+        self.pass(|shard, step| _ = shard.tcp.finish_idle(step, u64::MAX, &mut shard.out));
+        self.pass(|shard, step| _ = shard.udp.finish_idle(step, u64::MAX, &mut shard.out));
+        let own = Counts { evicted_connections: self.evicted, ..Counts::default() };
+        let counts = self.shards.iter().fold(own, |sum, it| sum + it.out.counts);
+        (self.shards.into_iter().map(|shard| shard.out.sink).collect(), counts)
+    }
+
+    /// MPTCP's handshakes tie shards together, so they are tracked here, one after another.
+    fn deal(&mut self, batch: &Batch) {
+        let shards = self.shards.len();
+        for run in &batch.runs {
+            let shard = &mut self.shards[run.digest as usize % shards];
+            if run.has_mptcp_token {
+                swap(&mut shard.out.mptcp, &mut self.mptcp);
+                shard.track(self.step, batch, run);
+                swap(&mut shard.out.mptcp, &mut self.mptcp);
+            } else {
+                shard.due.push(run.clone());
+            }
+        }
+    }
+
+    fn pass(&mut self, work: impl Fn(&mut Shard<S>, u64) + Sync) {
+        let step = self.step;
+        self.shards.par_iter_mut().with_max_len(1).for_each(|shard| work(shard, step));
+        self.step += 1;
+    }
+
+    fn live<A: Association>(&mut self, part: Part<S, A>) -> usize {
+        self.shards.iter_mut().map(|shard| part(shard).0.len()).sum()
+    }
+
+    fn sweep<A: Association>(&mut self, part: Part<S, A>, now_ns: i64) {
+        let live = self.live(part);
+        if live > 0 {
+            self.pass(|shard, step| {
+                let (table, out) = part(shard);
+                table.sweep(step, now_ns, live > CROWD, out);
+            });
+        }
+    }
+
+    fn make_room<A: Association>(&mut self, part: Part<S, A>) {
+        if self.live(part) >= MAX_LIVE {
+            self.evicted += self.finish_longest_idle(part, MAX_LIVE / 2).unwrap_or(0);
+        }
+    }
+
+    /// Returns how many of them had not ended, or `None` if there are not so many.
+    fn finish_longest_idle<A: Association>(
+        &mut self,
+        part: Part<S, A>,
+        count: usize,
+    ) -> Option<u64> {
+        let tables = self.shards.iter_mut().map(|shard| &*part(shard).0);
+        let mut frames: Vec<u64> = tables.flat_map(Table::latest_frames).collect();
+        let since = (frames.len() > count).then(|| *frames.select_nth_unstable(count - 1).1)?;
+        let unended = AtomicU64::new(0);
+        self.pass(|shard, step| {
+            let (table, out) = part(shard);
+            unended.fetch_add(table.finish_idle(step, since, out), Ordering::Relaxed);
+        });
+        Some(unended.into_inner())
+    }
+}
+
+fn tcp<S>(shard: &mut Shard<S>) -> (&mut Table<LiveConnection>, &mut Output<S>) {
+    (&mut shard.tcp, &mut shard.out)
+}
+
+fn udp<S>(shard: &mut Shard<S>) -> (&mut Table<Exchange>, &mut Output<S>) {
+    (&mut shard.udp, &mut shard.out)
 }

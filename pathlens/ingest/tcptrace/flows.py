@@ -7,11 +7,11 @@ else its totals and its RTT graph together.
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pathlens import _core
 from pathlens.ingest.frames import FrameStream
 from pathlens.ingest.source import ReadOptions
 from pathlens.ingest.tcptrace import rows
@@ -63,7 +63,7 @@ def _track_graphs(
     """The tracker's counts, and the number of flows it wrote."""
     hosts, flow_count = Addresses(), 0
     stream = FrameStream(frames_of(output.graphs, hosts))
-    tracking = _core.Tracking([stream], None, options.keep_segments)
+    tracking = replace(options, filter=None).track([stream])
     while True:
         match tracking.poll():
             case ("segment_rows", columns):

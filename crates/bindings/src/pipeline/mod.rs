@@ -1,35 +1,43 @@
-//! Runs a capture set through three threads: one reads and decodes, one tracks, one summarises.
-//! Each stage is sequential, so the rows do not depend on how the threads are scheduled.
+//! Runs a capture set through three stages: reading, tracking and collecting.
+//!
+//! Each stage has a thread that keeps its work in order. Tracking, judging and encoding are done
+//! by a pool with a worker for each core, and the rows do not depend on how many those are.
 
+mod batches;
+mod collector;
 mod conveyor;
+mod ledger;
 mod reading;
-mod relay;
-mod rows;
 
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread;
+use std::{io, thread};
 
-use pathlens_capture::{Error, Filter};
+use pathlens_capture::{Error, Filter, Packet};
 use pathlens_summary::Summary;
-use pathlens_track::{Batch, Connection, Counts, Event, Tracker, Wait};
+use pathlens_track::{Connection, Counts, Event, Tracker, Wait};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::connection_rows::LimitRow;
 use crate::inference_rows::InferenceBatch;
+use crate::segment_file::SegmentFile;
 use crate::segment_rows::SegmentColumns;
-use conveyor::{Outlet, conveyor};
+use batches::Batches;
+use collector::Collector;
+use conveyor::{Feed, Outlet, conveyor};
+use ledger::{Ledger, Page};
 pub use reading::Reading;
-use relay::{Parcel, Relay};
-use rows::Rows;
 
-/// The tracker is the slowest stage. These keep it busy while the others take turns on one core.
+/// Enough that the streams of a parallel transfer seldom meet in one.
+const SHARDS: usize = 64;
+/// These keep the workers busy while a stage waits for its turn on a core.
 const QUEUED_BATCHES: usize = 3;
-const QUEUED_PARCELS: usize = 8;
+const QUEUED_PAGES: usize = 8;
 /// Batches of rows that may wait for Python.
-const QUEUED_MESSAGES: usize = 1;
+const QUEUED_MESSAGES: usize = 2;
 
 pub enum Source {
     File(PathBuf),
@@ -47,14 +55,15 @@ pub enum Message {
     Done(Box<Reading>, Counts),
     /// The index of the source, and what is wrong with it.
     Failed(usize, Error),
+    Unwritable(io::Error),
 }
 
 /// The detail that is stored besides flows and events.
 #[derive(Clone, Copy)]
 pub struct Keep {
     pub segments: bool,
-    /// With the connections that they belong to.
-    pub waits: bool,
+    /// With their waits and limits.
+    pub connections: bool,
 }
 
 pub struct Job {
@@ -64,38 +73,52 @@ pub struct Job {
     pub bytes_read: Arc<AtomicU64>,
 }
 
-/// The threads end when the returned receiver is dropped.
-pub fn start(job: Job) -> Receiver<Message> {
+/// Segments go to `file` if there is one. The threads end when the returned receiver is dropped.
+pub fn start(job: Job, file: Option<SegmentFile>) -> io::Result<Receiver<Message>> {
+    // A pool of its own, because a global one would have no threads in a forked process.
+    let pool = ThreadPoolBuilder::new().thread_name(|_| "worker".into());
+    let pool = Arc::new(pool.build().map_err(io::Error::other)?);
     let (messages, results) = sync_channel(QUEUED_MESSAGES);
-    let (batch_feed, batches) = conveyor(QUEUED_BATCHES);
-    let (parcel_feed, parcels) = conveyor(QUEUED_PARCELS);
-    let mut rows = Rows::new(job.keep, messages.clone());
-    let reader = thread::spawn(move || reading::read(job, &batch_feed));
-    let tracker = thread::spawn(move || track(batches, Relay::new(parcel_feed)));
-    thread::spawn(move || {
-        parcels.drain(|parcel: &mut Parcel| {
-            parcel.deliver(&mut rows);
-            !rows.abandoned
-        });
-        rows.send_rest();
+    let (packet_feed, packets) = conveyor(QUEUED_BATCHES);
+    let (page_feed, pages) = conveyor(QUEUED_PAGES);
+    let (keep, workers) = (job.keep, pool.clone());
+    let stage = |name: &str| thread::Builder::new().name(name.into());
+    let reader = stage("reading").spawn(move || reading::read(job, &packet_feed))?;
+    let tracker = stage("tracking").spawn(move || track(packets, keep, &workers, &page_feed))?;
+    stage("collecting").spawn(move || {
+        let mut collector = Collector::new(keep, Batches::new(keep, file, messages.clone()));
+        pages.drain(|pages| collector.collect(pages, &pool));
+        let is_heard = collector.close(&pool);
         match (tracker.join(), reader.join()) {
-            (Ok(counts), Ok(Ok(reading))) => {
+            (Ok(counts), Ok(Ok(reading))) if is_heard => {
                 messages.send(Message::Done(Box::new(reading), counts)).ok()
             }
             (_, Ok(Err((source, error)))) => messages.send(Message::Failed(source, error)).ok(),
             _ => None,
         }
-    });
-    results
+    })?;
+    Ok(results)
 }
 
-fn track(batches: Outlet<Batch>, relay: Relay) -> Counts {
-    let mut tracker = Tracker::new(relay);
-    batches.drain(|batch| {
-        tracker.track(batch);
-        tracker.sink().is_heard
+fn track(
+    packets: Outlet<Vec<Packet>>,
+    keep: Keep,
+    pool: &ThreadPool,
+    feed: &Feed<Vec<Page>>,
+) -> Counts {
+    let turn_pages = |ledgers: &mut dyn Iterator<Item = &mut Ledger>| {
+        let mut pages = feed.spare();
+        pages.resize_with(SHARDS, Page::default);
+        ledgers.zip(&mut pages).for_each(|(ledger, page)| std::mem::swap(&mut ledger.page, page));
+        feed.send(pages)
+    };
+    let mut tracker = Tracker::new((0..SHARDS).map(|_| Ledger::new(keep)));
+    packets.drain(|packets| {
+        *packets = pool.install(|| tracker.track(std::mem::take(packets)));
+        turn_pages(&mut tracker.sinks())
     });
-    let (mut relay, counts) = tracker.finish();
-    relay.flush();
+    while pool.install(|| tracker.wind_down()) && turn_pages(&mut tracker.sinks()) {}
+    let (mut ledgers, counts) = pool.install(|| tracker.finish());
+    turn_pages(&mut ledgers.iter_mut());
     counts
 }

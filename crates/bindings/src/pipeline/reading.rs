@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use pathlens_capture::{Decoder, Error, Packet, Reader, Skip, Transport};
-use pathlens_track::{Batch, Grouper, TimeOrder};
+use pathlens_track::TimeOrder;
 
 use super::conveyor::Feed;
 use super::{Job, Source};
@@ -47,10 +47,10 @@ pub struct FileReading {
 }
 
 /// An error comes with the index of its source.
-pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Error)> {
+pub fn read(mut job: Job, batches: &Feed<Vec<Packet>>) -> Result<Reading, (usize, Error)> {
     let (mut reading, mut decoder, mut order) =
         (Reading::default(), Decoder::default(), TimeOrder::default());
-    let (mut grouper, mut packet_period) = (Grouper::default(), Period::default());
+    let mut packet_period = Period::default();
     for (index, source) in job.sources.into_iter().enumerate() {
         let blame = |error| (index, error);
         let (frames_before, bytes_before) =
@@ -78,10 +78,8 @@ pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Erro
             }
             if order.has_batch() {
                 job.bytes_read.store(bytes_before + reader.bytes_read(), Ordering::Relaxed);
-                let batch = order.take_batch(|packets| {
-                    packet_period.cover(packets);
-                    grouper.group(packets, batches.spare())
-                });
+                let batch = order.take_batch(batches.spare());
+                packet_period.cover(&batch);
                 if !batches.send(batch) {
                     return Ok(reading);
                 }
@@ -96,7 +94,7 @@ pub fn read(mut job: Job, batches: &Feed<Batch>) -> Result<Reading, (usize, Erro
     }
     let rest = order.take_rest();
     packet_period.cover(&rest);
-    batches.send(Batch::of(&rest));
+    batches.send(rest);
     (reading.misordered_packets, reading.clock_steps) = (order.misordered, order.clock_steps);
     if order.clock_steps > 0 {
         // The frames' own times are those before the steps were taken out.

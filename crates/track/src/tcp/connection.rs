@@ -8,7 +8,7 @@ use super::stream::{EarlierAck, Stream};
 use super::timeline::{CLIENT, PeerData, RoundTrips, SERVER, TOKEN_BYTES, Timeline};
 use crate::clock::{is_after, unwrap32};
 use crate::duplicates::RecentPackets;
-use crate::tracker::{Association, Output, PAUSE_NS};
+use crate::shard::{Association, Output, PAUSE_NS};
 use crate::{
     Connection, ConnectionId, Event, EventKind, Flow, Outcome, Peer, Protocol, SECOND, Sink,
 };
@@ -66,6 +66,7 @@ impl LiveConnection {
         self.first = Some((packet.frame, packet.time_ns));
         self.timeline = Timeline::new(self.id, packet);
         out.counts.tcp_connections += 1;
+        out.sink.connect(self.id);
     }
 
     #[inline]

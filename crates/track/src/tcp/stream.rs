@@ -10,7 +10,7 @@ use super::scoreboard::{Presence, Row, RowId, Rows, Scoreboard, Span, Stamp};
 use super::sender::{Sender, Surroundings};
 use super::timeline::{Acked, Passage, Sent};
 use crate::clock::unwrap32;
-use crate::tracker::{Output, RUN_ROWS};
+use crate::shard::{Output, RUN_ROWS};
 use crate::{Counts, Flow, MILLISECOND, Marks, Rule, SECOND, Sink, Trigger, Vantage};
 
 /// After its ACK, data waits two round trips, and at least this, for a DSACK or a straggler.

@@ -11,7 +11,7 @@ use super::offload::DatagramSize;
 use super::probation::Candidate;
 use crate::clock::is_after;
 use crate::flow::is_initial_ttl;
-use crate::tracker::{Output, RUN_ROWS};
+use crate::shard::{Output, RUN_ROWS};
 use crate::{DelaySource, Flow, Marks, Protocol, Rule, SECOND, Segment, Sink, Vantage};
 
 /// A larger jump is a restart, not loss; nothing comes later than the smaller (RFC 3550, A.1).

@@ -10,7 +10,7 @@ mod quic;
 use pathlens_capture::{Packet, Transport, Udp};
 
 use crate::grouping::side;
-use crate::tracker::{Association, Output, PAUSE_NS};
+use crate::shard::{Association, Output, PAUSE_NS};
 use crate::{SECOND, Sink};
 use counted::CountedStream;
 use headers::Counted;

@@ -6,7 +6,7 @@ use pathlens_capture::Packet;
 
 use super::headers::quic_spin;
 use super::offload::DatagramSize;
-use crate::tracker::{Output, RUN_ROWS};
+use crate::shard::{Output, RUN_ROWS};
 use crate::{DelaySource, Flow, MICROSECOND, Marks, Protocol, Segment, Sink};
 
 /// A spinning bit flips in each direction by turns. Of a random one's flips, about half do.

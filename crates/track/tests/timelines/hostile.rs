@@ -1,7 +1,7 @@
 //! Input that no working network produces.
 
 use pathlens_capture::{Endpoint, Packet, Tcp, TcpFlags, Transport};
-use pathlens_track::{Batch, Marks, SECOND, Tracker};
+use pathlens_track::{Marks, SECOND, Tracker};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -37,13 +37,13 @@ fn in_a_crowd_silence_ends_a_flow_but_not_its_connection() {
         ..before[0]
     };
     let crowd: Vec<_> = (10_000..31_000).flat_map(|port| [bystander(port); 2]).collect();
-    let mut tracker = Tracker::new(Outcome::default());
+    let mut tracker = Tracker::new([Outcome::default()]);
     for batch in [before, &crowd, after] {
-        tracker.track(&Batch::of(batch));
+        tracker.track(batch.to_vec());
     }
-    let (outcome, counts) = tracker.finish();
+    let (outcomes, counts) = tracker.finish();
     assert_eq!(
-        (outcome.flows.len(), counts.tcp_connections, counts.missed_segments),
+        (outcomes[0].flows.len(), counts.tcp_connections, counts.missed_segments),
         (2, 21_001, 0)
     );
 }

@@ -19,8 +19,7 @@ use std::collections::BTreeMap;
 
 use pathlens_capture::{Address, Ecn, Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport};
 use pathlens_track::{
-    Batch, Connection, Counts, Event, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker,
-    Wait,
+    Connection, Counts, Event, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker, Wait,
 };
 
 const SEGMENT_BYTES: u32 = 1000;
@@ -81,11 +80,11 @@ impl Sink for Outcome {
 
 impl Outcome {
     pub fn of(packets: impl IntoIterator<Item = Packet>) -> Self {
-        let mut tracker = Tracker::new(Self::default());
+        let mut tracker = Tracker::new([Self::default()]);
         let numbered = (1..).zip(packets).map(|(frame, packet)| Packet { frame, ..packet });
-        tracker.track(&Batch::of(&numbered.collect::<Vec<_>>()));
-        let (outcome, counts) = tracker.finish();
-        Self { counts, ..outcome }
+        tracker.track(numbered.collect());
+        let (mut outcomes, counts) = tracker.finish();
+        Self { counts, ..outcomes.remove(0) }
     }
 
     pub fn segments(&self) -> &[Segment] {

@@ -1,0 +1,116 @@
+//! The last stage: merges the shards' pages, numbers their flows and connections, and judges flows.
+
+use std::mem::take;
+
+use pathlens_summary::{FlowEvidence, Siblings, judge};
+use pathlens_track::{Connection, Event, Flow, Segment, Wait};
+use rayon::ThreadPool;
+use rayon::prelude::*;
+
+use super::batches::Batches;
+use super::ledger::{Entry, Page};
+use super::{Keep, SHARDS};
+
+/// Turns each shard's own ids into one sequence.
+struct Numbering {
+    by_shard: Vec<Vec<u32>>,
+    count: u32,
+}
+
+impl Numbering {
+    fn new() -> Self {
+        Self { by_shard: vec![Vec::new(); SHARDS], count: 0 }
+    }
+
+    fn add(&mut self, shard: usize, own_id: u32) {
+        let ids = &mut self.by_shard[shard];
+        ids.resize(ids.len().max(own_id as usize + 1), 0);
+        ids[own_id as usize] = self.count;
+        self.count += 1;
+    }
+
+    fn id(&self, shard: usize, own_id: u32) -> u32 {
+        self.by_shard[shard][own_id as usize]
+    }
+}
+
+pub struct Collector {
+    in_detail: bool,
+    flows: Numbering,
+    connections: Numbering,
+    siblings: Siblings,
+    /// Groups of flows that are ready to be judged.
+    groups: Vec<Vec<FlowEvidence>>,
+    batches: Batches,
+}
+
+impl Collector {
+    pub fn new(keep: Keep, batches: Batches) -> Self {
+        let (flows, connections) = (Numbering::new(), Numbering::new());
+        let (siblings, groups) = Default::default();
+        Self { in_detail: keep.segments, flows, connections, siblings, groups, batches }
+    }
+
+    /// Leaves the pages empty. Returns whether anyone still takes the rows.
+    pub fn collect(&mut self, pages: &mut [Page], pool: &ThreadPool) -> bool {
+        let mut entries = Vec::new();
+        for (shard, page) in pages.iter_mut().enumerate() {
+            entries.extend(page.entries.drain(..).map(|(place, entry)| (place, shard, entry)));
+        }
+        entries.sort_by_cached_key(|&(place, ..)| place);
+        for (_, shard, entry) in entries {
+            self.enter(shard, entry, &pages[shard].rows, pool);
+        }
+        pages.iter_mut().for_each(Page::clear);
+        self.judge(pool);
+        self.batches.send_full();
+        self.batches.is_heard
+    }
+
+    pub fn close(mut self, pool: &ThreadPool) -> bool {
+        self.groups = self.siblings.drain();
+        self.judge(pool);
+        self.batches.close(pool)
+    }
+
+    fn enter(&mut self, shard: usize, entry: Entry, rows: &[Segment], pool: &ThreadPool) {
+        let connection = |own_id| self.connections.id(shard, own_id);
+        match entry {
+            Entry::Connect(own_id) => self.connections.add(shard, own_id),
+            Entry::Open(flow) => {
+                self.flows.add(shard, flow.id);
+                self.siblings.open(&flow);
+            }
+            Entry::Segments(own_id, part) => {
+                self.batches.add_segments(self.flows.id(shard, own_id), &rows[part], pool);
+            }
+            Entry::Finish(finished) => {
+                let (flow, mut evidence) = *finished;
+                if let Some(FlowEvidence { flow: Flow { id, connection: own, .. }, .. }) =
+                    &mut evidence
+                {
+                    *id = self.flows.id(shard, *id);
+                    *own = own.map(|(own_id, from_client)| (connection(own_id), from_client));
+                }
+                self.groups.extend(self.siblings.finish(&flow, evidence));
+            }
+            Entry::Wait(it) => {
+                self.batches.waits.push(Wait { connection: connection(it.connection), ..it });
+            }
+            Entry::Event(it) => {
+                self.batches.events.push(Event { connection: connection(it.connection), ..it });
+            }
+            Entry::Close(it) => {
+                self.batches.connections.push(Connection { id: connection(it.id), ..*it });
+            }
+        }
+    }
+
+    fn judge(&mut self, pool: &ThreadPool) {
+        let (groups, in_detail) = (take(&mut self.groups), self.in_detail);
+        if !groups.is_empty() {
+            let summaries = groups.into_par_iter().flat_map_iter(|group| judge(group, in_detail));
+            pool.install(|| self.batches.summaries.par_extend(summaries));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A shard's sink. It reads rows while they are in its core's cache, and notes the rest for later.
+
+use std::ops::Range;
+
+use pathlens_summary::{FlowEvidence, Observer};
+use pathlens_track::{Connection, ConnectionId, Event, Flow, FlowId, Place, Segment, Sink, Wait};
+
+use super::Keep;
+
+/// A few times a shard's part of a batch.
+const KEPT_ITEMS: usize = 1024;
+
+/// A call of the tracker's, under its shard's own ids.
+pub enum Entry {
+    Connect(ConnectionId),
+    Open(Box<Flow>),
+    /// With their place among the page's rows.
+    Segments(FlowId, Range<usize>),
+    Finish(Box<(Flow, Option<FlowEvidence>)>),
+    Wait(Wait),
+    Event(Event),
+    Close(Box<Connection>),
+}
+
+/// What one shard made of one batch.
+#[derive(Default)]
+pub struct Page {
+    pub entries: Vec<(Place, Entry)>,
+    pub rows: Vec<Segment>,
+}
+
+impl Page {
+    /// Its storage is kept, but not all that the end of a long flow once took.
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.entries.shrink_to(KEPT_ITEMS);
+        self.rows.clear();
+        self.rows.shrink_to(KEPT_ITEMS);
+    }
+}
+
+pub struct Ledger {
+    keep: Keep,
+    observer: Observer,
+    place: Place,
+    pub page: Page,
+}
+
+impl Ledger {
+    pub fn new(keep: Keep) -> Self {
+        let (observer, place, page) = Default::default();
+        Self { keep, observer, place, page }
+    }
+
+    fn note(&mut self, entry: Entry) {
+        self.page.entries.push((self.place, entry));
+    }
+}
+
+impl Sink for Ledger {
+    fn visit(&mut self, place: Place) {
+        self.place = place;
+    }
+
+    fn connect(&mut self, connection: ConnectionId) {
+        self.note(Entry::Connect(connection));
+    }
+
+    fn open(&mut self, flow: &Flow) {
+        self.note(Entry::Open(Box::new(flow.clone())));
+    }
+
+    fn segments(&mut self, flow: &Flow, rows: &[Segment]) {
+        self.observer.segments(flow, rows);
+        if self.keep.segments {
+            let start = self.page.rows.len();
+            self.page.rows.extend_from_slice(rows);
+            self.note(Entry::Segments(flow.id, start..start + rows.len()));
+        }
+    }
+
+    fn finish(&mut self, flow: Flow) {
+        let evidence = self.observer.finish(&flow);
+        self.note(Entry::Finish(Box::new((flow, evidence))));
+    }
+
+    fn wait(&mut self, wait: Wait) {
+        if self.keep.connections {
+            self.note(Entry::Wait(wait));
+        }
+    }
+
+    fn event(&mut self, event: Event) {
+        self.note(Entry::Event(event));
+    }
+
+    fn close(&mut self, connection: Connection) {
+        if self.keep.connections {
+            self.note(Entry::Close(Box::new(connection)));
+        }
+    }
+}

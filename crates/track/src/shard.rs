@@ -1,0 +1,133 @@
+//! Some of the live associations, with the sink that they write to.
+
+use foldhash::HashMap;
+use pathlens_capture::{Packet, Transport};
+
+use crate::grouping::{Batch, Key, Run};
+use crate::tcp::LiveConnection;
+use crate::udp::Exchange;
+use crate::{Counts, FlowId, Place, SECOND, Segment, Sink, mptcp};
+
+/// An association that has been silent this long is not waiting for an ACK.
+pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
+/// Rows are stored and summarised in runs of about this many, which compress well and yet stay in cache.
+pub(crate) const RUN_ROWS: usize = 256;
+
+/// Packets are fetched from their batch this many at a time, so that the waits for memory overlap.
+const FETCHED_PACKETS: usize = 64;
+
+/// What every association writes to.
+pub(crate) struct Output<S> {
+    pub sink: S,
+    pub counts: Counts,
+    pub mptcp: mptcp::Tokens,
+    /// Scratch space for a run of rows.
+    pub run: Vec<Segment>,
+    /// The time of the latest packet of any association.
+    pub now_ns: i64,
+    flows: FlowId,
+}
+
+impl<S> Output<S> {
+    pub fn new_flow_id(&mut self) -> FlowId {
+        self.flows += 1;
+        self.flows - 1
+    }
+}
+
+/// The packets between two endpoints.
+pub(crate) trait Association: Default {
+    fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>);
+    /// The number and time of its latest packet.
+    fn latest(&self) -> (u64, i64);
+    fn has_ended(&self) -> bool;
+    fn needs_rest(&self, idle_ns: i64) -> bool;
+    /// Writes out what silence has settled. Returns whether the association is over.
+    fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool;
+    fn finish<S: Sink>(self, out: &mut Output<S>);
+}
+
+pub(crate) struct Table<A>(HashMap<Key, Box<A>>);
+
+impl<A: Association> Table<A> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn latest_frames(&self) -> impl Iterator<Item = u64> {
+        self.0.values().map(|live| live.latest().0)
+    }
+
+    fn track<S: Sink>(&mut self, packets: &[Packet], out: &mut Output<S>) {
+        let association = self.0.entry(Key::of(&packets[0])).or_default();
+        packets.iter().for_each(|packet| association.packet(packet, out));
+    }
+
+    /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
+    fn longest_idle_first(&self, mut chosen: impl FnMut(&A) -> bool) -> Vec<(u64, Key)> {
+        let chosen = self.0.iter().filter(|(_, live)| chosen(live));
+        let mut keys: Vec<_> = chosen.map(|(key, live)| (live.latest().0, *key)).collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    fn finish<S: Sink>(&mut self, key: &Key, out: &mut Output<S>) {
+        if let Some(association) = self.0.remove(key) {
+            association.finish(out);
+        }
+    }
+
+    pub fn sweep<S: Sink>(&mut self, step: u64, now_ns: i64, crowded: bool, out: &mut Output<S>) {
+        let idle_ns = |live: &A| now_ns - live.latest().1;
+        for (frame, key) in self.longest_idle_first(|live| live.needs_rest(idle_ns(live))) {
+            out.sink.visit(Place(step, frame));
+            if self.0.get_mut(&key).is_some_and(|live| live.rest(idle_ns(live), crowded, out)) {
+                self.finish(&key, out);
+            }
+        }
+    }
+
+    /// Finishes those that have been silent since a frame. Returns how many had not ended.
+    pub fn finish_idle<S: Sink>(&mut self, step: u64, since: u64, out: &mut Output<S>) -> u64 {
+        let mut unended = 0;
+        for (frame, key) in self.longest_idle_first(|live| live.latest().0 <= since) {
+            unended += u64::from(!self.0[&key].has_ended());
+            out.sink.visit(Place(step, frame));
+            self.finish(&key, out);
+        }
+        unended
+    }
+}
+
+pub(crate) struct Shard<S> {
+    pub tcp: Table<LiveConnection>,
+    pub udp: Table<Exchange>,
+    pub out: Output<S>,
+    /// Its runs of the batch at hand.
+    pub due: Vec<Run>,
+}
+
+impl<S: Sink> Shard<S> {
+    pub fn new(sink: S) -> Self {
+        let (counts, mptcp) = Default::default();
+        Self {
+            tcp: Table(HashMap::default()),
+            udp: Table(HashMap::default()),
+            out: Output { sink, counts, mptcp, run: Vec::new(), now_ns: i64::MIN, flows: 0 },
+            due: Vec::new(),
+        }
+    }
+
+    pub fn track(&mut self, step: u64, batch: &Batch, run: &Run) {
+        self.out.sink.visit(Place(step, run.number.into()));
+        let mut packets = Vec::with_capacity(FETCHED_PACKETS);
+        for indexes in batch.indexes(run).chunks(FETCHED_PACKETS) {
+            packets.clear();
+            packets.extend(indexes.iter().map(|&index| batch.packets[index as usize]));
+            match packets[0].transport {
+                Transport::Tcp(_) | Transport::Icmp(_) => self.tcp.track(&packets, &mut self.out),
+                Transport::Udp(_) => self.udp.track(&packets, &mut self.out),
+            }
+        }
+    }
+}
