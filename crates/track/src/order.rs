@@ -10,8 +10,8 @@ use crate::clock_steps::{WITNESS_PACKETS, step_between};
 const MAX_SHIFT_NS: i64 = 100 * MILLISECOND;
 /// The furthest a packet is moved. It is also how many are held back for stragglers to pass.
 const MAX_SHIFT_PACKETS: usize = 512;
-/// Enough for runs of each of a few hundred flows, and small enough to stay in the CPU's cache.
-const BATCH_PACKETS: usize = 1 << 14;
+/// Enough for long runs of each of a few hundred flows, which pay for fetching their state.
+const BATCH_PACKETS: usize = 1 << 16;
 
 #[derive(Debug, Default)]
 pub struct TimeOrder {

@@ -34,8 +34,8 @@ pub use reading::Reading;
 /// Enough that the streams of a parallel transfer seldom meet in one.
 const SHARDS: usize = 64;
 /// These keep the workers busy while a stage waits for its turn on a core.
-const QUEUED_BATCHES: usize = 3;
-const QUEUED_PAGES: usize = 8;
+const QUEUED_BATCHES: usize = 1;
+const QUEUED_PAGES: usize = 2;
 /// Batches of rows that may wait for Python.
 const QUEUED_MESSAGES: usize = 2;
 
