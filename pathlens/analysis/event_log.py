@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pathlens.features import Flow, Traffic
-from pathlens.features.series import Floats
-from pathlens.store import Columns
+from pathlens.features.series import MARKS, Floats
+from pathlens.store import Columns, queries
 
 #: About 1.5 MB of the report, if each is of another flow.
 MOST_EVENTS = 20_000
@@ -25,13 +25,13 @@ _KINDS = {
     "reordered": "reordered",
     "ce-marked": "ce_marked",
 }
+_MARKED = sum(MARKS[it] for it in ("lost", "resent", "spurious", "reordered", "ce_marked"))
 
 _EVENTS = """
 WITH events AS (
     SELECT time_ns, frame, flow_id, NULL AS connection_id, NULL AS from_client,
         unnest(list_filter([{kinds}], lambda kind: kind IS NOT NULL)) AS kind
-    FROM segments
-    WHERE {segments} AND (fate = 'lost' OR resent OR spurious OR reordered OR ce_marked)
+    FROM {segments}
     UNION ALL
     SELECT time_ns, frame, NULL, connection_id, from_client, event FROM event_rows
     WHERE {during} AND connection_id IN (SELECT id FROM connections WHERE {connections})
@@ -77,7 +77,7 @@ def read_event_log(
     stretch_ns = max(round((span[1] - span[0]) * 1e9 / STRETCHES), 1000)
     query = _EVENTS.format(
         kinds=", ".join(f"if({condition}, '{kind}', NULL)" for kind, condition in _KINDS.items()),
-        segments=traffic.condition(),
+        segments=queries.of_segments(f"marks & {_MARKED} > 0 AND {traffic.condition()}"),
         during=traffic.selection.time_condition(traffic.origin_ns),
         connections=connections,
         origin_ns=traffic.origin_ns,

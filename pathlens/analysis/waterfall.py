@@ -20,9 +20,9 @@ QUALIFY row_number() OVER (PARTITION BY conversation ORDER BY own.start_ns, own.
 
 #: Neighbours with one cause and turn are joined. Of too many, the longest are kept.
 _WAITS = """
-WITH marked AS (
+WITH members AS ({members}), marked AS (
     SELECT *, (cause, turn) IS DISTINCT FROM lag((cause, turn)) OVER own AS is_change
-    FROM waits JOIN ({members}) USING (connection_id)
+    FROM {waits} JOIN members USING (connection_id)
     WHERE end_ns >= {from_ns} AND start_ns < {until_ns}
     WINDOW own AS (PARTITION BY connection_id ORDER BY start_ns, end_ns)
 ), joined AS (
@@ -65,6 +65,7 @@ def read_waterfalls(
     chosen = queries.among("id", [it.id for it in conversations])
     query = _WAITS.format(
         members=_MEMBERS.format(selected=selected, chosen=chosen, most=MOST_CONNECTIONS, **window),
+        waits=queries.of_connections("waits", "SELECT connection_id FROM members"),
         origin_ns=traffic.origin_ns,
         lead=lead.id,
         most_waits=MOST_WAITS,

@@ -1,6 +1,7 @@
 """From traffic to pairs, groups and a timeline."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import combinations, groupby, pairwise
 
@@ -17,6 +18,7 @@ from pathlens.detect.verdict import judge
 from pathlens.errors import UsageError
 from pathlens.features import Traffic
 from pathlens.features.series import FlowSeries
+from pathlens.machine import cores
 
 #: By the two flows' ids, the lower first.
 Relations = dict[tuple[int, int], Relation]
@@ -52,10 +54,11 @@ def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[st
     paired, others = curves[: settings.pairs_among], curves[settings.pairs_among :]
     unqueued = {it.flow.id for it in paired if not it.has_queue or it.flow.limit == "policer"}
     buckets = compare_losses([each for each in series if each.flow.id in unqueued])
-    relations = {
-        (a.flow.id, b.flow.id): relate(a, b, buckets.get((a.flow.id, b.flow.id)))
-        for a, b in combinations(sorted(paired, key=lambda curve: curve.flow.id), 2)
-    }
+    by_id = {curve.flow.id: curve for curve in paired}
+    ids = list(combinations(sorted(by_id), 2))
+    with ThreadPoolExecutor(cores()) as threads:
+        related = threads.map(lambda it: relate(by_id[it[0]], by_id[it[1]], buckets.get(it)), ids)
+        relations = dict(zip(ids, related, strict=True))
     grouping = _group(paired, relations)
     place_by_likeness(grouping, paired + [curve for curve in others if curve.has_queue])
     groups = grouping.groups()

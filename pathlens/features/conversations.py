@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from pathlens.features.critical_path import CriticalPath
@@ -165,8 +166,9 @@ def read_conversations(
     shares = grouped(f"FROM {path.shares} WHERE {chosen} ORDER BY spent_ns, cause, from_client")
     directions = grouped(_DIRECTIONS.format(flows=flows, members=members))
     events = grouped(_EVENTS.format(*during, members=members))
-    turns = grouped(_TURNS.format(*during, members=members))
-    stalls = grouped(_STALLS.format(*during, members=members))
+    own = partial(queries.of_connections, ids=f"SELECT connection_id FROM {members}")
+    turns = grouped(_TURNS.format(*during, members=members, turns=own("turns")))
+    stalls = grouped(_STALLS.format(*during, members=members, stalls=own("stalls")))
     return [
         _conversation(
             it, heads[it][0], shares[it], turns[it], stalls[it], traffic.origin_ns,
@@ -221,14 +223,15 @@ FROM (
     SELECT *, server_time_ns > greatest(
         {SLOW_TURN_FACTOR} * median(server_time_ns) OVER (PARTITION BY conversation), {SLOW_TURN_NS}
     ) AS is_slow
-    FROM turns JOIN {{members}} USING (connection_id)
+    FROM {{turns}} JOIN {{members}} USING (connection_id)
     WHERE turn > 0 AND response_bytes > 0 AND end_ns > {{0}} AND start_ns < {{1}}
 ) GROUP BY ALL"""
 
 _STALLS = f"""
 SELECT conversation, cause, from_client, client_port, stalls.first_frame, stalls.last_frame,
     stalls.start_ns, stalls.end_ns - stalls.start_ns AS duration_ns
-FROM stalls JOIN {{members}} USING (connection_id) JOIN connection_rows ON id = connection_id
+FROM {{stalls}} stalls JOIN {{members}} USING (connection_id)
+JOIN connection_rows ON id = connection_id
 WHERE stalls.end_ns > {{0}} AND stalls.start_ns < {{1}}
 QUALIFY row_number() OVER (
     PARTITION BY conversation, cause = 'client-time' ORDER BY duration_ns DESC, stalls.start_ns, id

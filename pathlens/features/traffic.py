@@ -90,10 +90,8 @@ class Traffic:
             queries.flow_figures(self.store, self.flow_rows, self.origin_ns, FIELDS)
         )
         stride = math.ceil((totals.data_segments or 1) / MOST_DELAY_SAMPLES)
-        p95_ms = self.store.value(
-            f"""SELECT quantile_cont(queue_delay_ns, 0.95) / 1e6 FROM segments
-            WHERE hash(time_ns) % {stride} = 0 AND {self.condition()}"""
-        )
+        sample = queries.of_segments(f"hash(time_ns) % {stride} = 0 AND {self.condition()}")
+        p95_ms = self.store.value(f"SELECT quantile_cont(queue_delay_ns, 0.95) / 1e6 FROM {sample}")
         return replace(totals, queue_delay_p95_ms=p95_ms)
 
     def between(self, start: Moment | None, end: Moment | None) -> "Traffic":

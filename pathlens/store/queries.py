@@ -98,6 +98,24 @@ def visits(store: Store, flow_ids: Sequence[int]) -> list[tuple[int, int, list[i
     ).fetchall()
 
 
+def of_connections(view: str, ids: str) -> str:
+    """`waits`, `turns` or `stalls`, for the connections whose ids a query gives.
+
+    DuckDB would first work out the waits of all the others too.
+    """
+    return f"""(WITH
+        wait_rows AS (FROM wait_rows WHERE connection_id IN ({ids})),
+        limit_rows AS (FROM limit_rows WHERE connection_id IN ({ids})),
+        waits AS ({VIEWS["waits"]})
+    FROM ({"FROM waits" if view == "waits" else VIEWS[view]}))"""
+
+
+def of_segments(condition: str) -> str:
+    """The view `segments`, for the few `segment_rows` that meet a condition before any join."""
+    return f"""(WITH segment_rows AS MATERIALIZED (FROM segment_rows WHERE {condition})
+    FROM ({VIEWS["segments"]}))"""
+
+
 def among(column: str, ids: Sequence[int]) -> str:
     """A condition on a column of ids. The range lets DuckDB skip whole row groups."""
     if not ids:
@@ -106,6 +124,8 @@ def among(column: str, ids: Sequence[int]) -> str:
     # A long IN list would become a join, which does not keep the rows' order.
     members = np.full(high - low + 1, b"0")
     members[np.array(ids) - low] = b"1"
+    if b"0" not in members:
+        return f"{column} BETWEEN {low} AND {high}"
     bit = f"get_bit('{members.tobytes().decode()}'::BIT, ({column}::BIGINT - {low})::INTEGER)"
     return f"{column} BETWEEN {low} AND {high} AND TRY({bit}) = 1"
 

@@ -69,9 +69,9 @@ pub(crate) struct Run {
 
 /// Packets, and their order by association. The storage is kept for the next batch.
 #[derive(Debug, Default)]
-pub(crate) struct Batch {
-    pub packets: Vec<Packet>,
-    pub runs: Vec<Run>,
+pub struct Batch {
+    pub(crate) packets: Vec<Packet>,
+    pub(crate) runs: Vec<Run>,
     order: Vec<u32>,
     /// By direction, because ordering a packet's endpoints costs more than a second entry.
     numbers: HashMap<Key, u32>,
@@ -79,13 +79,19 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    pub fn of(packets: Vec<Packet>) -> Self {
+        let mut batch = Self::default();
+        batch.replace(packets);
+        batch
+    }
+
     /// Where a run's packets lie.
-    pub fn indexes(&self, run: &Run) -> &[u32] {
+    pub(crate) fn indexes(&self, run: &Run) -> &[u32] {
         &self.order[run.places.start as usize..run.places.end as usize]
     }
 
-    /// A counting sort.
-    pub fn group(&mut self, packets: Vec<Packet>) {
+    /// Takes packets in time order, groups them by a counting sort, and returns those that it held.
+    pub fn replace(&mut self, packets: Vec<Packet>) -> Vec<Packet> {
         let runs = &mut self.runs;
         runs.clear();
         self.numbers.clear();
@@ -112,6 +118,6 @@ impl Batch {
             self.order[places.end as usize] = index;
             places.end += 1;
         }
-        self.packets = packets;
+        replace(&mut self.packets, packets)
     }
 }

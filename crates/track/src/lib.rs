@@ -24,6 +24,7 @@ mod wait;
 pub use connection::{Connection, ConnectionId, Event, EventKind, Outcome, Peer};
 pub use counts::Counts;
 pub use flow::{DelaySource, Flow, FlowId, Place, Protocol, Sink, Vantage};
+pub use grouping::Batch;
 pub use join::{Joined, join};
 pub use order::TimeOrder;
 pub use rule::Rule;

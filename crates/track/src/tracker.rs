@@ -5,7 +5,6 @@
 use std::mem::{swap, take};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pathlens_capture::Packet;
 use rayon::prelude::*;
 
 use crate::grouping::Batch;
@@ -28,7 +27,6 @@ type Part<S, A> = fn(&mut Shard<S>) -> (&mut Table<A>, &mut Output<S>);
 /// Shards run side by side on the current Rayon pool.
 pub struct Tracker<S> {
     shards: Vec<Shard<S>>,
-    batch: Batch,
     mptcp: mptcp::Tokens,
     /// The number of passes over the shards so far.
     step: u64,
@@ -40,27 +38,27 @@ impl<S: Sink + Send> Tracker<S> {
     /// A shard for each sink. Each numbers its own flows and connections.
     pub fn new(sinks: impl IntoIterator<Item = S>) -> Self {
         let shards = sinks.into_iter().map(Shard::new).collect();
-        let (batch, mptcp) = Default::default();
-        Self { shards, batch, mptcp, step: 0, packets_since_sweep: 0, evicted: 0 }
+        Self {
+            shards,
+            mptcp: mptcp::Tokens::default(),
+            step: 0,
+            packets_since_sweep: 0,
+            evicted: 0,
+        }
     }
 
     pub fn sinks(&mut self) -> impl Iterator<Item = &mut S> {
         self.shards.iter_mut().map(|shard| &mut shard.out.sink)
     }
 
-    /// Takes the next packets, in time order, and gives back storage for more.
-    pub fn track(&mut self, packets: Vec<Packet>) -> Vec<Packet> {
-        let Some(now_ns) = packets.last().map(|packet| packet.time_ns) else { return packets };
-        self.packets_since_sweep += packets.len();
-        let mut batch = take(&mut self.batch);
-        batch.group(packets);
-        self.deal(&batch);
+    pub fn track(&mut self, batch: &Batch) {
+        let Some(now_ns) = batch.packets.last().map(|packet| packet.time_ns) else { return };
+        self.deal(batch);
         self.pass(|shard, step| {
-            take(&mut shard.due).iter().for_each(|run| shard.track(step, &batch, run));
+            take(&mut shard.due).iter().for_each(|run| shard.track(step, batch, run));
             shard.out.now_ns = shard.out.now_ns.max(now_ns);
         });
-        let packets = take(&mut batch.packets);
-        self.batch = batch;
+        self.packets_since_sweep += batch.packets.len();
         // A sweep visits every association, so it waits until as many packets have passed.
         if self.packets_since_sweep > self.live(tcp) + self.live(udp) {
             self.sweep(tcp, now_ns);
@@ -69,7 +67,6 @@ impl<S: Sink + Send> Tracker<S> {
         }
         self.make_room(tcp);
         self.make_room(udp);
-        packets
     }
 
     /// Once the packets have ended: finishes some associations, so that the sinks need not take

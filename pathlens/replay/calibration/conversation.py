@@ -34,8 +34,7 @@ WITH own AS (
         WHERE id IN (SELECT connection_id FROM flows WHERE {among})
     )
 ), timed AS (
-    SELECT *, (end_ns - start_ns) / 1e9 AS seconds, start_ns AS time_ns FROM waits
-    WHERE connection_id IN (SELECT id FROM own)
+    SELECT *, (end_ns - start_ns) / 1e9 AS seconds, start_ns AS time_ns FROM {waits}
 )
 SELECT
     connection_id,
@@ -113,6 +112,7 @@ def _turns(traffic: Traffic, flows: Sequence[Flow]) -> list[list[_Turn]]:
     query = _TURNS.format(
         flow_rows=traffic.flow_rows,
         among=queries.among("id", [flow.id for flow in flows]),
+        waits=queries.of_connections("waits", "SELECT id FROM own"),
         origin_ns=traffic.origin_ns,
         seconds=", ".join(
             f"sum(if(cause IN ({it}), seconds, 0)) AS {name}" for name, it in _CAUSES.items()

@@ -7,6 +7,7 @@ import numpy as np
 from pathlens.features import Flow, Traffic
 from pathlens.features.series import Floats, FlowSeries
 from pathlens.replay.simulation.scenario import SendBuffer
+from pathlens.store import queries
 
 #: In a stall the flight falls by this many segments and this share, over at least this long.
 MIN_FALL_SEGMENTS = 4
@@ -33,9 +34,10 @@ BUFFERED_SHARE = 0.5
 
 def buffered_flows(traffic: Traffic, flows: Sequence[Flow]) -> set[int]:
     """The ids of those whose connection mostly waited for a send buffer, as `explain` has it."""
+    waits = queries.of_connections("waits", "SELECT connection_id FROM flow")
     rows = traffic.store.rows(
-        f"""SELECT flow.id FROM (FROM {traffic.only(flows).flow_rows}) AS flow
-        JOIN waits USING (connection_id) GROUP BY flow.id
+        f"""WITH flow AS (FROM {traffic.only(flows).flow_rows})
+        SELECT flow.id FROM flow JOIN {waits} waits USING (connection_id) GROUP BY flow.id
         HAVING weighted_avg((cause = 'send-buffer')::INTEGER, waits.end_ns - waits.start_ns) > ?""",
         [BUFFERED_SHARE],
     )

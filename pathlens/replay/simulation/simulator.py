@@ -1,7 +1,6 @@
 """Running scenarios in the native simulator."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from pathlens import _core
 from pathlens.errors import PathlensError, UsageError
 from pathlens.features.series import Flags, Floats, Integers
+from pathlens.machine import cores
 from pathlens.replay.simulation.scenario import Capture, Scenario
 
 
@@ -135,7 +135,7 @@ def simulate(scenario: Scenario) -> Outcome:
 def simulate_all(scenarios: Sequence[Scenario]) -> list[Outcome]:
     """Run scenarios side by side, one on each core."""
     try:
-        outcomes = json.loads(_core.simulate(_to_json(list(scenarios)), _cores()))
+        outcomes = json.loads(_core.simulate(_to_json(list(scenarios)), cores()))
     except ValueError as error:
         raise UsageError(f"Cannot simulate this: {error}.") from None
     return [_outcome(*pair) for pair in zip(scenarios, outcomes, strict=True)]
@@ -154,10 +154,6 @@ def record(
         names = ", ".join(str(path) for _, path in files)
         raise PathlensError(f"Cannot write {names}: {error}.") from None
     return _outcome(scenario, json.loads(outcome)), Fates(**columns)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _to_json(value: object) -> str:

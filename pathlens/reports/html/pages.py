@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import re
 import shlex
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path, PurePath
@@ -112,9 +113,18 @@ def _render(template: str, data: dict[str, Any], **values: Any) -> str:
     )
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling takes longer than all else in a small report. Like Python's own, it is optional."""
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
+        bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__"))),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

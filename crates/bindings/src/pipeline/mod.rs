@@ -18,7 +18,7 @@ use std::{io, thread};
 
 use pathlens_capture::{Error, Filter, Packet};
 use pathlens_summary::Summary;
-use pathlens_track::{Connection, Counts, Event, Tracker, Wait};
+use pathlens_track::{Batch, Connection, Counts, Event, Tracker, Wait};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::connection_rows::LimitRow;
@@ -84,7 +84,7 @@ pub fn start(job: Job, file: Option<SegmentFile>) -> io::Result<Receiver<Message
     let (keep, workers) = (job.keep, pool.clone());
     let stage = |name: &str| thread::Builder::new().name(name.into());
     let reader = stage("reading").spawn(move || reading::read(job, &packet_feed))?;
-    let tracker = stage("tracking").spawn(move || track(packets, keep, &workers, &page_feed))?;
+    let tracker = stage("grouping").spawn(move || track(packets, keep, &workers, &page_feed))?;
     stage("collecting").spawn(move || {
         let mut collector = Collector::new(keep, Batches::new(keep, file, messages.clone()));
         pages.drain(|pages| collector.collect(pages, &pool));
@@ -113,8 +113,10 @@ fn track(
         feed.send(pages)
     };
     let mut tracker = Tracker::new((0..SHARDS).map(|_| Ledger::new(keep)));
+    let mut batch = Batch::default();
     packets.drain(|packets| {
-        *packets = pool.install(|| tracker.track(std::mem::take(packets)));
+        *packets = batch.replace(std::mem::take(packets));
+        pool.install(|| tracker.track(&batch));
         turn_pages(&mut tracker.sinks())
     });
     while pool.install(|| tracker.wind_down()) && turn_pages(&mut tracker.sinks()) {}

@@ -77,6 +77,7 @@ pub fn read(mut job: Job, batches: &Feed<Vec<Packet>>) -> Result<Reading, (usize
                 Err(reason) => *reading.skipped.entry(reason).or_default() += 1,
             }
             if order.has_batch() {
+                reader.decompress_ahead();
                 job.bytes_read.store(bytes_before + reader.bytes_read(), Ordering::Relaxed);
                 let batch = order.take_batch(batches.spare());
                 packet_period.cover(&batch);

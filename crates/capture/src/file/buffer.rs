@@ -4,9 +4,10 @@ use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
 use super::Stop;
+use super::read_ahead::ReadAhead;
 
 /// Large enough to make system calls rare, and small enough to stay in the L2 cache.
-const WINDOW_BYTES: usize = 256 << 10;
+pub const WINDOW_BYTES: usize = 256 << 10;
 
 pub type Source = Box<dyn Read + Send>;
 
@@ -22,6 +23,11 @@ pub struct Buffer {
 impl Buffer {
     pub fn new(source: Source) -> Self {
         Self { source, bytes: vec![0; WINDOW_BYTES], unread: 0..0, ended: false, failure: None }
+    }
+
+    pub fn read_ahead(&mut self) {
+        let source = std::mem::replace(&mut self.source, Box::new(io::empty()));
+        self.source = Box::new(ReadAhead::new(source));
     }
 
     /// The next `count` bytes, or fewer if the stream ends first.

@@ -10,10 +10,14 @@ use zstd::stream::read::Decoder as ZstdDecoder;
 use super::buffer::Buffer;
 use crate::limits::{MAX_COMPRESSION_LAYERS, MAX_WINDOW_BYTES};
 
+pub fn is_compressed(input: &mut Buffer) -> bool {
+    Codec::of(input).is_some()
+}
+
 /// The decompressed content of `input`, or `input` itself if it is not compressed.
 pub fn decompressed(mut input: Buffer) -> Buffer {
     for _ in 0..MAX_COMPRESSION_LAYERS {
-        if Codec::of(&mut input).is_some() {
+        if is_compressed(&mut input) {
             input = Buffer::new(Box::new(Members::Between(input)));
         }
     }

@@ -7,6 +7,7 @@ mod format;
 mod order;
 mod pcap;
 mod pcapng;
+mod read_ahead;
 mod snoop;
 
 use std::fs::File;
@@ -29,6 +30,7 @@ pub struct Reader {
     format: Format,
     frames: u64,
     ended: bool,
+    decompresses_inline: bool,
     damage: Option<String>,
     /// Drops recorded by earlier files of a concatenated stream.
     dropped_before: Option<u64>,
@@ -43,13 +45,16 @@ impl Reader {
     pub fn new(source: Box<dyn Read + Send>) -> Result<Self, Error> {
         let bytes_read = Arc::default();
         let stored = Stored { source, bytes_read: Arc::clone(&bytes_read) };
-        let mut input = compression::decompressed(Buffer::new(Box::new(stored)));
+        let mut stored = Buffer::new(Box::new(stored));
+        let decompresses_inline = compression::is_compressed(&mut stored);
+        let mut input = compression::decompressed(stored);
         let format = Format::open(&mut input)?;
         Ok(Self {
             input,
             format,
             frames: 0,
             ended: false,
+            decompresses_inline,
             damage: None,
             dropped_before: None,
             bytes_read,
@@ -69,6 +74,13 @@ impl Reader {
             }
         }
         Ok(None)
+    }
+
+    /// Moves any decompression to a thread of its own, which pays once a file has proved large.
+    pub fn decompress_ahead(&mut self) {
+        if std::mem::take(&mut self.decompresses_inline) {
+            self.input.read_ahead();
+        }
     }
 
     /// Why reading ended before the file did, as a phrase such as "cut off after frame 12".

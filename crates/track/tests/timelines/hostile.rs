@@ -1,7 +1,7 @@
 //! Input that no working network produces.
 
 use pathlens_capture::{Endpoint, Packet, Tcp, TcpFlags, Transport};
-use pathlens_track::{Marks, SECOND, Tracker};
+use pathlens_track::{Batch, Marks, SECOND, Tracker};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -39,7 +39,7 @@ fn in_a_crowd_silence_ends_a_flow_but_not_its_connection() {
     let crowd: Vec<_> = (10_000..31_000).flat_map(|port| [bystander(port); 2]).collect();
     let mut tracker = Tracker::new([Outcome::default()]);
     for batch in [before, &crowd, after] {
-        tracker.track(batch.to_vec());
+        tracker.track(&Batch::of(batch.to_vec()));
     }
     let (outcomes, counts) = tracker.finish();
     assert_eq!(

@@ -19,7 +19,8 @@ use std::collections::BTreeMap;
 
 use pathlens_capture::{Address, Ecn, Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport};
 use pathlens_track::{
-    Connection, Counts, Event, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker, Wait,
+    Batch, Connection, Counts, Event, Flow, FlowId, MILLISECOND, Marks, Segment, Sink, Tracker,
+    Wait,
 };
 
 const SEGMENT_BYTES: u32 = 1000;
@@ -82,7 +83,7 @@ impl Outcome {
     pub fn of(packets: impl IntoIterator<Item = Packet>) -> Self {
         let mut tracker = Tracker::new([Self::default()]);
         let numbered = (1..).zip(packets).map(|(frame, packet)| Packet { frame, ..packet });
-        tracker.track(numbered.collect());
+        tracker.track(&Batch::of(numbered.collect()));
         let (mut outcomes, counts) = tracker.finish();
         Self { counts, ..outcomes.remove(0) }
     }
