@@ -40,6 +40,11 @@ class Wave:
         count = len(self.records) - np.dtype(dtype).itemsize + 1
         return np.ndarray(count, dtype, self.records, strides=(1,))
 
+    def advance(self, seconds: int) -> None:
+        """Makes it a later wave, of other clients."""
+        self.field("<u4")[self.starts[:-1]] += seconds
+        self.field(">u4")[self.client_address_at] += 1 << 8
+
 
 def connections_of(sample: str, most_packets: int | None) -> list[NDArray[np.uint8]]:
     """Each as a matrix with one padded record to a row."""
@@ -56,10 +61,10 @@ def connections_of(sample: str, most_packets: int | None) -> list[NDArray[np.uin
     ]
 
 
-def first_wave(shape: str, packets: int) -> Wave:
+def first_wave(shape: str, packets: int, connections: int = CONCURRENT_CONNECTIONS) -> Wave:
     most_packets = MOST_PACKETS_OF_A_CONNECTION[shape]
     originals = [rows for sample in SAMPLES for rows in connections_of(sample, most_packets)]
-    copies = [originals[n % len(originals)] for n in range(CONCURRENT_CONNECTIONS)]
+    copies = [originals[n % len(originals)] for n in range(connections)]
     staggers_us = np.random.default_rng(0).integers(STAGGER_US, size=len(copies))
     connection = np.repeat(np.arange(len(copies)), [len(rows) for rows in copies])
     times_us = np.concatenate([_elapsed_us(rows) for rows in copies]) + staggers_us[connection]
@@ -84,14 +89,13 @@ def _elapsed_us(rows: NDArray[np.uint8]) -> NDArray[np.int64]:
 def write(path: Path, shape: str, packets: int) -> None:
     """Clients are 10.W.W.C: two bytes for the wave, one for the connection."""
     wave = first_wave(shape, packets)
-    seconds, addresses, starts = wave.field("<u4"), wave.field(">u4"), wave.starts[:-1]
-    wave_s = seconds[starts[-1]] - FIRST_SECOND + 1
+    starts = wave.starts[:-1]
+    wave_s = wave.field("<u4")[starts[-1]] - FIRST_SECOND + 1
     with path.open("wb") as pcap:
         pcap.write(FILE_HEADER)
         for remaining in range(packets, 0, -len(starts)):
             pcap.write(wave.records[: wave.starts[min(remaining, len(starts))]].data)
-            seconds[starts] += wave_s
-            addresses[wave.client_address_at] += 1 << 8
+            wave.advance(wave_s)
 
 
 @click.command(help=__doc__)

@@ -3,8 +3,6 @@
 Time and memory should follow the flows, whatever their numbering: python -m benchmarks.joining
 """
 
-import os
-import subprocess
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from benchmarks import process
 from benchmarks.floods import (
     ACK,
     CLIENT,
@@ -61,11 +60,8 @@ def write(path: Path, end: str, flows: int, numbering: str = "random", first: in
 
 def cost(store: Path, *captures: Path) -> tuple[float, float]:
     """CPU seconds and peak megabytes of one ingest."""
-    command: list[str | Path] = [PATHLENS, "ingest", *captures, "--db", store]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise click.ClickException("ingest failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    spent = process.measure([PATHLENS, "ingest", *captures, "--db", store], store.parent)
+    return spent.cpu_s, spent.peak_mb
 
 
 def joined_flows(path: Path) -> int:

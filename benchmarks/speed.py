@@ -1,38 +1,38 @@
-"""Time pathlens beside tcptrace, tshark, dpkt and tcpdump, and print a Markdown table."""
+"""Time pathlens beside tcptrace, tshark and dpkt, and print a Markdown table."""
 
-import os
-import platform
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 import click
 
-from testbed.programs import PATHLENS, LabError, output_of, require
+from benchmarks.process import Cost, machine, take_turns
+from testbed.programs import PATHLENS, output_of, require
 from testbed.tables import table, update_page
 
 SHORT_SHARE = 5  # the capture of short flows has a fifth of the bulk one's packets
 SLOW_READER_SHARE = 50  # tshark and dpkt get a fiftieth; they would need many minutes for all
-HUGE_FACTOR = 10
-HEADER = ["work", "packets", "seconds", "million packets/s", "times tcptrace", "peak MB"]
-HEADER += ["store bytes/packet"]
+HEADER = ["work", "packets", "seconds", "CPU seconds", "times tcptrace", "peak MB"]
+#: The names of the threads that keep an ingest in order.
+SERIAL_STAGES = ("reading", "grouping", "collecting")
+SAMPLE_S = 0.02
 
 Command = tuple[object, ...]
 
 TCPTRACE = "`tcptrace -nlr`"
-INGEST = "`pathlens ingest`"
-STORE = "store.duckdb"
-# Each runs in an empty folder, with the capture in place of the ellipsis.
+# The capture takes the place of the ellipsis.
 COMMANDS: dict[str, Command] = {
     TCPTRACE: ("tcptrace", "-nlr", ...),
-    "`pathlens flows`": (PATHLENS, "flows", ...),
-    INGEST: (PATHLENS, "ingest", ..., "--db", STORE),
-    "`pathlens analyze`": (PATHLENS, "analyze", ..., "-o", "analysis"),
-    "`tcpdump -r FILE udp`": ("tcpdump", "-nr", ..., "udp"),
+    "`flows`": (PATHLENS, "flows", ...),
+    "`explain`": (PATHLENS, "explain", ...),
+    "`ingest` into a store": (PATHLENS, "ingest", ..., "--db", "store.duckdb"),
+    "`ingest` into a dataset": (PATHLENS, "ingest", ..., "--db", "dataset.parquet"),
+    "`analyze`": (PATHLENS, "analyze", ..., "-o", "analysis"),
 }
 SLOW_COMMANDS: dict[str, Command] = {
     "`tshark -qz conv,tcp`": ("tshark", "-nr", ..., "-qz", "conv,tcp"),
@@ -40,74 +40,49 @@ SLOW_COMMANDS: dict[str, Command] = {
 }
 
 
-@dataclass(frozen=True)
-class Cost:
-    packets: int
-    seconds: float
-    peak_mb: float
-    store_bytes: int | None
-
-    @property
-    def packets_per_s(self) -> float:
-        return self.packets / self.seconds
-
-
-def measure(command: Command, capture: Path, packets: int) -> Cost:
-    """Wall time and peak resident memory of the whole process."""
-    words = [str(capture if word is ... else word) for word in command]
-    with TemporaryDirectory(dir=capture.parent) as folder, TemporaryFile() as errors:
-        start_s = time.perf_counter()
-        with subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - start_s
-        if status:
-            errors.seek(0)
-            raise LabError(f"`{' '.join(words)}` failed: {errors.read().decode(errors='replace')}")
-        store = Path(folder, STORE)
-        store_bytes = store.stat().st_size if store.exists() else None
-    return Cost(packets, seconds, usage.ru_maxrss * 1024 / 1e6, store_bytes)
-
-
-def compare(commands: dict[str, Command], shape: str, packets: int, runs: int) -> dict[str, Cost]:
-    """The commands take turns, so that a change in the machine's load meets them all."""
+@contextmanager
+def big_capture(shape: str, packets: int) -> Iterator[Path]:
     print(f"{shape}, {packets:,} packets", file=sys.stderr)
     with TemporaryDirectory() as folder:
         capture = Path(folder, f"{shape}.pcap")
-        # In a process of its own, because children inherit this one's peak memory.
         output_of(sys.executable, "-m", "benchmarks.big_capture", capture, shape, packets)
-        os.sync()
-        turns = [
-            {name: measure(command, capture, packets) for name, command in commands.items()}
-            for _ in range(runs)
-        ]
-    return {name: _typical([turn[name] for turn in turns]) for name in commands}
+        yield capture
 
 
-def _typical(costs: list[Cost]) -> Cost:
-    seconds, peak_mb = median(c.seconds for c in costs), max(c.peak_mb for c in costs)
-    return Cost(costs[0].packets, seconds, peak_mb, costs[0].store_bytes)
+def compare(commands: dict[str, Command], capture: Path, runs: int) -> dict[str, Cost]:
+    filled: dict[str, Sequence[object]] = {
+        name: [capture if word is ... else word for word in command]
+        for name, command in commands.items()
+    }
+    return take_turns(filled, capture.parent, runs)
 
 
-def rows(shape: str, costs: dict[str, Cost], tcptrace: Cost) -> list[list[str]]:
+def rows(shape: str, packets: int, costs: dict[str, Cost], peer_per_s: float) -> list[list[str]]:
     return [
         [
             f"{name}, {shape}",
-            f"{cost.packets:,}",
-            f"{cost.seconds:.2f}",
-            f"{cost.packets_per_s / 1e6:.2f}",
-            f"{cost.packets_per_s / tcptrace.packets_per_s:.2f}",
+            f"{packets:,}",
+            f"{cost.seconds:.1f}",
+            f"{cost.cpu_s:.1f}",
+            f"{packets / cost.seconds / peer_per_s:.2f}",
             f"{cost.peak_mb:.0f}",
-            f"{cost.store_bytes / cost.packets:.1f}" if cost.store_bytes else "",
         ]
         for name, cost in costs.items()
     ]
 
 
-def machine() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    models = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
-    model = models[0] if models else platform.machine()
-    return f"{len(os.sched_getaffinity(0))} cores of {model}"
+def serial_shares(capture: Path) -> str:
+    """Each serial stage's share of the CPU time of `flows`, from samples of its threads' clocks."""
+    threads: dict[Path, tuple[str, int]] = {}
+    with subprocess.Popen([PATHLENS, "flows", capture], stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            with suppress(OSError):
+                for task in Path(f"/proc/{child.pid}/task").iterdir():
+                    run_ns = int((task / "schedstat").read_text().split()[0])
+                    threads[task] = (task / "comm").read_text().strip(), run_ns
+            time.sleep(SAMPLE_S)
+    by_name = sum((Counter({name: run_ns}) for name, run_ns in threads.values()), Counter[str]())
+    return ", ".join(f"{it} {by_name[it] / by_name.total():.1%}" for it in SERIAL_STAGES)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -115,24 +90,25 @@ def machine() -> str:
     "--packets", type=click.IntRange(1000), default=10_000_000, help="In the bulk capture."
 )
 @click.option("--runs", type=click.IntRange(1), default=3, help="Of each command.")
-@click.option("--huge", is_flag=True, help="Also run pathlens once on ten times as many packets.")
 @click.option(
     "--update",
     "page",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Also replace the table in this page.",
 )
-def main(packets: int, runs: int, huge: bool, page: Path | None) -> None:
-    require("tcptrace", "tshark", "tcpdump", "zstd")
-    bulk = compare(COMMANDS, "bulk", packets, runs)
-    slow = compare(SLOW_COMMANDS, "bulk", packets // SLOW_READER_SHARE, runs=1)
-    pair = {name: COMMANDS[name] for name in (TCPTRACE, INGEST)}
-    short = compare(pair, "short", packets // SHORT_SHARE, runs)
-    lines = rows("bulk", bulk | slow, bulk[TCPTRACE]) + rows("short", short, short[TCPTRACE])
-    if huge:
-        ours = {name: command for name, command in COMMANDS.items() if command[0] == PATHLENS}
-        lines += rows("bulk", compare(ours, "bulk", packets * HUGE_FACTOR, runs=1), bulk[TCPTRACE])
-    text = f"{table(HEADER, lines)}\n\nMeasured on {machine()}."
+def main(packets: int, runs: int, page: Path | None) -> None:
+    require("tcptrace", "tshark", "zstd")
+    few, short_packets = packets // SLOW_READER_SHARE, packets // SHORT_SHARE
+    with big_capture("bulk", packets) as capture:
+        bulk, shares = compare(COMMANDS, capture, runs), serial_shares(capture)
+    with big_capture("bulk", few) as capture:
+        slow = compare(SLOW_COMMANDS, capture, runs=1)
+    with big_capture("short", short_packets) as capture:
+        short = compare(COMMANDS, capture, runs)
+    bulk_per_s = packets / bulk[TCPTRACE].seconds
+    lines = rows("bulk", packets, bulk, bulk_per_s) + rows("bulk", few, slow, bulk_per_s)
+    lines += rows("short", short_packets, short, short_packets / short[TCPTRACE].seconds)
+    text = f"{table(HEADER, lines)}\n\nOn {machine()}. Serial stages of `flows`, bulk: {shares}."
     print(text)
     if page:
         update_page(page, "speed", text)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,13 @@ class CaptureFiles:
         more = f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else ""
         return printable(self.paths[0]) + more
 
+    @cached_property
+    def fingerprints(self) -> list[str]:
+        return [fingerprint(path) for path in self.paths]
+
     def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
-        names = [(printable(path.absolute()), fingerprint(path)) for path in self.paths]
+        paths = (printable(path.absolute()) for path in self.paths)
+        names = list(zip(paths, self.fingerprints, strict=True))
         return _track(self.paths, names, writer, options)
 
 

@@ -17,7 +17,7 @@ from pathlens.ingest.catalogue import Catalogue
 from pathlens.ingest.join import join_capture_points
 from pathlens.ingest.rotation import Survey, survey
 from pathlens.ingest.sets import Ingested, add_set
-from pathlens.ingest.source import ReadOptions, Source, fingerprint
+from pathlens.ingest.source import ReadOptions, Source
 from pathlens.ingest.workers import TaskFailedError, Workers
 from pathlens.store import CaptureSet, Dataset, Part, RowWriter, SetWriter, Store
 from pathlens.store.manifest import SegmentFile, new_file_name
@@ -95,9 +95,7 @@ def _start(
     if not isinstance(source, CaptureFiles) or stored.holding_files(source, options.filter):
         return None
     paths = [path.absolute() for path in source.paths]
-    identity = repr(
-        (paths, [*map(fingerprint, paths)], options.filter, _core.TRACKER_VERSION, STAMP)
-    )
+    identity = repr((paths, source.fingerprints, options.filter, _core.TRACKER_VERSION, STAMP))
     part = Part(staging.absolute() / hashlib.blake2b(identity.encode(), digest_size=16).hexdigest())
     return workers.start(_track, CaptureFiles(paths), options.filter, part)
 

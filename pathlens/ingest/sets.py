@@ -12,8 +12,8 @@ from pathlens.errors import PathlensWarning
 from pathlens.ingest.captures import CaptureFiles
 from pathlens.ingest.catalogue import Catalogue, current_sets, marks_of
 from pathlens.ingest.join import join_capture_points
-from pathlens.ingest.source import ReadOptions, Source, fingerprint
-from pathlens.ingest.streams import BULK_BYTES, store_transfers
+from pathlens.ingest.source import ReadOptions, Source
+from pathlens.ingest.streams import store_transfers
 from pathlens.store import CaptureSet, SetWriter, Store, label_set, remove_set
 from pathlens.store.backlog import Backlog, HeldRows, TooLargeToHoldError
 
@@ -62,39 +62,36 @@ def _add_small_sets(
 ) -> Iterator[Ingested]:
     """Many to a transaction. One that the store may hold in part takes its own."""
     while sources:
-        with _filling_backlog(store) as (backlog, with_bulk):
+        with _filling_backlog(store, options) as backlog:
             while (
                 sources and not backlog.is_full and (read := _read_new(stored, sources[0], options))
             ):
                 new, rows = read
                 stored.add(set_id := backlog.hold(new, rows), new)
-                has_bulk = rows.largest("flow_rows", "data_bytes") >= BULK_BYTES
-                if has_bulk and options.keep == "segments":
-                    with_bulk.append(set_id)
                 yield Ingested(sources.popleft().name, "added", set_id, new.frames)
         if sources and not backlog.is_full:
             yield add_set(store, stored, sources.popleft(), options)
 
 
 @contextmanager
-def _filling_backlog(store: Store) -> Iterator[tuple[Backlog, list[int]]]:
-    """With a list for the sets that have transfers. A bad file costs none that came before it."""
-    backlog, with_bulk = Backlog(store), list[int]()
+def _filling_backlog(store: Store, options: ReadOptions) -> Iterator[Backlog]:
+    """A bad file costs none that came before it."""
+    backlog = Backlog(store)
     try:
-        yield backlog, with_bulk
+        yield backlog
     finally:
         with store.transaction():
             backlog.write()
-            for set_id in with_bulk:
-                store_transfers(store, set_id)
+            if backlog.sets and options.keep == "segments":
+                store_transfers(store, min(backlog.sets))
 
 
 def _read_new(
     stored: Catalogue, source: Source, options: ReadOptions
 ) -> tuple[CaptureSet, HeldRows] | None:
-    if stored.marked(map(fingerprint, source.paths)):
-        return None
     assert isinstance(source, CaptureFiles)
+    if stored.marked(source.fingerprints):
+        return None
     try:
         new = source.read(rows := HeldRows(), replace(options, advance=lambda _: None))
     except TooLargeToHoldError:

@@ -4,6 +4,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,13 +18,15 @@ BULK_BYTES = 100_000
 
 #: The flows that may be in a transfer with others, so that the rest need never become objects.
 _ACCOMPANIED = f"""
-FROM (
-    FROM flow_rows WHERE set_id = $1
-    AND data_bytes >= {CONTROL_SHARE * BULK_BYTES:.0f} AND src IN (
-        SELECT src FROM flow_rows WHERE set_id = $1 AND data_bytes >= {BULK_BYTES}
-    ) OR set_id = $1 AND mptcp_token IS NOT NULL
-)
-WINDOW lane AS (PARTITION BY protocol, src, dst ORDER BY start_ns, id),
+SELECT * REPLACE (start_ns - origin_ns AS start_ns, end_ns - origin_ns AS end_ns) FROM (
+    FROM flow_rows WHERE set_id >= $1 AND (
+        mptcp_token IS NOT NULL
+        OR data_bytes >= {CONTROL_SHARE * BULK_BYTES:.0f} AND (set_id, src) IN (
+            SELECT (set_id, src) FROM flow_rows WHERE set_id >= $1 AND data_bytes >= {BULK_BYTES}
+        )
+    )
+) JOIN (SELECT id AS set_id, coalesce(first_ns, 0) AS origin_ns FROM capture_sets) USING (set_id)
+WINDOW lane AS (PARTITION BY set_id, protocol, src, dst ORDER BY start_ns, id),
     earlier AS (lane ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
     later AS (lane ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)
 QUALIFY mptcp_token IS NOT NULL
@@ -49,12 +52,16 @@ def find_streams(flows: Iterable[Flow]) -> list[Streams]:
     return [streams for group in between.values() for streams in _gather(group)]
 
 
-def store_transfers(store: Store, set_id: int) -> None:
-    """Those of a new capture set that have a bulk stream."""
-    origin_ns = store.value("SELECT coalesce(first_ns, 0) FROM capture_sets WHERE id = ?", [set_id])
+def store_transfers(store: Store, first_set_id: int) -> None:
+    """Those that have a bulk stream, of the new capture sets from this one on."""
+    accompanied = queries.flows(store, _ACCOMPANIED, 0, [first_set_id])
+    among = queries.among("id", [flow.id for flow in accompanied])
+    query = f"SELECT id, set_id FROM flow_rows WHERE {among}"
+    set_of = dict(store.connection.execute(query).fetchall())
     rows = [
         (set_id, flow.id, flows[0].id)
-        for flows, _ in find_streams(queries.flows(store, _ACCOMPANIED, origin_ns, [set_id]))
+        for set_id, own in groupby(accompanied, lambda flow: set_of[flow.id])
+        for flows, _ in find_streams(own)
         if any(flow.data_bytes >= BULK_BYTES for flow in flows)
         for flow in flows
     ]
@@ -63,9 +70,9 @@ def store_transfers(store: Store, set_id: int) -> None:
         store.insert("streams", dict(zip(names, np.transpose(rows), strict=True)))
     store.connection.execute(
         f"""INSERT INTO streams SELECT set_id, id, id FROM flow_rows
-        WHERE set_id = $1 AND data_bytes >= {BULK_BYTES}
-        AND id NOT IN (SELECT flow_id FROM streams WHERE set_id = $1)""",
-        [set_id],
+        WHERE set_id >= $1 AND data_bytes >= {BULK_BYTES}
+        AND id NOT IN (SELECT flow_id FROM streams WHERE set_id >= $1)""",
+        [first_set_id],
     )
 
 

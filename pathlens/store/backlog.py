@@ -1,8 +1,11 @@
 """Small capture sets, stored many at a time: one statement costs as much as thousands of rows."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pathlens.store import schema
 from pathlens.store.database import Columns, Store
@@ -73,9 +76,14 @@ class Backlog:
     def write(self) -> None:
         """Inside the caller's transaction."""
         for table, batches in self._batches.items():
-            joined = {}
-            for name, first in batches[0].items():
-                join = np.ma.concatenate if np.ma.isMaskedArray(first) else np.concatenate
-                joined[name] = join([it[name] for it in batches])
+            joined = {name: _concatenate([it[name] for it in batches]) for name in batches[0]}
             self._store.insert(table, joined)
         describe_sets(self._store, self.sets)
+
+
+def _concatenate(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """`np.ma.concatenate` is slow over so many."""
+    values = np.concatenate([np.asarray(it) for it in parts])
+    if not any(map(np.ma.isMaskedArray, parts)):
+        return values
+    return np.ma.MaskedArray(values, np.concatenate([np.ma.getmaskarray(it) for it in parts]))

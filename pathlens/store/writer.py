@@ -1,5 +1,6 @@
 """Adding a capture set to a store, and taking one out."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -58,10 +59,12 @@ def describe_sets(store: Store, sets: Mapping[int, CaptureSet]) -> None:
         tables["capture_sets"].append({"id": set_id, **row})
     for table, rows in tables.items():
         if rows:
-            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+            # As one parameter, because binding thousands is slow.
+            row_type = ", ".join(f'"{it}" {schema.column_type(table, it)}' for it in rows[0])
             store.connection.execute(
-                f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES {places}",
-                [value for row in rows for value in row.values()],
+                f"INSERT INTO {table} BY NAME "
+                f"SELECT unnest(?::JSON::STRUCT({row_type})[], max_depth := 2)",
+                [json.dumps(rows)],
             )
 
 

@@ -38,7 +38,11 @@ impl<T: Element + Copy + Default> Nullable<T> {
         values
     }
 
+    /// Masked only if it must be, like a query's columns: a mask costs more than a small batch.
     pub fn into_array(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+        if !self.nulls.contains(&true) {
+            return Ok(self.values.into_pyarray(py).into_any());
+        }
         py.import("numpy.ma")?.call_method1(
             "MaskedArray",
             (self.values.into_pyarray(py), self.nulls.into_pyarray(py)),
