@@ -1,4 +1,4 @@
-"""Causes and limits on simulated paths whose every drop is known, for docs/evidence/causes.md."""
+"""Causes and limits on simulated paths whose every drop is known."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -22,8 +22,7 @@ from pathlens.replay.simulation.scenario import (
 )
 from pathlens.replay.simulation.simulator import Fates, record
 from pathlens.store import Limit
-from testbed.programs import ROOT
-from testbed.tables import table, update_page
+from testbed.tables import table
 
 #: With fewer losses than this, a share says little.
 LEAST_LOSSES = 10
@@ -151,7 +150,7 @@ def main(runs: int) -> None:
         ]
         for name, case in CASES.items()
     ]
-    update_page(ROOT / "docs" / "methods/causes.md", "simulated", table(header, rows))
+    click.echo(table(header, rows))
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ CONDITIONS = {
     "No quick ACKs": Setting(stack=CLASSIC),
     "No cross traffic": Setting(rivals=(0, 0)),
     "Twin links, flows start together": Setting(twins=True),
-    "The same, with no cross traffic": Setting(twins=True, rivals=(0, 0)),
+    "Twin links and no cross traffic": Setting(twins=True, rivals=(0, 0)),
     "One queue on the ACK path": Setting(ack_queue=True),
     "Private queue before the common one": Setting(extra_queue_first=True),
     "Clock skew of 200 ppm": Setting(capture=Capture(receiver_skew_ppm=200)),
@@ -137,7 +137,9 @@ def conditions(cases: int, folder: Path) -> str:
             others = [f"{n} {grade}" for grade, n in sorted(tally.items()) if grade != "right"]
             cells.append(str(tally["right"]) + (f" ({', '.join(others)})" if others else ""))
         rows.append([name, *cells])
-    return table(["condition", *relations], rows)
+    flawless = [name for name, *cells in rows if all(map(str.isdigit, cells))]
+    missed = table(["condition", *relations], (row for row in rows if row[0] not in flawless))
+    return f"{missed}\n\nAll right: {'; '.join(flawless)}."
 
 
 def _grade(relation: str, found: Pair) -> str:

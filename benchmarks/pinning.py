@@ -82,10 +82,10 @@ def main(folder: Path, cases: int, seed: int, jobs: int, page: Path | None) -> N
     ranges = [(it.goodput_range_mbps, mbps) for _, mbps, it in results if it]
     held = sum(low <= mbps <= high for (low, high), mbps in ranges)
     text = (
-        f"{table(HEADER, (row for row, _, _ in results))}\n\nThe median error is"
-        f" {median(errors):.1%}, and {held} of the {cases} ranges hold the pinned figure."
+        f"The median error is {median(errors):.1%} and the worst {max(errors):.0%}."
+        f" Of the {cases} ranges, {held} hold the pinned figure."
     )
-    print(text)
+    print(f"{table(HEADER, (row for row, _, _ in results))}\n\n{text}")
     if page:
         update_page(page, "pinning", text)
 

@@ -1,6 +1,6 @@
 """Measures the simulator beside ns-3, the time to answer, and the error of scaled replays.
 
-python -m benchmarks.simulator [--page docs/evidence/predictions.md] [TABLE...]
+python -m benchmarks.simulator [--page docs/evidence/simulator.md] [TABLE...]
 """
 
 import math
@@ -138,8 +138,6 @@ def scaling() -> str:
         plan = plan_replay(path, THOROUGH)
         sizes = (f"{value:,.0f}" for value in (true_mbps, plan.scale, plan.duration_s))
         rows.append([name, *sizes, *(f"{error:+.1%}" for error in errors[-1])])
-    means = (f"{fmean(map(abs, column)):.1%}" for column in zip(*errors, strict=True))
-    rows.append(["**mean size of error**", "", "", "", *means])
     header = [
         "path, for 60 s",
         "Mb/s",
@@ -149,7 +147,13 @@ def scaling() -> str:
         "in `analyze`",
         "queueing error",
     ]
-    return table(header, rows)
+    click.echo(f"{table(header, rows)}\n")
+    columns = list(zip(*errors, strict=True))
+    summary = [
+        ["mean size", *(f"{fmean(map(abs, column)):.1%}" for column in columns)],
+        ["worst", *(f"{max(column, key=abs):+.1%}" for column in columns)],
+    ]
+    return table([f"{len(rows)} paths", *header[-3:]], summary)
 
 
 def cpu_s(work: Callable[[], object]) -> float:

@@ -19,6 +19,8 @@ from testbed.scoring.cases import recorded_in
 from testbed.tables import update_page
 
 LAB_JOBS = 6
+#: A page shows the totals, and this many of the worst families.
+PUBLISHED_FAMILIES = 3
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 guest_option = click.option("--guest", is_flag=True, help="Run on Debian's kernel in QEMU.")
@@ -97,14 +99,14 @@ def draw(
 @main.command()
 @folder_argument
 @sets_option
-@click.option("--update", "page", type=FILE, help="Also replace the tables in this page.")
+@click.option("--update", "page", type=FILE, help="Replace the tables in this page, in brief.")
 def score(folder: Path, sets: tuple[str, ...], page: Path | None) -> None:
     """Score pathlens, tshark and tcptrace on the cases in FOLDER, as Markdown tables."""
     found = {name: cases for name in sets or SETS if (cases := recorded_in(folder / name))}
     if not found:
         raise LabError(f"{folder} holds no cases; make some with `python -m testbed draw`")
     for name, cases in found.items():
-        tables = SCORERS[name](cases)
+        tables = SCORERS[name](cases, PUBLISHED_FAMILIES if page else None)
         print(f"## {name}\n\n{tables}\n", flush=True)
         if page:
             update_page(page, name, tables)

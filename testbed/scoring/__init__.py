@@ -5,8 +5,8 @@ from collections.abc import Callable
 from testbed.scoring import causes, explain, flows, moving, sharing, whatif
 from testbed.scoring.cases import Recorded
 
-# Each takes the cases of its set and returns Markdown.
-SCORERS: dict[str, Callable[[list[Recorded]], str]] = {
+# Each takes the cases of its set and how many families to show, and returns Markdown.
+SCORERS: dict[str, Callable[[list[Recorded], int | None], str]] = {
     "flows": flows.score,
     "sharing": sharing.score,
     "moving": moving.score,

@@ -8,14 +8,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from testbed.campaign import ANSWER_KEY
 from testbed.draws import family_of
 from testbed.lab.answers import Json
 from testbed.programs import PATHLENS, LabError, output_of
 
+
+class OfFamily(Protocol):
+    @property
+    def family(self) -> str: ...
+
+
 Row = TypeVar("Row")
+FamilyRow = TypeVar("FamilyRow", bound=OfFamily)
+ALL = "**all**"
 
 
 @dataclass(frozen=True)
@@ -70,4 +78,15 @@ def mean(values: Iterable[float | None]) -> float | None:
 def grouped(rows: list[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
     """Rows by `key` in alphabetical order, then all of them together."""
     names = sorted(set(map(key, rows)))
-    return {name: [row for row in rows if key(row) == name] for name in names} | {"**all**": rows}
+    return {name: [row for row in rows if key(row) == name] for name in names} | {ALL: rows}
+
+
+def worst_families(
+    rows: list[FamilyRow], miss: Callable[[FamilyRow], float], most: int | None
+) -> dict[str, list[FamilyRow]]:
+    """All the rows, then each family by its mean miss. With `most`, only so many that missed."""
+    families = grouped(rows, lambda row: row.family)
+    misses = {name: fmean(map(miss, own)) for name, own in families.items() if name != ALL}
+    ranked = sorted(misses, key=lambda name: -misses[name])
+    shown = ranked if most is None else [name for name in ranked[:most] if misses[name]]
+    return {name: families[name] for name in (ALL, *shown)}

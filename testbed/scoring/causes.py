@@ -1,10 +1,16 @@
 """What held a flow back, how much of its loss was systemic, and the shape of that loss."""
 
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
 
 from testbed.scenario import FIRST_PORT
-from testbed.scoring.cases import Recorded, ask, flow_to, grouped, mean, relative_error, rows_of
-from testbed.tables import percent, table
+from testbed.scoring.cases import (
+    Recorded,
+    ask,
+    flow_to,
+    relative_error,
+    rows_of,
+)
+from testbed.scoring.naming import Judged, named_tables
 
 FEWEST_LOSSES = 20  # with fewer, the true share is itself noise
 HEADER = [
@@ -18,13 +24,9 @@ HEADER = [
 ]
 
 
-class Judged(NamedTuple):
-    family: str
-    figures: list[float | None]  # in the order of HEADER; None where one does not apply
-
-
 def judge(case: Recorded) -> list[Judged]:
-    flow = flow_to(FIRST_PORT, ask("flows", case.capture()))
+    with TemporaryDirectory() as folder:
+        verdict = ask("analyze", case.capture(), "-o", folder).get("verdict", {})
     fit = flow_to(FIRST_PORT, ask("fit", case.capture()))
     limit, process = case.truth["limit"], case.truth["process"]
     true, neck = case.truth["flows"][str(FIRST_PORT)], case.truth["scenario"]["links"]["neck"]
@@ -36,15 +38,11 @@ def judge(case: Recorded) -> list[Judged]:
         interval_s = neck["gap_s"] + neck["burst_s"]
         interval_error = relative_error(fit.get("burst_interval_s"), interval_s)
         length_error = relative_error(fit.get("burst_length_s"), neck["burst_s"])
-    limit_named = flow.get("limit") == limit if limit else None
+    limit_named = verdict.get("limit") == limit if limit else None
     process_named = fit.get("process") == process if process else None
     figures = [limit_named, process_named, share_error, interval_error, length_error]
-    return [Judged(case.family, figures)]
+    return [Judged(case.family, verdict.get("confidence") or "none", figures)]
 
 
-def score(cases: list[Recorded]) -> str:
-    rows = []
-    for family, among in grouped(rows_of(cases, judge), lambda row: row.family).items():
-        columns = zip(*(row.figures for row in among), strict=True)
-        rows.append([family, len(among), *(percent(mean(column)) for column in columns)])
-    return table(HEADER, rows)
+def score(cases: list[Recorded], most_families: int | None) -> str:
+    return named_tables(HEADER, rows_of(cases, judge), most_families)

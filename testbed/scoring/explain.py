@@ -1,10 +1,8 @@
 """Where a conversation's time went, how it ended, and how long it would take otherwise."""
 
-from typing import NamedTuple
-
 from testbed.lab.answers import Json
-from testbed.scoring.cases import Recorded, ask, grouped, mean, relative_error, rows_of
-from testbed.tables import percent, table
+from testbed.scoring.cases import Recorded, ask, relative_error, rows_of
+from testbed.scoring.naming import Judged, named_tables
 
 HEADER = [
     "family",
@@ -14,12 +12,6 @@ HEADER = [
     "error of time without the cause",
     "error of time at another RTT",
 ]
-
-
-class Judged(NamedTuple):
-    family: str
-    confidence: str
-    figures: list[float | None]  # in the order of HEADER; None where one does not apply
 
 
 def _judge_end(case: Recorded, point: str) -> Judged:
@@ -43,14 +35,5 @@ def judge(case: Recorded) -> list[Judged]:
     return [_judge_end(case, point) for point in case.truth["scenario"]["capture"]]
 
 
-def score(cases: list[Recorded]) -> str:
-    judged, by_family = rows_of(cases, judge), []
-    for family, among in grouped(judged, lambda row: row.family).items():
-        columns = zip(*(row.figures for row in among), strict=True)
-        by_family.append([family, len(among), *(percent(mean(column)) for column in columns)])
-    with_cause = [row for row in judged if row.figures[0] is not None]
-    by_confidence = (
-        [confidence, len(among), percent(mean(row.figures[0] for row in among))]
-        for confidence, among in grouped(with_cause, lambda row: row.confidence).items()
-    )
-    return f"{table(HEADER, by_family)}\n\n{table(['confidence', *HEADER[1:3]], by_confidence)}"
+def score(cases: list[Recorded], most_families: int | None) -> str:
+    return named_tables(HEADER, rows_of(cases, judge), most_families)

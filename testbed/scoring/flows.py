@@ -5,7 +5,15 @@ from typing import NamedTuple
 from testbed.programs import require
 from testbed.scenario import FIRST_PORT
 from testbed.scoring import peers
-from testbed.scoring.cases import Recorded, ask, flow_to, grouped, mean, relative_error, rows_of
+from testbed.scoring.cases import (
+    Recorded,
+    ask,
+    flow_to,
+    mean,
+    relative_error,
+    rows_of,
+    worst_families,
+)
 from testbed.tables import percent, table
 
 ERROR_FLOOR = 10  # segments or milliseconds
@@ -49,7 +57,7 @@ def judge(case: Recorded) -> list[Error]:
     return errors
 
 
-def score(cases: list[Recorded]) -> str:
+def score(cases: list[Recorded], most_families: int | None) -> str:
     require(*PEERS, "zstd")
     errors = rows_of(cases, judge)
 
@@ -58,10 +66,11 @@ def score(cases: list[Recorded]) -> str:
 
     tools = ["pathlens", *PEERS]
     by_tool = [[figure, *(cell(errors, tool, figure) for tool in tools)] for figure in FIGURES]
+    own = [error for error in errors if error.tool == "pathlens"]
     by_family = [
         [family, *(cell(among, "pathlens", figure) for figure in FIGURES)]
-        for family, among in grouped(errors, lambda error: error.family).items()
-        if among is not errors
+        for family, among in worst_families(own, lambda it: it.size, most_families).items()
+        if among is not own
     ]
     return "\n\n".join(
         [

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from testbed.lab.answers import Json
-from testbed.scoring.cases import Recorded, ask, grouped, rows_of
+from testbed.scoring.cases import Recorded, ask, rows_of, worst_families
 from testbed.scoring.sharing import Grade, grade
 from testbed.tables import table
 
@@ -27,7 +27,9 @@ def judge(case: Recorded) -> list[Stretch]:
     return rows
 
 
-def score(cases: list[Recorded]) -> str:
+def score(cases: list[Recorded], most_families: int | None) -> str:
+    judged = rows_of(cases, judge)
+    families = worst_families(judged, lambda it: it.grade != "right", most_families)
     rows = [
         [
             family,
@@ -35,7 +37,7 @@ def score(cases: list[Recorded]) -> str:
             *(sum(it.grade == wanted for it in among) for wanted in ("right", "undecided")),
             *(sum(it[1:] == ("wrong", sure) for it in among) for sure in (False, True)),
         ]
-        for family, among in grouped(rows_of(cases, judge), lambda it: it.family).items()
+        for family, among in families.items()
     ]
     header = ["family", "stretches", "right", "undecided", "wrong, under 90%", "wrong, 90% or more"]
     return table(header, rows)

@@ -5,10 +5,18 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from testbed.lab.answers import Json
-from testbed.scoring.cases import Recorded, ask, flow_to, grouped, mean, rows_of
+from testbed.scoring.cases import (
+    Recorded,
+    ask,
+    flow_to,
+    mean,
+    rows_of,
+    worst_families,
+)
 from testbed.tables import NO_ANSWER, percent, table
 
 EARLY_S = 5
+SURE = 0.9
 TRUE_VERDICTS = {"shared": "shared", "uncongested": "inconclusive"}  # others are false-shared
 ONE_BOTTLENECK = ("shared", "rtt-mismatch")
 
@@ -80,17 +88,15 @@ def _details(pairs: list[Pair]) -> list[list[str]]:
         for pair in pairs
         if pair.relation != "partial"
     )
-    brier = mean(
-        (pair.said["confidence"] - (grade(pair.relation, pair.said) == "right")) ** 2
-        for pair in pairs
-        if pair.said.get("verdict", "inconclusive") != "inconclusive"
-    )
-    return [
+    sure = [pair for pair in pairs if (pair.said.get("confidence") or 0) >= SURE]
+    sure_right = sum(grade(pair.relation, pair.said) == "right" for pair in sure)
+    rows = [
         ["partly shared pairs called `partial`", called_partial("partial")],
         ["disjoint pairs called `partial`", called_partial("disjoint")],
         ["pairs grouped rightly", percent(grouped_right)],
-        ["Brier score of `confidence`", NO_ANSWER if brier is None else f"{brier:.3f}"],
+        [f"right, with a confidence of {SURE:.0%} or more", f"{sure_right} of {len(sure)}"],
     ]
+    return [row for row in rows if row[1] != NO_ANSWER]
 
 
 def _by_test(pairs: list[Pair]) -> str:
@@ -106,7 +112,11 @@ def _said_by(test: str, pair: Pair) -> Json:
     return said
 
 
-def score(cases: list[Recorded]) -> str:
+def _miss(pair: Pair) -> float:
+    return sum(grade(pair.relation, said) != "right" for said in (pair.said, pair.said_early))
+
+
+def score(cases: list[Recorded], most_families: int | None) -> str:
     pairs = rows_of(cases, judge)
     header = [
         "family",
@@ -123,7 +133,7 @@ def score(cases: list[Recorded]) -> str:
             *_shares(among, lambda pair: pair.said),
             *_shares(among, lambda pair: pair.said_early),
         ]
-        for family, among in grouped(pairs, lambda pair: pair.family).items()
+        for family, among in worst_families(pairs, _miss, most_families).items()
     ]
     details = table(["whole captures", "pathlens"], _details(pairs))
     return "\n\n".join([table(header, rows), details, _by_test(pairs)])

@@ -4,7 +4,16 @@ from statistics import median
 from typing import NamedTuple
 
 from testbed.lab.answers import Json
-from testbed.scoring.cases import Recorded, ask, grouped, mean, relative_error, rows_of
+from testbed.scoring.cases import (
+    ALL,
+    Recorded,
+    ask,
+    grouped,
+    mean,
+    relative_error,
+    rows_of,
+    worst_families,
+)
 from testbed.tables import percent, table
 
 QUEUE_FLOOR_MS = 10
@@ -64,7 +73,9 @@ def _table(first_column: str, groups: dict[str, list[Prediction]]) -> str:
     return table([first_column, *HEADER], rows)
 
 
-def score(cases: list[Recorded]) -> str:
+def score(cases: list[Recorded], most_families: int | None) -> str:
     predictions = rows_of(cases, judge)
-    by_family = _table("family", grouped(predictions, lambda p: p.family))
-    return f"{by_family}\n\n{_table('change', grouped(predictions, lambda p: p.change))}"
+    by_change = grouped(predictions, lambda p: p.change)
+    del by_change[ALL]
+    families = worst_families(predictions, lambda p: p.goodput_error, most_families)
+    return _table("family, or change", families | by_change)
