@@ -68,12 +68,12 @@ class Diagnosis(Conversation):
 
 
 def diagnose(conversation: Conversation) -> Diagnosis:
-    faults, has_failed = _faults(conversation), conversation.outcome != "completed"
+    faults, has_failed = _faults(conversation), conversation.has_failed
     advice = [remedies.for_cause(conversation, cause) for cause in faults]
     if conversation.cause == "client-time" and conversation.duration_s >= NOTICEABLE_S:
         pause = remedies.for_cause(conversation, "client-time")
         advice.append(pause._replace(remedy=None) if faults or has_failed else pause)
-    if has_failed:
+    if conversation.outcome != "completed":
         failure = remedies.for_failure(conversation)
         # A black hole is why it stalled, and otherwise the timeouts are only how.
         if conversation.outcome == "stalled" and "mtu-black-hole" in faults:
@@ -143,7 +143,7 @@ def _sentence(it: Conversation, faults: list[Cause]) -> str:
         whole_s, causes = it.waited_s, faults[:2]
         whole = f"the {duration(whole_s)} that the client waited between its own pauses"
     went = f"of {whole}, " + " and ".join(map(spent, causes)).replace(" to ", " went to ", 1)
-    if it.outcome != "completed":
+    if it.has_failed:
         failure = _FAILURES[it.outcome]
         if it.failed_connections < it.connections:
             failure = f"{it.failed_connections:,} of {it.connections:,} connections failed"
@@ -156,4 +156,6 @@ def _sentence(it: Conversation, faults: list[Cause]) -> str:
         return f"{capitalised(went)}."
     if it.cause == "client-time":
         return f"Nothing is wrong with the network or the server: {went}."
+    if it.cause not in _USUAL_CAUSES and it.seconds[it.cause] < NOTICEABLE_S:
+        return f"Nothing is wrong that anyone would notice in so short a time: {went}."
     return f"Nothing is wrong: {went}."

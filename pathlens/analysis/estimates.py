@@ -10,6 +10,8 @@ Confidence = Literal["high", "medium", "low"]
 #: The main cause is clear with this many times the next one's time, and in doubt with under this.
 CLEAR_LEAD, NARROW_LEAD = 2.0, 1.25
 TOLERABLE_UNEXPLAINED = 0.2
+#: With fewer, one misjudged episode can change which cause leads.
+ENOUGH_EPISODES = 8
 #: Unless some trains passed this much faster than the flow ran, the path's rate is untested.
 TESTED_GAIN = 1.25
 #: Of an IP packet of 1,500 bytes.
@@ -30,6 +32,10 @@ def confidence(conversation: Conversation) -> Confidence:
     if conversation.cause == "unexplained" or main_s < NARROW_LEAD * next_s:
         return "low"
     clues, unexplained_s = conversation.clues, conversation.seconds.get("unexplained", 0.0)
+    if conversation.cause in ("systemic-loss", "policer") and (
+        clues.direction(conversation.cause).loss_episodes < ENOUGH_EPISODES
+    ):
+        return "medium"
     is_seen = clues.handshake_seen and all(it.acks_seen for it in clues.directions.values())
     is_explained = unexplained_s < TOLERABLE_UNEXPLAINED * conversation.duration_s
     return "high" if is_seen and is_explained and main_s >= CLEAR_LEAD * next_s else "medium"

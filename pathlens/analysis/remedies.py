@@ -62,6 +62,8 @@ def for_failure(it: Conversation) -> Advice:
             " a firewall may also reset in its name.",
         ),
     }
+    if not it.has_failed:
+        return Advice(f"The {resetter} closed {failed} while data still came, and so reset it.")
     return advice[it.outcome]
 
 
@@ -186,11 +188,18 @@ def _congestion(_: Conversation, sent: Direction, spent: str) -> Advice:
     queue = f"{number(sent.queue_delay_ms, 2)} ms of queueing and " if sent.queue_delay_ms else ""
     return Advice(
         f"The path to the {sent.receiver} was full for {spent}, with {queue}{_losses(sent)}.",
-        "More speed takes more capacity, or others' share.",
+        "It can go faster only on a faster link, or at the expense of other traffic.",
     )
 
 
-def _systemic_loss(_: Conversation, sent: Direction, spent: str) -> Advice:
+def _systemic_loss(it: Conversation, sent: Direction, spent: str) -> Advice:
+    mtu_bytes = it.clues.icmp_mtu_bytes
+    if mtu_bytes and 2 * it.clues.count("icmp-too-big") >= sent.lost_segments:
+        return Advice(
+            f"The {sent.sender} was slowed for {spent} by {_losses(sent)}, mostly of packets"
+            f" that ICMP called too big for an MTU of {mtu_bytes:,}.",
+            "Clamp the MSS where the MTU narrows, as at a tunnel's entry.",
+        )
     return Advice(
         f"The {sent.sender} was slowed for {spent} by {_losses(sent)},"
         " which no full queue explains.",
@@ -221,14 +230,14 @@ def _timeouts(it: Conversation, _: Direction, spent: str) -> Advice:
 
 def _black_hole(it: Conversation, sent: Direction, spent: str) -> Advice:
     passes = sent.black_hole_passes_bytes
-    largest = f"; the largest that passed had {passes:,} bytes" if passes else ""
+    largest = f"; those with up to {passes:,} bytes of data were seen to pass" if passes else ""
     mtu = it.clues.icmp_mtu_bytes
     told = f" ICMP gave an MTU of {mtu:,}." if mtu else ""
+    remedy = f"Let ICMP too-big reach the {sent.sender}, or clamp the MSS at the narrow link."
+    if it.has_failed:  # One that completed has probed already.
+        remedy += f" Meanwhile, at a Linux {sent.sender}: `sysctl -w net.ipv4.tcp_mtu_probing=1`."
     return Advice(
-        f"The {sent.sender}'s full-size segments vanished for {spent}{largest}.{told}",
-        f"Let ICMP too-big reach the {sent.sender}, or clamp the MSS at the narrow link. Meanwhile,"
-        " at a"
-        f" Linux {sent.sender}: `sysctl -w net.ipv4.tcp_mtu_probing=1`.",
+        f"The {sent.sender}'s full-size segments vanished for {spent}{largest}.{told}", remedy
     )
 
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 from pathlens.analysis import focus, remedies
 from pathlens.analysis.diagnosis import CAUSE_NAMES
-from pathlens.analysis.estimates import Confidence
+from pathlens.analysis.estimates import ENOUGH_EPISODES, Confidence
 from pathlens.features import Capture, Limit, Totals, Traffic, Transfer
 from pathlens.wording import counted, duration, percent, rate, share, size
 
@@ -16,8 +16,6 @@ CLEAR_SHARE = 0.6
 ENOUGH_ROUND_TRIPS = 50
 #: About what slow start sends in its first three round trips.
 ENOUGH_SEGMENTS = 100
-#: With fewer, one misjudged episode can change which cause leads.
-ENOUGH_EPISODES = 8
 #: The share of the segments that a capture may miss before its counts are in doubt.
 TOLERABLE_MISSED = 0.01
 

@@ -1,12 +1,13 @@
 """From traffic to figures, running only the stages that they need."""
 
+import warnings
 from collections.abc import Sequence
 from functools import cache
 
 from pathlens import detect, fit, replay
-from pathlens.analysis.results import Analysis
+from pathlens.analysis.results import Analysis, Survey
 from pathlens.analysis.survey import survey
-from pathlens.errors import UsageError
+from pathlens.errors import PathlensWarning, UsageError
 from pathlens.features import Traffic
 from pathlens.reports.figures.catalogue import (
     OF_PATH,
@@ -30,7 +31,7 @@ def check_names(names: Sequence[str]) -> list[str]:
 def panels_of(
     traffic: Traffic, names: Sequence[str], changes: Sequence[replay.Change] = ()
 ) -> list[Panel]:
-    surveyed = cache(lambda: survey(traffic))
+    surveyed = cache(lambda: _survey(traffic))
     shared = cache(lambda: detect.detect(traffic, tests=()))
     fitted = cache(lambda: fit.fit(traffic, fit.FitOptions()))
     replayed = cache(lambda: replay.whatif(traffic, changes))
@@ -43,6 +44,20 @@ def panels_of(
         return path_panel(fitted(), name) if name in OF_PATH else OF_WHATIF[name](replayed())
 
     return [panel(name) for name in check_names(names)]
+
+
+def _survey(traffic: Traffic) -> Survey:
+    found = survey(traffic)
+    from_ns, until_ns = (traffic.origin_ns + round(it * 1e9) for it in found.span_s)
+    sets = traffic.capture_sets
+    shown = [it for it in sets if (it.first_ns or 0) <= until_ns and (it.last_ns or 0) >= from_ns]
+    if found.timeline and 0 < len(shown) < len(sets):
+        message = (
+            f"The captures were taken at different times, and only {len(shown)} of {len(sets)} "
+            'can be drawn. To overlay two: pathlens.compare(a, b).plot("throughput", file=FILE)'
+        )
+        warnings.warn(message, PathlensWarning, stacklevel=1)
+    return found
 
 
 def analysis_panel(analysis: Analysis, name: str) -> Panel:

@@ -65,7 +65,7 @@ def _changes(settings: Sequence[str]) -> list[Change]:
     "size_in",
     metavar="WxH",
     callback=_size_in,
-    help="Width and height in inches. A column of a paper takes about 3.5x2.",
+    help="Width and height in inches. A column of a paper takes about 3.5x2 for each figure.",
 )
 @click.option("--no-titles", is_flag=True, help="Leave the titles to the paper's caption.")
 @click.option(

@@ -22,6 +22,8 @@ MOST_STALLS = 5
 #: A slow request's server time is this many times the median, and long enough for people to notice.
 SLOW_TURN_FACTOR = 5
 SLOW_TURN_NS = 100_000_000
+#: A control connection exchanges its results within this of ending the data's.
+CLOSING_NS = 10**9
 #: In these the sender is the one who waits. In the others, it is waited for.
 _SENDER_WAITS = ("receive-window", "slow-reader", "timeouts", "mtu-black-hole", "policer")
 
@@ -102,6 +104,8 @@ class Clues:
     handshake_seen: bool
     #: The ends whose SYNs offered no window scaling.
     unscaled: list[End]
+    #: Its resets followed a FIN, or came as a connection that spanned them closed, as in iperf3.
+    resets_are_orderly: bool
 
     def direction(self, cause: Cause) -> Direction:
         return self.directions[self.senders.get(cause, "client")]
@@ -138,6 +142,11 @@ class Conversation:
     clues: Clues = field(metadata={"json": False}, repr=False)
 
     @property
+    def has_failed(self) -> bool:
+        is_orderly = self.outcome == "reset" and self.clues.resets_are_orderly
+        return self.outcome != "completed" and not is_orderly
+
+    @property
     def waited_s(self) -> float:
         """How long the client was kept waiting."""
         return self.duration_s - self.seconds.get("client-time", 0.0)
@@ -162,7 +171,11 @@ def read_conversations(
         return groups
 
     flows = traffic.flow_rows
-    heads = grouped(_HEADS.format(conversations=path.conversations, flows=flows, members=members))
+    heads = grouped(
+        _HEADS.format(
+            conversations=path.conversations, flows=flows, members=members, closing_ns=CLOSING_NS
+        )
+    )
     shares = grouped(f"FROM {path.shares} WHERE {chosen} ORDER BY spent_ns, cause, from_client")
     directions = grouped(_DIRECTIONS.format(flows=flows, members=members))
     events = grouped(_EVENTS.format(*during, members=members))
@@ -185,7 +198,14 @@ FROM {conversations} JOIN (
             AS base_rtt_ms,
         coalesce(bool_or(handshake_seen), false) AS handshake_seen,
         bool_or(NOT client_offers_scaling) AS client_unscaled,
-        bool_or(client_offers_scaling AND NOT server_offers_scaling) AS server_unscaled
+        bool_or(client_offers_scaling AND NOT server_offers_scaling) AS server_unscaled,
+        coalesce(
+            bool_and(coalesce(client_fin_ns, server_fin_ns) IS NOT NULL) FILTER (outcome = 'reset')
+            OR arg_min(outcome, start_ns) = 'completed'
+            AND arg_min(end_ns, start_ns) - min(end_ns) FILTER (outcome = 'reset')
+                BETWEEN 0 AND {closing_ns},
+            false
+        ) AS resets_are_orderly
     FROM {members} JOIN connection_rows ON id = connection_id LEFT JOIN (
         SELECT connection_id, min(base_rtt_ns) AS base_rtt_ns
         FROM {flows} SEMI JOIN {members} USING (connection_id) GROUP BY ALL
@@ -262,6 +282,12 @@ def _conversation(
     outcome: Outcome = head["outcome"] or "completed"
     timeless: Cause = "handshake" if outcome in ("refused", "unanswered") else "unexplained"
     cause = next(iter(seconds), timeless)
+    # One connection may idle while the others keep the client busy.
+    stalls = [
+        it
+        for it in stalls
+        if it["cause"] != "client-time" or it["duration_ns"] < 2 * spent_ns["client-time"]
+    ]
     stalls = sorted(stalls, key=lambda it: it["cause"] == "client-time")[:MOST_STALLS]
     stored = ("client", "server", "server_port", "client_ports", "connections", "data_bytes")
     return Conversation(
@@ -293,6 +319,7 @@ def _clues(head: Row, shares: list[Row], directions: list[Row], events: list[Row
         icmp_mtu_bytes=min((it["mtu_bytes"] for it in events if it["mtu_bytes"]), default=None),
         handshake_seen=head["handshake_seen"],
         unscaled=[end for end in ends if head[f"{end}_unscaled"]],
+        resets_are_orderly=head["resets_are_orderly"],
     )
 
 

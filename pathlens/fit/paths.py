@@ -110,10 +110,10 @@ def _fit_path(
 def _mention_other_losses(result: LossFit, others: int) -> LossFit:
     if not result.withheld or not others:
         return result
-    reason = f"{result.withheld.reason}; {others:,} more are not known to be systemic"
+    reason = f"{result.withheld.reason}; {others:,} more may have other causes"
     if not result.lost_packets:
         reason = f"{counted(others, 'packet')} lost, none of them known to be systemic loss"
-    reason += " (see --losses)"
+    reason += " (`fit --losses all` takes every loss)"
     return replace(result, withheld=replace(result.withheld, reason=reason))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from pathlens.analysis.diagnosis import Diagnosis
+from pathlens.analysis.estimates import RATE_CAUSES
 from pathlens.features.conversations import Cause, Percentiles, Stall, Turns
 from pathlens.features.overview import Overview, Server
 from pathlens.wording import counted, duration, endpoint, harmless, number, share, size
@@ -39,7 +40,9 @@ def owner(it: Diagnosis) -> str | None:
         whose += " or the server"
     if it.duration_without_s is None:
         return whose
-    return f"{whose}; without this, about {duration(it.duration_without_s, 2)}"
+    # A rate is reckoned as if the link were the conversation's alone.
+    about = "at best" if it.cause in RATE_CAUSES else "about"
+    return f"{whose}; with that mended, it would take {about} {duration(it.duration_without_s, 2)}"
 
 
 def shares(seconds: Mapping[Cause, float]) -> str:

@@ -154,3 +154,18 @@ def test_a_busy_capture_is_counted_whole(tmp_path):
     assert result.overview.data_bytes == 3000 * floods.SEGMENT_BYTES
     assert len(result.conversations) == 10
     assert "2,990 conversations counted but not listed" in result.left_out[0]
+
+
+def test_the_end_of_an_iperf3_run_is_no_failure_and_its_idle_control_no_stall():
+    with pathlens.load(Path(__file__).parents[1] / "ingest/hosts/pmtu-1500-1420.pcap.zst") as trace:
+        (run,) = trace.explain().conversations
+    assert (run.outcome, run.cause, run.stalls) == ("reset", "congestion", [])
+    assert "failed" not in run.sentence
+    assert not any("crash" in remedy for remedy in run.remedies)
+
+
+@pytest.mark.parametrize("end", ["client", "server"])
+def test_the_size_that_passed_a_black_hole_is_not_the_one_that_vanished(end):
+    with pathlens.load(CAPTURES[0].with_name(f"black-hole-at-{end}.pcap.zst")) as trace:
+        ((passes_bytes,),) = trace.sql("SELECT max(black_hole_passes_bytes) FROM flows").fetchall()
+    assert 1000 < passes_bytes < 1400

@@ -72,4 +72,4 @@ def test_a_notebook_gets_real_tables_in_which_text_stays_text(trace):
     rows = cells(replace(sharing, flows=(odd, *sharing.flows[1:])))
     assert rows[0][:2] == ["Flow", "Route"]
     assert rows[1][1].startswith(odd.src)
-    assert ["Group 1", "flow 1"] in rows
+    assert ["Group 1", "flow 1 has its own bottleneck"] in rows

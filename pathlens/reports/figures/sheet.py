@@ -21,6 +21,8 @@ Size = tuple[float, float]
 WIDTH_IN = 6.5
 #: A panel is as high as the report's chart, and its title and legend.
 PX_PER_IN, HEADING_IN = 130, 0.6
+#: Any lower, the labels of stacked panels run into each other.
+LEAST_PANEL_IN = 1
 DPI = 300
 #: By format. Without the dates, the same input gives the same file.
 METADATA: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
@@ -47,6 +49,8 @@ def write(
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
+    if size_in and size_in[1] < (least_in := LEAST_PANEL_IN * len(panels)):
+        raise UsageError(f"{len(panels)} panels need a height of {least_in:g} inches or more.")
     with rc_context(_FOR_PRINT), _refusing_too_small():
         figure = Figure(size_in or _size_in(panels), layout="constrained")
         heights = [it.chart.height_px for it in panels]

@@ -75,7 +75,7 @@ def _transfer(analysis: Analysis, transfer: TransferTotals) -> Iterator[Row]:
         confidence = f"inferred, {verdict.confidence} confidence"
         yield "Limit", marked(summary.limit(verdict), confidence, verdict.limit)
     if diagnosis:
-        is_said = diagnosis.cause == verdict.limit and diagnosis.outcome == "completed"
+        is_said = diagnosis.cause == verdict.limit and not diagnosis.has_failed
         if diagnosis.nothing_wrong or not is_said:
             yield explain.cause(diagnosis)
         if not (is_said and verdict.limit in _PLAIN_LIMITS):

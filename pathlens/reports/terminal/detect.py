@@ -27,6 +27,8 @@ SYMBOLS = {
     "inconclusive": "?",
 }
 
+_ADVICE = {"share": "one window would suit them", "split": "keep their windows apart"}
+
 Row = tuple[str, RenderableType]
 
 
@@ -75,7 +77,8 @@ def _listing(sharing: Sharing) -> RenderableType:
 
 def _overview(sharing: Sharing) -> Iterator[Row]:
     for index, group in enumerate(sharing.groups[:MAX_GROUPS_LISTED], 1):
-        yield f"Group {index}", _flow_list(group.flows)
+        shares = "share a bottleneck" if len(group.flows) > 1 else "has its own bottleneck"
+        yield f"Group {index}", f"{_flow_list(group.flows)} {shares}"
     if unlisted := sharing.groups[MAX_GROUPS_LISTED:]:
         yield "", f"and {counted(len(unlisted), 'more group')}, which --json lists"
     by_reason = defaultdict(list)
@@ -108,7 +111,7 @@ def _pair(pair: Pair) -> Iterator[Row]:
     if cost := pair.cost:
         alone = " and ".join(map(number, cost.alone_mbps))
         shared = f"about {number(cost.shared_state_mbps)} each under one congestion window"
-        yield "Cost", f"{alone} Mb/s alone, {shared}. Advice: {cost.advice}."
+        yield "Cost", f"{alone} Mb/s alone, {shared}. Advice: {_ADVICE[cost.advice]}."
     if subflows := pair.uncoupling:
         coupled, uncoupled = number(subflows.coupled_mbps), number(subflows.uncoupled_mbps)
         gain = percent(subflows.gain)

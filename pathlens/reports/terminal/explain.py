@@ -43,9 +43,8 @@ def heading(it: Diagnosis) -> Text:
 
 def overview(it: Overview, *more: Row) -> Iterator[RenderableType]:
     yield Text(conversations.totals(it), "bold")
-    lost = (
-        f"{duration(it.lost_s)}: {conversations.shares(it.lost_seconds)}" if it.lost_s else "None"
-    )
+    causes = conversations.shares(it.lost_seconds)
+    lost = f"{duration(it.lost_s)} between them: {causes}" if it.lost_s else "None"
     yield labelled(("Failed", conversations.failures(it)), ("Time lost", lost), *more)
 
 

@@ -44,7 +44,7 @@ def headline(fit: LossFit) -> str:
     """The model in one line, or why there is none."""
     if fit.withheld:
         capture_s = fit.withheld.capture_s
-        advice = f". Capture about {duration(capture_s, 2)}" if capture_s else ""
+        advice = f". A capture of about {duration(capture_s, 2)} would do" if capture_s else ""
         return f"Withheld: {fit.withheld.reason}{advice}"
     if fit.burst_length_s and fit.burst_interval_s:
         length, interval = (

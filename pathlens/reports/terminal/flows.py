@@ -25,6 +25,14 @@ from pathlens.wording import (
 
 #: JSON and tables keep the released value.
 _EVENT_NAMES = {"resent needlessly": "spurious retransmission"}
+#: Addresses up to this long stay whole on a narrow terminal.
+IPV4_PAIR_CHARS = 30
+_VANTAGES = {
+    "sender": "seen at sender",
+    "receiver": "seen at receiver",
+    "middle": "seen mid-path",
+    "both": "seen at both ends",
+}
 
 
 def render(listing: FlowListing, most: int, flow_count: int | None = None) -> RenderableType:
@@ -48,25 +56,42 @@ def render(listing: FlowListing, most: int, flow_count: int | None = None) -> Re
 
 
 def _flows(flows: Sequence[Flow]) -> RenderableType:
-    result = table(
-        ">id", "from\nto", "seen at", ">data\nMb/s", ">lost\nshare", ">resent\nspurious",
-        ">reord.", ">RTT ms\nqueue", "limit",
-    )  # fmt: skip
+    """Two lines to a flow. The headings name the first, and the second names itself."""
+    result = table(">id", "from, to", ">data", ">lost", ">resent", ">round trip", "limit")
+    result.columns[1].no_wrap = all(len(flow.src + flow.dst) <= IPV4_PAIR_CHARS for flow in flows)
     for flow in flows:
         lost, segments = flow.lost_segments, flow.data_segments
         kind = "MPTCP" if flow.mptcp_token is not None else flow.protocol.upper()
-        result.add_row(
-            str(flow.id),
-            f"{endpoint(flow.src, flow.src_port)}\n{endpoint(flow.dst, flow.dst_port)}",
-            f"{flow.vantage or UNKNOWN}\n{'' if kind == 'TCP' else kind}",
-            f"{flow_size(flow.data_bytes)}\n{number(flow.goodput_mbps)}",
-            f"{number(lost)}\n{percent(lost / segments) if lost and segments else ''}",
-            f"{number(flow.retransmitted_segments)}\n{number(flow.spurious_retransmissions)}",
-            number(flow.reordered_segments),
-            f"{_ms(flow.rtt_min_ms)}\n{_ms(flow.queue_delay_ms, '+')}",
-            (flow.limit or UNKNOWN).replace("-", "-\n").removesuffix("\n"),
+        loss_share = f" ({percent(lost / segments)})" if lost and segments else ""
+        cells = (
+            (str(flow.id), "" if kind == "TCP" else kind),
+            (endpoint(flow.src, flow.src_port), endpoint(flow.dst, flow.dst_port)),
+            (flow_size(flow.data_bytes), rate(flow.goodput_mbps) if _has_rate(flow) else ""),
+            (number(lost) + loss_share, _named(flow.reordered_segments, "reordered")),
+            (
+                number(flow.retransmitted_segments),
+                _named(flow.spurious_retransmissions, "spurious"),
+            ),
+            (
+                UNKNOWN if flow.rtt_min_ms is None else f"{_ms(flow.rtt_min_ms)} ms",
+                "" if flow.queue_delay_ms is None else f"{_ms(flow.queue_delay_ms, '+')} queued",
+            ),
+            (
+                flow.limit.replace("-", " ") if flow.limit else UNKNOWN,
+                _VANTAGES.get(flow.vantage or "", ""),
+            ),
         )
+        result.add_row(*map("\n".join, cells))
     return result
+
+
+def _has_rate(flow: Flow) -> bool:
+    """One segment's bytes over the time to its ACK are no rate."""
+    return flow.goodput_mbps is not None and flow.data_segments != 1
+
+
+def _named(count: int | None, name: str) -> str:
+    return f"{count:,} {name}" if count else ""
 
 
 def _transfer(transfer: ParallelTransfer) -> str:

@@ -313,9 +313,10 @@ impl LiveConnection {
             .each_ref()
             .map(|end| end.stream.as_deref().map(Stream::passage).unwrap_or_default());
         let black_holes = self.timeline.flush(all, passages, &mut out.sink);
-        for (end, is_black_hole) in self.ends.iter_mut().zip(black_holes) {
-            if let Some(stream) = end.stream.as_mut().filter(|_| is_black_hole) {
-                stream.flow.black_hole_passes_bytes = Some(stream.passage().largest_acked_bytes);
+        for (index, end) in self.ends.iter_mut().enumerate() {
+            if let Some(stream) = end.stream.as_mut().filter(|_| black_holes[index]) {
+                let agreed_mss = self.lifecycle.handshakes[index].mss;
+                stream.flow.black_hole_passes_bytes = Some(stream.passage().safe_bytes(agreed_mss));
             }
         }
     }

@@ -11,12 +11,23 @@ const MAX_HELD: usize = 64;
 /// Nearly every path passes this, IPv6's least MTU less headers. Stacks that suspect a black hole
 /// fall back to it, or to 1,024 or 536.
 const SAFE_MSS_BYTES: u16 = 1220;
+const MAX_OPTION_BYTES: u16 = 40;
 
 /// What has been seen to get through.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Passage {
     pub largest_acked_bytes: u16,
     pub least_mss: Option<u16>,
+}
+
+impl Passage {
+    /// The largest size known to pass a black hole. The first offloaded frames after a fallback
+    /// are split by the size that vanished, so their ACKs prove nothing.
+    pub fn safe_bytes(self, agreed_mss: Option<u16>) -> u16 {
+        let full_bytes = agreed_mss.map_or(u16::MAX, |mss| mss.saturating_sub(MAX_OPTION_BYTES));
+        let fallback = self.least_mss.filter(|_| self.largest_acked_bytes >= full_bytes);
+        fallback.map_or(self.largest_acked_bytes, |mss| mss.min(self.largest_acked_bytes))
+    }
 }
 
 /// The segments that a timer may have fired for.
