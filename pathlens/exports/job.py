@@ -226,9 +226,7 @@ class Job:
         if origin.goodput_mbps:
             paragraphs.append(f"The captured transfer ran at {rate(origin.goodput_mbps)}.")
         if origin.assumed and (is_program or self.is_scenario):
-            paragraphs.append(
-                f"The capture did not show these, so they are assumed: {', '.join(origin.assumed)}."
-            )
+            paragraphs.append(f"Assumed, since it did not show: {', '.join(origin.assumed)}.")
         return [line for each in (*paragraphs, *self.caveats) for line in textwrap.wrap(each, 94)]
 
     def _at_rate(self) -> str:

@@ -171,11 +171,7 @@ def read_conversations(
         return groups
 
     flows = traffic.flow_rows
-    heads = grouped(
-        _HEADS.format(
-            conversations=path.conversations, flows=flows, members=members, closing_ns=CLOSING_NS
-        )
-    )
+    heads = grouped(_HEADS.format(conversations=path.conversations, flows=flows, members=members))
     shares = grouped(f"FROM {path.shares} WHERE {chosen} ORDER BY spent_ns, cause, from_client")
     directions = grouped(_DIRECTIONS.format(flows=flows, members=members))
     events = grouped(_EVENTS.format(*during, members=members))
@@ -191,8 +187,8 @@ def read_conversations(
     ]  # fmt: skip
 
 
-_HEADS = """
-FROM {conversations} JOIN (
+_HEADS = f"""
+FROM {{conversations}} JOIN (
     SELECT conversation, list(client_port ORDER BY id) AS client_ports,
         coalesce(min(base_rtt_ns), nullif(min(client_rtt_ns + server_rtt_ns), 0)) / 1e6
             AS base_rtt_ms,
@@ -203,12 +199,12 @@ FROM {conversations} JOIN (
             bool_and(coalesce(client_fin_ns, server_fin_ns) IS NOT NULL) FILTER (outcome = 'reset')
             OR arg_min(outcome, start_ns) = 'completed'
             AND arg_min(end_ns, start_ns) - min(end_ns) FILTER (outcome = 'reset')
-                BETWEEN 0 AND {closing_ns},
+                BETWEEN 0 AND {CLOSING_NS},
             false
         ) AS resets_are_orderly
-    FROM {members} JOIN connection_rows ON id = connection_id LEFT JOIN (
+    FROM {{members}} JOIN connection_rows ON id = connection_id LEFT JOIN (
         SELECT connection_id, min(base_rtt_ns) AS base_rtt_ns
-        FROM {flows} SEMI JOIN {members} USING (connection_id) GROUP BY ALL
+        FROM {{flows}} SEMI JOIN {{members}} USING (connection_id) GROUP BY ALL
     ) USING (connection_id) GROUP BY ALL
 ) USING (conversation)
 JOIN (SELECT id AS set_id, kind = 'capture' AS has_frames FROM capture_sets) USING (set_id)"""

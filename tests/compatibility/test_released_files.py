@@ -1,7 +1,7 @@
-"""Files that a release wrote open, whole, in every later one. Never rewrite `format-1/`.
+"""Files that a release wrote open, whole, in every later one. Never rewrite `format-*/`.
 
-The store and the dataset hold the first 1.5 s of the two `both-ends` samples, joined. The model was
-fitted to `bursty-loss`.
+Each store and dataset holds the start of the two `both-ends` samples, joined. Each model was fitted
+to `bursty-loss`.
 """
 
 import shutil
@@ -12,12 +12,15 @@ import pytest
 
 import pathlens
 
-FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{it}") for it in (1, 2))
+STORES = "store.duckdb", "dataset.parquet"
+#: As each release judged it.
+LIMITS = {"format-1": "congestion", "format-2": "systemic-loss"}
 
 
-@pytest.fixture(params=["store.duckdb", "dataset.parquet"])
+@pytest.fixture(params=[f"format-{it}/{name}" for it in (1, 2) for name in STORES])
 def store(request, tmp_path):
-    return shutil.copytree(FORMAT_1, tmp_path / "1") / request.param
+    return shutil.copytree(Path(__file__).parent, tmp_path / "copy") / request.param
 
 
 def test_a_store_keeps_its_flows_and_segments(store):
@@ -26,7 +29,8 @@ def test_a_store_keeps_its_flows_and_segments(store):
         (flow,) = listing
         sums = trace.sql("SELECT count(*), sum(rtt_ns), sum(frame) FROM segments").fetchall()
         series = trace.series(flow)
-    assert (flow.vantage, flow.data_bytes, flow.limit) == ("both", 988_880, "congestion")
+    assert (flow.vantage, flow.data_bytes) == ("both", 988_880)
+    assert flow.limit == LIMITS[store.parent.name]
     assert (flow.lost_segments, flow.spurious_retransmissions, flow.reordered_segments) == (4, 3, 8)
     assert (listing.capture.frames, len(listing.events)) == (2300, 4 + 3 + 8)
     assert sums == [(689, 40_339_043_000, 263_119)]
@@ -39,6 +43,25 @@ def test_a_store_can_be_analysed_and_added_to(store, samples):
     pathlens.ingest_into(store, samples / "packet-spraying.pcap.zst")
     with pathlens.load(store) as trace:
         assert [flow.reordered_segments for flow in trace.flows()] == [8, 6538]
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_format_2_keeps_its_connections_inferences_and_labels(tmp_path, name):
+    store = shutil.copytree(FORMAT_2, tmp_path / "2") / name
+    with pathlens.load(store, labels={"link": "lossy"}) as trace:
+        (conversation,) = trace.explain().conversations
+        causes = trace.sql("SELECT list(cause ORDER BY time_ns) FROM losses").fetchone()
+        models = trace.sql("SELECT packets FROM models").fetchall()
+    assert (conversation.cause, conversation.duration_s) == ("systemic-loss", 1.168924)
+    assert causes == (["congestion", "congestion", "systemic", "systemic"],)
+    assert models == ([(687,)] if name == "store.duckdb" else [])
+
+
+def test_a_scenario_keeps_its_path_and_its_loss():
+    scenario = pathlens.load_scenario(FORMAT_2 / "model.json")
+    assert "50.0 Mb/s, 80.2 ms round trip, droptail queue of 469 packets" in str(scenario)
+    assert scenario.run().systemic_losses > 100
+    assert pathlens.load_model(FORMAT_2 / "model.json").model.kind == "mmpp"
 
 
 def test_a_model_file_keeps_its_models():

@@ -56,32 +56,25 @@ def render(listing: FlowListing, most: int, flow_count: int | None = None) -> Re
 
 
 def _flows(flows: Sequence[Flow]) -> RenderableType:
-    """Two lines to a flow. The headings name the first, and the second names itself."""
+    """The headings name a flow's first line, and its second names itself."""
     result = table(">id", "from, to", ">data", ">lost", ">resent", ">round trip", "limit")
-    result.columns[1].no_wrap = all(len(flow.src + flow.dst) <= IPV4_PAIR_CHARS for flow in flows)
+    if all(len(flow.src + flow.dst) <= IPV4_PAIR_CHARS for flow in flows):
+        for column in result.columns[:-1]:
+            column.no_wrap = True
     for flow in flows:
         lost, segments = flow.lost_segments, flow.data_segments
-        kind = "MPTCP" if flow.mptcp_token is not None else flow.protocol.upper()
-        loss_share = f" ({percent(lost / segments)})" if lost and segments else ""
         cells = (
-            (str(flow.id), "" if kind == "TCP" else kind),
             (endpoint(flow.src, flow.src_port), endpoint(flow.dst, flow.dst_port)),
             (flow_size(flow.data_bytes), rate(flow.goodput_mbps) if _has_rate(flow) else ""),
-            (number(lost) + loss_share, _named(flow.reordered_segments, "reordered")),
-            (
-                number(flow.retransmitted_segments),
-                _named(flow.spurious_retransmissions, "spurious"),
-            ),
+            (number(lost), percent(lost / segments) if lost and segments else ""),
+            (number(flow.retransmitted_segments), ""),
             (
                 UNKNOWN if flow.rtt_min_ms is None else f"{_ms(flow.rtt_min_ms)} ms",
-                "" if flow.queue_delay_ms is None else f"{_ms(flow.queue_delay_ms, '+')} queued",
+                "" if flow.queue_delay_ms is None else f"{_ms(flow.queue_delay_ms, '+')} queue",
             ),
-            (
-                flow.limit.replace("-", " ") if flow.limit else UNKNOWN,
-                _VANTAGES.get(flow.vantage or "", ""),
-            ),
+            (flow.limit or UNKNOWN, _notes(flow)),
         )
-        result.add_row(*map("\n".join, cells))
+        result.add_row(str(flow.id), *map("\n".join, cells))
     return result
 
 
@@ -90,8 +83,15 @@ def _has_rate(flow: Flow) -> bool:
     return flow.goodput_mbps is not None and flow.data_segments != 1
 
 
-def _named(count: int | None, name: str) -> str:
-    return f"{count:,} {name}" if count else ""
+def _notes(flow: Flow) -> str:
+    kind = "MPTCP" if flow.mptcp_token is not None else flow.protocol.upper()
+    notes = (
+        kind != "TCP" and kind,
+        flow.vantage and _VANTAGES[flow.vantage],
+        flow.reordered_segments and f"{flow.reordered_segments:,} reordered",
+        flow.spurious_retransmissions and counted(flow.spurious_retransmissions, "spurious resend"),
+    )
+    return ", ".join(str(note) for note in notes if note)
 
 
 def _transfer(transfer: ParallelTransfer) -> str:
