@@ -50,10 +50,10 @@ def test_format_2_keeps_its_connections_inferences_and_labels(tmp_path, name):
     store = shutil.copytree(FORMAT_2, tmp_path / "2") / name
     with pathlens.load(store, labels={"link": "lossy"}) as trace:
         (conversation,) = trace.explain().conversations
-        causes = trace.sql("SELECT list(cause ORDER BY time_ns) FROM losses").fetchone()
+        causes = trace.sql("SELECT list(cause ORDER BY time_ns) FROM losses").fetchall()
         models = trace.sql("SELECT packets FROM models").fetchall()
     assert (conversation.cause, conversation.duration_s) == ("systemic-loss", 1.168924)
-    assert causes == (["congestion", "congestion", "systemic", "systemic"],)
+    assert causes == [(["congestion", "congestion", "systemic", "systemic"],)]
     assert models == ([(687,)] if name == "store.duckdb" else [])
 
 
