@@ -130,7 +130,7 @@ def _tune_process() -> None:
     # Analyses work on small arrays, where BLAS threads only cost start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # In milliseconds. What the tracker frees goes back in time for DuckDB to use it.
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "500")
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "50")
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115

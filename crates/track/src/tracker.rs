@@ -3,30 +3,34 @@
 //! No decision rests on what one shard holds, so any number of shards gives the same rows.
 
 use std::mem::{swap, take};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rayon::ThreadPool;
 use rayon::prelude::*;
 
-use crate::grouping::Batch;
+use crate::grouping::{Batch, Run};
 use crate::shard::{Association, Output, Shard, Table};
 use crate::tcp::LiveConnection;
 use crate::udp::Exchange;
 use crate::{Counts, Sink, mptcp};
 
-/// Beyond this many live associations, the half that has been idle longest is written out.
+/// Before more associations than this are live, the half that has been idle longest is written out.
 /// With data outstanding each takes about 3 kB.
 const MAX_LIVE: usize = 200_000;
 /// With more live associations than this, a flow ends when it has timed out, to free its memory.
 const CROWD: usize = 20_000;
-/// Their flows' evidence takes about 20 MB.
-const WOUND_DOWN: usize = 10_000;
+/// So many associations are begun or finished before the sinks are emptied: about 25 MB.
+const AT_A_TIME: usize = 10_000;
+
+type Sinks<'a, S> = Vec<&'a mut S>;
 
 /// One protocol's part of a shard.
 type Part<S, A> = fn(&mut Shard<S>) -> (&mut Table<A>, &mut Output<S>);
 
-/// Shards run side by side on the current Rayon pool.
 pub struct Tracker<S> {
     shards: Vec<Shard<S>>,
+    pool: Option<Arc<ThreadPool>>,
     mptcp: mptcp::Tokens,
     /// The number of passes over the shards so far.
     step: u64,
@@ -35,29 +39,31 @@ pub struct Tracker<S> {
 }
 
 impl<S: Sink + Send> Tracker<S> {
-    /// A shard for each sink. Each numbers its own flows and connections.
-    pub fn new(sinks: impl IntoIterator<Item = S>) -> Self {
-        let shards = sinks.into_iter().map(Shard::new).collect();
-        Self {
-            shards,
-            mptcp: mptcp::Tokens::default(),
-            step: 0,
-            packets_since_sweep: 0,
-            evicted: 0,
-        }
+    /// With one shard, on the caller's thread.
+    pub fn new(sink: S) -> Self {
+        let (shards, mptcp) = (vec![Shard::new(sink)], mptcp::Tokens::default());
+        Self { shards, pool: None, mptcp, step: 0, packets_since_sweep: 0, evicted: 0 }
     }
 
-    pub fn sinks(&mut self) -> impl Iterator<Item = &mut S> {
-        self.shards.iter_mut().map(|shard| &mut shard.out.sink)
+    /// With a shard for each sink. Each numbers its own flows and connections.
+    pub fn sharded(sinks: impl Iterator<Item = S>, pool: Arc<ThreadPool>) -> Self {
+        let (shards, mptcp) = (sinks.map(Shard::new).collect(), mptcp::Tokens::default());
+        Self { shards, pool: Some(pool), mptcp, step: 0, packets_since_sweep: 0, evicted: 0 }
     }
 
-    pub fn track(&mut self, batch: &Batch) {
+    /// `between` is given the sinks each time that they should be emptied.
+    pub fn track(&mut self, batch: &Batch, mut between: impl FnMut(Sinks<S>)) {
         let Some(now_ns) = batch.packets.last().map(|packet| packet.time_ns) else { return };
-        self.deal(batch);
-        self.pass(|shard, step| {
-            take(&mut shard.due).iter().for_each(|run| shard.track(step, batch, run));
-            shard.out.now_ns = shard.out.now_ns.max(now_ns);
-        });
+        for runs in batch.runs.chunks(AT_A_TIME) {
+            self.make_room(tcp, runs.len(), &mut between);
+            self.make_room(udp, runs.len(), &mut between);
+            self.deal(batch, runs);
+            self.pass(|shard, step| {
+                take(&mut shard.due).iter().for_each(|run| shard.track(step, batch, run));
+                shard.out.now_ns = shard.out.now_ns.max(now_ns);
+            });
+            between(self.sinks());
+        }
         self.packets_since_sweep += batch.packets.len();
         // A sweep visits every association, so it waits until as many packets have passed.
         if self.packets_since_sweep > self.live(tcp) + self.live(udp) {
@@ -65,28 +71,28 @@ impl<S: Sink + Send> Tracker<S> {
             self.sweep(udp, now_ns);
             self.packets_since_sweep = 0;
         }
-        self.make_room(tcp);
-        self.make_room(udp);
     }
 
-    /// Once the packets have ended: finishes some associations, so that the sinks need not take
-    /// all at once. Returns false if few are left.
-    pub fn wind_down(&mut self) -> bool {
-        self.finish_longest_idle(tcp, WOUND_DOWN).is_some()
-    }
-
-    pub fn finish(mut self) -> (Vec<S>, Counts) {
+    pub fn finish(mut self, mut between: impl FnMut(Sinks<S>)) -> (Vec<S>, Counts) {
+        while self.finish_longest_idle(tcp, AT_A_TIME).is_some() {
+            between(self.sinks());
+        }
         self.pass(|shard, step| _ = shard.tcp.finish_idle(step, u64::MAX, &mut shard.out));
         self.pass(|shard, step| _ = shard.udp.finish_idle(step, u64::MAX, &mut shard.out));
+        between(self.sinks());
         let own = Counts { evicted_connections: self.evicted, ..Counts::default() };
         let counts = self.shards.iter().fold(own, |sum, it| sum + it.out.counts);
         (self.shards.into_iter().map(|shard| shard.out.sink).collect(), counts)
     }
 
+    fn sinks(&mut self) -> Sinks<'_, S> {
+        self.shards.iter_mut().map(|shard| &mut shard.out.sink).collect()
+    }
+
     /// MPTCP's handshakes tie shards together, so they are tracked here, one after another.
-    fn deal(&mut self, batch: &Batch) {
+    fn deal(&mut self, batch: &Batch, runs: &[Run]) {
         let shards = self.shards.len();
-        for run in &batch.runs {
+        for run in runs {
             let shard = &mut self.shards[run.digest as usize % shards];
             if run.has_mptcp_token {
                 swap(&mut shard.out.mptcp, &mut self.mptcp);
@@ -99,8 +105,13 @@ impl<S: Sink + Send> Tracker<S> {
     }
 
     fn pass(&mut self, work: impl Fn(&mut Shard<S>, u64) + Sync) {
-        let step = self.step;
-        self.shards.par_iter_mut().with_max_len(1).for_each(|shard| work(shard, step));
+        let work = |shard: &mut Shard<S>| work(shard, self.step);
+        match &self.pool {
+            Some(pool) => {
+                pool.install(|| self.shards.par_iter_mut().with_max_len(1).for_each(work))
+            }
+            None => self.shards.iter_mut().for_each(work),
+        }
         self.step += 1;
     }
 
@@ -118,9 +129,17 @@ impl<S: Sink + Send> Tracker<S> {
         }
     }
 
-    fn make_room<A: Association>(&mut self, part: Part<S, A>) {
-        if self.live(part) >= MAX_LIVE {
-            self.evicted += self.finish_longest_idle(part, MAX_LIVE / 2).unwrap_or(0);
+    fn make_room<A: Association>(
+        &mut self,
+        part: Part<S, A>,
+        coming: usize,
+        mut between: impl FnMut(Sinks<S>),
+    ) {
+        if self.live(part) + coming > MAX_LIVE {
+            while self.live(part) > MAX_LIVE / 2 {
+                self.evicted += self.finish_longest_idle(part, AT_A_TIME).unwrap_or(0);
+                between(self.sinks());
+            }
         }
     }
 

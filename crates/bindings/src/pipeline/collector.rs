@@ -11,6 +11,9 @@ use super::batches::Batches;
 use super::ledger::{Entry, Page};
 use super::{Keep, SHARDS};
 
+/// Enough to keep the workers busy, and a few megabytes.
+const MOST_UNJUDGED: usize = 2048;
+
 /// Turns each shard's own ids into one sequence.
 struct Numbering {
     by_shard: Vec<Vec<u32>>,
@@ -60,10 +63,12 @@ impl Collector {
         entries.sort_by_cached_key(|&(place, ..)| place);
         for (_, shard, entry) in entries {
             self.enter(shard, entry, &pages[shard].rows, pool);
+            if self.groups.len() >= MOST_UNJUDGED {
+                self.judge(pool);
+            }
         }
         pages.iter_mut().for_each(Page::clear);
         self.judge(pool);
-        self.batches.send_full();
         self.batches.is_heard
     }
 
@@ -112,5 +117,6 @@ impl Collector {
             let summaries = groups.into_par_iter().flat_map_iter(|group| judge(group, in_detail));
             pool.install(|| self.batches.summaries.par_extend(summaries));
         }
+        self.batches.send_full();
     }
 }

@@ -9,7 +9,9 @@ mod conveyor;
 mod ledger;
 mod reading;
 
+use std::cell::Cell;
 use std::io::Read;
+use std::mem::{swap, take};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -35,9 +37,9 @@ pub use reading::Reading;
 const SHARDS: usize = 64;
 /// These keep the workers busy while a stage waits for its turn on a core.
 const QUEUED_BATCHES: usize = 1;
-const QUEUED_PAGES: usize = 2;
+const QUEUED_PAGES: usize = 1;
 /// Batches of rows that may wait for Python.
-const QUEUED_MESSAGES: usize = 2;
+const QUEUED_MESSAGES: usize = 1;
 
 pub enum Source {
     File(PathBuf),
@@ -84,7 +86,7 @@ pub fn start(job: Job, file: Option<SegmentFile>) -> io::Result<Receiver<Message
     let (keep, workers) = (job.keep, pool.clone());
     let stage = |name: &str| thread::Builder::new().name(name.into());
     let reader = stage("reading").spawn(move || reading::read(job, &packet_feed))?;
-    let tracker = stage("grouping").spawn(move || track(packets, keep, &workers, &page_feed))?;
+    let tracker = stage("grouping").spawn(move || track(packets, keep, workers, &page_feed))?;
     stage("collecting").spawn(move || {
         let mut collector = Collector::new(keep, Batches::new(keep, file, messages.clone()));
         pages.drain(|pages| collector.collect(pages, &pool));
@@ -103,24 +105,22 @@ pub fn start(job: Job, file: Option<SegmentFile>) -> io::Result<Receiver<Message
 fn track(
     packets: Outlet<Vec<Packet>>,
     keep: Keep,
-    pool: &ThreadPool,
+    pool: Arc<ThreadPool>,
     feed: &Feed<Vec<Page>>,
 ) -> Counts {
-    let turn_pages = |ledgers: &mut dyn Iterator<Item = &mut Ledger>| {
+    let is_heard = Cell::new(true);
+    let turn_pages = |ledgers: Vec<&mut Ledger>| {
         let mut pages = feed.spare();
         pages.resize_with(SHARDS, Page::default);
-        ledgers.zip(&mut pages).for_each(|(ledger, page)| std::mem::swap(&mut ledger.page, page));
-        feed.send(pages)
+        ledgers.into_iter().zip(&mut pages).for_each(|(it, page)| swap(&mut it.page, page));
+        is_heard.set(feed.send(pages));
     };
-    let mut tracker = Tracker::new((0..SHARDS).map(|_| Ledger::new(keep)));
+    let mut tracker = Tracker::sharded((0..SHARDS).map(|_| Ledger::new(keep)), pool);
     let mut batch = Batch::default();
     packets.drain(|packets| {
-        *packets = batch.replace(std::mem::take(packets));
-        pool.install(|| tracker.track(&batch));
-        turn_pages(&mut tracker.sinks())
+        *packets = batch.replace(take(packets));
+        tracker.track(&batch, turn_pages);
+        is_heard.get()
     });
-    while pool.install(|| tracker.wind_down()) && turn_pages(&mut tracker.sinks()) {}
-    let (mut ledgers, counts) = pool.install(|| tracker.finish());
-    turn_pages(&mut ledgers.iter_mut());
-    counts
+    tracker.finish(turn_pages).1
 }

@@ -37,11 +37,11 @@ fn in_a_crowd_silence_ends_a_flow_but_not_its_connection() {
         ..before[0]
     };
     let crowd: Vec<_> = (10_000..31_000).flat_map(|port| [bystander(port); 2]).collect();
-    let mut tracker = Tracker::new([Outcome::default()]);
+    let mut tracker = Tracker::new(Outcome::default());
     for batch in [before, &crowd, after] {
-        tracker.track(&Batch::of(batch.to_vec()));
+        tracker.track(&Batch::of(batch.to_vec()), |_| {});
     }
-    let (outcomes, counts) = tracker.finish();
+    let (outcomes, counts) = tracker.finish(|_| {});
     assert_eq!(
         (outcomes[0].flows.len(), counts.tcp_connections, counts.missed_segments),
         (2, 21_001, 0)

@@ -81,10 +81,10 @@ impl Sink for Outcome {
 
 impl Outcome {
     pub fn of(packets: impl IntoIterator<Item = Packet>) -> Self {
-        let mut tracker = Tracker::new([Self::default()]);
+        let mut tracker = Tracker::new(Self::default());
         let numbered = (1..).zip(packets).map(|(frame, packet)| Packet { frame, ..packet });
-        tracker.track(&Batch::of(numbered.collect()));
-        let (mut outcomes, counts) = tracker.finish();
+        tracker.track(&Batch::of(numbered.collect()), |_| {});
+        let (mut outcomes, counts) = tracker.finish(|_| {});
         Self { counts, ..outcomes.remove(0) }
     }
 
