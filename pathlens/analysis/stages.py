@@ -11,6 +11,7 @@ from pathlens.analysis.survey import survey
 from pathlens.features import Traffic
 from pathlens.fit import FitOptions, fit
 from pathlens.ingest import Progress
+from pathlens.machine import in_background
 
 #: Announces a step of the work by name, and may take its progress.
 Steps = Callable[[str], AbstractContextManager[Progress | None]]
@@ -26,11 +27,13 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
     With `thorough`, each stage does as much as its own command would.
     """
     with steps("Dividing the time among causes"):
+        settings = detect.Settings() if thorough else detect.QUICK
+        examined = in_background(detect.prepare(traffic, settings))
         found = survey(traffic)
-    with steps("Testing for shared bottlenecks"):
-        sharing = detect.detect(traffic, None if thorough else detect.QUICK)
     with steps("Fitting loss models"):
         fitted = fit(traffic, FitOptions(quick=not thorough))
+    with steps("Testing for shared bottlenecks"):
+        sharing = examined.result()
     with steps("Replaying changes"):
         transfer = focus.subject(traffic)
         replayed = transfer if transfer and transfer.flows[0].protocol == "tcp" else None

@@ -1,5 +1,6 @@
 """The folder that `analyze` writes. It is drafted in full before any earlier output is touched."""
 
+import importlib
 import json
 import os
 import warnings
@@ -17,6 +18,7 @@ from pathlens.features.selection import Selection
 from pathlens.files import check_output, keep_access, protect_inputs, write_whole
 from pathlens.ingest import Input, ingest, open_store
 from pathlens.ingest.inputs import classify
+from pathlens.machine import in_background
 from pathlens.reports import html
 from pathlens.reports.json import document
 from pathlens.scratch import scratch_folder
@@ -63,6 +65,7 @@ def write_analysis(
         for name in DOCUMENTS:
             check_output(folder / name, inputs)
         earlier = set[str]() if keeps_store else _at_stake(folder, [*inputs, given])
+        in_background(lambda: importlib.import_module("scipy.optimize"))  # A third of a second.
         with steps("Reading") as progress:
             if given is None and not anonymize:
                 ingest(inputs, draft / STORE, filter=filter, progress=progress)

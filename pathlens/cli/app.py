@@ -36,6 +36,8 @@ COMMANDS = (
 )
 #: A run is short and makes few cycles, so Python's usual 700 would collect for nothing.
 COLLECT_AFTER_OBJECTS = 200_000
+#: Beside a busy thread, every query waits this long for the GIL. Python's own is 5 ms.
+SWITCH_INTERVAL_S = 0.0003
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -132,6 +134,7 @@ def _tune_process() -> None:
     # In milliseconds. What the tracker frees goes back in time for DuckDB to use it.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "50")
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115
     # File names can hold any bytes.

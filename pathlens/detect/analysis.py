@@ -1,8 +1,9 @@
 """From traffic to pairs, groups and a timeline."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, groupby, pairwise
 
 from pathlens.detect.changes import common_changes_s
@@ -39,13 +40,23 @@ def detect(
 
     `tests` names the published tests to report beside each verdict; the default is all of them.
     """
-    settings = settings or Settings()
+    return prepare(traffic, settings or Settings(), tests)()
+
+
+def prepare(
+    traffic: Traffic, settings: Settings, tests: Iterable[str] | None = None
+) -> Callable[[], Sharing]:
+    """Reads what `detect` needs. The rest of its work leaves the store free for others."""
     names = _known_tests(tests)
     if traffic.flow_count < 2:
-        return Sharing(tuple(traffic.flows))
-    series, left_out = select(traffic, settings)
-    sharing = examine(series, settings, names)
-    return replace(sharing, left_out=(*left_out, *sharing.left_out), origin_ns=traffic.origin_ns)
+        return partial(Sharing, tuple(traffic.flows))
+    (series, left_out), origin_ns = select(traffic, settings), traffic.origin_ns
+
+    def finish() -> Sharing:
+        sharing = examine(series, settings, names)
+        return replace(sharing, left_out=(*left_out, *sharing.left_out), origin_ns=origin_ns)
+
+    return finish
 
 
 def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[str]) -> Sharing:

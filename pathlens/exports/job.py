@@ -198,8 +198,11 @@ class Job:
         """Fill one of the templates. Convert the model first, so that the caveats are complete."""
         import jinja2
 
+        from pathlens.templates import CompiledTemplates
+
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__ or ""),
+            bytecode_cache=CompiledTemplates(),
             undefined=jinja2.StrictUndefined,
             # The default would take bash's ${#name} for a comment.
             comment_start_string="{##",

@@ -7,7 +7,6 @@ import importlib.util
 import inspect
 import re
 import shlex
-from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path, PurePath
@@ -36,6 +35,7 @@ from pathlens.reports.html import (
     tables,
 )
 from pathlens.reports.terminal import compare, papers, whatif
+from pathlens.templates import CompiledTemplates
 
 #: BokehJS and its plotting interface, as the Bokeh wheel ships them. Bokeh's Python models would
 #: cost more to import and build than the rest of a report.
@@ -113,18 +113,10 @@ def _render(template: str, data: dict[str, Any], **values: Any) -> str:
     )
 
 
-class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Compiling takes longer than all else in a small report. Like Python's own, it is optional."""
-
-    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        with suppress(OSError):
-            super().dump_bytecode(bucket)
-
-
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
-        bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__"))),
+        bytecode_cache=CompiledTemplates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
