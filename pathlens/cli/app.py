@@ -38,6 +38,7 @@ COMMANDS = (
 COLLECT_AFTER_OBJECTS = 200_000
 #: Beside a busy thread, every query waits this long for the GIL. Python's own is 5 ms.
 SWITCH_INTERVAL_S = 0.0003
+INSIST_EVERY_S = 0.5
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -115,7 +116,13 @@ def _unwinding_on_signals() -> Iterator[None]:
     def unwind(number: int, _: object) -> None:
         received.append(signal.Signals(number))
         signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
+        signal.signal(signal.SIGALRM, insist)
+        signal.setitimer(signal.ITIMER_REAL, INSIST_EVERY_S, INSIST_EVERY_S)
         raise KeyboardInterrupt
+
+    def insist(*_: object) -> None:
+        if sys.exception() is None:  # A library has swallowed it.
+            raise KeyboardInterrupt
 
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:

@@ -121,5 +121,24 @@ def test_ctrl_c_in_a_query_ends_quietly():
     with subprocess.Popen([COMMAND, "sql", store, query, "--csv"], **pipes) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=120)[1].strip() == b""
+        try:
+            assert process.communicate(timeout=60)[1].strip() == b""
+        finally:
+            process.kill()
     assert process.returncode == -signal.SIGINT
+
+
+def test_ctrl_c_ends_a_command_even_if_a_library_swallows_it():
+    program = """
+import contextlib, signal, time
+from pathlens.cli import app
+def work(**_):
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+    time.sleep(30)
+    print("went on")
+app.cli.main = work
+app.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, b"", b"")
