@@ -1,6 +1,6 @@
 """Measures the sharing tests on simulated captures, and prints the tables.
 
-python -m benchmarks.detectors [--page docs/evidence/sharing.md] [TABLE...]
+python -m benchmarks.detectors [--update docs/evidence/sharing.md] [TABLE...]
 """
 
 import tempfile
@@ -28,7 +28,7 @@ from benchmarks.sharing_cases import (
 from pathlens.detect import PUBLISHED_TESTS, Outcome, Pair, Sharing, Stretch, detect
 from pathlens.features import Traffic, open_traffic
 from pathlens.replay import CLASSIC, Capture
-from testbed.tables import NO_ANSWER, percent, table, update_page
+from testbed.tables import NO_ANSWER, page_option, percent, table, update_page
 
 #: Far from the seeds that the regression was fitted to.
 FIRST_SEED = 1_000_000
@@ -246,7 +246,7 @@ TABLES: dict[str, Callable[[int, Path], str]] = {
 @click.command(help=__doc__)
 @click.argument("names", metavar="[TABLE]...", nargs=-1, type=click.Choice(list(TABLES)))
 @click.option("--cases", default=16, show_default=True, help="Captures for each relation.")
-@click.option("--page", type=click.Path(exists=True, path_type=Path), help="Update its tables.")
+@page_option
 def main(names: tuple[str, ...], cases: int, page: Path | None) -> None:
     for name in names or TABLES:
         with tempfile.TemporaryDirectory() as folder:

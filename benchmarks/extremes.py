@@ -12,19 +12,12 @@ from benchmarks.process import machine, measure, take_turns
 from pathlens.replay.simulation.scenario import Capture, Connection, Link, LossChain, Scenario
 from pathlens.replay.simulation.simulator import record
 from testbed.programs import PATHLENS, ROOT
-from testbed.tables import table, update_page
+from testbed.tables import page_option, table, update_page
 
 DEMO = ROOT / "sample_traces" / "parallel-transfer.pcap.zst"
 SMALL_FILES, SMALL_FILE_PACKETS, SMALL_FILE_GAP_S = 2000, 300, 10_000
 #: Enough for 60 million segments.
 FAST_MBPS, FAST_S = 10_000, 75.0
-
-page_option = click.option(
-    "--update",
-    "page",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Also replace the table in this page.",
-)
 
 
 def write_small_files(folder: Path) -> None:

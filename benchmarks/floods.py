@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from testbed.programs import PATHLENS
-from testbed.tables import table, update_page
+from testbed.tables import page_option, table, update_page
 
 MEMORY_CAP_BYTES = 2 << 30
 GROWTH = 10
@@ -182,16 +182,16 @@ def flood_rows(sizes: tuple[int, ...]) -> Iterator[list[str]]:
 
 @click.command(help=__doc__)
 @click.option("--count", default=1_000_000, help="The larger size.")
-@click.option("--update", type=Path, help="A page whose table is replaced.")
-def main(count: int, update: Path | None) -> None:
+@page_option
+def main(count: int, page: Path | None) -> None:
     sizes, rows = (count // GROWTH, count), []
     for row in flood_rows(sizes):
         rows.append(row)
         click.echo(row, err=True)
     text = table(["traffic", *(f"{size:,}" for size in sizes)], rows)
     click.echo(text)
-    if update:
-        update_page(update, "floods", text)
+    if page:
+        update_page(page, "floods", text)
 
 
 if __name__ == "__main__":

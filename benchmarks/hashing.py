@@ -12,7 +12,7 @@ from testbed.campaign import ANSWER_KEY, run_cases
 from testbed.draws.parts import LOSS_BASED, Case, Dice, queue
 from testbed.lab.answers import Json
 from testbed.scenario import FIRST_PORT, Flow, Link, Scenario, SplitMethod
-from testbed.tables import table, update_page
+from testbed.tables import page_option, table, update_page
 
 SECONDS = 15
 #: A static hash may leave a link empty, so it needs more runs than the others: a batch a seed.
@@ -96,12 +96,7 @@ def scores(cases: list[tuple[list[Effect], list[Json]]], place: int) -> list[str
 @click.option("--cases", type=click.IntRange(1), default=12, help="Each takes 19 runs of 15 s.")
 @click.option("--seed", default=2026, help="Draws the scenarios.")
 @click.option("--jobs", type=click.IntRange(1), default=3, help="Runs side by side.")
-@click.option(
-    "--update",
-    "page",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Also replace the table in this page.",
-)
+@page_option
 def main(folder: Path, cases: int, seed: int, jobs: int, page: Path | None) -> None:
     drawn = {Path(f"hashed-{n:02}"): draw(Dice(f"{seed}/{n}")) for n in range(cases)}
     run_cases(drawn, folder, jobs)

@@ -23,7 +23,7 @@ from benchmarks.floods import (
 )
 from pathlens.store import Store
 from testbed.programs import PATHLENS
-from testbed.tables import table, update_page
+from testbed.tables import page_option, table, update_page
 
 ENDS = ("sender", "receiver")
 NUMBERINGS = ("random", "all alike", "random, through a NAT")
@@ -84,13 +84,13 @@ def measure(flows: int, numbering: str) -> list[str]:
 
 @click.command(help=__doc__)
 @click.option("--flows", "sizes", multiple=True, default=(100_000, 400_000))
-@click.option("--update", type=Path, help="A page whose table is replaced.")
-def main(sizes: tuple[int, ...], update: Path | None) -> None:
+@page_option
+def main(sizes: tuple[int, ...], page: Path | None) -> None:
     headers = ["first sequence numbers", "flows", "joined", "CPU", "against each alone", "memory"]
     text = table(headers, [measure(size, numbering) for numbering in NUMBERINGS for size in sizes])
     click.echo(text)
-    if update:
-        update_page(update, "joining", text)
+    if page:
+        update_page(page, "joining", text)
 
 
 if __name__ == "__main__":

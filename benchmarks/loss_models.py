@@ -23,7 +23,7 @@ from pathlens.fit import (
     Poisson,
     fit_losses,
 )
-from testbed.tables import percent, table, update_page
+from testbed.tables import page_option, percent, table, update_page
 
 TWO_STATES = Mmpp.two_state(gap_s=1.5, burst_s=0.1, burst_loss=0.25, quiet_loss=0.001)
 THREE_STATES = Mmpp(((0, 0.4, 0.3), (1.5, 0, 0.5), (10, 5, 0)), (0.0005, 0.03, 0.5))
@@ -120,9 +120,9 @@ def choice_row(model: LossModel, runs: int) -> list[object]:
 
 @click.command(help=__doc__)
 @click.option("--runs", default=100, show_default=True, help="For recovery; a quarter for choice.")
-@click.option("--update", type=click.Path(exists=True, path_type=Path), help="A page to rewrite.")
+@page_option
 @click.argument("parts", nargs=-1, type=click.Choice(["speed", "recovery", "choice"]))
-def main(runs: int, update: Path | None, parts: tuple[str, ...]) -> None:
+def main(runs: int, page: Path | None, parts: tuple[str, ...]) -> None:
     choice_runs = max(runs // 4, 1)
     sections: dict[str, Callable[[], str]] = {
         "speed": lambda: (
@@ -141,8 +141,8 @@ def main(runs: int, update: Path | None, parts: tuple[str, ...]) -> None:
     for name in parts or sections:
         text = sections[name]()
         click.echo(text + "\n")
-        if update:
-            update_page(update, name, text)
+        if page:
+            update_page(page, name, text)
 
 
 if __name__ == "__main__":

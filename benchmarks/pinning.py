@@ -12,7 +12,7 @@ from pathlens.replay import Change, Effect, whatif
 from testbed.campaign import ANSWER_KEY, run_cases
 from testbed.draws.parts import LOSS_BASED, Case, Dice, one_path, queue
 from testbed.scenario import FIRST_PORT
-from testbed.tables import table, update_page
+from testbed.tables import page_option, table, update_page
 
 SECONDS = 20
 HEADER = ["senders, capture point", "RTT + gap ms", "loss", "sprayed Mb/s", "`--split`"]
@@ -68,12 +68,7 @@ def compare(folder: Path) -> tuple[list[str], float, Effect | None]:
 @click.option("--cases", type=click.IntRange(1), default=12, help="Each takes four 20 s runs.")
 @click.option("--seed", default=2026, help="Draws the scenarios.")
 @click.option("--jobs", type=click.IntRange(1), default=3, help="Runs side by side.")
-@click.option(
-    "--update",
-    "page",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Also replace the table in this page.",
-)
+@page_option
 def main(folder: Path, cases: int, seed: int, jobs: int, page: Path | None) -> None:
     drawn = {Path(f"sprayed-{n:02}"): draw(Dice(f"{seed}/{n}")) for n in range(cases)}
     run_cases(drawn, folder, jobs)

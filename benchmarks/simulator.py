@@ -1,6 +1,6 @@
 """Measures the simulator beside ns-3, the time to answer, and the error of scaled replays.
 
-python -m benchmarks.simulator [--page docs/evidence/simulator.md] [TABLE...]
+python -m benchmarks.simulator [--update docs/evidence/simulator.md] [TABLE...]
 """
 
 import math
@@ -33,7 +33,7 @@ from pathlens.replay.simulation.scenario import (
     Scenario,
 )
 from pathlens.replay.simulation.simulator import record, simulate
-from testbed.tables import table, update_page
+from testbed.tables import page_option, table, update_page
 
 FLOWS, MBPS, RTT_MS, BUFFER_PACKETS, SECONDS = 4, 20, 60, 100, 60
 #: The simulator's run is repeated to last long enough to time.
@@ -194,7 +194,7 @@ TABLES: dict[str, Callable[[], str]] = {"speed": speed, "answers": answers, "sca
 
 @click.command(help=__doc__)
 @click.argument("names", metavar="[TABLE]...", nargs=-1, type=click.Choice(list(TABLES)))
-@click.option("--page", type=click.Path(exists=True, path_type=Path), help="Rewrite its tables.")
+@page_option
 def main(names: tuple[str, ...], page: Path | None) -> None:
     for name in names or TABLES:
         text = TABLES[name]()

@@ -13,7 +13,7 @@ import click
 
 from benchmarks.process import Cost, machine, take_turns
 from testbed.programs import PATHLENS, output_of, require
-from testbed.tables import table, update_page
+from testbed.tables import page_option, table, update_page
 
 SHORT_SHARE = 5  # the capture of short flows has a fifth of the bulk one's packets
 SLOW_READER_SHARE = 50  # tshark and dpkt get a fiftieth; they would need many minutes for all
@@ -90,12 +90,7 @@ def serial_shares(capture: Path) -> str:
     "--packets", type=click.IntRange(1000), default=10_000_000, help="In the bulk capture."
 )
 @click.option("--runs", type=click.IntRange(1), default=3, help="Of each command.")
-@click.option(
-    "--update",
-    "page",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Also replace the table in this page.",
-)
+@page_option
 def main(packets: int, runs: int, page: Path | None) -> None:
     require("tcptrace", "tshark", "zstd")
     few, short_packets = packets // SLOW_READER_SHARE, packets // SHORT_SHARE

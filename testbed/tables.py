@@ -4,9 +4,18 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import click
+
 from testbed.programs import LabError
 
 NO_ANSWER = "n/a"
+
+page_option = click.option(
+    "--update",
+    "page",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Also replace the tables in this page.",
+)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

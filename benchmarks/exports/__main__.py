@@ -1,23 +1,23 @@
 """Export a capture of each path, run the exports, and compare them with reruns on the path.
 
-    python -m benchmarks.exports loop/ --update docs/evidence/exports.md
-
 The original paths need what the testbed does. `netns` runs in its guest.
-Whatever the folder already holds is not run again.
+Whatever ROOT already holds is not run again.
 """
 
-import argparse
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean, stdev
+
+import click
 
 import pathlens
 from benchmarks.exports.paths import PATHS, SAMPLE, capture_all, exported_capture
 from benchmarks.exports.scoring import Score, score
 from benchmarks.exports.targets import CAPTURE, RUNNERS
-from testbed.tables import percent, table, update_page
+from testbed.tables import page_option, percent, table, update_page
 
 HEADER = (
     "path, and where it ran",
@@ -30,37 +30,42 @@ HEADER = (
 )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("folder", type=lambda name: Path(name).absolute())
-    parser.add_argument("--path", action="append", choices=PATHS)
-    parser.add_argument("--target", action="append", choices=RUNNERS)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--guest-seeds", type=int, default=5, help="for netns, which is slow")
-    parser.add_argument("--reruns", type=int, default=10)
-    parser.add_argument("--update", type=Path, metavar="PAGE")
-    given = parser.parse_args()
-    names, chosen = given.path or list(PATHS), given.target or RUNNERS
-
-    capture_all(given.folder, names, given.reruns)
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.argument("root", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
+@click.option("--path", "names", type=click.Choice(list(PATHS)), multiple=True, default=list(PATHS))
+@click.option(
+    "--target", "targets", type=click.Choice(list(RUNNERS)), multiple=True, default=list(RUNNERS)
+)
+@click.option("--seeds", default=10, help="Runs of each export.")
+@click.option("--guest-seeds", default=5, help="The same for netns, which is slow.")
+@click.option("--reruns", default=10, help="Runs on each original path.")
+@page_option
+def main(
+    root: Path,
+    names: Sequence[str],
+    targets: Sequence[str],
+    seeds: int,
+    guest_seeds: int,
+    reruns: int,
+    page: Path | None,
+) -> None:
+    capture_all(root, names, reruns)
     rows = []
-    for folder in (given.folder / name for name in names):
+    for folder in (root / name for name in names):
         scenario = _calibrated(folder)
-        reruns = _scores(folder / "original", scenario)
-        rows.append(_row(f"**{folder.name}**, reruns", reruns, reruns))
-        for target in chosen:
+        key = _scores(folder / "original", scenario)
+        rows.append(_row(f"**{folder.name}**, reruns", key, key))
+        for target in targets:
             if (folder.name, target) == (SAMPLE, "netns"):
                 continue  # Its packets would double the guest's time.
-            count = given.guest_seeds if target == "netns" else given.seeds
+            count = guest_seeds if target == "netns" else seeds
             runs = (folder / target / str(seed) for seed in range(1, count + 1))
-            if seeds := [int(run.name) for run in runs if not (run / CAPTURE).exists()]:
-                RUNNERS[target](scenario, folder / target, seeds)
-            rows.append(_row(target, _scores(folder / target, scenario), reruns))
+            if missing := [int(run.name) for run in runs if not (run / CAPTURE).exists()]:
+                RUNNERS[target](scenario, folder / target, missing)
+            rows.append(_row(target, _scores(folder / target, scenario), key))
     print(text := table(HEADER, rows))
-    if given.update:
-        update_page(given.update, "closed-loop", text)
+    if page:
+        update_page(page, "closed-loop", text)
 
 
 def _calibrated(folder: Path) -> pathlens.Scenario:

@@ -1,6 +1,7 @@
 """The original paths: real Linux TCP through the testbed's emulator."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from testbed.campaign import run_cases
@@ -36,7 +37,7 @@ def exported_capture(folder: Path) -> Path:
     return folder / "original/0/sender.pcap.zst"
 
 
-def capture_all(root: Path, names: list[str], reruns: int) -> None:
+def capture_all(root: Path, names: Iterable[str], reruns: int) -> None:
     """Run 0 of each path is the capture to export, and the others are the reruns."""
     cases = {
         Path(name, "original", str(seed)): Case({**PATHS[name], "seed": seed})

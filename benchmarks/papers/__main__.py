@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from benchmarks.papers import akella, hacker, ji, pert, zhang
-from testbed.tables import update_page
+from testbed.tables import page_option, update_page
 
 EXPERIMENTS: dict[str, Callable[[], str]] = {
     name: experiment
@@ -18,12 +18,7 @@ EXPERIMENTS: dict[str, Callable[[], str]] = {
 
 @click.command(help=f"{__doc__} NAMES are any of {', '.join(EXPERIMENTS)}, or their first words.")
 @click.argument("names", nargs=-1)
-@click.option(
-    "--update",
-    "page",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Also replace the tables in this page.",
-)
+@page_option
 def main(names: tuple[str, ...], page: Path | None) -> None:
     for name in names:
         if not any(known.startswith(name) for known in EXPERIMENTS):
