@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.verdict import LIMIT_NAMES, LimitVerdict, TransferTotals
 from pathlens.detect import Sharing
+from pathlens.detect.analysis import NO_DATA
 from pathlens.features import Flow, Reordering, Totals
 from pathlens.features.selection import Selection
 from pathlens.replay import NOTICEABLE, Effect, Suggestion, WhatIf
@@ -138,8 +139,8 @@ def sharing(analysis: Analysis, names: Mapping[int, str]) -> str:
         return f"Not decidable: {reasons[0][0] if reasons else 'too little evidence'}"
     at_first = replace(result, groups=result.timeline[0].groups) if result.timeline else result
     parts = list(_groups(at_first, names))
-    if result.undecided:
-        parts.append(f"{len(result.undecided):,} undecided")
+    if undecided := sum(each.reason != NO_DATA for each in result.undecided):
+        parts.append(f"{undecided:,} undecided")
     if changes_s := [period.from_s for period in result.timeline[1:]]:
         parts.append(f"this changes at {' and '.join(map(number, changes_s[:MOST_GROUPS]))} s")
     among = f"of the largest {len(result.flows)}: " if len(result.flows) < flow_count else ""

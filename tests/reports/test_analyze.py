@@ -45,6 +45,17 @@ def test_a_bloated_queue_is_congestion_and_gets_no_model(analyzed):
     assert set(contents(result.folder)) == OUTPUTS - {"loss-model.json"}
 
 
+def test_a_brief_request_beside_the_transfer_is_not_called_undecided(
+    analyzed, run, samples, write_requests, tmp_path
+):
+    start_s = analyzed("bloated-queue").summary["capture"]["start_ns"] / 1e9
+    request = write_requests(tmp_path / "request.pcap", start_s=start_s + 1)
+    screen = run("analyze", samples / "bloated-queue.pcap.zst", request, "-o", tmp_path).stdout
+    assert json.loads((tmp_path / "summary.json").read_text())["sharing"]["undecided"]
+    assert "share a bottleneck" in line(screen, "Sharing")
+    assert "undecided" not in screen
+
+
 def test_spraying_is_named(analyzed):
     assert "sprayed over paths 15 ms apart" in analyzed("packet-spraying").screen
 
