@@ -11,7 +11,7 @@ from pathlens.detect import Sharing
 from pathlens.detect.analysis import NO_DATA
 from pathlens.features import Flow, Reordering, Totals
 from pathlens.features.selection import Selection
-from pathlens.replay import NOTICEABLE, Effect, Suggestion, WhatIf
+from pathlens.replay import NOTICEABLE, Effect, Suggestion
 from pathlens.reports.terminal.fit import headline
 from pathlens.wording import (
     capitalised,
@@ -28,8 +28,6 @@ from pathlens.wording import (
 #: More flows than this in a group are counted rather than named.
 MOST_NAMED = 4
 MOST_GROUPS = 3
-#: A smaller cost to other flows is within the noise of a short replay.
-NOTABLE_COST = 0.1
 #: The schemes that are always answered for, whether they help or not.
 PAPER_SCHEMES = ("fractional", "pert", "dch")
 
@@ -215,25 +213,6 @@ def predicted(effect: Effect) -> str:
         return f"{number(effect.queue_delay_ms, 2)} ms queueing ({low}-{high})"
     low, high = (number(bound, 2) for bound in effect.goodput_range_mbps)
     return f"{number(effect.goodput_mbps, 2)} Mb/s ({low}-{high})"
-
-
-def side_effects(suggestion: Suggestion, result: WhatIf) -> str:
-    effect, observed = suggestion.prediction, result.observed
-    assert effect and observed
-    if effect.verdict == "less-delay":
-        parts = [f"at {rate(effect.goodput_mbps)}"]
-    else:
-        is_sure = (
-            effect.verdict == "faster" and effect.goodput_range_mbps[0] > observed.goodput_mbps
-        )
-        gain = effect.goodput_mbps / observed.goodput_mbps - 1
-        parts = [f"{gain:+,.0%}" if is_sure else f"perhaps {gain:+,.0%}"]
-    if (effect.competing_loss_share or 0) >= NOTABLE_COST:
-        would = "" if effect.competing_goodput_mbps else "would "
-        parts.append(f"others {would}lose {share(effect.competing_loss_share)}")
-    if not suggestion.deployable:
-        parts.append("research only")
-    return "; ".join(parts)
 
 
 def selected(selection: Selection) -> str:

@@ -24,6 +24,8 @@ EXPLANATIONS = {
 }
 #: Loss counts as a cost once it has risen by this factor and by this much.
 LOSS_FACTOR, LEAST_ADDED_LOSS = 1.5, 0.005
+#: A smaller cost to other flows is within the noise of a short replay.
+NOTABLE_COST = 0.1
 
 
 def promise(effect: Effect, whatif: WhatIf) -> str:
@@ -50,7 +52,7 @@ def costs(effect: Effect, whatif: WhatIf) -> Iterator[str]:
     loss_rate = max(observed.loss_rate or 0, baseline.loss_rate)
     if effect.loss_rate > max(LOSS_FACTOR * loss_rate, loss_rate + LEAST_ADDED_LOSS):
         yield f"loss rises to {percent(effect.loss_rate)}"
-    if (effect.competing_loss_share or 0) >= summary.NOTABLE_COST:
+    if (effect.competing_loss_share or 0) >= NOTABLE_COST:
         would = "" if effect.competing_goodput_mbps else "would "
         yield f"others {would}lose {share(effect.competing_loss_share)}"
 
