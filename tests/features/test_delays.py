@@ -47,6 +47,12 @@ def test_jitter_is_told_from_queueing():
     assert (flow.link_jitter_ms, flow.routes) == (pytest.approx(4.5, abs=1), ())
 
 
+def test_a_queue_that_drains_after_each_drop_is_no_jitter():
+    with pathlens.load(Path(__file__).with_name("pie.pcap.zst")) as trace:
+        flow = largest(trace)
+    assert (flow.queue_delay_ms, flow.link_jitter_ms) == (pytest.approx(14.0, abs=1), None)
+
+
 @pytest.mark.parametrize("name", ["bloated-queue", "false-sharing", "parallel-transfer"])
 def test_real_queues_are_neither(samples, name):
     with pathlens.load(samples / f"{name}.pcap.zst") as trace:

@@ -145,6 +145,15 @@ def test_a_link_that_sends_in_batches_is_not_a_fast_one_with_rivals(path, captur
     assert (found.competing_flows.value, found.background_mbps.value) == (0, 0)
 
 
+def test_small_batches_that_others_share_are_not_a_rate_that_varies():
+    """Linux among four rivals, behind two packets every 1 to 9 ms, which make 4.8 Mb/s."""
+    with open_traffic([Path(__file__).with_name("shared-batches.pcap.zst")]) as traffic:
+        found = findings(traffic)
+    low_mbps, high_mbps = found.capacity_mbps.range
+    assert 2.4 < low_mbps < 4.8 < high_mbps < 7
+    assert (found.batch_wait_ms, found.capacity_varies_mbps) == (pytest.approx(5, rel=0.25), None)
+
+
 def test_a_rate_that_varies_is_followed(path, captured):
     factors = Steps(2, (1, 1.5, 1.2, 0.5, 0.7, 1.1, 1.4, 0.6, 0.8, 1.2))
     found = findings(captured(path(rate_factors=factors, buffer_packets=100)))

@@ -56,16 +56,22 @@ fn link_jitter_ns(evidence: &FlowEvidence, link_rate: f64) -> Option<f64> {
         bytes < LIGHT_RATE_SHARE * link_rate * round.length_ns as f64
             && bytes < link_rate * (round.length_ns - round.longest_pause_ns) as f64
     };
-    let passing_excess_ns = |round: &Round| {
+    let passing_ns = |round: &Round| {
         let excess_ns = round.mean_delay_ns()? - floor_ns;
-        let comes_and_goes = 2.0 * (round.least_delay_ns? as f64 - floor_ns) < excess_ns;
-        comes_and_goes.then(|| excess_ns - round.mean_ahead_bytes() / link_rate)
+        (2.0 * (round.least_delay_ns? as f64 - floor_ns) < excess_ns).then_some(excess_ns)
     };
-    let light: Vec<f64> = rounds.iter().filter(is_light).filter_map(passing_excess_ns).collect();
+    // A queue that drains also leaves a light round whose delay comes and goes.
+    let drains = |pair: &&[Round]| {
+        let stood_ns = pair[0].least_delay_ns.map_or(0.0, |ns| ns as f64 - floor_ns);
+        passing_ns(&pair[1]).is_some_and(|excess_ns| stood_ns > excess_ns)
+    };
+    let idle = rounds.windows(2).filter(|it| !drains(it)).map(|it| &it[1]).filter(is_light);
+    let beyond_own_ns = |it: &Round| Some(passing_ns(it)? - it.mean_ahead_bytes() / link_rate);
+    let light: Vec<f64> = idle.clone().filter_map(beyond_own_ns).collect();
     let excess_ns = quantile(light.iter().copied(), TYPICAL_QUANTILE)?;
     let packet_ns = evidence.packet_bytes() / link_rate;
     let is_plain = light.len() >= LEAST_LIGHT_ROUNDS
-        && 2 * light.len() > rounds.iter().filter(is_light).count()
+        && 2 * light.len() > idle.count()
         && excess_ns > LEAST_JITTER_NS.max(packet_ns);
     let fills_link = |rounds: &[Round]| rate(rounds) > LIGHT_RATE_SHARE * link_rate;
     // A link jitters alike in every round, while rivals' queues vary widely.

@@ -117,18 +117,19 @@ def estimate_capacity(
     tick_s = max(flow.tick_s for flow in flows)
     seen = every_train = spacing.trains(flows)
     mode_mbps = spacing.fastest_mode(seen.mbps, tick_s > 0)
-    # Paths of unequal delay mimic both batches and a rate that varies; rivals' bursts, the first.
-    in_step = mode_mbps and not tick_s and spacing.keeps_step(mode_mbps, between, 8 * packet_bytes)
-    if not (is_sprayed or in_step) and _has_batches(between, tick_s, acks_batch):
-        return _in_batches(between, max(tick_s, MIN_JUMP_S / 2), span_s, at_least)
-
     rtt_s = min(flow.rtt_s for flow in flows)
     standing_s = max(STANDING_S, min(STANDING_RTTS * rtt_s, STANDING_FULL * full_queue_s))
     queued = seen[seen.waited_s > standing_s]
     has_stood = len(queued.mbps) >= STANDING_TRAINS
+    queued_mbps = spacing.fastest_mode(queued.mbps, tick_s > 0) if has_stood else None
+
+    # Paths of unequal delay mimic both batches and a rate that varies; rivals' bursts, the first.
+    in_step = mode_mbps and not tick_s and spacing.keeps_step(mode_mbps, between, 8 * packet_bytes)
+    leaves_together = bool(queued_mbps and _is_apart(queued_mbps, queued.mbps))
+    if not (is_sprayed or in_step) and _has_batches(between, tick_s, acks_batch or leaves_together):
+        return _in_batches(between, max(tick_s, MIN_JUMP_S / 2), span_s, at_least)
     if mode_mbps is None:
         return at_least
-    queued_mbps = spacing.fastest_mode(queued.mbps, tick_s > 0) if has_stood else None
     backlogged = between[between.is_backlogged]
     # Without the times of sending, only a wait shows that the link and not the sender set a gap.
     knows_sending = all(np.isfinite(flow.unhindered_s).all() for flow in flows)
@@ -267,15 +268,22 @@ def _jumps_s(between: Gaps) -> Floats:
     return between.jump_s[np.isfinite(between.jump_s)]
 
 
-def _has_batches(between: Gaps, tick_s: float, acks_batch: bool) -> bool:
+def _is_apart(mode_mbps: float, mbps: Floats) -> bool:
+    """Most trains are far slower, and hardly any a little, as others' packets would make some."""
+    between = (mode_mbps / WIDEST_SWING < mbps) & (mbps < mode_mbps / OUTRUN)
+    return bool(mode_mbps > LINE_RATE_FACTOR * np.median(mbps) and between.mean() < spacing.RARE)
+
+
+def _has_batches(between: Gaps, tick_s: float, is_likely: bool) -> bool:
     """Behind other flows a wait changes by a few packet times; in batches, by very many.
 
-    A link that batches ACKs is likely to batch data too, and then any clear jumps will do.
+    Any clear jumps will do where batches are likely: the link batches ACKs, or some segments leave
+    a standing queue together. Small batches that others share leave few narrow gaps.
     """
     jumps_s = _jumps_s(between)
     if len(jumps_s) < MIN_PART_SAMPLES:
         return False
-    narrow_s = 0 if acks_batch else np.quantile(between.gap_s, 2 * (1 - JUMP_QUANTILE))
+    narrow_s = 0 if is_likely else np.quantile(between.gap_s, 2 * (1 - JUMP_QUANTILE))
     least_s = max(MIN_JUMP_S, MIN_JUMP_TICKS * tick_s, JUMP_OVER_GAP * narrow_s)
     return bool(np.quantile(jumps_s, JUMP_QUANTILE) > least_s)
 
