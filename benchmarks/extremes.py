@@ -15,7 +15,8 @@ from testbed.programs import PATHLENS, ROOT
 from testbed.tables import page_option, table, update_page
 
 DEMO = ROOT / "sample_traces" / "parallel-transfer.pcap.zst"
-SMALL_FILES, SMALL_FILE_PACKETS, SMALL_FILE_GAP_S = 2000, 300, 10_000
+#: 1.0.0 runs out of memory on twice as many.
+SMALL_FILES, SMALL_FILE_PACKETS, SMALL_FILE_GAP_S = 1000, 300, 10_000
 #: Enough for 60 million segments.
 FAST_MBPS, FAST_S = 10_000, 75.0
 

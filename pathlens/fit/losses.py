@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pathlens.errors import UsageError
-from pathlens.features.series import Flags, Floats
+from pathlens.features.series import Floats, Integers
 from pathlens.fit.checks import evidence, stationarity
 from pathlens.fit.estimation import hacker, selection
 from pathlens.fit.estimation.describe import describe
 from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models.kinds import send_times
+from pathlens.fit.models.schedule import Schedule
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import LossFit, Withheld
 
@@ -28,12 +29,8 @@ def fit_losses(
     lost: ArrayLike,
     options: FitOptions | None = None,
     round_trip_s: float = DEFAULT_ROUND_TRIP_S,
-    *,
-    when: Callable[[float], str] = "{:.2f} s".format,
 ) -> LossFit:
     """Fit and compare the loss models, given when each packet was sent and whether it was lost.
-
-    `when` puts a time into words, for the warnings.
 
     >>> from pathlens.fit import Mmpp
     >>> times = np.arange(200_000) / 1000
@@ -41,25 +38,36 @@ def fit_losses(
     >>> fit.process, round(fit.burst_length_s.value, 1)
     ('bursty', 0.1)
     """
-    options = options or FitOptions()
     times, flags = send_times(send_times_s), np.asarray(lost, dtype=bool)
     if flags.shape != times.shape:
         raise UsageError("give one loss flag for each send time")
     if not round_trip_s > 0:
         raise UsageError(f"the round trip must be above 0 s, not {round_trip_s}")
-    if not len(times):
-        return evidence.NO_PACKETS
     losses = np.flatnonzero(flags)
-    taken = _affordable_losses(times[losses], round_trip_s, options.effort.most_losses)
-    if taken == len(losses):
-        return _fit(times, flags, round_trip_s, options, when)
-    end = losses[taken]
-    fit = _fit(times[:end], flags[:end], round_trip_s, options, when)
+    sent = Schedule.through(times, losses)
+    return fit_schedule(sent, losses, options or FitOptions(), round_trip_s, "{:.2f} s".format)
+
+
+def fit_schedule(
+    sent: Schedule,
+    lost: Integers,
+    options: FitOptions,
+    round_trip_s: float,
+    when: Callable[[float], str],
+) -> LossFit:
+    """As `fit_losses`, given the lost packets' numbers. `when` puts a time into words."""
+    if not sent.packets:
+        return evidence.NO_PACKETS
+    loss_times_s = sent.time_of(lost)
+    taken = _affordable_losses(loss_times_s, round_trip_s, options.effort.most_losses)
+    if taken == len(lost):
+        return _fit(sent, lost, round_trip_s, options, when)
+    fit = _fit(sent.between(0, lost[taken]), lost[:taken], round_trip_s, options, when)
     if fit.withheld:
         # A longer capture would be cut at the same place.
         fit = replace(fit, withheld=replace(fit.withheld, capture_s=None))
     return fit.warn(
-        f"Took the first {taken:,} of {len(losses):,} losses, up to {when(times[end])}; "
+        f"Took the first {taken:,} of {len(lost):,} losses, up to {when(loss_times_s[taken])}; "
         "choose another stretch with --from, or fewer flows with --flow."
     )
 
@@ -71,14 +79,14 @@ def _affordable_losses(loss_times_s: Floats, round_trip_s: float, most: int) -> 
 
 
 def _fit(
-    times: Floats,
-    lost: Flags,
+    sent: Schedule,
+    lost: Integers,
     round_trip_s: float,
     options: FitOptions,
     when: Callable[[float], str],
     incidents: int = 0,
 ) -> LossFit:
-    trace = Trace.from_packets(times, lost)
+    trace = Trace.of(sent, lost)
     fit = evidence.measure(trace, round_trip_s)
     if fit.withheld:
         return fit
@@ -88,10 +96,17 @@ def _fit(
     entrants = selection.contest(trace, options.states, options.effort.most_states)
     stretch = None if options.model else stationarity.lone_stretch(entrants, trace)
     if stretch:
-        span, (start_s, end_s) = stretch.packets, times[stretch.packets][[0, -1]]
-        where = f"{lost[span].sum():,} losses in {end_s - start_s:.2f} s from {when(start_s)}"
+        start, stop = stretch.packets.start, stretch.packets.stop
+        (start_s, end_s), (first, end) = (
+            sent.time_of([start, stop - 1]),
+            lost.searchsorted([start, stop]),
+        )
+        where = f"{end - first:,} losses in {end_s - start_s:.2f} s from {when(start_s)}"
         if stretch.is_brief and incidents < _MOST_INCIDENTS:
-            rest = np.delete(times, span), np.delete(lost, span)
+            rest = (
+                Schedule.joined([sent.between(0, start), sent.between(stop, sent.packets)]),
+                np.append(lost[:first], lost[end:] - (stop - start)),
+            )
             if (without := _fit(*rest, round_trip_s, options, when, incidents + 1)).model:
                 warning = f"Not stationary: {where} are unlike the rest, and were left out."
                 return replace(without, stationary=False).warn(warning)
@@ -101,5 +116,5 @@ def _fit(
             return replace(fit, withheld=Withheld(reason, advised_s))
         # A level that changes a few times is no process of bursts.
         entrants = [replace(each, recurs=each.is_independent) for each in entrants]
-    fit = describe(fit, entrants, trace, times, options, rng)
-    return stationarity.check(fit, entrants, times[lost], when)
+    fit = describe(fit, entrants, trace, sent, options, rng)
+    return stationarity.check(fit, entrants, sent.time_of(lost), when)

@@ -1,14 +1,17 @@
 """A path's packets, as the models are fitted to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from pathlens.features import Flow, Traffic, losses_of
-from pathlens.features.series import MARKS, Flags, Floats
+from pathlens.features.series import MARKS, Flags, Floats, Integers
 from pathlens.fit.losses import DEFAULT_ROUND_TRIP_S
+from pathlens.fit.models.schedule import Schedule
 from pathlens.fit.options import FitOptions
+from pathlens.store import queries
 
 #: A loss is modelled as systemic when that is more likely than not.
 _LIKELY = 0.5
@@ -22,8 +25,9 @@ class Packets:
 
     #: The largest flows, as many as the effort allows.
     flows: list[Flow]
-    time_s: Floats
-    lost: Flags
+    sent: Schedule
+    #: The numbers of those that were lost.
+    lost: Integers
     #: For each flow's id, the times of its modelled losses.
     loss_times_s: dict[int, Floats]
     other_losses: int
@@ -37,28 +41,48 @@ def read(traffic: Traffic, flows: Sequence[Flow], options: FitOptions) -> Packet
     judged = [flow for flow in largest if flow.lost_segments is not None]
     if until_s := _affordable_until_s(judged, options.effort.most_packets):
         traffic = traffic.between(None, until_s)
+    verdicts = _verdicts(traffic, judged, options)
+    total = max(1, min(sum(it.data_segments or 0 for it in judged), options.effort.most_packets))
+    parts: list[Schedule] = []
+    numbers, owners = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    packets = other_losses = 0
+    for time_s, is_lost, flow_ids in _chunks(traffic, judged):
+        is_trial = np.ones(len(time_s), dtype=bool)
+        # Whether the path would have lost the others too is unknown, so they are no trials at all.
+        is_trial[is_lost] = [next(verdicts[flow_id]) for flow_id in flow_ids[is_lost].tolist()]
+        losses = np.flatnonzero(is_lost[is_trial])
+        parts.append(Schedule.through(time_s[is_trial], losses, min(1.0, len(time_s) / total)))
+        numbers.append(packets + losses)
+        owners.append(flow_ids[is_lost & is_trial])
+        packets += parts[-1].packets
+        other_losses += len(time_s) - parts[-1].packets
+    sent, lost, owner = Schedule.joined(parts), np.concatenate(numbers), np.concatenate(owners)
+    times_s = sent.time_of(lost) if packets else np.zeros(0)
+    loss_times_s = {flow.id: times_s[owner == flow.id] for flow in judged}
+    rtt_ms = base_rtt_ms(judged)
+    round_trip_s = max(rtt_ms / 1e3, _LEAST_ROUND_TRIP_S) if rtt_ms else DEFAULT_ROUND_TRIP_S
+    return Packets(largest, sent, lost, loss_times_s, other_losses, round_trip_s, until_s)
+
+
+def _verdicts(
+    traffic: Traffic, flows: Sequence[Flow], options: FitOptions
+) -> dict[int, Iterator[bool]]:
+    """By flow id: whether each of its losses in turn is modelled."""
+    if options.losses == "all":
+        return {flow.id: repeat(True) for flow in flows}
+    causes = zip(flows, losses_of(traffic, flows), strict=True)
+    return {flow.id: iter(losses.systemic > _LIKELY) for flow, losses in causes}
+
+
+def _chunks(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[tuple[Floats, Flags, Integers]]:
+    """Each segment's time, whether it was lost and its flow's id, in time order."""
     columns = (
         f"flow_id, (time_ns - {traffic.origin_ns}) / 1e9 AS time_s, "
         f"marks & {MARKS['lost']} > 0 AS lost"
     )
-    rows = traffic.segment_columns(judged, columns)
-    time_s, lost = rows["time_s"], rows["lost"]
-    losses = np.flatnonzero(lost)
-    losses = losses[np.argsort(time_s[losses], kind="stable")]
-    owners, wanted = rows["flow_id"][losses], np.ones(len(losses), dtype=bool)
-    if options.losses == "systemic":
-        for flow, causes in zip(judged, losses_of(traffic, judged), strict=True):
-            wanted[owners == flow.id] = causes.systemic > _LIKELY
-    loss_times_s = {flow.id: time_s[losses[wanted & (owners == flow.id)]] for flow in judged}
-    if not wanted.all():
-        # Whether the path would have lost these too is unknown, so they are no trials at all.
-        time_s, lost = np.delete(time_s, losses[~wanted]), np.delete(lost, losses[~wanted])
-    if (time_s[1:] < time_s[:-1]).any():
-        order = np.argsort(time_s, kind="stable")
-        time_s, lost = time_s[order], lost[order]
-    rtt_ms = base_rtt_ms(judged)
-    round_trip_s = max(rtt_ms / 1e3, _LEAST_ROUND_TRIP_S) if rtt_ms else DEFAULT_ROUND_TRIP_S
-    return Packets(largest, time_s, lost, loss_times_s, int((~wanted).sum()), round_trip_s, until_s)
+    for rows in queries.segment_chunks(traffic.store, traffic.condition(flows), columns):
+        order = np.argsort(rows["time_s"], kind="stable")
+        yield rows["time_s"][order], rows["lost"][order], rows["flow_id"][order]
 
 
 def base_rtt_ms(flows: Sequence[Flow]) -> float | None:

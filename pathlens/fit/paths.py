@@ -8,7 +8,7 @@ from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.fit import packets, pooling
 from pathlens.fit.checks.evidence import LEAST_CLUSTERS
-from pathlens.fit.losses import fit_losses
+from pathlens.fit.losses import fit_schedule
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit
 from pathlens.ingest import Progress
@@ -83,7 +83,7 @@ def _fit_path(
         within = f" ({time_s - start_s:.1f} s into {harmless(Path(file).name)})"
         return f"{time_s:.1f} s{within if start_s else ''}"
 
-    result = fit_losses(read.time_s, read.lost, options, read.round_trip_s, when=when)
+    result = fit_schedule(read.sent, read.lost, options, read.round_trip_s, when)
     result = _mention_other_losses(replace(result, losses=options.losses), read.other_losses)
     if len(read.flows) < len(flows):
         result = result.warn(f"Fitted to the largest {len(read.flows)} of {len(flows):,} flows.")

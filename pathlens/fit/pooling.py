@@ -42,12 +42,14 @@ class _Visit:
         from scipy.special import betaincinv
 
         read = packets.read(self.traffic, self.flows, self.options)
-        if not len(read.lost):
+        if not read.sent.packets:
             return (0.0, 1.0), (0.0, 1.0)
-        again = read.lost[1:][read.lost[:-1]]
+        again = np.isin(read.lost[read.lost + 1 < read.sent.packets] + 1, read.lost)
         # Jeffreys' interval.
         low, high = betaincinv(again.sum() + 0.5, (~again).sum() + 0.5, np.array(RANGE_QUANTILES))
-        rate = evidence.rate_range(read.time_s[read.lost], len(read.lost), read.round_trip_s)
+        rate = evidence.rate_range(
+            read.sent.time_of(read.lost), read.sent.packets, read.round_trip_s
+        )
         return rate, (low if again.any() else 0.0, high)
 
     def parts(self) -> list["_Visit"]:

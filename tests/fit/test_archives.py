@@ -8,6 +8,7 @@ import pytest
 
 import pathlens
 from pathlens.replay import Capture, Connection, Link, LossChain, Scenario, record
+from pathlens.store import queries
 
 DAY_S = 86_400
 EVEN, BURSTY = LossChain.independent(0.02), LossChain.bursts(0.9, 0.05, 0.4)
@@ -72,3 +73,16 @@ def test_a_flow_that_loses_far_more_than_its_neighbours_gets_its_own_model(sampl
     assert (clean.flows, clean.model, lossy.flows) == ((1, 2), None, (3,))
     assert lossy.loss_rate == pytest.approx(0.02, rel=0.05)
     assert "Flow 3 loses far more" in pooled.warnings[0]
+
+
+def test_a_fit_that_is_read_in_many_chunks_is_that_of_the_whole(samples, monkeypatch):
+    def fitted():
+        with pathlens.load(samples / "parallel-transfer.pcap.zst") as trace:
+            return trace.fit().paths[0]
+
+    whole = fitted()
+    monkeypatch.setattr(queries, "CHUNK_SEGMENTS", 7_000)
+    chunked = fitted()
+    assert (chunked.packets, chunked.lost_packets) == (whole.packets, whole.lost_packets)
+    assert chunked.clusters == whole.clusters
+    assert chunked.burst_length_s.value == pytest.approx(whole.burst_length_s.value, rel=0.02)

@@ -15,6 +15,11 @@ EVENTS_MS = np.array([
 ])  # fmt: skip
 
 
+def trace_of(times, lost):
+    losses = np.flatnonzero(lost)
+    return Trace.of(Schedule.through(times, losses), losses)
+
+
 def log_likelihood(model, trace):
     return MmppFamily().log_probabilities(model, trace).total()
 
@@ -43,7 +48,7 @@ def test_a_fast_steady_sender_gives_the_classical_mmpp_likelihood(rates, losses_
 def test_a_clumped_sender_gives_the_packet_by_packet_likelihood(model):
     times = windowed_sender(25, 15_000, seed=1)
     lost = model.sample(times)
-    trace = Trace.from_packets(times, lost)
+    trace = trace_of(times, lost)
 
     assert len(trace.schedule.index) < len(times) / 2
     assert log_likelihood(model, trace) == pytest.approx(
@@ -54,7 +59,7 @@ def test_a_clumped_sender_gives_the_packet_by_packet_likelihood(model):
 def test_the_fit_is_a_maximum():
     times = windowed_sender(60, 40_000, seed=2)
     lost = TWO_STATES.sample(times)
-    trace = Trace.from_packets(times, lost)
+    trace = trace_of(times, lost)
     model = fit_losses(times, lost, FitOptions(model="mmpp", quick=True)).model
     (_, to_burst), (to_quiet, _) = model.rates_per_s
     best = np.array([1 / to_burst, 1 / to_quiet, *model.loss_probabilities[::-1]])

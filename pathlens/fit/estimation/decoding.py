@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pathlens.features.series import Floats
 from pathlens.fit.estimation.chains import ChainFamily
 from pathlens.fit.estimation.family import Model
 from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models.machine import Machine
+from pathlens.fit.models.schedule import Schedule
 from pathlens.fit.results import Burst, LossFit
 
 #: The state is found at each loss, and at these shares of the packets between two losses.
@@ -18,14 +18,14 @@ _SILENT_LENGTHS = 3
 
 
 def decode(
-    fit: LossFit, family: ChainFamily[Model], model: Model, trace: Trace, send_times_s: Floats
+    fit: LossFit, family: ChainFamily[Model], model: Model, trace: Trace, sent: Schedule
 ) -> LossFit:
     """The fit with its bursts: the stretches that are more likely in a burst state than not."""
     machine = model.process()
     assert isinstance(machine, Machine) and fit.burst_length_s
     probes = np.append(0, trace.lost + 1) + (_PROBES[:, None] * trace.gaps_packets).astype(np.int64)
     packets, states = family.states(model, trace, probes.ravel().clip(max=trace.packets - 1))
-    time_s, probability = send_times_s[packets], states[:, machine.in_burst].sum(axis=1)
+    time_s, probability = sent.time_of(packets), states[:, machine.in_burst].sum(axis=1)
 
     inside = np.flatnonzero(probability > 0.5)
     is_silent = (np.diff(packets[inside]) == 1) & (

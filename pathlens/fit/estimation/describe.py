@@ -13,6 +13,7 @@ from pathlens.fit.estimation.decoding import decode
 from pathlens.fit.estimation.selection import Entrant
 from pathlens.fit.estimation.trace import Trace
 from pathlens.fit.models import Gilbert, GilbertElliott, LossModel, Mmpp
+from pathlens.fit.models.schedule import Schedule
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import RANGE_QUANTILES, Candidate, Estimate, LossFit
 
@@ -26,7 +27,7 @@ def describe(
     fit: LossFit,
     entrants: list[Entrant],
     trace: Trace,
-    send_times_s: Floats,
+    sent: Schedule,
     options: FitOptions,
     rng: np.random.Generator,
 ) -> LossFit:
@@ -50,7 +51,7 @@ def describe(
             plausible = bursty.family.plausible(bursty.model, trace, options.effort.draws, rng)
         fit = _with_bursts(fit, bursty.model, plausible)
         if fit.burst_length_s and isinstance(bursty.family, ChainFamily):
-            fit = decode(fit, bursty.family, bursty.model, trace, send_times_s)
+            fit = decode(fit, bursty.family, bursty.model, trace, sent)
     return _with_candidates(fit, entrants, trace, rng)
 
 

@@ -16,8 +16,6 @@ PAUSE_S = 300.0
 #: A chain in time steps about this often over a trace: finely enough for any burst, yet so
 #: coarsely that rounding in the step's powers stays under 1e-4 of log-likelihood.
 _TICKS = 2**36
-#: Knots of the schedule, besides those at the losses.
-_KNOTS, _KNOTS_PER_LOSS = 3000, 3
 
 
 @dataclass(frozen=True)
@@ -57,25 +55,18 @@ class Trace:
     probes: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @classmethod
-    def from_packets(cls, time_s: Floats, lost: Flags) -> Self:
-        """Keep the exact times of the losses, and the other packets' nearly so."""
-        losses = np.flatnonzero(lost)
-        pinned = np.union1d(losses, losses[losses > 0] - 1).tolist()
-        budget = _KNOTS + _KNOTS_PER_LOSS * len(losses)
-        time_s = np.ascontiguousarray(time_s, dtype=float)
-        index = _core.schedule_knots(time_s, pinned, budget).astype(np.int64)
-        times = time_s[index]
+    def of(cls, sent: Schedule, lost: Integers) -> Self:
+        """With the pauses between captures shortened."""
+        index, times = sent.index, sent.time_s
         excess = np.where(np.diff(index) == 1, np.diff(times) - PAUSE_S, 0.0).clip(min=0.0)
-        return cls(Schedule(index, times - np.append(0.0, excess.cumsum())), losses)
+        return cls(Schedule(index, times - np.append(0.0, excess.cumsum())), lost)
 
     def with_losses(self, lost: Integers) -> Self:
         return replace(self, lost=lost)
 
     def head(self, losses: int) -> Self:
         """The trace up to and including one of its losses."""
-        last = self.lost[losses - 1]
-        index = np.append(self.schedule.index[self.schedule.index < last], last)
-        return type(self)(Schedule(index, self.schedule.time_of(index)), self.lost[:losses])
+        return type(self)(self.schedule.between(0, self.lost[losses - 1] + 1), self.lost[:losses])
 
     @property
     def packets(self) -> int:

@@ -11,6 +11,7 @@ from pathlens.fit import PathSettings
 from pathlens.replay.calibration.measurement import Measurement
 from pathlens.replay.calibration.selection import Hypothesis
 from pathlens.replay.simulation.path import PathModel
+from pathlens.wording import number
 
 T = TypeVar("T")
 #: `assumed` is a usual value where the capture is silent; `given` came from the user.
@@ -154,7 +155,7 @@ def _unknowns(estimates: PathEstimates, measured: Measurement) -> Iterator[str]:
         )
         yield (
             f"The link was never filled, so its capacity is only known to be at least"
-            f" {tested_mbps:,.3g} Mb/s. Any more {basis}, and ranges run down to what was seen."
+            f" {number(tested_mbps)} Mb/s. Any more {basis}, and ranges run down to what was seen."
             " If you know the rate, add --assume capacity-mbps=RATE."
         )
     if estimates.capacity_varies_mbps or estimates.ack_queue_ms:

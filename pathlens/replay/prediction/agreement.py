@@ -7,6 +7,7 @@ from typing import Literal
 from pathlens.replay.calibration import Observed
 from pathlens.replay.prediction.ranges import Z_90
 from pathlens.replay.prediction.results import Prediction, Range
+from pathlens.wording import number
 
 #: A range that spans this factor would agree with any capture, so its mean is compared instead.
 VAGUE_FACTOR = 10.0
@@ -58,10 +59,9 @@ def compare(observed: Observed, baseline: Prediction) -> Agreement:
         shifted = max(seen, 0) + rule.offset
         factor = max((low + rule.offset) / shifted, shifted / (high + rule.offset))
         if factor > rule.loose_factor:
-            misses.append(
-                f"{rule.name} of {low:,.3g} to {high:,.3g}{rule.unit}"
-                f" where the capture shows {seen:,.3g}{rule.unit}"
-            )
+            span = number(low) if low == high else f"{number(low)} to {number(high)}"
+            shown = number(seen) + rule.unit
+            misses.append(f"{rule.name} of {span}{rule.unit} where the capture shows {shown}")
             is_poor |= factor > rule.poor_factor
             own = (
                 math.log(max(baseline.goodput_mbps, 1e-6) / shifted) / Z_90
