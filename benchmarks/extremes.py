@@ -15,8 +15,8 @@ from testbed.programs import PATHLENS, ROOT
 from testbed.tables import page_option, table, update_page
 
 DEMO = ROOT / "sample_traces" / "parallel-transfer.pcap.zst"
-#: 1.0.0 runs out of memory on twice as many.
-SMALL_FILES, SMALL_FILE_PACKETS, SMALL_FILE_GAP_S = 500, 300, 10_000
+#: 1.0.0 may run out of memory on 500.
+SMALL_FILES, SMALL_FILE_PACKETS, SMALL_FILE_GAP_S = 200, 300, 10_000
 #: Enough for 60 million segments.
 FAST_MBPS, FAST_S = 10_000, 75.0
 
