@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -170,7 +171,8 @@ def test_an_anonymous_analysis_can_be_killed_at_any_moment(samples, tmp_path, nu
     temporary.mkdir()
     command = [COMMAND, "analyze", samples / "false-sharing.pcap.zst", "--anonymize", "-o", out]
     environment = {**os.environ, "TMPDIR": str(temporary)}
-    with subprocess.Popen(command, env=environment) as process:
+    heed_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # Also under nohup.
+    with subprocess.Popen(command, env=environment, preexec_fn=heed_hangups) as process:
         while process.poll() is None and not list(out.glob(".*/store.duckdb")):
             time.sleep(0.005)
         process.send_signal(number)

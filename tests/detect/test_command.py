@@ -19,7 +19,7 @@ def test_three_streams_share_a_queue_and_the_fourth_does_not(ask, samples):
 def test_twin_links_are_told_apart_with_the_cost_and_one_chosen_test(run, samples):
     text = run("detect", samples / "false-sharing.pcap.zst", "--test", "rfc8382").stdout
     assert "false-shared, disjoint" in text
-    assert "Advice: split" in text
+    assert "Advice: keep their windows apart" in text
     assert "rfc8382" in text
     assert "trend-line" not in text
 
