@@ -16,7 +16,7 @@ from testbed.draws.parts import Case, in_guest
 from testbed.programs import LabError
 from testbed.scoring import SCORERS
 from testbed.scoring.cases import recorded_in
-from testbed.tables import update_page
+from testbed.tables import page_option, update_page
 
 LAB_JOBS = 6
 #: A page shows the totals, and this many of the worst families.
@@ -99,9 +99,12 @@ def draw(
 @main.command()
 @folder_argument
 @sets_option
-@click.option("--update", "page", type=FILE, help="Replace the tables in this page, in brief.")
+@page_option
 def score(folder: Path, sets: tuple[str, ...], page: Path | None) -> None:
-    """Score pathlens, tshark and tcptrace on the cases in FOLDER, as Markdown tables."""
+    """Score pathlens, tshark and tcptrace on the cases in FOLDER, as Markdown tables.
+
+    With --update they are brief: the totals and the worst families.
+    """
     found = {name: cases for name in sets or SETS if (cases := recorded_in(folder / name))}
     if not found:
         raise LabError(f"{folder} holds no cases; make some with `python -m testbed draw`")

@@ -96,17 +96,11 @@ def _fit(
     entrants = selection.contest(trace, options.states, options.effort.most_states)
     stretch = None if options.model else stationarity.lone_stretch(entrants, trace)
     if stretch:
-        start, stop = stretch.packets.start, stretch.packets.stop
-        (start_s, end_s), (first, end) = (
-            sent.time_of([start, stop - 1]),
-            lost.searchsorted([start, stop]),
-        )
-        where = f"{end - first:,} losses in {end_s - start_s:.2f} s from {when(start_s)}"
+        inside = lost[stretch.losses]
+        start_s, end_s = sent.time_of(inside[[0, -1]])
+        where = f"{len(inside):,} losses in {end_s - start_s:.2f} s from {when(start_s)}"
         if stretch.is_brief and incidents < _MOST_INCIDENTS:
-            rest = (
-                Schedule.joined([sent.between(0, start), sent.between(stop, sent.packets)]),
-                np.append(lost[:first], lost[end:] - (stop - start)),
-            )
+            rest = _leaving_out(sent, lost, inside[0], inside[-1] + 1)
             if (without := _fit(*rest, round_trip_s, options, when, incidents + 1)).model:
                 warning = f"Not stationary: {where} are unlike the rest, and were left out."
                 return replace(without, stationary=False).warn(warning)
@@ -118,3 +112,11 @@ def _fit(
         entrants = [replace(each, recurs=each.is_independent) for each in entrants]
     fit = describe(fit, entrants, trace, sent, options, rng)
     return stationarity.check(fit, entrants, sent.time_of(lost), when)
+
+
+def _leaving_out(
+    sent: Schedule, lost: Integers, start: int, stop: int
+) -> tuple[Schedule, Integers]:
+    """The other packets, numbered anew."""
+    rest = Schedule.joined([sent.between(0, start), sent.between(stop, sent.packets)])
+    return rest, np.append(lost[lost < start], lost[lost >= stop] - (stop - start))

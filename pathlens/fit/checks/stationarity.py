@@ -23,7 +23,7 @@ _BRIEF_SHARE = 0.1
 class Stretch:
     """The heaviest of the few stretches that make a trace look bursty."""
 
-    packets: slice
+    losses: slice
     is_brief: bool
     #: Whether the rest of the trace loses packets too.
     has_background: bool
@@ -46,7 +46,7 @@ def lone_stretch(entrants: list[Entrant], trace: Trace) -> Stretch | None:
     first = int(through[: last + 1].argmin())
     length_s = trace.loss_times_s[last] - trace.loss_times_s[first]
     return Stretch(
-        packets=slice(trace.lost[first], trace.lost[last] + 1),
+        losses=slice(first, last + 1),
         is_brief=bool(length_s < _BRIEF_SHARE * trace.observed_s),
         has_background=bool(quiet * trace.packets >= LEAST_CLUSTERS),
     )
