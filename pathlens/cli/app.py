@@ -9,13 +9,12 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import TextIOWrapper
-from typing import NoReturn, cast
+from typing import cast
 
 import click
 
+from pathlens.cli.signals import die_of, unwinding_on_signals
 from pathlens.errors import PathlensError, PathlensWarning, UsageError, from_os_error
 
 #: Each is a module of this package with a Click command named `command`, in the order of `--help`.
@@ -38,7 +37,6 @@ COMMANDS = (
 COLLECT_AFTER_OBJECTS = 200_000
 #: Beside a busy thread, every query waits this long for the GIL. Python's own is 5 ms.
 SWITCH_INTERVAL_S = 0.0003
-INSIST_EVERY_S = 0.5
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -56,7 +54,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            _die_of(signal.SIGPIPE)  # Click would exit 1, which means bad input.
+            die_of(signal.SIGPIPE)  # Click would exit 1, which means bad input.
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -88,7 +86,7 @@ def main() -> None:
     warnings.simplefilter("always", PathlensWarning)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     try:
-        with _unwinding_on_signals():
+        with unwinding_on_signals():
             status = cli.main(prog_name="pathlens", standalone_mode=False)
             sys.stdout.flush()
     except click.ClickException as error:
@@ -98,40 +96,14 @@ def main() -> None:
         _say("error", error)
         status = 2 if isinstance(error, UsageError) else 1
     except (click.Abort, KeyboardInterrupt):
-        _die_of(signal.SIGINT)
+        die_of(signal.SIGINT)
     except BrokenPipeError:
-        _die_of(signal.SIGPIPE)
+        die_of(signal.SIGPIPE)
     except OSError as error:
         _say("error", from_os_error(error))
         status = 1
     gc.freeze()  # Spares the last collection.
     sys.exit(status)
-
-
-@contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Drafts are removed, and then the signal ends the process, whatever a library made of it."""
-    received = []
-
-    def unwind(number: int, _: object) -> None:
-        received.append(signal.Signals(number))
-        signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
-        signal.signal(signal.SIGALRM, insist)
-        signal.setitimer(signal.ITIMER_REAL, INSIST_EVERY_S, INSIST_EVERY_S)
-        raise KeyboardInterrupt
-
-    def insist(*_: object) -> None:
-        if sys.exception() is None:  # A library has swallowed it.
-            raise KeyboardInterrupt
-
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, unwind)
-    try:
-        yield
-    finally:
-        if received:
-            _die_of(received[0])
 
 
 def _tune_process() -> None:
@@ -151,10 +123,3 @@ def _tune_process() -> None:
 def _say(kind: str, message: object) -> None:
     line = _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(message))
     click.echo(f"pathlens: {kind}: {line}", err=True)
-
-
-def _die_of(number: signal.Signals) -> NoReturn:
-    """Ends as the signal would have, quietly, so that a shell's loop stops too."""
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    raise SystemExit(128 + number)

@@ -10,6 +10,7 @@ import duckdb
 from numpy.typing import NDArray
 
 from pathlens.errors import PathlensError, require_utf8
+from pathlens.interrupts import interruptible
 from pathlens.scratch import scratch_folder
 from pathlens.store import parquet, schema
 from pathlens.store.failures import explaining_failures
@@ -72,6 +73,7 @@ class Store:
             scratch = resources.enter_context(scratch_folder())
             self.connection = duckdb.connect(database, read_only=read_only, config=config)
             resources.callback(self.connection.close)
+            resources.enter_context(interruptible(self.connection))
             self.connection.execute("SET temp_directory = ?", [str(scratch)])
             self.connection.execute("SET enable_progress_bar = false")
             #: What closes with it.

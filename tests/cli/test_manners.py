@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -112,20 +113,30 @@ def test_bytes_that_are_no_text_get_an_answer_or_one_line(run, capture, tmp_path
         assert run(*arguments, cwd=tmp_path, status=2).stderr.count("is not UTF-8") == 1
 
 
-def test_ctrl_c_in_a_query_ends_quietly():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM range(100000) UNION ALL SELECT sum(hash(range)) FROM range(1e13::BIGINT)",
+        "FROM range(1000000) a, range(1000000) b, range(1000) c WHERE hash(a, b, c) = 3",
+    ],
+    ids=["on a worker thread", "in one endless task"],
+)
+def test_a_signal_ends_a_running_query_quietly_and_leaves_nothing(query, number, tmp_path):
     store = Path(__file__).parents[1] / "compatibility/format-1/store.duckdb"
-    query = (
-        "SELECT range FROM range(100000) UNION ALL SELECT sum(hash(range)) FROM range(1e13::BIGINT)"
-    )
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([COMMAND, "sql", store, query, "--csv"], **pipes) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGINT)
+    environment = {**os.environ, "PYTHONUNBUFFERED": "1", "TMPDIR": str(tmp_path)}
+    command = [COMMAND, "sql", store, query, "--csv"]
+    with subprocess.Popen(command, env=environment, **pipes) as process:
         try:
+            process.stdout.readline()
+            time.sleep(0.5)  # The header comes just before the query starts.
+            process.send_signal(number)
             assert process.communicate(timeout=60)[1].strip() == b""
         finally:
             process.kill()
-    assert process.returncode == -signal.SIGINT
+    assert process.returncode == -number
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_ctrl_c_ends_a_command_even_if_a_library_swallows_it():
@@ -142,3 +153,17 @@ app.main()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, b"", b"")
+
+
+def test_windows_is_refused_before_anything_of_posix_is_needed():
+    program = """
+import os, signal, sys
+del signal.SIGHUP, signal.SIGALRM, signal.SIGPIPE
+sys.modules["fcntl"] = None
+from pathlens.cli import app
+os.name = "nt"
+app.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "WSL" in done.stderr
