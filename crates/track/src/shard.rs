@@ -13,8 +13,9 @@ pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
 /// Rows are stored and summarised in runs of about this many, which compress well and yet stay in cache.
 pub(crate) const RUN_ROWS: usize = 256;
 
-/// Packets are fetched from their batch this many at a time, so that the waits for memory overlap.
-const FETCHED_PACKETS: usize = 64;
+/// An association's packets lie scattered over their batch. Tracking this many outlasts a cache miss.
+const PREFETCH_AHEAD_PACKETS: usize = 3;
+const CACHE_LINE_BYTES: usize = 64;
 
 /// What every association writes to.
 pub(crate) struct Output<S> {
@@ -58,9 +59,15 @@ impl<A: Association> Table<A> {
         self.0.values().map(|live| live.latest().0)
     }
 
-    fn track<S: Sink>(&mut self, packets: &[Packet], out: &mut Output<S>) {
-        let association = self.0.entry(Key::of(&packets[0])).or_default();
-        packets.iter().for_each(|packet| association.packet(packet, out));
+    fn track<S: Sink>(&mut self, packets: &[Packet], indexes: &[u32], out: &mut Output<S>) {
+        let packet = |&index: &u32| &packets[index as usize];
+        let association = self.0.entry(Key::of(packet(&indexes[0]))).or_default();
+        for (place, index) in indexes.iter().enumerate() {
+            if let Some(ahead) = indexes.get(place + PREFETCH_AHEAD_PACKETS) {
+                prefetch(packet(ahead));
+            }
+            association.packet(packet(index), out);
+        }
     }
 
     /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
@@ -120,14 +127,23 @@ impl<S: Sink> Shard<S> {
 
     pub fn track(&mut self, step: u64, batch: &Batch, run: &Run) {
         self.out.sink.visit(Place(step, run.number.into()));
-        let mut packets = Vec::with_capacity(FETCHED_PACKETS);
-        for indexes in batch.indexes(run).chunks(FETCHED_PACKETS) {
-            packets.clear();
-            packets.extend(indexes.iter().map(|&index| batch.packets[index as usize]));
-            match packets[0].transport {
-                Transport::Tcp(_) | Transport::Icmp(_) => self.tcp.track(&packets, &mut self.out),
-                Transport::Udp(_) => self.udp.track(&packets, &mut self.out),
+        let (packets, indexes) = (&batch.packets, batch.indexes(run));
+        match packets[indexes[0] as usize].transport {
+            Transport::Tcp(_) | Transport::Icmp(_) => {
+                self.tcp.track(packets, indexes, &mut self.out)
             }
+            Transport::Udp(_) => self.udp.track(packets, indexes, &mut self.out),
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch(packet: &Packet) {
+    const INTO_L1: i32 = 0;
+    let start = std::ptr::from_ref(packet);
+    // One line more than it fills, since it need not begin at the start of one.
+    for line in 0..=size_of::<Packet>().div_ceil(CACHE_LINE_BYTES) {
+        let offset = (line * CACHE_LINE_BYTES).min(size_of::<Packet>() - 1);
+        branches::prefetch_read_data::<_, INTO_L1>(start.wrapping_byte_add(offset));
     }
 }

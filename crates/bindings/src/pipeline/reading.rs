@@ -124,7 +124,9 @@ impl Reading {
             }
         };
         let host = u128::from_be_bytes(packet.src.address.0) as u32;
-        let identity = u64::from(seq) << 32 | u64::from(host ^ u32::from(packet.src.port) << 16);
+        // Shifting the port instead would load more than was just stored, and stall.
+        let sender = (host.rotate_right(16) ^ u32::from(packet.src.port)).rotate_left(16);
+        let identity = u64::from(seq) << 32 | u64::from(sender);
         for word in [(packet.time_ns / 1000) as u64, identity] {
             self.digest = (self.digest.rotate_left(29) ^ word).wrapping_mul(FNV_PRIME);
         }

@@ -76,11 +76,13 @@ impl Decoder {
         let (mut walk, mut fragment) = (Walk { ip: Ip::default(), headers: 0 }, None);
         // The usual three headers, without the general loop.
         let mut next = Next::Link(frame.link_type);
-        if next != IP {
+        if next == ETHERNET
+            && let Some(datagram) = link::ethernet::ip_datagram(rest)
+        {
             walk.headers += 1;
-            next = link::decode(frame.link_type, &mut rest)?;
+            (next, rest) = (IP, datagram);
         }
-        if matches!(next, IP | IPV4 | IPV6) {
+        if next == IP {
             walk.headers += 1;
             next = ip::header(&mut rest, &mut walk.ip, &mut fragment)?;
         }

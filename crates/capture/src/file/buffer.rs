@@ -40,16 +40,16 @@ impl Buffer {
     }
 
     /// Exactly the next `count` bytes. The caller has checked `count` against a limit.
-    #[inline]
+    #[inline(always)]
     pub fn need(&mut self, count: usize) -> Result<&[u8], Stop> {
-        if self.unread.len() < count && self.peek(count).len() < count {
-            return Err(self.why_short());
+        if self.unread.len() < count {
+            self.await_bytes(count)?;
         }
         Ok(&self.bytes[self.unread.start..][..count])
     }
 
     /// Passes over `count` bytes and returns their place, which holds until the next look ahead.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, count: usize) -> Result<Range<usize>, Stop> {
         self.need(count)?;
         self.unread.start += count;
@@ -62,12 +62,15 @@ impl Buffer {
     }
 
     #[cold]
-    fn why_short(&mut self) -> Stop {
-        match self.failure.take() {
+    fn await_bytes(&mut self, count: usize) -> Result<(), Stop> {
+        if self.peek(count).len() == count {
+            return Ok(());
+        }
+        Err(match self.failure.take() {
             Some(failure) => failure.into(),
             None if self.unread.is_empty() => Stop::End,
             None => Stop::Cut,
-        }
+        })
     }
 
     #[cold]

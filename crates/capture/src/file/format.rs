@@ -56,12 +56,12 @@ impl Format {
 
     #[inline(always)]
     pub fn next(&mut self, input: &mut Buffer) -> Result<Record, Stop> {
-        match self {
-            Self::Pcap(pcap) => pcap.next(input),
-            Self::Pcapng(pcapng) => pcapng.next(input),
-            Self::Snoop(snoop) => snoop.next(input),
-            Self::Erf(erf) => erf.next(input),
-        }
+        Ok(match self {
+            Self::Pcap(pcap) => pcap.next(input)?,
+            Self::Pcapng(pcapng) => pcapng.next(input)?,
+            Self::Snoop(snoop) => snoop.next(input)?,
+            Self::Erf(erf) => erf.next(input)?,
+        })
     }
 
     pub fn dropped(&self) -> Option<u64> {

@@ -65,7 +65,7 @@ impl Pcap {
         Ok(Some(layouts.find(|layout| layout.lines_up(input)).unwrap_or(usual)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&self, input: &mut Buffer) -> Result<Record, Stop> {
         let header = input.need(RECORD_HEADER_BYTES)?;
         let time_ns = self.time_ns(header);

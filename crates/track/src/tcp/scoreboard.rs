@@ -217,6 +217,10 @@ impl Rows {
         self.rows.iter()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Row> {
+        self.rows.iter_mut()
+    }
+
     pub fn discard(&mut self, count: usize) {
         self.rows.drain(..count);
         self.first_id += count as RowId;

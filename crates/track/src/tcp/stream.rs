@@ -322,8 +322,9 @@ impl Stream {
             _ => true,
         };
         let reader = self.delay.read(rows.iter(), &mut self.flow, handshake);
+        rows.iter_mut().take(ready).for_each(|row| reader.convert(row));
         out.run.clear();
-        out.run.extend(rows.iter().take(ready).filter(stands).map(|row| reader.segment(row)));
+        out.run.extend(rows.iter().take(ready).filter(stands).map(|row| row.segment));
         out.counts.missed_segments +=
             out.run.iter().filter(|row| row.rule == Rule::CaptureDrop).count() as u64;
         if self.flow.acks_seen && !self.flow.is_at_receiver() && !self.receiver.uses_sack(handshake)

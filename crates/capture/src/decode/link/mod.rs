@@ -1,7 +1,7 @@
 //! Link layers, by their `LINKTYPE_` number (<https://www.tcpdump.org/linktypes.html>).
 
 mod cooked;
-mod ethernet;
+pub mod ethernet;
 mod frame_relay;
 mod juniper;
 pub mod llc;
@@ -17,17 +17,10 @@ mod wifi;
 use super::{Cursor, ETHERNET, IP, Next, PPP, Skip, Step};
 use crate::link_type;
 
-#[inline]
 pub fn decode(number: u32, rest: &mut Cursor) -> Step {
     match number {
-        link_type::ETHERNET => ethernet::decode(rest),
-        _ => decode_rarer(number, rest),
-    }
-}
-
-fn decode_rarer(number: u32, rest: &mut Cursor) -> Step {
-    match number {
         0 | 108 => loopback::decode(rest),
+        link_type::ETHERNET => ethernet::decode(rest),
         link_type::TOKEN_RING => ring::token_ring(rest),
         8 => fixed(rest, 16, "SLIP", IP),
         link_type::PPP | link_type::PPP_HDLC => ppp::decode(rest),

@@ -328,7 +328,7 @@ pub struct DelayReader {
 
 impl DelayReader {
     #[inline]
-    pub fn segment(&self, row: &Row) -> Segment {
+    pub fn convert(&self, row: &mut Row) {
         let Segment { time_ns, tsval, rtt_ns, .. } = row.segment;
         let upstream_ns = self.upstream.zip(tsval).and_then(|(leg, tsval)| {
             let by_clock_ns = leg.since(tsval, time_ns) + leg.floor.at(time_ns);
@@ -354,8 +354,8 @@ impl DelayReader {
                 |age_ns: &i64| *age_ns <= 2 * upstream_ns.unwrap_or(0).max(self.upstream_min_ns);
             (echo_age_ns(row).filter(|age_ns| row.is_first_echo && is_prompt(age_ns)), upstream_ns)
         };
-        let forward_delay_ns = forward_delay_ns.map(|ns| ns + self.fallen_ns);
-        Segment { rtt_ns, forward_delay_ns, ..row.segment }
+        row.segment.rtt_ns = rtt_ns;
+        row.segment.forward_delay_ns = forward_delay_ns.map(|ns| ns + self.fallen_ns);
     }
 }
 
