@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use pathlens_capture::{Error, Filter, Reader};
 use pathlens_track::{Cause, Counts, Rule, Trigger};
@@ -17,10 +16,8 @@ use crate::connection_rows::{connection_columns, event_columns, limit_columns, w
 use crate::flow_rows::flow_columns;
 use crate::pipeline::{self, Job, Keep, Message, Reading, Source};
 use crate::segment_file::SegmentFile;
+use crate::signals::PATIENCE;
 use crate::survey::Survey;
-
-/// How often a wait returns to Python, for its progress bar and for Ctrl-C.
-const PATIENCE: Duration = Duration::from_millis(100);
 
 pyo3::create_exception!(
     _core,

@@ -10,6 +10,7 @@ mod likelihood;
 mod pipeline;
 mod segment_file;
 mod segment_rows;
+mod signals;
 mod sim;
 mod stored;
 mod survey;
@@ -22,6 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // Left to the first array, this would panic if a signal were pending by then.
+    numpy::get_array_module(module.py())?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     ingest::register(module)?;
     segment_file::register(module)?;

@@ -11,6 +11,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::signals::until_interrupted;
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("CONGESTION_CONTROLS", pathlens_sim::congestion_controls())?;
     module.add_function(wrap_pyfunction!(simulate, module)?)?;
@@ -24,9 +26,9 @@ fn invalid(error: impl ToString) -> PyErr {
 /// Runs a list of scenarios and returns the list of their outcomes.
 #[pyfunction]
 fn simulate(py: Python<'_>, scenarios: &str, threads: usize) -> PyResult<String> {
-    py.detach(|| {
+    until_interrupted(py, |stop| {
         let scenarios: Vec<Scenario> = serde_json::from_str(scenarios).map_err(invalid)?;
-        let outcomes = pathlens_sim::run_all(&scenarios, threads).map_err(invalid)?;
+        let outcomes = pathlens_sim::run_all(&scenarios, threads, stop).map_err(invalid)?;
         serde_json::to_string(&outcomes).map_err(invalid)
     })
 }
@@ -38,14 +40,14 @@ fn simulate_and_record<'py>(
     scenario: &str,
     captures: Vec<(String, PathBuf)>,
 ) -> PyResult<(String, Bound<'py, PyDict>)> {
-    let record = py.detach(|| -> PyResult<_> {
+    let record = until_interrupted(py, |stop| {
         let scenario: Scenario = serde_json::from_str(scenario).map_err(invalid)?;
         let open = |(capture, path): &(String, PathBuf)| -> PyResult<(Capture, _)> {
             let capture = serde_json::from_str(capture).map_err(invalid)?;
             Ok((capture, BufWriter::new(File::create(path)?)))
         };
         let sinks = captures.iter().map(open).collect::<PyResult<_>>()?;
-        Ok(record::record(&scenario, sinks).map_err(invalid)??)
+        Ok(record::record(&scenario, sinks, stop).map_err(invalid)??)
     })?;
     let outcome = serde_json::to_string(&record.outcome).map_err(invalid)?;
     Ok((outcome, columns(py, &record.transmissions)?))

@@ -18,7 +18,7 @@ mod tcp;
 mod time;
 mod validate;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 pub use congestion::names as congestion_controls;
@@ -29,11 +29,17 @@ pub use validate::InvalidScenario;
 
 /// Runs one scenario to its end.
 pub fn run(scenario: &Scenario) -> Result<Outcome, InvalidScenario> {
-    Ok(Simulation::new(scenario, &mut ())?.run())
+    Ok(Simulation::new(scenario, &mut ())?.run(&AtomicBool::new(false)))
 }
 
 /// Runs scenarios side by side on up to `threads` threads, and returns their outcomes in order.
-pub fn run_all(scenarios: &[Scenario], threads: usize) -> Result<Vec<Outcome>, InvalidScenario> {
+/// Setting `stop` cuts them all short.
+pub fn run_all(
+    scenarios: &[Scenario],
+    threads: usize,
+    stop: &AtomicBool,
+) -> Result<Vec<Outcome>, InvalidScenario> {
+    let run = |scenario| Ok(Simulation::new(scenario, &mut ())?.run(stop));
     let next = AtomicUsize::new(0);
     let work = || {
         std::iter::from_fn(|| {

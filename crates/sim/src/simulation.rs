@@ -1,5 +1,7 @@
 //! The event loop, which carries packets between senders, links and receivers.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::agenda::{Agenda, MAX_TIMERS};
 use crate::congestion::Groups;
 use crate::network::Link;
@@ -79,7 +81,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
         })
     }
 
-    pub fn run(mut self) -> Outcome {
+    pub fn run(mut self, stop: &AtomicBool) -> Outcome {
         self.set(Timer::WarmupEnd, time::from_s(self.scenario.warmup_s));
         for index in 0..self.connections.len() {
             self.set(Timer::Connection(index), self.connections[index].deadline());
@@ -91,6 +93,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
         while let (deadline, timer) = self.agenda.earliest()
             && deadline <= end
             && (self.unfinished > 0 || !self.scenario.ends_with_work)
+            && !stop.load(Ordering::Relaxed)
         {
             self.now = deadline.max(self.now);
             self.fire(self.timers[timer]);

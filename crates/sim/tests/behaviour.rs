@@ -29,7 +29,7 @@ fn alone(link: Value, flow: Value) -> FlowOutcome {
 }
 
 fn transmissions(scenario: &Scenario) -> Vec<Transmission> {
-    record::<Vec<u8>>(scenario, Vec::new()).unwrap().unwrap().transmissions
+    record::<Vec<u8>>(scenario, Vec::new(), &false.into()).unwrap().unwrap().transmissions
 }
 
 fn lossy(probability: f64) -> Value {
@@ -251,7 +251,7 @@ fn the_seed_alone_decides_the_outcome() {
     let seeded = |seed| Scenario { seed, duration_s: 5.0, ..dumbbell(lossy(0.01), &[json!({})]) };
     let scenarios = [1, 2, 1, 3].map(seeded);
     let in_turn: Vec<Outcome> = scenarios.iter().map(|scenario| run(scenario).unwrap()).collect();
-    assert_eq!(run_all(&scenarios, 3).unwrap(), in_turn);
+    assert_eq!(run_all(&scenarios, 3, &false.into()).unwrap(), in_turn);
     assert!(in_turn[0] == in_turn[2] && in_turn[0] != in_turn[1]);
 }
 

@@ -4,6 +4,7 @@ mod frame;
 mod pcap;
 
 use std::io::{self, Write};
+use std::sync::atomic::AtomicBool;
 
 use pcap::PcapWriter;
 pub use pcap::{Capture, End};
@@ -43,13 +44,15 @@ pub struct Record {
 }
 
 /// Runs a scenario and writes each capture to its sink. The inner error is a failure to write.
+/// Setting `stop` cuts it short.
 pub fn record<W: Write>(
     scenario: &Scenario,
     captures: Vec<(Capture, W)>,
+    stop: &AtomicBool,
 ) -> Result<io::Result<Record>, InvalidScenario> {
     let writers = captures.into_iter().map(|(capture, sink)| PcapWriter::new(capture, sink));
     let mut recorder = Recorder { scenario, writers: writers.collect(), transmissions: Vec::new() };
-    let outcome = Simulation::new(scenario, &mut recorder)?.run();
+    let outcome = Simulation::new(scenario, &mut recorder)?.run(stop);
     let Recorder { writers, mut transmissions, .. } = recorder;
     transmissions.sort_by_key(|sent| (sent.sent_ns, sent.flow, sent.segment));
     let written = writers.into_iter().try_for_each(PcapWriter::finish);
