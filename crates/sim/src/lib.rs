@@ -29,7 +29,11 @@ pub use validate::InvalidScenario;
 
 /// Runs one scenario to its end.
 pub fn run(scenario: &Scenario) -> Result<Outcome, InvalidScenario> {
-    Ok(Simulation::new(scenario, &mut ())?.run(&AtomicBool::new(false)))
+    run_until(scenario, &AtomicBool::new(false))
+}
+
+fn run_until(scenario: &Scenario, stop: &AtomicBool) -> Result<Outcome, InvalidScenario> {
+    Ok(Simulation::new(scenario, &mut ())?.run(stop))
 }
 
 /// Runs scenarios side by side on up to `threads` threads, and returns their outcomes in order.
@@ -39,12 +43,11 @@ pub fn run_all(
     threads: usize,
     stop: &AtomicBool,
 ) -> Result<Vec<Outcome>, InvalidScenario> {
-    let run = |scenario| Ok(Simulation::new(scenario, &mut ())?.run(stop));
     let next = AtomicUsize::new(0);
     let work = || {
         std::iter::from_fn(|| {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            Some((index, run(scenarios.get(index)?)))
+            Some((index, run_until(scenarios.get(index)?, stop)))
         })
         .collect::<Vec<_>>()
     };

@@ -56,6 +56,7 @@ impl Format {
 
     #[inline(always)]
     pub fn next(&mut self, input: &mut Buffer) -> Result<Record, Stop> {
+        // Unwrapping each result lets an inlined reader keep its record in registers.
         Ok(match self {
             Self::Pcap(pcap) => pcap.next(input)?,
             Self::Pcapng(pcapng) => pcapng.next(input)?,

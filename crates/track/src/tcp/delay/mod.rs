@@ -327,6 +327,7 @@ pub struct DelayReader {
 }
 
 impl DelayReader {
+    /// In place, to spare a copy. The raw round trip is lost, so convert a row once, as it leaves.
     #[inline]
     pub fn convert(&self, row: &mut Row) {
         let Segment { time_ns, tsval, rtt_ns, .. } = row.segment;
