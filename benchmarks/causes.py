@@ -10,17 +10,17 @@ from typing import Literal
 import click
 
 from pathlens.features import Transfer, open_traffic
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.simulator import Fates, record
+from pathlens.path.wiring import (
     Capture,
     Connection,
     Jitter,
     Link,
     LossChain,
     Policer,
-    Scenario,
     Stack,
+    Wiring,
 )
-from pathlens.replay.simulation.simulator import Fates, record
 from pathlens.store import Limit
 from testbed.tables import table
 
@@ -47,7 +47,7 @@ class Case:
     seconds: float = 30
     sender: Connection = field(default_factory=lambda: Connection([], []))
 
-    def scenario(self, seed: int) -> Scenario:
+    def scenario(self, seed: int) -> Wiring:
         """Odd seeds turn CUBIC into Reno."""
         buffer_packets = int(self.buffer_bdps * self.mbps * self.rtt_ms * 1e3 / PACKET_BITS)
         # A little jitter keeps drop-tail from locking the flows into phase.
@@ -59,7 +59,7 @@ class Case:
         rival = Connection([4, 2], [3], stack=own.stack, captured=False)
         flows = [replace(own, start_s=0.013 * index) for index in range(self.streams)]
         flows += [replace(rival, start_s=0.1 + 0.3 * index) for index in range(self.rivals)]
-        return Scenario(self.seconds + self.rtt_ms / 50, links, flows, seed=seed)
+        return Wiring(self.seconds + self.rtt_ms / 50, links, flows, seed=seed)
 
     def capture(self, path: Path, seed: int = 0, at: Vantage = "sender") -> Fates:
         return record(self.scenario(seed), {path: Capture(at)})[1]

@@ -27,7 +27,7 @@ from benchmarks.sharing_cases import (
 )
 from pathlens.detect import PUBLISHED_TESTS, Outcome, Pair, Sharing, Stretch, detect
 from pathlens.features import Traffic, open_traffic
-from pathlens.replay import CLASSIC, Capture
+from pathlens.path.wiring import CLASSIC, Capture
 from testbed.tables import NO_ANSWER, page_option, percent, table, update_page
 
 #: Far from the seeds that the regression was fitted to.

@@ -9,8 +9,8 @@ import click
 
 from benchmarks.big_capture import FILE_HEADER, first_wave
 from benchmarks.process import machine, measure, take_turns
-from pathlens.replay.simulation.scenario import Capture, Connection, Link, LossChain, Scenario
-from pathlens.replay.simulation.simulator import record
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Link, LossChain, Wiring
 from testbed.programs import PATHLENS, ROOT
 from testbed.tables import page_option, table, update_page
 
@@ -32,7 +32,7 @@ def write_small_files(folder: Path) -> None:
 
 def write_fast_transfer(file: Path) -> None:
     links = [Link(FAST_MBPS, 1, 5000, loss=LossChain.bursts(0.2, 0.001, 0.05)), Link(delay_ms=1)]
-    record(Scenario(FAST_S, links, [Connection([0], [1], cc="bbr")]), {file: Capture()})
+    record(Wiring(FAST_S, links, [Connection([0], [1], cc="bbr")]), {file: Capture()})
 
 
 def publish(name: str, text: str, page: Path | None) -> None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from pathlens.replay import (
+from pathlens.path.simulator import record
+from pathlens.path.wiring import (
     CLASSIC,
     LINUX,
     Aqm,
@@ -18,9 +19,8 @@ from pathlens.replay import (
     Link,
     LossChain,
     Policer,
-    Scenario,
     Stack,
-    record,
+    Wiring,
 )
 
 #: How often each relation is drawn.
@@ -161,7 +161,7 @@ class Network:
 
     def write(self, path: Path) -> Path:
         flows = self.captured + self.unseen
-        scenario = Scenario(self.setting.duration_s, self.links, flows, self.sources, self.seed)
+        scenario = Wiring(self.setting.duration_s, self.links, flows, self.sources, self.seed)
         record(scenario, {path: self.setting.capture})
         return path
 

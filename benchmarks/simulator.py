@@ -16,23 +16,23 @@ from statistics import fmean
 import click
 
 from pathlens.features import open_traffic
-from pathlens.replay import Change, whatif
-from pathlens.replay.prediction.ensemble import Ensemble
-from pathlens.replay.simulation.effort import BROAD, QUICK, THOROUGH, Effort
-from pathlens.replay.simulation.layout import to_scenario
-from pathlens.replay.simulation.path import PathModel, Stream, Topology
-from pathlens.replay.simulation.runs import replay
-from pathlens.replay.simulation.scaling import plan_replay
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.effort import BROAD, QUICK, THOROUGH, Effort
+from pathlens.path.layout import to_wiring
+from pathlens.path.model import PathModel, Stream, Topology
+from pathlens.path.runs import replay
+from pathlens.path.scaling import plan_replay
+from pathlens.path.simulator import record, simulate
+from pathlens.path.wiring import (
     CLASSIC,
     LINUX,
     Capture,
     Connection,
     Link,
     LossChain,
-    Scenario,
+    Wiring,
 )
-from pathlens.replay.simulation.simulator import record, simulate
+from pathlens.replay import Change, whatif
+from pathlens.replay.prediction.ensemble import Ensemble
 from testbed.tables import page_option, table, update_page
 
 FLOWS, MBPS, RTT_MS, BUFFER_PACKETS, SECONDS = 4, 20, 60, 100, 60
@@ -71,7 +71,7 @@ def time_simulator(flow: Connection) -> tuple[float, float]:
     links = [Link(MBPS, RTT_MS / 2, BUFFER_PACKETS), Link(MBPS, RTT_MS / 2, BUFFER_PACKETS)]
     flows = [replace(flow, start_s=index / 100) for index in range(FLOWS)]
     before_s = time.process_time()
-    outcomes = [simulate(Scenario(SECONDS, links, flows, seed=seed)) for seed in range(REPEATS)]
+    outcomes = [simulate(Wiring(SECONDS, links, flows, seed=seed)) for seed in range(REPEATS)]
     cpu_s = time.process_time() - before_s
     packets = sum(flow.sent_segments for outcome in outcomes for flow in outcome.flows)
     return packets / cpu_s, outcomes[0].goodput_mbps()
@@ -169,7 +169,7 @@ def answers() -> str:
     )
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "sender.pcap"
-        record(to_scenario(slow, plan_replay(slow, FULL), seed=1), {file: Capture()})
+        record(to_wiring(slow, plan_replay(slow, FULL), seed=1), {file: Capture()})
 
         def from_capture(changes: list[Change]) -> None:
             with open_traffic([file]) as traffic:

@@ -76,9 +76,9 @@ def join(
 
 CONGESTION_CONTROLS: list[str]
 
-def simulate(scenarios: str, threads: int) -> str: ...
+def simulate(wirings: str, threads: int) -> str: ...
 def simulate_and_record(
-    scenario: str, captures: list[tuple[str, str | PathLike[str]]]
+    wiring: str, captures: list[tuple[str, str | PathLike[str]]]
 ) -> tuple[str, dict[str, NDArray[Any]]]: ...
 
 @final

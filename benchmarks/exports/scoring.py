@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pathlens
 from pathlens.fit import Machine
-from pathlens.scenarios.scenario import contents_of
 
 #: A policer is reported without an interval; this much counts as found.
 POLICER_TOLERANCE = 0.05
@@ -33,8 +32,7 @@ def score(capture: Path, exported: pathlens.Scenario) -> Score:
 def _held(
     trace: pathlens.Trace, flow: pathlens.Flow, exported: pathlens.Scenario
 ) -> Iterator[tuple[str, bool]]:
-    contents = contents_of(exported)
-    path = contents.topology.main
+    path = exported.topology.main
     if path.policer:
         found = (flow.policer_mbps or 0) / path.policer.rate_mbps
         yield "policer's rate", abs(found - 1) <= POLICER_TOLERANCE
@@ -44,8 +42,8 @@ def _held(
             estimate = again and getattr(again, name)
             low, high = (estimate.range or [estimate.value] * 2) if estimate else (0, 0)
             yield name.replace("_", " "), low <= getattr(path, name) <= high
-    if path.loss and contents.models:
-        fit, process = trace.fit().paths[0], contents.models.model.process()
+    if path.loss and exported.models:
+        fit, process = trace.fit().paths[0], exported.models.model.process()
         low, high = fit.loss_rate_range or (0, 0)
         bursts = process.bursts() if isinstance(process, Machine) else None
         if bursts is None:

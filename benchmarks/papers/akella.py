@@ -8,8 +8,8 @@ import numpy as np
 from benchmarks.papers.common import NS2, NS2_MSS_BYTES, estimate, run_each, way_back
 from pathlens.detect.cost import diffserv_rate, shared_state_rate
 from pathlens.features.series import Floats
-from pathlens.replay.simulation.scenario import Connection, Link, Scenario
-from pathlens.replay.simulation.simulator import Outcome
+from pathlens.path.simulator import Outcome
+from pathlens.path.wiring import Connection, Link, Wiring
 from testbed.tables import table
 
 NEWRENO = replace(NS2, recovery="newreno")
@@ -42,20 +42,20 @@ def _path(mbps: float, rtt_ms: float) -> list[Link]:
     return [Link(mbps, rtt_ms / 2, BUFFER_PACKETS, "red"), way_back(rtt_ms / 2, mbps)]
 
 
-def two_paths(tested: list[Connection], share: float, rtt_ms: float) -> Scenario:
+def two_paths(tested: list[Connection], share: float, rtt_ms: float) -> Wiring:
     """Figure 1(b), with the tested flows first."""
     links = _path(LINK_MBPS, RTT_MS) + _path(share * LINK_MBPS, rtt_ms)
     others = _staggered([_flow(path=path) for path in (0, 1)] * BACKGROUND_FLOWS)
-    return Scenario(SECONDS, links, tested + others, warmup_s=WARMUP_S)
+    return Wiring(SECONDS, links, tested + others, warmup_s=WARMUP_S)
 
 
-def two_classes(tested: Connection, assured_share: float) -> Scenario:
+def two_classes(tested: Connection, assured_share: float) -> Wiring:
     """Figure 1(a), with the tested flow first in the assured class and then in the other."""
     neck, back = _path(LINK_MBPS, RTT_MS)
     links = [replace(neck, class_weights=[assured_share, 1 - assured_share]), back]
     others = [_flow()] * CLASS_FLOWS[0] + [replace(_flow(), traffic_class=1)] * CLASS_FLOWS[1]
     flows = [tested, replace(tested, traffic_class=1), *_staggered(others)]
-    return Scenario(SECONDS, links, flows, warmup_s=WARMUP_S)
+    return Wiring(SECONDS, links, flows, warmup_s=WARMUP_S)
 
 
 def _pair_mbps(runs: list[Outcome]) -> Floats:
@@ -101,7 +101,7 @@ def equation_2() -> str:
     return table(["assured class's share", *(f"{a:.0%}" for a in ASSURED_SHARES)], rows)
 
 
-def short_scenario(sharing: str, share: float) -> Scenario:
+def short_scenario(sharing: str, share: float) -> Wiring:
     tested = []
     for pair, start_s in enumerate(np.arange(WARMUP_S, SHORT_SECONDS, SHORT_EVERY_S).tolist(), 1):
         group = {"group": pair} if sharing == "by pair" else {}

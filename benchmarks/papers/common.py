@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 from scipy import stats
 
-from pathlens.replay.simulation.scenario import CLASSIC, HEADER_BYTES, Jitter, Link, Scenario
-from pathlens.replay.simulation.simulator import Outcome, simulate_all
+from pathlens.path.simulator import Outcome, simulate_all
+from pathlens.path.wiring import CLASSIC, HEADER_BYTES, Jitter, Link, Wiring
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -24,7 +24,7 @@ def way_back(delay_ms: float, bottleneck_mbps: float) -> Link:
     return Link(delay_ms=delay_ms, jitter=Jitter(NS2_PACKET_BITS / 1e3 / bottleneck_mbps))
 
 
-def run_each(scenarios: Mapping[Key, Scenario], seeds: int = SEEDS) -> dict[Key, list[Outcome]]:
+def run_each(scenarios: Mapping[Key, Wiring], seeds: int = SEEDS) -> dict[Key, list[Outcome]]:
     runs = [replace(each, seed=seed) for each in scenarios.values() for seed in range(seeds)]
     outcomes = iter(simulate_all(runs))
     return {key: [next(outcomes) for _ in range(seeds)] for key in scenarios}

@@ -5,8 +5,8 @@ from dataclasses import replace
 from statistics import median
 
 from benchmarks.papers.common import NS2, beside, estimate, run_each, way_back
-from pathlens.replay.simulation.scenario import Connection, Link, LossChain, Scenario
-from pathlens.replay.simulation.simulator import Outcome
+from pathlens.path.simulator import Outcome
+from pathlens.path.wiring import Connection, Link, LossChain, Wiring
 from testbed.tables import table
 
 LINK_MBPS = 100
@@ -43,7 +43,7 @@ def _access(streams: int) -> Link:
     return Link(LINK_MBPS, 0, SYSTEMIC_BUFFER, loss=loss)
 
 
-def scenario(hosts: Sequence[int], scheme: str, buffer_packets: int) -> Scenario:
+def scenario(hosts: Sequence[int], scheme: str, buffer_packets: int) -> Wiring:
     """Figure 3, given each host's streams. A lone stream is standard under every scheme."""
 
     def divisors(streams: int) -> list[int]:
@@ -60,7 +60,7 @@ def scenario(hosts: Sequence[int], scheme: str, buffer_packets: int) -> Scenario
         for host, streams in enumerate(hosts)
         for divisor in divisors(streams)
     ]
-    return Scenario(SECONDS, [*links, *map(_access, hosts)], flows, warmup_s=WARMUP_S)
+    return Wiring(SECONDS, [*links, *map(_access, hosts)], flows, warmup_s=WARMUP_S)
 
 
 def streams_table() -> str:

@@ -6,18 +6,18 @@ from functools import partial
 from random import Random
 
 from benchmarks.papers.common import NS2, NS2_MSS_BYTES, NS2_PACKET_BITS, SEEDS, estimate, run_each
-from pathlens.replay.simulation.parallel import ParallelLink
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.parallel import ParallelLink
+from pathlens.path.simulator import Outcome, simulate_all
+from pathlens.path.wiring import (
     Bursts,
     Connection,
     Link,
     LossChain,
-    Scenario,
     Split,
     SplitMethod,
     Stack,
+    Wiring,
 )
-from pathlens.replay.simulation.simulator import Outcome, simulate_all
 from testbed.tables import table
 
 TAHOE = replace(NS2, recovery="tahoe")
@@ -55,7 +55,7 @@ PAIR_MBPS, PAIR_MS = 45, 50
 CHEAP_SHARES = (0.2, 0.5, 0.8)
 
 #: Makes a scenario from a method, and from the dice that draw its workload.
-Experiment = Callable[[SplitMethod, Random], Scenario]
+Experiment = Callable[[SplitMethod, Random], Wiring]
 Runs = dict[SplitMethod, list[Outcome]]
 
 
@@ -80,10 +80,10 @@ def _generator(nominal_mbps: float, stack: Stack) -> Connection:
     return replace(connection, app_mbps=2 * nominal_mbps, app_bursts=BURSTS)
 
 
-def single_flow(name: str) -> Scenario:
+def single_flow(name: str) -> Wiring:
     latencies_ms, loss_rates, stack, _ = TABLE_1[name]
     links = [_link(1.0, *link) for link in zip(latencies_ms, loss_rates, strict=True)]
-    return Scenario(500, _network(links, "round-robin"), [_generator(NOMINAL_MBPS, stack)])
+    return Wiring(500, _network(links, "round-robin"), [_generator(NOMINAL_MBPS, stack)])
 
 
 def _workload(nominal_mbps: Sequence[float], dice: Random) -> list[Connection]:
@@ -96,16 +96,16 @@ def _workload(nominal_mbps: Sequence[float], dice: Random) -> list[Connection]:
 
 def four_links(
     connections: int, method: SplitMethod, dice: Random, loss: float = 1, split_acks: bool = False
-) -> Scenario:
+) -> Wiring:
     """Table 2, with its loss rates times `loss`."""
     links = _network([_link(mbps, ms, loss * rate) for mbps, ms, rate in TABLE_2], method)
     if not split_acks:
         links[1] = Link(delay_ms=ACK_MS)
     rates_mbps = [dice.uniform(*NOMINAL_RANGE_MBPS) for _ in range(connections)]
-    return Scenario(SECONDS, links, _workload(rates_mbps, dice))
+    return Wiring(SECONDS, links, _workload(rates_mbps, dice))
 
 
-def intranet(cheap_share: float, method: SplitMethod, dice: Random) -> Scenario:
+def intranet(cheap_share: float, method: SplitMethod, dice: Random) -> Wiring:
     pair = [
         _link(share * PAIR_MBPS, factor * PAIR_MS, factor * PAIR_MS * loss_per_ms)
         for share, (factor, loss_per_ms) in ((1 - cheap_share, LEASED), (cheap_share, CHEAP))
@@ -114,7 +114,7 @@ def intranet(cheap_share: float, method: SplitMethod, dice: Random) -> Scenario:
     links[1] = Link(delay_ms=PAIR_MS)
     low, high = INTRANET_RANGE_MBPS
     rates_mbps = [low * (high / low) ** dice.random() for _ in range(INTRANET_CONNECTIONS)]
-    return Scenario(SECONDS, links, _workload(rates_mbps, dice))
+    return Wiring(SECONDS, links, _workload(rates_mbps, dice))
 
 
 def _run(experiment: Experiment, methods: Sequence[SplitMethod] = METHODS) -> Runs:

@@ -13,9 +13,9 @@ from benchmarks.papers.common import (
     run_each,
     way_back,
 )
+from pathlens.path.simulator import Outcome
+from pathlens.path.wiring import Aqm, Connection, Link, Wiring
 from pathlens.replay.formulas.pert_model import FluidModel
-from pathlens.replay.simulation.scenario import Aqm, Connection, Link, Scenario
-from pathlens.replay.simulation.simulator import Outcome
 from testbed.tables import table
 
 RTTS_MS = range(12, 121, 12)
@@ -65,7 +65,7 @@ SWEEP = {
 }
 
 
-def scenario(cc: str, aqm: Aqm) -> Scenario:
+def scenario(cc: str, aqm: Aqm) -> Wiring:
     links = [Link(LINK_MBPS, 0, BUFFER_PACKETS, aqm, ecn=True)]
     links += [way_back(rtt_ms, LINK_MBPS) for rtt_ms in RTTS_MS]
     stack = replace(NS2, ecn=True)
@@ -73,10 +73,10 @@ def scenario(cc: str, aqm: Aqm) -> Scenario:
         Connection([0], [back], cc, stack=stack, mss_bytes=NS2_MSS_BYTES, start_s=back / 10)
         for back in range(1, len(links))
     ]
-    return Scenario(SECONDS, links, flows, warmup_s=WARMUP_S)
+    return Wiring(SECONDS, links, flows, warmup_s=WARMUP_S)
 
 
-def swept(setting: Setting, cc: str) -> Scenario:
+def swept(setting: Setting, cc: str) -> Wiring:
     """Each buffer holds a bandwidth-delay product, and at least two packets for each flow."""
     count = setting.bottlenecks
     packets = max(round(1e3 * setting.mbps * setting.rtt_ms / NS2_PACKET_BITS), 2 * setting.flows)
@@ -85,10 +85,10 @@ def swept(setting: Setting, cc: str) -> Scenario:
     seconds = min(max(SWEEP_RTTS * setting.rtt_ms / 1e3, SWEEP_RANGE_S[0]), SWEEP_RANGE_S[1])
     flow = Connection([], [count], cc, stack=NS2, mss_bytes=NS2_MSS_BYTES)
     flows = [replace(flow, forward=it, start_s=n / len(routes)) for n, it in enumerate(routes)]
-    return Scenario(seconds, links, flows, warmup_s=seconds / 3)
+    return Wiring(seconds, links, flows, warmup_s=seconds / 3)
 
 
-def figures(network: Scenario, runs: list[Outcome]) -> list[str]:
+def figures(network: Wiring, runs: list[Outcome]) -> list[str]:
     """FIGURES, each a mean over the bottlenecks."""
 
     def at(run: Outcome, place: int) -> tuple[float, float, float]:

@@ -6,8 +6,8 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.papers.common import beside, estimate, run_each, way_back
-from pathlens.replay.simulation.scenario import CLASSIC, Connection, Link, Scenario
-from pathlens.replay.simulation.simulator import Outcome
+from pathlens.path.simulator import Outcome
+from pathlens.path.wiring import CLASSIC, Connection, Link, Wiring
 from testbed.tables import table
 
 #: The paper has one session. Several give its mean in less time.
@@ -36,7 +36,7 @@ TABLE_3 = {
 UNLIKE = {"unlike paths": replace(TABLE_3["E1"], rtts_ms=(80, 200), tcp_flows=(30, 20))}
 
 
-def scenario(setting: Setting, cc: str, is_shared: bool) -> Scenario:
+def scenario(setting: Setting, cc: str, is_shared: bool) -> Wiring:
     """Subflows come first, then each path's TCP flows. Apart, each path gets half of the link."""
     mbps = setting.mbps if is_shared else setting.mbps / 2
     links = [way_back(rtt_ms, mbps) for rtt_ms in setting.rtts_ms]
@@ -49,7 +49,7 @@ def scenario(setting: Setting, cc: str, is_shared: bool) -> Scenario:
     ]
     flows += [tcp[0]] * setting.tcp_flows[0] + [tcp[1]] * setting.tcp_flows[1]
     flows = [replace(flow, start_s=n / len(flows)) for n, flow in enumerate(flows)]
-    return Scenario(SECONDS, links, flows, warmup_s=WARMUP_S)
+    return Wiring(SECONDS, links, flows, warmup_s=WARMUP_S)
 
 
 def rates_mbps(setting: Setting, run: Outcome) -> tuple[float, list[float]]:

@@ -15,8 +15,8 @@ from pathlens.api.trace import Trace
 from pathlens.exports import export
 from pathlens.features import Flow
 from pathlens.fit import ModelFile, PathSettings, load_model
+from pathlens.path import Run, Scenario, load_scenario
 from pathlens.replay import Assumptions, Change
-from pathlens.scenarios import Run, Scenario, load_scenario
 
 __all__ = [
     "Analysis",

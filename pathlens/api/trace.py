@@ -31,8 +31,8 @@ from pathlens.features.listing import list_flows
 from pathlens.features.selection import Moment
 from pathlens.files import check_output
 from pathlens.fit import WhichLosses
+from pathlens.path import Scenario
 from pathlens.reports.figures.catalogue import Panel
-from pathlens.scenarios import Scenario, calibrate_scenario
 from pathlens.store import Store, copy_store
 from pathlens.store.copy import open_copy
 from pathlens.store.user_queries import run_query
@@ -140,7 +140,7 @@ class Trace(Plotted):
 
     def scenario(self, *, assume: replay.Assumptions | None = None, seed: int = 0) -> Scenario:
         """The likeliest path under the largest TCP transfer, to run, save or export."""
-        return calibrate_scenario(self._traffic, assume=assume, seed=seed)
+        return replay.calibrate_scenario(self._traffic, assume=assume, seed=seed)
 
     def analyze(self, *, thorough: bool = False) -> Analysis:
         """Every stage, within a time budget. Nothing is written."""

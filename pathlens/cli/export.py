@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.cli.saved import model_file_of
+from pathlens.errors import PathlensError, PathlensWarning
 from pathlens.files import check_output
 
 if TYPE_CHECKING:
     from pathlens.fit import ModelFile, PathSettings
-    from pathlens.scenarios import Scenario
+    from pathlens.path import Scenario
 
 
 @click.command("export")
@@ -81,7 +82,7 @@ def command(
     given = {name: settings.pop(name) for name in vars(PathSettings())}
     given = {name: value for name, value in given.items() if value is not None}
     path = PathSettings(**given) if given else None
-    if file := _model_file(request):
+    if file := model_file_of(request):
         source, path = _saved(file, path, with_path=with_path, is_program=is_program)
     else:
         source = _calibrated(request)
@@ -96,32 +97,21 @@ def command(
         click.echo(result.text, nl=False)
 
 
-def _model_file(request: Request) -> Path | None:
-    """The only input, if it holds no packets. A model file may also come through a pipe."""
-    from pathlens.ingest.inputs import kind_of_file
-
-    first, *others = request.inputs
-    if others or first == "-" or Path(first).is_dir() or kind_of_file(Path(first)):
-        return None
-    if request.flows or request.filter or (request.from_s, request.until_s) != (None, None):
-        raise UsageError(f"{first} is not a capture, so no part of it can be selected.")
-    return Path(first)
-
-
 def _saved(
     file: Path, given: PathSettings | None, *, with_path: bool, is_program: bool
 ) -> tuple[Scenario | ModelFile, PathSettings | None]:
     """A program takes the whole scenario; any other target the loss alone, unless asked."""
-    from pathlens.fit.models.file import read_file
-    from pathlens.scenarios.contents import Contents
-    from pathlens.scenarios.scenario import scenario_of
+    from pathlens.path import Scenario
+    from pathlens.path.file import has_fitted_loss
+    from pathlens.path.scenario import load_saved
 
-    contents, has_scenario = read_file(
-        file, lambda it: (Contents.read(it), it.get("scenario") is not None)
-    )
-    models = contents.models
-    if models is None or (has_scenario and (with_path or is_program)):
-        return scenario_of(contents), given
+    models = load_saved(file)
+    if isinstance(models, Scenario):
+        scenario = models
+        is_fitted = has_fitted_loss(scenario.topology.main, scenario.models)
+        if scenario.models is None or not is_fitted or with_path or is_program:
+            return scenario, given
+        models = scenario.models
     if not with_path:
         return models, given
     if not (models.path or given):
@@ -135,7 +125,7 @@ def _saved(
 
 
 def _calibrated(request: Request) -> Scenario:
-    from pathlens.scenarios import calibrate_scenario
+    from pathlens.replay import calibrate_scenario
 
     with request.open() as traffic:
         return calibrate_scenario(traffic)

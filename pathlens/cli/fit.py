@@ -21,7 +21,7 @@ from pathlens.files import check_output
 if TYPE_CHECKING:
     from pathlens.features import Traffic
     from pathlens.fit import FitResult, PathFit
-    from pathlens.scenarios import Scenario
+    from pathlens.path import Scenario
 
 
 @click.command("fit")
@@ -117,7 +117,7 @@ def _save(result: FitResult, output: Path, to_calibrate: Traffic | None) -> None
 
 
 def _calibrated(traffic: Traffic, path: PathFit) -> Scenario | None:
-    from pathlens.scenarios import calibrate_scenario
+    from pathlens.replay import calibrate_scenario
 
     try:
         return calibrate_scenario(traffic, path)

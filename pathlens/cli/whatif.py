@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
+from pathlens.cli.saved import model_file_of
+from pathlens.errors import UsageError
 
 if TYPE_CHECKING:
     from pathlens.fit import LossModel
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 _Command = Callable[..., None]
 _UNIT_BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)([kmg]?)(?:i?b)?", re.IGNORECASE)
+#: Commas that may separate thousands. Nobody means one number by 50,100 or 100,200.
+_THOUSANDS = re.compile(r"\d,\d{3}|\d{1,3}(,\d{3})*,0\d\d(,\d{3})*")
 
 
 def _size_bytes(text: str) -> int:
@@ -48,6 +52,13 @@ class _Sweep(click.ParamType):  # type: ignore[type-arg]
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> Sequence[object]:
+        if _THOUSANDS.fullmatch(value):
+            self.fail(
+                f"{value!r} could be one number or a sweep; write {value.replace(',', '')}"
+                f" or '{value.replace(',', ', ')}'.",
+                param,
+                ctx,
+            )
         try:
             if self._read is int and ".." in value:
                 first, last = map(int, value.split(".."))
@@ -199,10 +210,12 @@ def command(
       pathlens whatif transfer.pcap
       pathlens whatif transfer.pcap --streams 1..12
       pathlens whatif transfer.pcap --cc bbr --assume capacity-mbps=1000
+      pathlens whatif scenario.json --aqm fq-codel
       pathlens whatif queries.pcap --rtt-ms 5
       pathlens whatif router.pcap --links 100:10,50:25 --split dch,nh
     """
-    from pathlens.replay import Change, check_sweep_size, load_links, whatif
+    from pathlens.path import load_scenario
+    from pathlens.replay import Change, check_sweep_size, load_links, whatif, whatif_on
     from pathlens.reports.terminal.whatif import render
 
     asked = {name: values for name, values in settings.items() if values is not None}
@@ -211,6 +224,13 @@ def command(
     changes = [Change(**dict(zip(asked, values, strict=True))) for values in combinations]
     assume = _assumptions(facts)
     links = load_links(links_file) if links_file else None
-    with request.open() as traffic:
-        result = whatif(traffic, changes, assume=assume, links=links, seed=seed)
+    if file := Path(request.inputs[0]).suffix.lower() == ".json" and model_file_of(request):
+        if facts or links:
+            raise UsageError(
+                f"{file} describes its path, so edit it in place of --assume or --links."
+            )
+        result = whatif_on(load_scenario(file), changes, seed=seed)
+    else:
+        with request.open() as traffic:
+            result = whatif(traffic, changes, assume=assume, links=links, seed=seed)
     answer(result, lambda: render(result), as_json=as_json)

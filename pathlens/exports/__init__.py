@@ -8,10 +8,9 @@ from pathlens.exports import inet, mahimahi, netem, netns, ns2, ns3, trace
 from pathlens.exports.chains import model_of
 from pathlens.exports.job import Job, check_ranges
 from pathlens.fit import LossModel, ModelFile, PathSettings
+from pathlens.path import Scenario
+from pathlens.path.file import has_fitted_loss
 from pathlens.replay import Change
-from pathlens.scenarios import Scenario
-from pathlens.scenarios.contents import Contents
-from pathlens.scenarios.scenario import apply, contents_of
 
 
 @dataclass(frozen=True)
@@ -71,20 +70,22 @@ def export(
         **vars(given), packet_rate_per_s=packet_rate_per_s, duration_s=duration_s, seed=seed
     )
     if isinstance(model, Scenario):
-        contents = _overridden(contents_of(model), given)
-        main = contents.topology.main
+        scenario = _overridden(model, given)
+        main = scenario.topology.main
         given = PathSettings(main.capacity_mbps, main.base_rtt_ms, main.buffer_packets)
     else:
         models = model if isinstance(model, ModelFile) else ModelFile(model)
-        contents = Contents.around(models, given)
+        scenario = Scenario._around(models, given)
     if kind:
-        loss = _find_model(contents.models, kind)
-        contents = contents.with_loss(loss)
+        loss = _find_model(scenario.models, kind)
+        scenario = scenario._with_loss(loss)
+    elif scenario.models and has_fitted_loss(scenario.topology.main, scenario.models):
+        loss = scenario.models.model
     else:
-        loss = contents.models.model if contents.models else model_of(contents.topology.main.loss)
+        loss = model_of(scenario.topology.main.loss)
     job = Job(
         loss,
-        contents,
+        scenario,
         is_scenario=isinstance(model, Scenario),
         path=given,
         given_packet_rate_per_s=packet_rate_per_s,
@@ -103,11 +104,11 @@ def find_target(name: str) -> Target:
     return TARGETS[name]
 
 
-def _overridden(contents: Contents, path: PathSettings) -> Contents:
+def _overridden(scenario: Scenario, path: PathSettings) -> Scenario:
     change = Change(
         capacity_mbps=path.rate_mbps, rtt_ms=path.rtt_ms, buffer_packets=path.buffer_packets
     )
-    return contents if change == Change() else apply(change, contents)
+    return scenario if change == Change() else scenario.changed(change)
 
 
 def _find_model(file: ModelFile | None, kind: str) -> LossModel:

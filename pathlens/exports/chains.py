@@ -6,7 +6,7 @@ import numpy as np
 
 from pathlens.fit import Bernoulli, LossModel, Machine
 from pathlens.fit.models.machine import Dwell
-from pathlens.replay import LossChain
+from pathlens.path.wiring import LossChain
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,10 @@ from pathlens.fit.models import Bernoulli, GilbertElliott, LossModel, Pareto, Po
 from pathlens.fit.models.file import PathSettings
 from pathlens.fit.models.machine import Machine
 from pathlens.fit.models.schedule import Schedule
-from pathlens.replay.simulation.path import PathModel, Topology
-from pathlens.scenarios.contents import Contents, chain_of
-from pathlens.scenarios.description import describe
+from pathlens.path import Scenario
+from pathlens.path.description import describe
+from pathlens.path.file import chain_of
+from pathlens.path.model import PathModel, Topology
 from pathlens.wording import rate
 
 PACKET_BYTES = 1500
@@ -53,8 +54,8 @@ def check_ranges(**given: float | None) -> None:
 class Job:
     #: The loss alone, for a target or a user that takes nothing else.
     model: LossModel
-    contents: Contents
-    #: False if `contents` is only an example around a loss model.
+    scenario: Scenario
+    #: False if `scenario` is only an example around a loss model.
     is_scenario: bool
     #: Holds only what was asked for and is known.
     path: PathSettings
@@ -65,18 +66,18 @@ class Job:
 
     @property
     def duration_s(self) -> float:
-        return self.given_duration_s or self.contents.topology.main.duration_s
+        return self.given_duration_s or self.scenario.topology.main.duration_s
 
     @cached_property
     def known_packet_rate_per_s(self) -> float | None:
         """As given, or as the loss model was fitted at, or as the scenario runs."""
-        models, topology = self.contents.models, self.contents.topology
+        models, topology = self.scenario.models, self.scenario.topology
         known = self.given_packet_rate_per_s or (
             models.source.packet_rate_per_s if models else None
         )
         if known or not self.is_scenario:
             return known
-        mbps = self.contents.origin.goodput_mbps or simulated_mbps(topology)
+        mbps = self.scenario.origin.goodput_mbps or simulated_mbps(topology)
         return max(mbps / 8e-6 / topology.main.mss_bytes, 1.0)
 
     @property
@@ -94,7 +95,7 @@ class Job:
 
     def without(self, *omissions: Omission) -> Topology:
         """The topology as a target can express it. Each thing left out becomes a caveat."""
-        topology = self.contents.topology
+        topology = self.scenario.topology
         for omission in omissions:
             if (reduced := omission.apply(topology)) != topology:
                 self.caveats.append(f"{omission.sentence} {effect(topology, reduced)}")
@@ -104,7 +105,7 @@ class Job:
     def mention_effect_of(self, converted: LossModel) -> None:
         """Adds to the last caveat, which said how the model was converted."""
         if self.is_scenario:
-            own, other = (self.contents.with_loss(it).topology for it in (self.model, converted))
+            own, other = (self.scenario._with_loss(it).topology for it in (self.model, converted))
             self.caveats[-1] += f" {effect(own, other)}"
 
     def mention_one_link(self, as_loss: LossModel | None = None) -> None:
@@ -122,13 +123,13 @@ class Job:
 
     def loss_of(self, path: PathModel) -> LossModel | None:
         """The fitted model itself where the path's chain only stands for it."""
-        is_fitted = path.loss == chain_of(self.model, self.contents.models, path)
+        is_fitted = path.loss == chain_of(self.model, self.scenario.models, path)
         if not self.is_scenario or (path.loss and is_fitted):
             return self.model
         return model_of(path.loss) if path.loss else None
 
     def other_model(self, kind: str) -> LossModel | None:
-        return self.contents.models.find(kind) if self.contents.models else None
+        return self.scenario.models.find(kind) if self.scenario.models else None
 
     def about_loss(self, model: LossModel) -> "Job":
         """For converting another model, with the same caveats."""
@@ -224,8 +225,8 @@ class Job:
         """The lines of an opening comment. No free text from the model file is among them."""
         paragraphs = [f"Packet loss model: {self.model.title}. Written by pathlens."]
         if is_program:
-            paragraphs += describe(self.contents.topology)
-        origin = self.contents.origin
+            paragraphs += describe(self.scenario.topology)
+        origin = self.scenario.origin
         if origin.goodput_mbps:
             paragraphs.append(f"The captured transfer ran at {rate(origin.goodput_mbps)}.")
         if origin.assumed and (is_program or self.is_scenario):

@@ -37,7 +37,7 @@ def _path(job: Job) -> list[str]:
         settings.append(f"rate {number(path.rate_mbps)}mbit")
     # netem's limit counts the packets that it is delaying as well as those that are queued.
     if delayed := (path.rate_mbps or 0) * (path.rtt_ms or 0) * 1e3 / (8 * PACKET_BYTES):
-        limit = math.ceil(delayed) + job.contents.topology.main.buffer_packets
+        limit = math.ceil(delayed) + job.scenario.topology.main.buffer_packets
         settings.append(f"limit {min(limit, 2**32 - 1)}")
     elif path.buffer_packets:
         settings.append(f"limit {path.buffer_packets}")

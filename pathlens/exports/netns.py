@@ -4,7 +4,7 @@ from pathlens.exports import netem, omissions
 from pathlens.exports.job import Job, number
 from pathlens.exports.network import Network
 from pathlens.fit import Machine
-from pathlens.replay.simulation.path import PathModel
+from pathlens.path.model import PathModel
 
 #: A shell needs about a millisecond to change netem, so it cannot time shorter bursts.
 SHORTEST_TIMED_S = 0.005

@@ -13,9 +13,9 @@ import numpy as np
 
 from pathlens.exports.job import Job
 from pathlens.fit import LossModel
-from pathlens.replay.simulation.path import PathModel, Topology
-from pathlens.replay.simulation.scenario import Connection, CrossTraffic, Link, Steps
-from pathlens.scenarios.running import lay_out
+from pathlens.path.model import PathModel, Topology
+from pathlens.path.running import lay_out
+from pathlens.path.wiring import Connection, CrossTraffic, Link, Steps
 
 FIRST_PORT = 5001
 #: Round trips this close share a receiver: measured ones always differ a little.

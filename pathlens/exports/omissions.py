@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import AckPath, Discipline, PathModel, Stream, Topology
-from pathlens.replay.simulation.runs import TooLargeError, replay
-from pathlens.replay.simulation.scenario import LINUX, SendBuffer
+from pathlens.path.effort import Effort
+from pathlens.path.model import AckPath, Discipline, PathModel, Stream, Topology
+from pathlens.path.runs import TooLargeError, replay
+from pathlens.path.wiring import LINUX, SendBuffer
 from pathlens.wording import number, rate
 
 #: Both sides run on the same seeds, so that few runs show the difference.

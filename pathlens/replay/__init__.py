@@ -1,5 +1,7 @@
-"""Path calibration, simulated scenarios and predictions."""
+"""Calibrating a path from a capture, and predicting what a change would do."""
 
+from pathlens.path.change import Change
+from pathlens.path.parallel import ParallelLink
 from pathlens.replay.calibration import (
     Assumptions,
     Estimate,
@@ -11,64 +13,35 @@ from pathlens.replay.calibration.splitting import Splitting
 from pathlens.replay.formulas.closed_forms import ClosedForms, HackerLaws, PertFluid
 from pathlens.replay.formulas.pert_signal import PertSignal
 from pathlens.replay.prediction.advice import Suggestion
-from pathlens.replay.prediction.answer import WhatIf, check_sweep_size, whatif
-from pathlens.replay.prediction.change import Change
+from pathlens.replay.prediction.answer import WhatIf, check_sweep_size, whatif, whatif_on
 from pathlens.replay.prediction.commands import Step
 from pathlens.replay.prediction.links_file import load_links
 from pathlens.replay.prediction.results import Effect, Prediction
 from pathlens.replay.prediction.verdicts import NOTICEABLE
-from pathlens.replay.simulation.parallel import ParallelLink
-from pathlens.replay.simulation.scenario import (
-    CLASSIC,
-    LINUX,
-    Aqm,
-    Capture,
-    Connection,
-    CrossTraffic,
-    Jitter,
-    Link,
-    LossChain,
-    Policer,
-    Scenario,
-    Stack,
-)
-from pathlens.replay.simulation.simulator import Fates, record, simulate
+from pathlens.replay.scenario import calibrate_scenario
 
 __all__ = [
-    "CLASSIC",
-    "LINUX",
     "NOTICEABLE",
-    "Aqm",
     "Assumptions",
-    "Capture",
     "Change",
     "ClosedForms",
-    "Connection",
-    "CrossTraffic",
     "Effect",
     "Estimate",
-    "Fates",
     "HackerLaws",
-    "Jitter",
-    "Link",
-    "LossChain",
     "Observed",
     "ParallelLink",
     "PathEstimates",
     "PertFluid",
     "PertSignal",
-    "Policer",
     "Prediction",
-    "Scenario",
     "Splitting",
-    "Stack",
     "Step",
     "Suggestion",
     "WhatIf",
     "Withheld",
+    "calibrate_scenario",
     "check_sweep_size",
     "load_links",
-    "record",
-    "simulate",
     "whatif",
+    "whatif_on",
 ]

@@ -42,10 +42,10 @@ except KeyboardInterrupt:
 def test_ctrl_c_stops_a_simulation(call):
     program = f"""
 import signal
-from pathlens.replay.simulation.scenario import Connection, Link, Scenario
-from pathlens.replay.simulation.simulator import record, simulate_all
+from pathlens.path.wiring import Connection, Link, Wiring
+from pathlens.path.simulator import record, simulate_all
 
-endless = Scenario(60_000, [Link(1000, 1), Link()], [Connection([0], [1], captured=False)])
+endless = Wiring(60_000, [Link(1000, 1), Link()], [Connection([0], [1], captured=False)])
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 try:
     signal.setitimer(signal.ITIMER_REAL, 0.3)

@@ -21,7 +21,7 @@ from pathlens.reports.json import document
 from pathlens.store import Store
 
 DOCS = Path(__file__).parents[2] / "docs"
-API_MODULES = ("pathlens.api", "pathlens.scenarios")
+API_MODULES = ("pathlens.api", "pathlens.path.scenario", "pathlens.path.running")
 RELEASED = Path(__file__).with_name("released.txt")
 #: The type of each command's JSON document, or of its keys.
 DOCUMENTS = {

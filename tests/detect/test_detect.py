@@ -10,7 +10,7 @@ from benchmarks.detectors import true_verdict
 from benchmarks.sharing_cases import Network, Setting, draw_moving, lossy, moving, pair
 from pathlens.detect import Settings, analysis, detect
 from pathlens.features import open_traffic
-from pathlens.replay import Capture, Connection, Link
+from pathlens.path.wiring import Capture, Connection, Link
 
 SHORT = Setting(duration_s=12)
 

@@ -10,10 +10,8 @@ import pytest
 import pathlens
 from pathlens import Change, Scenario, export
 from pathlens.fit import Mmpp
-from pathlens.replay.simulation.path import AckPath, Exchange, PathModel, Stream, Topology
-from pathlens.replay.simulation.scenario import SendBuffer, Steps
-from pathlens.scenarios.contents import Contents
-from pathlens.scenarios.scenario import scenario_of
+from pathlens.path.model import AckPath, Exchange, PathModel, Stream, Topology
+from pathlens.path.wiring import SendBuffer, Steps
 from tests.exports.programs import figure, output_of, printed_commands
 
 SECONDS = 40
@@ -140,7 +138,7 @@ def work_over_odd_links():
     )
     slow = Stream(40, size_bytes=500_000, app_mbps=1, window_bytes=30_000)
     second = replace(first, streams=(slow,), capacity_mbps=2, aqm="red", batch_wait_ms=2)
-    return scenario_of(Contents(Topology((first, second), frozenset({1}))))
+    return Scenario._of(Topology((first, second), frozenset({1})))
 
 
 @pytest.mark.parametrize("simulator", ["ns3", "ns2"])
@@ -159,7 +157,7 @@ def test_small_windows_and_buffers_hold_their_streams_back(simulator, request, t
     small = PathModel(20, (Stream(20, window_bytes=14_480),), 20, 100, jitter_ms=10)
     small = replace(small, detour_ms=Steps(1, (15,) * 20), ack_path=AckPath(0, Steps(0.4, (5,))))
     sleepy = replace(small, streams=(Stream(20, send_buffer=SendBuffer(60_000, 6000)),))
-    scenario = scenario_of(Contents(Topology((small, sleepy))))
+    scenario = Scenario._of(Topology((small, sleepy)))
 
     request.getfixturevalue(simulator)(scenario)(pcap=tmp_path / "sender.pcap")
 
@@ -184,18 +182,41 @@ def test_the_namespace_script_is_valid_bash(scenario, program):
     output_of(program("bash"), "-n", input=export(scenario, "netns").text)
 
 
-def test_the_namespace_script_runs_a_command_and_leaves_nothing_behind(program, tmp_path):
-    """tc is a stand-in that keeps its arguments, since many kernels have no netem."""
+@pytest.fixture
+def in_namespaces(program, tmp_path):
+    """Runs commands beside the script. tc is a stand-in that keeps its arguments, since many
+    kernels have no netem."""
     (tmp_path / "path.sh").write_text(export(FOUR_PATHS, "netns").text)
     (tmp_path / "tc").write_text('#!/bin/sh\necho "$@" >>told\n[ "$3" != -batch ] || cat >>told\n')
     (tmp_path / "tc").chmod(0o755)
     program("iperf3"), program("ethtool")
-    commands = """mount -t tmpfs run /run; PATH=$PWD:$PATH
-        bash path.sh -p 'iperf3 -s -1' sh -c 'iperf3 -c $PEER -n 1M && exit 7' || echo status $?
-        echo namespaces $(ip netns list | wc -l)"""
 
-    alone = [program("unshare"), "--map-root-user", "--net", "--mount"]
-    printed = output_of(*alone, "sh", "-ec", commands, cwd=tmp_path)
+    def run(command):
+        commands = f"""mount -t tmpfs run /run; PATH=$PWD:$PATH
+            {command} 2>&1 || echo status $?
+            echo namespaces $(ip netns list | wc -l)"""
+        alone = [program("unshare"), "--map-root-user", "--net", "--mount"]
+        return output_of(*alone, "sh", "-ec", commands, cwd=tmp_path)
+
+    return run
+
+
+def test_the_namespace_script_stops_when_a_helper_fails(in_namespaces, program, tmp_path):
+    """Like BusyBox's, this awk has no mathematics."""
+    awk = f'#!/bin/sh\ncase "$*" in *sqrt*) exit 1;; esac\nexec {program("awk")} "$@"\n'
+    (tmp_path / "awk").write_text(awk)
+    (tmp_path / "awk").chmod(0o755)
+
+    printed = in_namespaces("bash path.sh sleep 30")
+
+    assert "this failed: bursts" in printed
+    assert (figure("status", printed), figure("namespaces", printed)) == (1, 0)
+
+
+def test_the_namespace_script_runs_a_command_and_leaves_nothing_behind(in_namespaces, tmp_path):
+    printed = in_namespaces(
+        "bash path.sh -p 'iperf3 -s -1' sh -c 'iperf3 -c $PEER -n 1M && exit 7'"
+    )
 
     assert (figure("status", printed), figure("namespaces", printed)) == (7, 0)
     told = (tmp_path / "told").read_text()

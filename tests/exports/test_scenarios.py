@@ -7,7 +7,7 @@ import pytest
 
 import pathlens
 from pathlens import Change, Scenario, export, load_scenario
-from pathlens.errors import PathlensError, UsageError
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.exports import TARGETS
 
 LOSSY = Scenario(capacity_mbps=10, rtt_ms=40, loss=0.01, duration_s=20)
@@ -73,7 +73,13 @@ def test_a_model_file_of_format_1_still_exports(target):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("capacity_mbps", -1), ("cc", '"; system("id"); "'), ("streams", []), ("buffer_packets", 0)],
+    [
+        ("capacity_mbps", -1),
+        ("cc", '"; system("id"); "'),
+        ("streams", []),
+        ("buffer_packets", 0),
+        ("bufer", 5),
+    ],
 )
 def test_a_damaged_scenario_is_refused(key, value, tmp_path):
     document = json.loads(LOSSY.to_json())
@@ -86,12 +92,51 @@ def test_a_damaged_scenario_is_refused(key, value, tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"capacity_mbps": 0}, {"loss": 2}, {"cc": "fast"}, {"streams": 0}, {"duration_s": -1}],
+    [
+        {"capacity_mbps": 0},
+        {"loss": 2},
+        {"cc": "fast"},
+        {"streams": 0},
+        {"duration_s": -1},
+        {"window_bytes": "4M"},
+        {"streams": 2.5},
+        {"rtt_ms": None},
+    ],
     ids=str,
 )
 def test_an_impossible_scenario_is_refused(settings):
-    with pytest.raises(UsageError, match=next(iter(settings)).replace("capacity", "")):
+    with pytest.raises(UsageError, match=next(iter(settings)).replace("_", "-")):
         Scenario(**{"capacity_mbps": 10, "rtt_ms": 40, **settings})
+
+
+def test_an_edit_to_a_saved_scenario_reaches_runs_and_every_target(run, tmp_path):
+    document, file = json.loads(LOSSY.to_json()), tmp_path / "edited.json"
+    document["model"]["loss_probability"] = 0.03
+    document["scenario"]["paths"][0]["capacity_mbps"] = 7
+    file.write_text(json.dumps(document))
+
+    assert "7.00 Mb/s" in str(load_scenario(file))
+    assert load_scenario(file).run().loss_rate == pytest.approx(0.03, rel=0.3)
+    assert pathlens.load_model(file).path.rate_mbps == 7
+    assert "random 3%" in run("export", file, "--to", "netem").stdout
+    assert "random 3%" in run("export", file, "--to", "netns").stdout
+
+
+def test_the_copies_in_a_file_of_format_2_are_compared(tmp_path):
+    document = json.loads((FORMAT_1.parents[1] / "format-2/model.json").read_text())
+    document["path"]["rate_mbps"] = 5
+    document["model"]["loss_probabilities"][1] = 0.9
+    (tmp_path / "old.json").write_text(json.dumps(document))
+
+    with pytest.warns(PathlensWarning, match="disagrees with `path.rate_mbps` and `model`"):
+        assert "50.0 Mb/s" in str(load_scenario(tmp_path / "old.json"))
+
+
+def test_whatif_takes_a_scenario(run, ask, tmp_path):
+    LOSSY.save(tmp_path / "lossy.json")
+
+    assert ask("whatif", tmp_path / "lossy.json", "--cc", "bbr")["prediction"]["gain"] > 2
+    assert "BBR" in run("whatif", tmp_path / "lossy.json").stdout
 
 
 def test_a_run_that_would_take_hours_is_refused():

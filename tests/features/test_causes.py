@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.causes import CASES, Case, share_error
 from pathlens.features import limits, losses, losses_of, open_traffic
-from pathlens.replay.simulation.scenario import Capture, Connection, Link, LossChain
-from pathlens.replay.simulation.simulator import record
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Link, LossChain
 
 MIXTURES = [name for name, case in CASES.items() if case.limit is None]
 

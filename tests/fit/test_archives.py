@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import pathlens
-from pathlens.replay import Capture, Connection, Link, LossChain, Scenario, record
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Link, LossChain, Wiring
 from pathlens.store import queries
 
 DAY_S = 86_400
@@ -33,7 +34,7 @@ def archive(tmp_path_factory, program):
         links = [Link(50, rtt_ms / 2, 500, loss=loss), Link(delay_ms=rtt_ms / 2)]
         flow = Connection([0], [1], app_mbps=2, stop_s=24)
         unseen = [replace(flow, size_bytes=1, captured=False)] * seed  # for ports of its own
-        record(Scenario(25, links, [*unseen, flow], seed=seed), {folder / "run": Capture()})
+        record(Wiring(25, links, [*unseen, flow], seed=seed), {folder / "run": Capture()})
         shift = [program("editcap"), "-t", str(day * DAY_S), "run", f"{name}.pcap"]
         subprocess.run(shift, cwd=folder, check=True)
         pathlens.ingest_into(folder / "archive.duckdb", folder / f"{name}.pcap")

@@ -6,7 +6,8 @@ import pytest
 
 from pathlens.features import open_traffic
 from pathlens.fit import Bernoulli, FitOptions, ModelFile, fit, load_model
-from pathlens.replay import Capture, Connection, Link, LossChain, Scenario, record
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Link, LossChain, Wiring
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +62,7 @@ def test_export_writes_a_file_or_json(run, ask, bursty, tmp_path):
 def test_export_refuses_with_one_line(run, tmp_path):
     model, newer = tmp_path / "model.json", tmp_path / "newer.json"
     ModelFile(Bernoulli(0.01)).save(model)
-    newer.write_text(json.dumps({"format": "pathlens-loss-model", "version": 3}))
+    newer.write_text(json.dumps({"format": "pathlens-loss-model", "version": 4}))
 
     for arguments, status, complaint in (
         ((newer,), 1, "upgrade pathlens"),
@@ -110,7 +111,7 @@ def three_paths(tmp_path_factory):
         Connection([1], [2], app_mbps=2, stop_s=19),
         Connection([0], [2], app_mbps=2, stop_s=19, receiver_host=3),
     ]
-    record(Scenario(20, links, flows, seed=1), {capture: Capture()})
+    record(Wiring(20, links, flows, seed=1), {capture: Capture()})
     return capture
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.loss_models import EVERY_KIND, TWO_STATES
-from pathlens.errors import PathlensError, UsageError
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.fit import (
     FittedTo,
     Hacker,
@@ -56,10 +56,11 @@ def test_a_file_saved_by_any_editor_reads_the_same(encoding, tmp_path):
     assert load_model(tmp_path / "model.json") == FILE
 
 
-def test_keys_from_a_later_release_are_ignored(tmp_path):
-    (tmp_path / "model.json").write_bytes(edited(comment="the Geneva link"))
+def test_an_unknown_key_is_ignored_only_in_the_versions_that_allowed_it(tmp_path):
+    (tmp_path / "model.json").write_bytes(edited(version=1, comment="the Geneva link"))
 
-    assert load_model(tmp_path / "model.json") == FILE
+    with pytest.warns(PathlensWarning, match="comment is unknown"):
+        assert load_model(tmp_path / "model.json") == FILE
 
 
 @pytest.mark.parametrize(
@@ -70,19 +71,20 @@ def test_keys_from_a_later_release_are_ignored(tmp_path):
         (b"\xd4\xc3\xb2\xa1\x02\x00\x04\x00", "not a pathlens model file"),
         (b"[" * 100_000, "not a pathlens model file"),
         (b'{"flows": []}', "not a pathlens model file"),
-        (edited(version=3, model="unheard of"), "version 3 .* upgrade"),
+        (edited(version=4, model="unheard of"), "version 4 .* upgrade"),
         (edited(version="1"), "version must be a whole number"),
         (edited(model=None), "needs a kind"),
-        (edited(model={"kind": "gilbert", "good_to_bad": 0.1}), "lacks bad_to_good"),
+        (edited(model={"kind": "gilbert", "good_to_bad": 0.1}), "missing .*bad_to_good"),
         (edited(path={"rtt_ms": -1}), "rtt_ms must be above 0"),
-        (edited(path={"rate_mbps": "1; reboot"}), "rate_mbps must be a number"),
+        (edited(path={"rate_mbps": "1; reboot"}), "path.rate_mbps: Expected"),
+        (edited(path={"rate_mpbs": 5}), "no key path.rate_mpbs"),
         (mmpp(loss_probabilities=[0, 25]), "between 0 and 1"),
-        (mmpp(loss_probabilities=[0, float("nan")]), "must be a number"),
-        (mmpp(loss_probabilities=0.5), "must be a list"),
+        (mmpp(loss_probabilities=[0, float("nan")]), "between 0 and 1"),
+        (mmpp(loss_probabilities=0.5), "Expected `array`"),
         (mmpp(rates_per_s=[[0, 1], [10]]), "square"),
         (mmpp(rates_per_s=[[-1, 1], [10, -10]]), "diagonal"),
         (mmpp(rates_per_s=[[0, 0], [10, 0]]), "reach every other"),
-        (mmpp(rates_per_s=[[0, 10**400], [10, 0]]), "must be a number"),
+        (mmpp(rates_per_s=[[0, 10**400], [10, 0]]), "out of range"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from pathlens.features import open_traffic
-from pathlens.replay.simulation.layout import to_scenario
-from pathlens.replay.simulation.path import PathModel, Stream, Topology
-from pathlens.replay.simulation.scaling import Plan
-from pathlens.replay.simulation.scenario import Capture
-from pathlens.replay.simulation.simulator import record
+from pathlens.path.layout import to_wiring
+from pathlens.path.model import PathModel, Stream, Topology
+from pathlens.path.scaling import Plan
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +27,7 @@ def captured(tmp_path):
 
     def captured(path, capture=None):
         topology = path if isinstance(path, Topology) else Topology.of(path)
-        scenario = to_scenario(topology, Plan(1, topology.main.duration_s, 0), seed=99)
+        scenario = to_wiring(topology, Plan(1, topology.main.duration_s, 0), seed=99)
         own = len(topology.streams)
         flows = [replace(flow, captured=i < own) for i, flow in enumerate(scenario.flows)]
         file = tmp_path / f"{len(opened)}.pcap"

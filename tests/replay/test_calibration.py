@@ -8,13 +8,10 @@ import pytest
 
 from pathlens.features import Route, Spraying, open_traffic
 from pathlens.fit import Bernoulli
-from pathlens.replay import Assumptions
-from pathlens.replay.calibration import calibrate
-from pathlens.replay.calibration.sender import plausible_controls
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.parallel import Parallel
-from pathlens.replay.simulation.path import AckPath, Exchange, Stream
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.effort import Effort
+from pathlens.path.model import AckPath, Exchange, Stream
+from pathlens.path.parallel import Parallel
+from pathlens.path.wiring import (
     CLASSIC,
     LINUX,
     Capture,
@@ -23,6 +20,9 @@ from pathlens.replay.simulation.scenario import (
     SendBuffer,
     Steps,
 )
+from pathlens.replay import Assumptions
+from pathlens.replay.calibration import calibrate
+from pathlens.replay.calibration.sender import plausible_controls
 
 EFFORT = Effort(members=10, trials=3, packets=30_000)
 LOSS = LossChain.independent(0.006)

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pathlens.path.simulator import simulate
+from pathlens.path.wiring import Connection, Link, LossChain, Wiring
 from pathlens.replay.formulas.closed_forms import (
     hacker_laws,
     mathis_packets_per_s,
     padhye_packets_per_s,
 )
 from pathlens.replay.formulas.pert_model import FluidModel
-from pathlens.replay.simulation.scenario import Connection, Link, LossChain, Scenario
-from pathlens.replay.simulation.simulator import simulate
 
 SLIDE = FluidModel(packets_per_s=100, flows=5, rtt_s=0.1, sample_s=1e-4, slope_per_s=2)
 
@@ -31,7 +31,7 @@ def test_hackers_laws_match_simulated_streams():
     def simulated_mbps(divisors):
         links = [Link(1000, 25, loss=LossChain.independent(3e-4)), Link(delay_ms=25)]
         flows = [Connection([0], [1], "reno", {"divisor": divisor}) for divisor in divisors]
-        return simulate(Scenario(200, links, flows, warmup_s=40)).goodput_mbps()
+        return simulate(Wiring(200, links, flows, warmup_s=40)).goodput_mbps()
 
     standard_mbps = simulated_mbps([1] * 4)
     laws = hacker_laws(standard_mbps / 4, streams=4, j=2, ceiling_mbps=1000)

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from pathlens.errors import UsageError
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.simulator import record, simulate
+from pathlens.path.wiring import (
     CLASSIC,
     Bursts,
     Connection,
     Jitter,
     Link,
     LossChain,
-    Scenario,
+    Wiring,
 )
-from pathlens.replay.simulation.simulator import record, simulate
 
 #: Without jitter, a drop-tail queue drops only the segments by which windows grow.
 BACK = Link(delay_ms=25, jitter=Jitter(2))
@@ -34,7 +34,7 @@ def sender(cc="reno", link=1, recovery="sack", **settings):
 
 
 def goodputs(links, flows, duration_s=200, warmup_s=10):
-    outcome = simulate(Scenario(duration_s, [BACK, *links], flows, warmup_s=warmup_s))
+    outcome = simulate(Wiring(duration_s, [BACK, *links], flows, warmup_s=warmup_s))
     return [outcome.goodput_mbps(slice(index, index + 1)) for index in range(len(flows))]
 
 
@@ -50,7 +50,7 @@ def test_each_older_recovery_costs_more_under_random_loss():
 def test_newreno_repairs_one_hole_in_each_round_trip():
     def resend_gaps_s(recovery):
         # Slow start overshoots the buffer, and loses many segments of one window.
-        _, fates = record(Scenario(2, [BACK, NECK], [sender(recovery=recovery)]))
+        _, fates = record(Wiring(2, [BACK, NECK], [sender(recovery=recovery)]))
         return np.diff(fates.sent_s[fates.resent])
 
     assert np.median(resend_gaps_s("newreno")) > 0.05
@@ -59,7 +59,7 @@ def test_newreno_repairs_one_hole_in_each_round_trip():
 
 def test_tahoe_falls_to_one_segment_without_a_timeout():
     def lowest_window(recovery):
-        scenario = Scenario(30, [BACK, lossy(0.001)], [sender(recovery=recovery)], warmup_s=10)
+        scenario = Wiring(30, [BACK, lossy(0.001)], [sender(recovery=recovery)], warmup_s=10)
         flow = simulate(replace(scenario, sample_s=0.01)).flows[0]
         assert flow.recoveries > 0 == flow.timeouts
         return min(sample.cwnd_segments for sample in flow.timeline)
@@ -71,12 +71,12 @@ def test_tahoe_falls_to_one_segment_without_a_timeout():
 def test_tahoe_does_not_time_out_while_its_fast_retransmission_is_under_way():
     """On this path ns-2.35 has 8.5 timeouts for every 1,000 segments."""
     links = [Link(delay_ms=117), Link(100, 117, loss=LossChain.independent(0.05))]
-    flow = simulate(Scenario(3000, links, [sender(recovery="tahoe")])).flows[0]
+    flow = simulate(Wiring(3000, links, [sender(recovery="tahoe")])).flows[0]
     assert 1000 * flow.timeouts / flow.sent_segments == pytest.approx(8.5, rel=0.3)
 
 
 def test_vegas_fills_the_link_and_queues_one_to_three_segments():
-    outcome = simulate(Scenario(40, [BACK, NECK], [sender("vegas")], warmup_s=10))
+    outcome = simulate(Wiring(40, [BACK, NECK], [sender("vegas")], warmup_s=10))
     assert outcome.goodput_mbps() == pytest.approx(FULL_MBPS, rel=0.01)
     assert 0.5 < outcome.queue_delay_ms() < 3.5
     assert outcome.loss_rate() == 0
@@ -100,7 +100,7 @@ def test_a_flow_split_from_its_macroflow_regains_its_rate():
 def test_a_new_flow_of_a_macroflow_skips_slow_start():
     def seconds_taken(cc):
         flows = [sender(cc, size_bytes=2_000_000), sender(cc, start_s=5, size_bytes=100_000)]
-        return simulate(Scenario(10, [BACK, lossy(0)], flows)).flows[1].finished_s - 5
+        return simulate(Wiring(10, [BACK, lossy(0)], flows)).flows[1].finished_s - 5
 
     assert seconds_taken("macroflow") < 0.12 < 0.19 < seconds_taken("reno")
 
@@ -131,6 +131,6 @@ def test_a_group_cannot_mix_controls():
 
 
 def test_pert_reads_every_ack_of_a_receiver_that_delays_none():
-    outcome = simulate(Scenario(30, [BACK, NECK], [sender("pert")] * 2, warmup_s=10))
+    outcome = simulate(Wiring(30, [BACK, NECK], [sender("pert")] * 2, warmup_s=10))
     assert outcome.goodput_mbps() > 0.8 * FULL_MBPS
     assert outcome.queue_delay_ms() < 10

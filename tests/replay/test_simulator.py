@@ -7,20 +7,20 @@ import pytest
 from pathlens.errors import PathlensError, UsageError
 from pathlens.features import open_traffic
 from pathlens.fit import Bernoulli, Gilbert, GilbertElliott, Mmpp, Pareto, Poisson
-from pathlens.replay.calibration.loss import to_chain
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.chains import to_chain
+from pathlens.path.simulator import record, simulate, simulate_all
+from pathlens.path.wiring import (
     Capture,
     Connection,
     CrossTraffic,
     Link,
     LossChain,
-    Scenario,
+    Wiring,
 )
-from pathlens.replay.simulation.simulator import record, simulate, simulate_all
 
 LINKS = [Link(12, 10, 20, loss=LossChain.independent(0.01)), Link(delay_ms=10)]
 FLOWS = [Connection([0], [1], stop_s=4), Connection([0], [1], "reno", captured=False)]
-SCENARIO = Scenario(5, LINKS, FLOWS)
+SCENARIO = Wiring(5, LINKS, FLOWS)
 
 
 def tcp_packets(file):
@@ -63,9 +63,9 @@ def test_a_capture_that_cannot_be_written_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("scenario", "reason"),
     [
-        (Scenario(0, LINKS, FLOWS), "duration"),
-        (Scenario(float("nan"), LINKS, FLOWS), "Cannot simulate"),
-        (Scenario(1, LINKS, FLOWS, [CrossTraffic([5], 1)]), "source 0: its route"),
+        (Wiring(0, LINKS, FLOWS), "duration"),
+        (Wiring(float("nan"), LINKS, FLOWS), "Cannot simulate"),
+        (Wiring(1, LINKS, FLOWS, [CrossTraffic([5], 1)]), "source 0: its route"),
     ],
 )
 def test_impossible_scenarios_are_refused(scenario, reason):
@@ -88,7 +88,7 @@ def test_impossible_scenarios_are_refused(scenario, reason):
 def test_a_fitted_model_loses_as_much_in_the_simulator(model):
     chain = to_chain(model, packets_per_s=1000)
     steady = CrossTraffic([0, 1], rate_mbps=8, packet_bytes=1000)
-    lossy, after = simulate(Scenario(300, [Link(), Link(loss=chain)], [], [steady])).links
+    lossy, after = simulate(Wiring(300, [Link(), Link(loss=chain)], [], [steady])).links
     expected = model.sample(np.arange(300_000) / 1000).mean()
     assert 1 - after.sent_packets / lossy.sent_packets == pytest.approx(expected, rel=0.15)
     assert chain.loss_rate == pytest.approx(expected, rel=0.15)
@@ -97,7 +97,7 @@ def test_a_fitted_model_loses_as_much_in_the_simulator(model):
 @pytest.mark.parametrize(("cc", "loss_rate"), [("bbr", 0.02), ("cubic", 0.005), ("reno", 0)])
 def test_it_counts_loss_episodes_as_the_tracker_does(tmp_path, cc, loss_rate):
     neck = Link(12, 25, 30, loss=LossChain.independent(loss_rate))
-    scenario = Scenario(30, [neck, Link(delay_ms=25)], [Connection([0], [1], cc)])
+    scenario = Wiring(30, [neck, Link(delay_ms=25)], [Connection([0], [1], cc)])
     outcome, _ = record(scenario, {tmp_path / "run.pcap": Capture()})
     with open_traffic([tmp_path / "run.pcap"]) as traffic:
         tracked = traffic.flows[0].loss_episodes

@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 from pathlens.errors import UsageError
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.simulator import simulate
+from pathlens.path.wiring import (
     Bursts,
     Connection,
     CrossTraffic,
     Link,
     LossChain,
-    Scenario,
     Split,
     Stack,
+    Wiring,
 )
-from pathlens.replay.simulation.simulator import simulate
 
 RATES_MBPS = [8.0, 16.0, 24.0]
 #: The smallest link is the best.
@@ -30,7 +30,7 @@ def scenario(method, policy="biased", flows=200, total_mbps=24, seconds=12, **sp
     router = Link(split=Split([2, 3, 4], method, policy, **split))
     steady = Connection([0], [1], app_mbps=total_mbps / flows, app_bursts=Bursts(1, 0, 2))
     starts = [replace(steady, start_s=index / flows) for index in range(flows)]
-    return Scenario(seconds, [router, Link(delay_ms=10), *LINKS], starts, warmup_s=3)
+    return Wiring(seconds, [router, Link(delay_ms=10), *LINKS], starts, warmup_s=3)
 
 
 def loads_mbps(outcome):
@@ -90,7 +90,7 @@ def test_a_resend_on_the_fast_path_gets_the_slow_ones_segments_refused():
         )
         flow = Connection([0], [1], "reno", stack=Stack(paws=paws))
         links = [neck, Link(delay_ms=23), Link(1000), Link(1000, 13)]
-        outcome = simulate(Scenario(20, links, [flow])).flows[0]
+        outcome = simulate(Wiring(20, links, [flow])).flows[0]
         return outcome.retransmitted_segments - outcome.lost_segments
 
     # Linux resent 129 spuriously on this path.

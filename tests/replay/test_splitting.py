@@ -6,9 +6,9 @@ import pytest
 
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Link, Wiring
 from pathlens.replay import Assumptions, Change, ParallelLink, whatif
-from pathlens.replay.simulation.scenario import Capture, Connection, Link, Scenario
-from pathlens.replay.simulation.simulator import record
 
 LINKS = [ParallelLink("clean", 6, 10), ParallelLink("lossy", 6, 15, loss_rate=0.05)]
 
@@ -25,7 +25,7 @@ def office(tmp_path_factory):
     file = tmp_path_factory.mktemp("office") / "office.pcap"
     flows = [Connection([0], [1], "reno", start_s=n / 20, receiver_host=n % 4) for n in range(12)]
     flows.append(replace(flows[0], start_s=3, size_bytes=20_000, receiver_host=5))
-    record(Scenario(10, [Link(6, 20, 100), Link(delay_ms=20)], flows), {file: Capture()})
+    record(Wiring(10, [Link(6, 20, 100), Link(delay_ms=20)], flows), {file: Capture()})
     with open_traffic([file]) as traffic:
         yield traffic
 

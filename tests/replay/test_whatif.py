@@ -8,12 +8,12 @@ import pytest
 
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
+from pathlens.path.effort import QUICK, THOROUGH
+from pathlens.path.model import Stream, Topology
+from pathlens.path.runs import replay
+from pathlens.path.scaling import plan_replay
+from pathlens.path.wiring import LossChain
 from pathlens.replay import Assumptions, Change, whatif
-from pathlens.replay.simulation.effort import QUICK, THOROUGH
-from pathlens.replay.simulation.path import Stream, Topology
-from pathlens.replay.simulation.runs import replay
-from pathlens.replay.simulation.scaling import plan_replay
-from pathlens.replay.simulation.scenario import LossChain
 
 LOSSY = {"loss": LossChain.independent(0.008), "cc": "reno", "duration_s": 150}
 
@@ -75,7 +75,7 @@ def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, capture
     result = whatif(captured(path(**LOSSY)), quick=True)
     by_name = {suggestion.name: suggestion for suggestion in result.suggestions}
     assert {suggestion.name for suggestion in result.suggestions[:2]} == {"bbr", "streams"}
-    assert by_name["bbr"].confirm_with == "iperf3 -c 198.51.100.2 -t 60 -P 1 -C bbr"
+    assert by_name["bbr"].confirm_steps[-1].command == "iperf3 -c 198.51.100.2 -t 60 -P 1 -C bbr"
     assert by_name["pert"].prediction.reason == "no queue to respond to"
     assert result.baseline.goodput_mbps == pytest.approx(result.observed.goodput_mbps, rel=0.12)
     assert by_name["fractional"].prediction.gain > 1.5 and not by_name["fractional"].deployable

@@ -61,6 +61,8 @@ def test_a_saved_model_can_be_assumed(ask, capture, tmp_path):
         ("--streams 4..2", "write 2..4"),
         ("--streams 1..99999999999999999999", "at most 64 settings"),
         ("--streams many", "write it like"),
+        ("--buffer-packets 1,500", "one number or a sweep; write 1500"),
+        ("--capacity-mbps 10,000", "one number or a sweep"),
         ("--cc warp", "must be one of reno"),
         ("--capacity-mbps nan", "capacity-mbps must be"),
         ("--window-bytes 2G", "window-bytes must be"),

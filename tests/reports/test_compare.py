@@ -1,7 +1,8 @@
 import pytest
 
 import pathlens
-from pathlens.replay import Capture, Connection, Jitter, Link, Scenario, record
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Jitter, Link, Wiring
 
 
 @pytest.fixture(scope="module")
@@ -12,7 +13,7 @@ def transfer(tmp_path_factory):
             Link(rate_mbps=rate_mbps, delay_ms=delay_ms, buffer_packets=buffer_packets),
             Link(delay_ms=20, jitter=Jitter(0.5)),
         ]
-        record(Scenario(20, links, [Connection([0], [1], stop_s=19)], seed=seed), {path: Capture()})
+        record(Wiring(20, links, [Connection([0], [1], stop_s=19)], seed=seed), {path: Capture()})
         return path
 
     return transfer

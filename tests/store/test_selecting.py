@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import pathlens
-from pathlens.replay import Capture, Connection, Link, Scenario, record
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Link, Wiring
 
 #: By name: the simulator's clock is ahead by so many days, and the capture has these labels.
 CAPTURES = {
@@ -24,7 +25,7 @@ def archive(tmp_path_factory):
         flows = [Connection([0], [1], size_bytes=1, captured=False)] * day
         flows.append(Connection([0], [1], receiver_host=4 * day))
         capture = Capture("receiver", receiver_offset_s=day * 86_400)
-        record(Scenario(2, [Link(5, 10, 50), Link(delay_ms=10)], flows), {folder / name: capture})
+        record(Wiring(2, [Link(5, 10, 50), Link(delay_ms=10)], flows), {folder / name: capture})
         pathlens.ingest_into(folder / "archive.duckdb", folder / name, labels=labels)
     return folder / "archive.duckdb"
 

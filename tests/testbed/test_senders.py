@@ -2,8 +2,8 @@ from statistics import fmean
 
 import pytest
 
-from pathlens.replay.simulation.scenario import Connection, Link, Scenario
-from pathlens.replay.simulation.simulator import simulate_all
+from pathlens.path.simulator import simulate_all
+from pathlens.path.wiring import Connection, Link, Wiring
 from testbed.programs import ROOT, LabError, output_of
 
 
@@ -36,5 +36,5 @@ def test_an_impossible_setting_does_not_compile(make, setting):
 def test_simulated_pert_gets_what_it_gets_on_linux():
     """iperf3 on Linux 6.1 had 7.8 Mb/s. Without samples of lone segments, the simulator has 6.4."""
     links = [Link(10.08, 21.5, 101), Link(delay_ms=21.5)]
-    runs = [Scenario(30, links, [Connection([0], [1], "pert")], seed=n) for n in range(8)]
+    runs = [Wiring(30, links, [Connection([0], [1], "pert")], seed=n) for n in range(8)]
     assert fmean(run.goodput_mbps() for run in simulate_all(runs)) == pytest.approx(7.8, rel=0.06)

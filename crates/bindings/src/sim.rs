@@ -5,7 +5,7 @@ use std::io::BufWriter;
 use std::path::PathBuf;
 
 use numpy::IntoPyArray;
-use pathlens_sim::Scenario;
+use pathlens_sim::Wiring;
 use pathlens_sim::record::{self, Capture, Cause, Transmission};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -23,31 +23,31 @@ fn invalid(error: impl ToString) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
-/// Runs a list of scenarios and returns the list of their outcomes.
+/// Runs a list of wirings and returns the list of their outcomes.
 #[pyfunction]
-fn simulate(py: Python<'_>, scenarios: &str, threads: usize) -> PyResult<String> {
+fn simulate(py: Python<'_>, wirings: &str, threads: usize) -> PyResult<String> {
     until_interrupted(py, |stop| {
-        let scenarios: Vec<Scenario> = serde_json::from_str(scenarios).map_err(invalid)?;
-        let outcomes = pathlens_sim::run_all(&scenarios, threads, stop).map_err(invalid)?;
+        let wirings: Vec<Wiring> = serde_json::from_str(wirings).map_err(invalid)?;
+        let outcomes = pathlens_sim::run_all(&wirings, threads, stop).map_err(invalid)?;
         serde_json::to_string(&outcomes).map_err(invalid)
     })
 }
 
-/// Runs one scenario, writes each capture to its path, and returns the outcome and every fate.
+/// Runs one wiring, writes each capture to its path, and returns the outcome and every fate.
 #[pyfunction]
 fn simulate_and_record<'py>(
     py: Python<'py>,
-    scenario: &str,
+    wiring: &str,
     captures: Vec<(String, PathBuf)>,
 ) -> PyResult<(String, Bound<'py, PyDict>)> {
     let record = until_interrupted(py, |stop| {
-        let scenario: Scenario = serde_json::from_str(scenario).map_err(invalid)?;
+        let wiring: Wiring = serde_json::from_str(wiring).map_err(invalid)?;
         let open = |(capture, path): &(String, PathBuf)| -> PyResult<(Capture, _)> {
             let capture = serde_json::from_str(capture).map_err(invalid)?;
             Ok((capture, BufWriter::new(File::create(path)?)))
         };
         let sinks = captures.iter().map(open).collect::<PyResult<_>>()?;
-        Ok(record::record(&scenario, sinks, stop).map_err(invalid)??)
+        Ok(record::record(&wiring, sinks, stop).map_err(invalid)??)
     })?;
     let outcome = serde_json::to_string(&record.outcome).map_err(invalid)?;
     Ok((outcome, columns(py, &record.transmissions)?))

@@ -1,6 +1,6 @@
 //! A seeded packet-level simulator of TCP senders, queues and parallel links.
 //!
-//! A [`Scenario`] goes in and an [`Outcome`] comes out; the same scenario always gives the same
+//! A [`Wiring`] goes in and an [`Outcome`] comes out; the same wiring always gives the same
 //! outcome. Nothing here reads a clock or opens a file.
 
 mod agenda;
@@ -10,50 +10,49 @@ mod outcome;
 mod packet;
 mod random;
 pub mod record;
-pub mod scenario;
 mod simulation;
 mod source;
 mod split;
 mod tcp;
 mod time;
 mod validate;
+pub mod wiring;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 pub use congestion::names as congestion_controls;
 pub use outcome::{FlowOutcome, LinkOutcome, Outcome};
-pub use scenario::Scenario;
 use simulation::Simulation;
-pub use validate::InvalidScenario;
+pub use validate::InvalidWiring;
+pub use wiring::Wiring;
 
-/// Runs one scenario to its end.
-pub fn run(scenario: &Scenario) -> Result<Outcome, InvalidScenario> {
-    run_until(scenario, &AtomicBool::new(false))
+/// Runs one wiring to its end.
+pub fn run(wiring: &Wiring) -> Result<Outcome, InvalidWiring> {
+    run_until(wiring, &AtomicBool::new(false))
 }
 
-fn run_until(scenario: &Scenario, stop: &AtomicBool) -> Result<Outcome, InvalidScenario> {
-    Ok(Simulation::new(scenario, &mut ())?.run(stop))
+fn run_until(wiring: &Wiring, stop: &AtomicBool) -> Result<Outcome, InvalidWiring> {
+    Ok(Simulation::new(wiring, &mut ())?.run(stop))
 }
 
-/// Runs scenarios side by side on up to `threads` threads, and returns their outcomes in order.
+/// Runs wirings side by side on up to `threads` threads, and returns their outcomes in order.
 /// Setting `stop` cuts them all short.
 pub fn run_all(
-    scenarios: &[Scenario],
+    wirings: &[Wiring],
     threads: usize,
     stop: &AtomicBool,
-) -> Result<Vec<Outcome>, InvalidScenario> {
+) -> Result<Vec<Outcome>, InvalidWiring> {
     let next = AtomicUsize::new(0);
     let work = || {
         std::iter::from_fn(|| {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            Some((index, run_until(scenarios.get(index)?, stop)))
+            Some((index, run_until(wirings.get(index)?, stop)))
         })
         .collect::<Vec<_>>()
     };
     let mut finished = thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (1..threads.min(scenarios.len())).map(|_| scope.spawn(work)).collect();
+        let helpers: Vec<_> = (1..threads.min(wirings.len())).map(|_| scope.spawn(work)).collect();
         let mut finished = work();
         for helper in helpers {
             finished.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

@@ -37,7 +37,7 @@ pub struct FlowOutcome {
     pub queued_ms: f64,
     /// When the last byte of a finite flow was acknowledged.
     pub finished_s: Option<f64>,
-    /// The running totals at each multiple of the scenario's `sample_s`.
+    /// The running totals at each multiple of the wiring's `sample_s`.
     pub timeline: Vec<Sample>,
 }
 

@@ -1,7 +1,7 @@
 //! Seeded random draws.
 
-/// One stream of draws. Each link and flow forks its own, so changing one part of a scenario
-/// leaves the draws of the others alone, and two scenarios can be compared on the same seed.
+/// One stream of draws. Each link and flow forks its own, so changing one part of a wiring
+/// leaves the draws of the others alone, and two wirings can be compared on the same seed.
 pub struct Random(fastrand::Rng);
 
 impl Random {

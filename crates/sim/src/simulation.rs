@@ -9,12 +9,12 @@ use crate::outcome::{FlowOutcome, LinkOutcome, Outcome, Sample};
 use crate::packet::{Cause, Kind, Packet};
 use crate::random::Random;
 use crate::record::Observer;
-use crate::scenario::Scenario;
 use crate::source::OnOff;
 use crate::split::Splitter;
 use crate::tcp::Connection;
 use crate::time::{self, NEVER, Nanos};
-use crate::validate::InvalidScenario;
+use crate::validate::InvalidWiring;
+use crate::wiring::Wiring;
 
 pub const MAX_LINKS: usize = MAX_TIMERS / 2 - 2;
 pub const MAX_FLOWS: usize = MAX_TIMERS / 2;
@@ -30,7 +30,7 @@ enum Timer {
 }
 
 pub struct Simulation<'a, O> {
-    scenario: &'a Scenario,
+    wiring: &'a Wiring,
     observer: &'a mut O,
     now: Nanos,
     agenda: Agenda,
@@ -45,21 +45,21 @@ pub struct Simulation<'a, O> {
 }
 
 impl<'a, O: Observer> Simulation<'a, O> {
-    pub fn new(scenario: &'a Scenario, observer: &'a mut O) -> Result<Self, InvalidScenario> {
-        scenario.validate()?;
-        let mut random = Random::new(scenario.seed);
+    pub fn new(wiring: &'a Wiring, observer: &'a mut O) -> Result<Self, InvalidWiring> {
+        wiring.validate()?;
+        let mut random = Random::new(wiring.seed);
         let [mut for_links, mut for_flows, mut for_sources] = [(); 3].map(|()| random.fork());
         let links: Vec<_> =
-            scenario.links.iter().map(|link| Link::new(link, for_links.fork())).collect();
-        let splitters = (scenario.links.iter().map(|link| link.split.as_ref()))
-            .map(|split| split.map(|it| Splitter::new(it, scenario, random.fork())).transpose())
+            wiring.links.iter().map(|link| Link::new(link, for_links.fork())).collect();
+        let splitters = (wiring.links.iter().map(|link| link.split.as_ref()))
+            .map(|split| split.map(|it| Splitter::new(it, wiring, random.fork())).transpose())
             .collect::<Result<_, _>>()?;
         let mut groups = Groups::default();
-        let connections = (scenario.flows.iter().enumerate())
+        let connections = (wiring.flows.iter().enumerate())
             .map(|(index, flow)| Connection::new(index, flow, for_flows.fork(), &mut groups))
             .collect::<Result<Vec<_>, _>>()?;
         let sources: Vec<_> =
-            scenario.sources.iter().map(|source| OnOff::new(source, for_sources.fork())).collect();
+            wiring.sources.iter().map(|source| OnOff::new(source, for_sources.fork())).collect();
         let timers: Vec<_> = [Timer::WarmupEnd, Timer::Sample]
             .into_iter()
             .chain((0..links.len()).map(Timer::Link))
@@ -68,7 +68,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
             .collect();
         let agenda = Agenda::new(timers.len());
         Ok(Self {
-            scenario,
+            wiring,
             observer,
             now: 0,
             agenda,
@@ -77,22 +77,22 @@ impl<'a, O: Observer> Simulation<'a, O> {
             splitters,
             connections,
             sources,
-            unfinished: scenario.flows.iter().filter(|flow| flow.is_finite()).count(),
+            unfinished: wiring.flows.iter().filter(|flow| flow.is_finite()).count(),
         })
     }
 
     pub fn run(mut self, stop: &AtomicBool) -> Outcome {
-        self.set(Timer::WarmupEnd, time::from_s(self.scenario.warmup_s));
+        self.set(Timer::WarmupEnd, time::from_s(self.wiring.warmup_s));
         for index in 0..self.connections.len() {
             self.set(Timer::Connection(index), self.connections[index].deadline());
         }
         for index in 0..self.sources.len() {
             self.set(Timer::Cross(index), self.sources[index].next_at);
         }
-        let end = time::from_s(self.scenario.duration_s);
+        let end = time::from_s(self.wiring.duration_s);
         while let (deadline, timer) = self.agenda.earliest()
             && deadline <= end
-            && (self.unfinished > 0 || !self.scenario.ends_with_work)
+            && (self.unfinished > 0 || !self.wiring.ends_with_work)
             && !stop.load(Ordering::Relaxed)
         {
             self.now = deadline.max(self.now);
@@ -171,9 +171,9 @@ impl<'a, O: Observer> Simulation<'a, O> {
     fn route(&self, packet: &Packet) -> &'a [usize] {
         let index = packet.flow as usize;
         match packet.kind {
-            Kind::Syn | Kind::Data => &self.scenario.flows[index].forward,
-            Kind::SynAck | Kind::Ack => &self.scenario.flows[index].reverse,
-            Kind::Datagram => &self.scenario.sources[index].forward,
+            Kind::Syn | Kind::Data => &self.wiring.flows[index].forward,
+            Kind::SynAck | Kind::Ack => &self.wiring.flows[index].reverse,
+            Kind::Datagram => &self.wiring.sources[index].forward,
         }
     }
 
@@ -198,7 +198,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
     }
 
     fn on_finished(&mut self, index: usize) {
-        let flows = &self.scenario.flows;
+        let flows = &self.wiring.flows;
         self.unfinished -= usize::from(flows[index].is_finite());
         for (next, flow) in flows.iter().enumerate().filter(|(_, flow)| flow.after == Some(index)) {
             let start = self.now + time::from_s(flow.start_s);
@@ -234,13 +234,13 @@ impl<'a, O: Observer> Simulation<'a, O> {
         }
         self.links.iter_mut().for_each(|link| link.outcome = LinkOutcome::default());
         self.set(Timer::WarmupEnd, NEVER);
-        if let Some(step_s) = self.scenario.sample_s {
+        if let Some(step_s) = self.wiring.sample_s {
             self.set(Timer::Sample, self.now + time::from_s(step_s));
         }
     }
 
     fn sample(&mut self) {
-        let flows = self.connections.iter_mut().zip(&self.scenario.flows);
+        let flows = self.connections.iter_mut().zip(&self.wiring.flows);
         for (connection, _) in flows.filter(|(_, flow)| flow.captured) {
             let cwnd_segments = connection.cwnd_segments();
             let FlowOutcome { delivered_bytes, arrived_segments, queued_ms, .. } =
@@ -248,6 +248,6 @@ impl<'a, O: Observer> Simulation<'a, O> {
             let sample = Sample { delivered_bytes, arrived_segments, queued_ms, cwnd_segments };
             connection.outcome.timeline.push(sample);
         }
-        self.set(Timer::Sample, self.now + self.scenario.sample_s.map_or(NEVER, time::from_s));
+        self.set(Timer::Sample, self.now + self.wiring.sample_s.map_or(NEVER, time::from_s));
     }
 }

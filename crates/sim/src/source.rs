@@ -2,8 +2,8 @@
 
 use crate::packet::{Kind, Packet};
 use crate::random::Random;
-use crate::scenario::CrossTraffic;
 use crate::time::{self, NEVER, Nanos};
+use crate::wiring::CrossTraffic;
 
 pub struct OnOff<'a> {
     spec: &'a CrossTraffic,

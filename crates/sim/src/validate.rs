@@ -1,10 +1,10 @@
-//! Refuses scenarios that cannot be run, so that the simulator proper need not check.
+//! Refuses wirings that cannot be run, so that the simulator proper need not check.
 
 use std::fmt;
 
-use crate::scenario::{ChainClock, CrossTraffic, Flow, Link, LossChain, Scenario, Split, Steps};
 use crate::simulation::{MAX_FLOWS, MAX_LINKS};
 use crate::time::{self, NEVER};
+use crate::wiring::{ChainClock, CrossTraffic, Flow, Link, LossChain, Split, Steps, Wiring};
 
 const MAX_HOPS: usize = u8::MAX as usize;
 /// With more, a dial would have too few units of a 16-bit hash.
@@ -15,25 +15,25 @@ const MAX_SAMPLES: f64 = 1e6;
 const MAX_RATE_MBPS: f64 = 1e6;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct InvalidScenario(pub String);
+pub struct InvalidWiring(pub String);
 
-impl fmt::Display for InvalidScenario {
+impl fmt::Display for InvalidWiring {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0)
     }
 }
 
-impl std::error::Error for InvalidScenario {}
+impl std::error::Error for InvalidWiring {}
 
-type Checked = Result<(), InvalidScenario>;
+type Checked = Result<(), InvalidWiring>;
 
 pub fn require(holds: bool, rule: &str) -> Checked {
-    if holds { Ok(()) } else { Err(InvalidScenario(rule.into())) }
+    if holds { Ok(()) } else { Err(InvalidWiring(rule.into())) }
 }
 
 fn each<T>(items: &[T], name: &str, check: impl Fn(&T) -> Checked) -> Checked {
     items.iter().enumerate().try_for_each(|(index, item)| {
-        check(item).map_err(|error| InvalidScenario(format!("{name} {index}: {error}")))
+        check(item).map_err(|error| InvalidWiring(format!("{name} {index}: {error}")))
     })
 }
 
@@ -45,7 +45,7 @@ fn is_rate(mbps: f64) -> bool {
     mbps > 0.0 && mbps <= MAX_RATE_MBPS
 }
 
-impl Scenario {
+impl Wiring {
     pub(crate) fn validate(&self) -> Checked {
         let duration_s = self.duration_s;
         require(

@@ -1,7 +1,7 @@
 //! The simulator against what theory and the RFCs say must happen.
 
 use pathlens_sim::record::{Cause, Transmission, record};
-use pathlens_sim::{FlowOutcome, Outcome, Scenario, run, run_all};
+use pathlens_sim::{FlowOutcome, Outcome, Wiring, run, run_all};
 use serde_json::{Value, json};
 
 const SECONDS: f64 = 60.0;
@@ -14,7 +14,7 @@ fn merged(mut base: Value, more: Value) -> Value {
 }
 
 /// Flows through a 12 Mb/s link with a 50 ms round trip and a buffer of one BDP, 50 packets.
-fn dumbbell(link: Value, flows: &[Value]) -> Scenario {
+fn dumbbell(link: Value, flows: &[Value]) -> Wiring {
     let jitter = json!({"mean_ms": 0.2, "long_tailed": false, "hold_ms": 0});
     let neck = merged(json!({"rate_mbps": 12, "delay_ms": 25, "buffer_packets": 50}), link);
     let flows: Vec<_> = (flows.iter())
@@ -28,8 +28,8 @@ fn alone(link: Value, flow: Value) -> FlowOutcome {
     run(&dumbbell(link, &[flow])).unwrap().flows.remove(0)
 }
 
-fn transmissions(scenario: &Scenario) -> Vec<Transmission> {
-    record::<Vec<u8>>(scenario, Vec::new(), &false.into()).unwrap().unwrap().transmissions
+fn transmissions(wiring: &Wiring) -> Vec<Transmission> {
+    record::<Vec<u8>>(wiring, Vec::new(), &false.into()).unwrap().unwrap().transmissions
 }
 
 fn lossy(probability: f64) -> Value {
@@ -77,9 +77,9 @@ fn reno_follows_the_square_root_law() {
 #[test]
 fn a_fractional_flow_gets_the_root_of_its_fraction() {
     let link = merged(lossy(0.002), json!({"rate_mbps": 1000}));
-    let mut scenario = dumbbell(link, &[json!({}), json!({"cc_options": {"divisor": 4}})]);
-    (scenario.warmup_s, scenario.duration_s) = (60.0, 600.0);
-    let flows = run(&scenario).unwrap().flows;
+    let mut wiring = dumbbell(link, &[json!({}), json!({"cc_options": {"divisor": 4}})]);
+    (wiring.warmup_s, wiring.duration_s) = (60.0, 600.0);
+    let flows = run(&wiring).unwrap().flows;
     assert_near(mbps(&flows[1]) / mbps(&flows[0]), 0.5, 0.1);
 }
 
@@ -92,10 +92,10 @@ fn bbr_ignores_random_loss_and_keeps_the_queue_short() {
 #[test]
 fn pert_backs_off_before_the_buffer_fills() {
     for cc in ["pert", "pert-pi"] {
-        let mut scenario = dumbbell(json!({"buffer_packets": 200}), &vec![json!({"cc": cc}); 2]);
-        scenario.warmup_s = 30.0;
-        scenario.duration_s += 30.0;
-        let flows = run(&scenario).unwrap().flows;
+        let mut wiring = dumbbell(json!({"buffer_packets": 200}), &vec![json!({"cc": cc}); 2]);
+        wiring.warmup_s = 30.0;
+        wiring.duration_s += 30.0;
+        let flows = run(&wiring).unwrap().flows;
         assert!(flows.iter().map(mbps).sum::<f64>() > 0.65 * FULL_MBPS, "{cc}: {flows:?}");
         assert!(queue_ms(&flows[0]) < 15.0 && flows[0].congestion_losses == 0, "{cc}: {flows:?}");
     }
@@ -146,13 +146,13 @@ fn classes_share_a_link_by_their_weights() {
 #[test]
 fn an_on_off_source_sends_at_its_mean_rate() {
     for shape in [json!(null), json!(2.5)] {
-        let mut scenario = dumbbell(json!({}), &[]);
+        let mut wiring = dumbbell(json!({}), &[]);
         let source = json!({
             "forward": [0], "rate_mbps": 8, "mean_on_s": 0.01, "mean_off_s": 0.03,
             "pareto_shape": shape, "packet_bytes": 1000, "traffic_class": 0
         });
-        scenario.sources.push(serde_json::from_value(source).unwrap());
-        assert_near(run(&scenario).unwrap().links[0].sent_bytes as f64 * 8e-6 / SECONDS, 2.0, 0.08);
+        wiring.sources.push(serde_json::from_value(source).unwrap());
+        assert_near(run(&wiring).unwrap().links[0].sent_bytes as f64 * 8e-6 / SECONDS, 2.0, 0.08);
     }
 }
 
@@ -233,13 +233,13 @@ fn every_byte_arrives_on_any_path() {
             "window_bytes": dice.bool().then(|| dice.u32(1448..50_000)),
             "app_mbps": dice.bool().then(|| 0.1 + 10.0 * dice.f64()),
         });
-        let mut scenario = dumbbell(merged(hazards, lossy(0.15 * dice.f64())), &[flow]);
-        scenario.links[1].loss = scenario.links[0].loss.clone();
-        scenario.links[1].reordering = scenario.links[0].reordering;
-        (scenario.seed, scenario.duration_s) = (seed, 3600.0);
-        let flow = run(&scenario).unwrap().flows.remove(0);
+        let mut wiring = dumbbell(merged(hazards, lossy(0.15 * dice.f64())), &[flow]);
+        wiring.links[1].loss = wiring.links[0].loss.clone();
+        wiring.links[1].reordering = wiring.links[0].reordering;
+        (wiring.seed, wiring.duration_s) = (seed, 3600.0);
+        let flow = run(&wiring).unwrap().flows.remove(0);
         let lost = flow.congestion_losses + flow.systemic_losses;
-        assert!(flow.finished_s.is_some(), "{scenario:?}");
+        assert!(flow.finished_s.is_some(), "{wiring:?}");
         assert_eq!(flow.delivered_bytes, 300 * 1448);
         assert_eq!(flow.sent_segments, flow.arrived_segments + lost);
         assert_eq!(flow.sent_segments, 300 + flow.retransmitted_segments);
@@ -248,10 +248,10 @@ fn every_byte_arrives_on_any_path() {
 
 #[test]
 fn the_seed_alone_decides_the_outcome() {
-    let seeded = |seed| Scenario { seed, duration_s: 5.0, ..dumbbell(lossy(0.01), &[json!({})]) };
-    let scenarios = [1, 2, 1, 3].map(seeded);
-    let in_turn: Vec<Outcome> = scenarios.iter().map(|scenario| run(scenario).unwrap()).collect();
-    assert_eq!(run_all(&scenarios, 3, &false.into()).unwrap(), in_turn);
+    let seeded = |seed| Wiring { seed, duration_s: 5.0, ..dumbbell(lossy(0.01), &[json!({})]) };
+    let wirings = [1, 2, 1, 3].map(seeded);
+    let in_turn: Vec<Outcome> = wirings.iter().map(|wiring| run(wiring).unwrap()).collect();
+    assert_eq!(run_all(&wirings, 3, &false.into()).unwrap(), in_turn);
     assert!(in_turn[0] == in_turn[2] && in_turn[0] != in_turn[1]);
 }
 

@@ -2,26 +2,28 @@
 
 import json
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 from numpy.typing import ArrayLike
 
-from pathlens.errors import PathlensError, UsageError
+from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.features.series import Flags
 from pathlens.files import write_whole
 from pathlens.fit.models import MODELS, LossModel
-from pathlens.fit.models.reading import read, read_section
+from pathlens.wording import harmless
 
 FORMAT = "pathlens-loss-model"
-#: A file is written in the oldest version that can hold it: only a scenario needs the second.
-MODEL_VERSION, SCENARIO_VERSION = 1, 2
+VERSION = 3
 #: Far above any scenario, and low enough that a capture given by mistake is not read into memory.
 _MAX_FILE_BYTES = 1 << 25
 
-Document = dict[str, Any]
+_KEYS = {"format", "version", "model", "alternatives", "source", "path", "scenario", "origin"}
+
 Content = TypeVar("Content")
 
 
@@ -75,31 +77,100 @@ class ModelFile:
         return next((each for each in (self.model, *self.alternatives) if each.kind == kind), None)
 
     def to_json(self) -> str:
-        return document_text(MODEL_VERSION, sections_of(self))
+        return document_text(sections_of(self))
 
     def save(self, file: str | Path) -> None:
         write_whole(Path(file), self.to_json())
 
 
+@dataclass(frozen=True)
+class Document:
+    """A model file's JSON, whose sections are yet to be given their types."""
+
+    file: str | Path
+    version: int
+    sections: dict[str, Any]
+
+    @property
+    def is_old(self) -> bool:
+        return self.version < VERSION
+
+    @property
+    def has_scenario(self) -> bool:
+        return self.sections.get("scenario") is not None
+
+    def convert(self, value: object, expected: type[Content], name: str) -> Content:
+        """The value with its type. Raises `UsageError`, which names the key at fault."""
+        try:
+            typed = msgspec.convert(value, expected, strict=False)
+        except msgspec.ValidationError as error:
+            fault, _, place = str(error).partition(" - at `$")
+            raise UsageError(f"at {name}{place.rstrip('`')}: {fault}") from None
+        self.refuse(list(_unknown_keys(value, msgspec.to_builtins(typed), name)))
+        return typed
+
+    def refuse(self, unknown_keys: list[str]) -> None:
+        """Versions 1 and 2 allowed unknown keys, so their files get only a warning."""
+        names = harmless(", ".join(unknown_keys))
+        if names and self.is_old:
+            warnings.warn(f"In {self.file}, {names} is unknown and ignored.", PathlensWarning, 1)
+        elif names:
+            raise UsageError(f"there is no key {names}")
+
+
+def _unknown_keys(written: object, known: Any, name: str) -> Iterator[str]:
+    """msgspec passes over the keys that a dataclass lacks, so they are found by their absence."""
+    if isinstance(written, dict):
+        for key, value in written.items():
+            if key in known:
+                yield from _unknown_keys(value, known[key], f"{name}.{key}")
+            else:
+                yield f"{name}.{key}"
+    elif isinstance(written, list):
+        for place, (value, own) in enumerate(zip(written, known, strict=False)):
+            yield from _unknown_keys(value, own, f"{name}[{place}]")
+
+
 def load_model(file: str | Path) -> ModelFile:
     """Read the loss model in a model file, as `pathlens fit -o` writes it."""
-    if model_file := read_file(file, read_models):
+
+    def read(document: Document) -> ModelFile | None:
+        models = read_models(document)
+        if models and document.has_scenario:
+            return replace(models, path=_path_of_scenario(document))
+        return models
+
+    if model_file := read_file(file, read):
         return model_file
     raise PathlensError(f"{file} holds a path without a loss model; read it with load_scenario")
 
 
-def sections_of(file: ModelFile) -> Document:
+def _path_of_scenario(document: Document) -> PathSettings:
+    """The first bottleneck's settings, but for those that were only assumed."""
+    try:
+        first = document.sections["scenario"]["paths"][0]
+        assumed = (document.sections.get("origin") or {}).get("assumed", ())
+        return PathSettings(
+            None if "capacity_mbps" in assumed else float(first["capacity_mbps"]),
+            min(float(stream["base_rtt_ms"]) for stream in first["streams"]),
+            None if "buffer_packets" in assumed else int(first["buffer_packets"]),
+        )
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        raise UsageError("scenario lacks a path with its rate, buffer and streams") from None
+
+
+def sections_of(file: ModelFile) -> dict[str, Any]:
     return {
         "model": _describe(file.model),
         "alternatives": [_describe(model) for model in file.alternatives],
-        "source": asdict(file.source),
-        "path": file.path and asdict(file.path),
+        "source": file.source,
+        **({"path": file.path} if file.path else {}),
     }
 
 
-def document_text(version: int, sections: Document) -> str:
-    document = {"format": FORMAT, "version": version, **sections}
-    return json.dumps(document, indent=2, allow_nan=False, default=sorted) + "\n"
+def document_text(sections: dict[str, Any]) -> str:
+    document = {"format": FORMAT, "version": VERSION, **sections}
+    return json.dumps(document, indent=2, allow_nan=False, default=asdict) + "\n"
 
 
 def read_file(file: str | Path, reader: Callable[[Document], Content]) -> Content:
@@ -119,42 +190,46 @@ def read_file(file: str | Path, reader: Callable[[Document], Content]) -> Conten
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise PathlensError(f"{file} is not a pathlens model file; {remedy}")
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise PathlensError(
+            f"{file} is a version {version} model file and this pathlens reads up to version "
+            f"{VERSION}; upgrade pathlens"
+        )
     try:
-        version = read(document.get("version"), int, "version")
-        if version < MODEL_VERSION:
-            raise UsageError(f"there is no version {version}")
-        if version <= SCENARIO_VERSION:
-            return reader(document)
+        if not isinstance(version, int) or version < 1:
+            raise UsageError(f"version must be a whole number from 1 to {VERSION}")
+        return reader(Document(file, version, document))
     except UsageError as error:
         cause = str(error).removesuffix(".")
         raise PathlensError(f"{file} is damaged: {cause}; mend it, or {remedy}") from None
-    raise PathlensError(
-        f"{file} is a version {version} model file and this pathlens reads up to version "
-        f"{SCENARIO_VERSION}; upgrade pathlens"
-    )
 
 
 def read_models(document: Document) -> ModelFile | None:
     """None for a scenario that was saved without a loss model."""
-    if document.get("model") is None and document.get("scenario") is not None:
+    sections = document.sections
+    document.refuse(sorted(sections.keys() - _KEYS))
+    if document.has_scenario and sections.get("path") and not document.is_old:
+        raise UsageError("path repeats what scenario says")
+    if document.has_scenario and sections.get("model") is None:
         return None
-    alternatives = document.get("alternatives") or []
-    if not isinstance(alternatives, list):
-        raise UsageError("alternatives must be a list")
+    alternatives = document.convert(sections.get("alternatives") or [], list[Any], "alternatives")
+    path = sections.get("path")
     return ModelFile(
-        model=_read_model(document.get("model"), "model"),
-        alternatives=tuple(_read_model(each, "an alternative") for each in alternatives),
-        source=read_section(document.get("source") or {}, FittedTo, "source"),
-        path=read(document.get("path"), PathSettings | None, "path"),
+        model=_read_model(document, sections.get("model"), "model"),
+        alternatives=tuple(_read_model(document, other, "alternatives") for other in alternatives),
+        source=document.convert(sections.get("source") or {}, FittedTo, "source"),
+        path=None if path is None else document.convert(path, PathSettings, "path"),
     )
 
 
-def _describe(model: Any) -> Document:
+def _describe(model: Any) -> dict[str, Any]:
     return {"kind": model.kind, **asdict(model)}
 
 
-def _read_model(value: object, name: str) -> LossModel:
-    kind = value.get("kind") if isinstance(value, dict) else None
+def _read_model(document: Document, value: object, name: str) -> LossModel:
+    parameters = dict(value) if isinstance(value, dict) else {}
+    kind = parameters.pop("kind", None)
     if not isinstance(kind, str) or kind not in MODELS:
         raise UsageError(f"{name} needs a kind, one of {', '.join(MODELS)}")
-    return read_section(value, MODELS[kind], f"the {kind} model")
+    return document.convert(parameters, MODELS[kind], name)

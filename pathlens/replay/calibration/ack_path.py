@@ -6,9 +6,9 @@ import numpy as np
 
 from pathlens.features import Flow
 from pathlens.features.series import FlowSeries, floor_ms
+from pathlens.path.model import AckPath
+from pathlens.path.wiring import Steps
 from pathlens.replay.calibration.steps import MAX_STEPS, Binned, fill_gaps
-from pathlens.replay.simulation.path import AckPath
-from pathlens.replay.simulation.scenario import Steps
 
 MIN_SAMPLES = 100
 #: Forward delay is known to a tick, so scatter under both of these is not the path's.

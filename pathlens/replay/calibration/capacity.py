@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlens.features.series import Floats
+from pathlens.path.wiring import Steps
 from pathlens.replay.calibration import spacing
 from pathlens.replay.calibration.departures import Departures, Gaps, gaps
 from pathlens.replay.calibration.spacing import MIN_TRAINS, MODE_WIDTH, Trains
 from pathlens.replay.calibration.steps import Binned, fill_gaps
-from pathlens.replay.simulation.scenario import Steps
 
 #: The sustained rate is this quantile over equal parts of the data. A recovery inflates the very
 #: highest, because segments without a sample count late.

@@ -11,9 +11,9 @@ from itertools import groupby
 from typing import Any
 
 from pathlens.features import Flow, Traffic
-from pathlens.replay.bounds import MAX_STREAMS
+from pathlens.path.bounds import MAX_STREAMS
+from pathlens.path.model import Exchange, Stream, are_chatty
 from pathlens.replay.calibration.send_buffer import BUFFERED_SHARE, buffer_for
-from pathlens.replay.simulation.path import Exchange, Stream, are_chatty
 from pathlens.store import queries
 
 MAX_TURNS = 200_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from pathlens.features.series import Flags, Floats, FlowSeries, Integers
-from pathlens.replay.simulation.scenario import HEADER_BYTES
+from pathlens.path.wiring import HEADER_BYTES
 
 #: A receiver that merges this share of segments holds lone ones back for a partner.
 COALESCING_SHARE = 0.1

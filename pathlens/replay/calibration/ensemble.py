@@ -8,6 +8,8 @@ import numpy as np
 from pathlens.detect import Sharing
 from pathlens.features import Flow, FlowSeries, Traffic
 from pathlens.fit import FitResult
+from pathlens.path.effort import Effort
+from pathlens.path.model import Control, PathModel, Topology
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.conversation import Work, conversation_of
 from pathlens.replay.calibration.estimates import PathEstimates, describe
@@ -20,8 +22,6 @@ from pathlens.replay.calibration.sender import CONTROLS, plausible_controls
 from pathlens.replay.calibration.splitting import fit_gap, has_wide_gap
 from pathlens.replay.calibration.streams import observe, span_s
 from pathlens.replay.calibration.systemic import SystemicLoss, systemic_losses
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import Control, PathModel, Topology
 
 #: An AQM keeps the link at least this busy.
 BUSY = 0.6

@@ -8,9 +8,9 @@ from typing import Generic, Literal, TypeVar
 import numpy as np
 
 from pathlens.fit import PathSettings
+from pathlens.path.model import PathModel
 from pathlens.replay.calibration.measurement import Measurement
 from pathlens.replay.calibration.selection import Hypothesis
-from pathlens.replay.simulation.path import PathModel
 from pathlens.wording import number
 
 T = TypeVar("T")

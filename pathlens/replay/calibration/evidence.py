@@ -8,8 +8,8 @@ import numpy as np
 
 from pathlens.features import Flow, FlowSeries, Traffic, losses_of
 from pathlens.features.series import Flags, Floats
+from pathlens.path.wiring import HEADER_BYTES
 from pathlens.replay.calibration.send_buffer import buffered_flows
-from pathlens.replay.simulation.scenario import HEADER_BYTES
 
 #: Segments are read from this many of the largest flows, and about this many in all.
 MAX_FLOWS = 32

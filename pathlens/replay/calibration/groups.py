@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from pathlens.detect import Sharing
 from pathlens.features import Flow, add_up
+from pathlens.path.model import PathModel, Topology
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.measurement import ETHERNET_MSS_BYTES, MIN_SEGMENTS
 from pathlens.replay.calibration.selection import Observed
-from pathlens.replay.simulation.path import PathModel, Topology
 
 MAX_BOTTLENECKS = 8
 _Grouping = frozenset[frozenset[int]]

@@ -9,14 +9,16 @@ import numpy as np
 
 from pathlens.features import Flow, Traffic
 from pathlens.fit import LossModel
-from pathlens.replay.bounds import MAX_STREAMS, RATE_RANGE_MBPS
+from pathlens.path.bounds import MAX_STREAMS, RATE_RANGE_MBPS
+from pathlens.path.chains import to_chain
+from pathlens.path.model import AckPath, PathModel, Stream
+from pathlens.path.wiring import HEADER_BYTES, LossChain, Policer
 from pathlens.replay.calibration.ack_path import detour_ms, infer_ack_path
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.capacity import Capacity, estimate_capacity
 from pathlens.replay.calibration.conversation import Work
 from pathlens.replay.calibration.departures import departures
 from pathlens.replay.calibration.evidence import Evidence, gather
-from pathlens.replay.calibration.loss import find_policer, to_chain
 from pathlens.replay.calibration.queue import MIN_OVERFLOWS, Queue
 from pathlens.replay.calibration.selection import Hypothesis, Observed
 from pathlens.replay.calibration.sender import infer_stack
@@ -24,8 +26,6 @@ from pathlens.replay.calibration.spacing import MODE_WIDTH
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import link_jitter_ms, observe, span_s, to_streams
 from pathlens.replay.calibration.systemic import SystemicLoss
-from pathlens.replay.simulation.path import AckPath, PathModel, Stream
-from pathlens.replay.simulation.scenario import HEADER_BYTES, LossChain
 
 MIN_SEGMENTS = 200
 MIN_ROUND_TRIPS = 5
@@ -39,9 +39,7 @@ UNSEEN_CAPACITY_FACTORS = (1.5, 6.0)
 UNTESTED_LINK_MBPS = 20.0
 #: A buffer that never overflowed is log-normal around the rule of thumb, a bandwidth-delay product
 #: or a little more (Villamizar and Song 1994), and never less than it was seen to hold.
-USUAL_BUFFER_BDPS = 1.25
 USUAL_BUFFER_SPREAD = 0.45
-MIN_UNSEEN_BUFFER_PACKETS = 20
 #: The standard deviation of the logarithm of a buffer that did overflow.
 SEEN_BUFFER_SPREAD = 0.02
 
@@ -129,6 +127,13 @@ def measure(traffic: Traffic, work: Work, loss: SystemicLoss, given: Assumptions
     )
     plausible = sorted(chains, key=lambda chain: chain.episode_rate(sent_per_s))
     return Measurement(given, evidence, start_s, observed, capacity, loss.model, plausible, path)
+
+
+def find_policer(flows: Sequence[Flow]) -> Policer | None:
+    """The fastest that any of the flows met. One that they share shows in each in full."""
+    found = [(f.policer_mbps, f.policer_burst_bytes) for f in flows]
+    buckets = [(rate_mbps, burst) for rate_mbps, burst in found if rate_mbps and burst]
+    return Policer(*max(buckets)) if buckets else None
 
 
 def mss_of(flows: Sequence[Flow]) -> int:
@@ -245,7 +250,7 @@ def _buffer_at(path: PathModel, queue: Queue, rank: float) -> int:
     seen = max(1.0, queue.buffer_ms / 1e3 * path.packets_per_s)
     if not queue.is_lower_bound:
         return max(1, round(seen * math.exp(SEEN_BUFFER_SPREAD * _NORMAL.inv_cdf(rank))))
-    usual = max(USUAL_BUFFER_BDPS * path.bdp_packets, MIN_UNSEEN_BUFFER_PACKETS, seen)
+    usual = max(path.usual_buffer_packets, seen)
     prior = NormalDist(math.log(usual), USUAL_BUFFER_SPREAD)
     ruled_out = prior.cdf(math.log(seen))
     return round(math.exp(prior.inv_cdf(ruled_out + rank * (1 - ruled_out))))

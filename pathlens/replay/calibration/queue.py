@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlens.features.series import Flags, Floats, FlowSeries
-from pathlens.replay.simulation.path import Discipline
+from pathlens.path.model import Discipline
 
 #: A clock must step this many times within a delay to measure it.
 MIN_TICKS = 20

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlens.features.series import Floats
+from pathlens.path.effort import Effort
+from pathlens.path.model import Control, PathModel, Topology
+from pathlens.path.runs import Run, replay
 from pathlens.replay.calibration.queue import Queue
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import Control, PathModel, Topology
-from pathlens.replay.simulation.runs import Run, replay
 
 #: Added before taking logarithms, so that near-zero figures do not count as far apart.
 QUEUE_OFFSET_MS = 5.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from pathlens.features import Flow, Traffic
 from pathlens.features.series import Floats, FlowSeries
-from pathlens.replay.simulation.scenario import SendBuffer
+from pathlens.path.wiring import SendBuffer
 from pathlens.store import queries
 
 #: In a stall the flight falls by this many segments and this share, over at least this long.

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from pathlens.features.series import Floats, FlowSeries
-from pathlens.replay.simulation.path import Control
-from pathlens.replay.simulation.scenario import CLASSIC, LINUX, Stack
+from pathlens.path.model import Control
+from pathlens.path.wiring import CLASSIC, LINUX, Stack
 
 #: In order of how common they are.
 CONTROLS: tuple[Control, ...] = ("cubic", "reno", "bbr")

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from pathlens.features import Flow, Traffic, reordering
+from pathlens.path.effort import Effort
+from pathlens.path.model import PathModel, Topology
+from pathlens.path.parallel import Parallel, ParallelLink
+from pathlens.path.runs import replay
+from pathlens.path.wiring import SplitMethod
 from pathlens.replay.calibration.selection import Observed
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.parallel import Parallel, ParallelLink
-from pathlens.replay.simulation.path import PathModel, Topology
-from pathlens.replay.simulation.runs import replay
-from pathlens.replay.simulation.scenario import SplitMethod
 
 #: Spraying is looked for where at least this share is reordered, in this many segments.
 MIN_REORDERED_SHARE = 0.01

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from pathlens.features import Flow, add_up
+from pathlens.path.model import Stream
+from pathlens.path.wiring import SendBuffer
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.calibration.selection import Observed
 from pathlens.replay.calibration.send_buffer import buffer_for, infer_send_buffer, keeps_own_time
-from pathlens.replay.simulation.path import Stream
-from pathlens.replay.simulation.scenario import SendBuffer
 
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
 #: receivers that tune their window raise it as the flow grows.

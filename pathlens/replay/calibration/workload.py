@@ -6,7 +6,10 @@ from dataclasses import fields, replace
 
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
-from pathlens.replay.bounds import MAX_STREAMS
+from pathlens.path.bounds import MAX_STREAMS
+from pathlens.path.model import PathModel, Stream
+from pathlens.path.parallel import Parallel, ParallelLink
+from pathlens.path.wiring import HEADER_BYTES
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.evidence import Evidence, gather
 from pathlens.replay.calibration.measurement import (
@@ -19,9 +22,6 @@ from pathlens.replay.calibration.measurement import (
 from pathlens.replay.calibration.sender import infer_stack, plausible_controls
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import span_s, to_streams
-from pathlens.replay.simulation.parallel import Parallel, ParallelLink
-from pathlens.replay.simulation.path import PathModel, Stream
-from pathlens.replay.simulation.scenario import HEADER_BYTES
 
 #: What `--assume` can still say once the links describe the network.
 FACTS_OF_THE_ENDS = ("base_rtt_ms", "cc", "window_bytes", "app_mbps")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pathlens.features import Flow
+from pathlens.path.model import PathModel
 from pathlens.replay.formulas.pert_model import FluidModel
-from pathlens.replay.simulation.path import PathModel
 
 #: Mathis's constant for periodic loss, when the window grows by a segment in each round trip.
 MATHIS_CONSTANT = math.sqrt(1.5)

@@ -7,13 +7,15 @@ from typing import Self
 
 import numpy as np
 
+from pathlens.path.change import PERT_SETTINGS
+
 #: PERT's settings: the weight of history in its smoothed RTT, and its response curve.
 ALPHA = 0.99
-MIN_THRESHOLD_S = 0.005
-MAX_THRESHOLD_S = 0.010
-MAX_PROBABILITY = 0.05
+MIN_THRESHOLD_S = PERT_SETTINGS["pert_min_ms"][1] / 1e3
+MAX_THRESHOLD_S = PERT_SETTINGS["pert_max_ms"][1] / 1e3
+MAX_PROBABILITY = PERT_SETTINGS["pert_probability"][1]
 #: The share of its window that an early response gives up.
-DECREASE = 0.35
+DECREASE = PERT_SETTINGS["pert_decrease"][1]
 #: Boundaries are sought between these round trips.
 RTT_SEARCH_S = (1e-5, 100.0)
 #: These narrow that range to a nanosecond, in less time than SciPy's solvers take to import.

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pathlens.features import Flow
-from pathlens.replay.bounds import MAX_WINDOW_BYTES, RTT_RANGE_MS
+from pathlens.path.bounds import MAX_WINDOW_BYTES, RTT_RANGE_MS
+from pathlens.path.change import Change
+from pathlens.path.model import Control, Topology
 from pathlens.replay.calibration.splitting import NO_LINKS
 from pathlens.replay.prediction import commands
-from pathlens.replay.prediction.change import Change
 from pathlens.replay.prediction.commands import Step
 from pathlens.replay.prediction.results import Effect, Prediction
 from pathlens.replay.prediction.verdicts import DELAY_CUT_MS, NOTICEABLE
-from pathlens.replay.simulation.path import Control, Topology
 
 #: Streams are suggested in the numbers that people use, up to the largest.
 STREAM_COUNTS = (2, 4, 8, 16, 32, 64)
@@ -35,16 +35,11 @@ class Suggestion:
     title: str
     #: Whether it can be had today with a stock kernel or router.
     deployable: bool
-    #: What would confirm it, in order, and the last of those commands.
+    #: What would confirm it, in order.
     confirm_steps: list[Step] = field(default_factory=list)
-    confirm_with: str | None = field(init=False)
     #: None where it does not apply, and `reason` says why.
     prediction: Effect | None = None
     reason: str | None = None
-
-    def __post_init__(self) -> None:
-        last = self.confirm_steps[-1].command if self.confirm_steps else None
-        object.__setattr__(self, "confirm_with", last)
 
 
 def candidates(
@@ -54,7 +49,7 @@ def candidates(
     path, own = topology.main, topology.most_streams_at_once
 
     def iperf3(streams: int = own, cc: str | None = None) -> list[Step]:
-        if topology.exchanges:
+        if topology.exchanges or not flows:
             return []
         return commands.iperf3(flows[0].dst, path.duration_s, streams, cc)
 
@@ -114,7 +109,7 @@ def variants(
     if topology.is_side_by_side:
         yield Suggestion("bbh", "Bucket hashing", False), Change(split="bbh")
         yield Suggestion("nh", "No hashing", False), Change(split="nh")
-    is_mptcp = topology.most_streams_at_once > 1 and all(flow.mptcp_token for flow in flows)
+    is_mptcp = len(flows) > 1 and all(flow.mptcp_token for flow in flows)
     if len(topology.paths) > 1 or is_mptcp:
         for name, title in _COUPLINGS.items():
             if name != topology.main.cc:

@@ -8,6 +8,13 @@ from pathlens import detect
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic, Transfer
 from pathlens.fit import FitResult
+from pathlens.path import Scenario
+from pathlens.path.change import Change, as_parallel_links
+from pathlens.path.effort import BROAD, QUICK, THOROUGH, Effort
+from pathlens.path.model import Topology
+from pathlens.path.parallel import ParallelLink
+from pathlens.path.runs import TooLargeError
+from pathlens.path.wiring import SplitMethod
 from pathlens.replay.calibration import (
     Assumptions,
     Calibration,
@@ -23,15 +30,9 @@ from pathlens.replay.formulas.closed_forms import ClosedForms, closed_forms
 from pathlens.replay.formulas.pert_signal import PertSignal, pert_signal
 from pathlens.replay.prediction import advice, agreement
 from pathlens.replay.prediction.advice import Suggestion
-from pathlens.replay.prediction.change import Change, as_parallel_links
 from pathlens.replay.prediction.ensemble import Ensemble
 from pathlens.replay.prediction.links_file import check_links
 from pathlens.replay.prediction.results import Effect, Prediction
-from pathlens.replay.simulation.effort import BROAD, QUICK, THOROUGH, Effort
-from pathlens.replay.simulation.parallel import ParallelLink
-from pathlens.replay.simulation.path import Topology
-from pathlens.replay.simulation.runs import TooLargeError
-from pathlens.replay.simulation.scenario import SplitMethod
 
 MAX_CHANGES = 64
 #: Hacker's laws are given for these numbers of streams when none is asked for.
@@ -69,6 +70,8 @@ class WhatIf:
     turns: int = 0
     #: The figures in which the replay misses the capture.
     disagreements: list[str] = field(default_factory=list)
+    #: The scenario in words, where one was given in place of a capture.
+    scenario: str | None = None
 
 
 def whatif(
@@ -117,6 +120,20 @@ def whatif(
             raise
         too_large = "the transfer is too large to replay. Pick a stretch with --from and --until"
         return replace(result, withheld=too_large)
+
+
+def whatif_on(scenario: Scenario, changes: Sequence[Change] = (), *, seed: int = 0) -> WhatIf:
+    """As `whatif`, for a path that is known. Gains are over the scenario as it stands."""
+    topology, effort = scenario.topology, THOROUGH if len(changes) == 1 else BROAD
+    ensemble = Ensemble([topology] * effort.members, effort, seed)
+    result = WhatIf(
+        [], baseline=ensemble.baseline, turns=topology.exchanges, scenario=str(scenario)
+    )
+    if not changes:
+        return _survey(result, topology, ensemble, doubt=0.0)
+    if any(change.split for change in changes) and advice.inapplicable(topology):
+        return replace(result, withheld=NO_LINKS)
+    return _with_effects(result, ensemble.effects(changes, doubt=0.0))
 
 
 def _on_its_path(

@@ -8,8 +8,11 @@ from statistics import fmean
 
 import numpy as np
 
+from pathlens.path.change import Change
+from pathlens.path.effort import Effort
+from pathlens.path.model import Topology
+from pathlens.path.runs import Run, replay
 from pathlens.replay.calibration import Observed
-from pathlens.replay.prediction.change import Change
 from pathlens.replay.prediction.ranges import (
     MODEL_ERROR,
     QUEUE_ERROR,
@@ -21,9 +24,6 @@ from pathlens.replay.prediction.ranges import (
 )
 from pathlens.replay.prediction.results import Effect, Prediction, Range
 from pathlens.replay.prediction.verdicts import HELPFUL, chance, judge, obstacle
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import Topology
-from pathlens.replay.simulation.runs import Run, replay
 
 
 class Ensemble:

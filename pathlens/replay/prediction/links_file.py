@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pathlens.errors import PathlensError, UsageError
-from pathlens.replay.bounds import MAX_BUFFER_PACKETS, MAX_LOSS_RATE, RATE_RANGE_MBPS, check_range
-from pathlens.replay.simulation.parallel import ParallelLink
+from pathlens.path.bounds import MAX_BUFFER_PACKETS, MAX_LOSS_RATE, RATE_RANGE_MBPS, check_range
+from pathlens.path.parallel import ParallelLink
 
 LINK_COUNT_RANGE = (2, 64)
 MAX_FILE_BYTES = 2**20

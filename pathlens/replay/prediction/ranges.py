@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from pathlens.path.effort import Effort
+from pathlens.path.model import DELAY_BASED, Topology
 from pathlens.replay.prediction.results import Prediction, Range
 from pathlens.replay.prediction.verdicts import FULL
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import DELAY_BASED, Topology
 
 #: The 95th percentile of the standard normal: ranges hold 90%.
 Z_90 = 1.645

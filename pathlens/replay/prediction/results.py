@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pathlens.replay.prediction.change import Change
-from pathlens.replay.simulation.runs import Timeline
+from pathlens.path.change import Change
+from pathlens.path.runs import Timeline
 
 Range = tuple[float, float]
 ChangeVerdict = Literal["faster", "less-delay", "no-gain", "slower", "uncertain"]

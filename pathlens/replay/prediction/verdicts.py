@@ -1,8 +1,8 @@
 """Whether a change helps, and if not, what stands in its way."""
 
-from pathlens.replay.prediction.change import Change
+from pathlens.path.change import Change
+from pathlens.path.model import DELAY_BASED, Topology
 from pathlens.replay.prediction.results import ChangeVerdict, Prediction, Range
-from pathlens.replay.simulation.path import DELAY_BASED, Topology
 
 #: A change of goodput under this share is no change.
 NOTICEABLE = 0.05

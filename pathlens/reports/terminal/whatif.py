@@ -37,10 +37,12 @@ def render(result: WhatIf) -> RenderableType:
     parts: list[RenderableType] = []
     if result.flows:
         parts.append(_heading(result))
+    if result.scenario:
+        parts += [result.scenario, ""]
     for rows in bottlenecks(result):
         parts += [labelled(*rows), ""]
-    if result.observed and result.baseline:
-        parts += [_figures(result, result.observed, result.baseline), ""]
+    if result.baseline:
+        parts += [_figures(result, result.baseline), ""]
     if result.withheld:
         parts.append(f"No prediction: {result.withheld}.")
     else:
@@ -128,18 +130,12 @@ def path_rows(path: PathEstimates) -> Iterator[tuple[str, str]]:
     yield "Sender", "; ".join(sender)
 
 
-def _figures(result: WhatIf, observed: Observed, baseline: Prediction) -> RenderableType:
+def _figures(result: WhatIf, baseline: Prediction) -> RenderableType:
     """A column is left out where no row has a figure for it."""
     asked = [result.prediction] if result.prediction else result.sweep
-    captured = {
-        ">Mb/s": number(observed.goodput_mbps),
-        ">Seconds": number(observed.duration_s),
-        ">Queue ms": number(observed.queue_delay_ms),
-        ">Loss": percent(observed.loss_rate),
-    }
-    if result.splitting and result.splitting.captured_path_oscillation is not None:
-        captured[">Oscillation"] = f"{result.splitting.captured_path_oscillation:.3f}"
-    rows = [("Captured", captured), ("Replayed", _simulated(baseline))]
+    rows = [("As it is", _simulated(baseline))]
+    if result.observed:
+        rows = [("Captured", _captured(result, result.observed)), ("Replayed", rows[0][1])]
     rows += [
         (effect.change.options, _changed(effect)) for effect in asked if not result.suggestions
     ]
@@ -159,6 +155,18 @@ def _figures(result: WhatIf, observed: Observed, baseline: Prediction) -> Render
     for title, cells in rows:
         figures.add_row(title, *(cells.get(column, "") for column in columns))
     return figures
+
+
+def _captured(result: WhatIf, observed: Observed) -> dict[str, str]:
+    cells = {
+        ">Mb/s": number(observed.goodput_mbps),
+        ">Seconds": number(observed.duration_s),
+        ">Queue ms": number(observed.queue_delay_ms),
+        ">Loss": percent(observed.loss_rate),
+    }
+    if result.splitting and result.splitting.captured_path_oscillation is not None:
+        cells[">Oscillation"] = f"{result.splitting.captured_path_oscillation:.3f}"
+    return cells
 
 
 def _simulated(prediction: Prediction) -> dict[str, str]:

@@ -19,12 +19,12 @@ pub use window::Window;
 
 use crate::packet::Seq;
 use crate::random::Random;
-use crate::scenario::Flow;
 use crate::tcp::{Phase, RateSample};
 use crate::time::Nanos;
-use crate::validate::{InvalidScenario, require};
+use crate::validate::{InvalidWiring, require};
+use crate::wiring::Flow;
 
-type Built = Result<Box<dyn Controller>, InvalidScenario>;
+type Built = Result<Box<dyn Controller>, InvalidWiring>;
 type Constructor = fn(&mut Setup) -> Built;
 
 const CONTROLLERS: &[(&str, Constructor)] = &[
@@ -104,17 +104,17 @@ pub struct Setup<'a> {
 
 impl Setup<'_> {
     /// One of the flow's `cc_options`, all of which are positive numbers.
-    pub fn option(&mut self, name: &str, default: f64) -> Result<f64, InvalidScenario> {
+    pub fn option(&mut self, name: &str, default: f64) -> Result<f64, InvalidWiring> {
         let value = self.unread.remove(name).unwrap_or(default);
         require(value > 0.0, &format!("{name} must be above 0")).map(|()| value)
     }
 
     /// The state that the flow has in common with those of the same `group` option.
-    pub fn shared<T: Default + 'static>(&mut self) -> Result<Rc<RefCell<T>>, InvalidScenario> {
+    pub fn shared<T: Default + 'static>(&mut self) -> Result<Rc<RefCell<T>>, InvalidWiring> {
         let group = self.option("group", 1.0)? as u64;
         let state = self.groups.entry(group).or_insert_with(|| Rc::new(RefCell::new(T::default())));
         Rc::downcast(state.clone())
-            .map_err(|_| InvalidScenario(format!("group {group} mixes congestion controls")))
+            .map_err(|_| InvalidWiring(format!("group {group} mixes congestion controls")))
     }
 }
 
@@ -125,12 +125,12 @@ pub fn names() -> Vec<&'static str> {
 pub fn build(flow: &Flow, random: Random, groups: &mut Groups) -> Built {
     let Some((name, construct)) = CONTROLLERS.iter().find(|(name, _)| *name == flow.cc) else {
         let known = names().join(", ");
-        return Err(InvalidScenario(format!("no congestion control {:?}; use {known}", flow.cc)));
+        return Err(InvalidWiring(format!("no congestion control {:?}; use {known}", flow.cc)));
     };
     let mut setup = Setup { flow, random, unread: flow.cc_options.clone(), groups };
     let controller = construct(&mut setup)?;
     match setup.unread.keys().next() {
-        Some(option) => Err(InvalidScenario(format!("{name} has no option {option:?}"))),
+        Some(option) => Err(InvalidWiring(format!("{name} has no option {option:?}"))),
         None => Ok(controller),
     }
 }

@@ -1,6 +1,6 @@
 //! The congestion window, and the ways of moving it that controllers share.
 
-use crate::scenario::Flow;
+use crate::wiring::Flow;
 
 /// RFC 5681 section 3.1, equation 4.
 const MIN_SSTHRESH: f64 = 2.0;

@@ -10,11 +10,11 @@ use super::wire::Wire;
 use crate::outcome::LinkOutcome;
 use crate::packet::{Cause, Kind, Packet};
 use crate::random::Random;
-use crate::scenario;
 use crate::time::{self, Nanos};
+use crate::wiring;
 
 pub struct Link<'a> {
-    spec: &'a scenario::Link,
+    spec: &'a wiring::Link,
     loss: Option<Chain<'a>>,
     policer: Option<TokenBucket>,
     queues: Vec<Queue>,
@@ -29,7 +29,7 @@ pub struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(spec: &'a scenario::Link, mut random: Random) -> Self {
+    pub fn new(spec: &'a wiring::Link, mut random: Random) -> Self {
         let loss_random = random.fork();
         Self {
             spec,

@@ -1,8 +1,8 @@
 //! Drops that no queue causes: a loss chain and a policer.
 
 use crate::random::Random;
-use crate::scenario::{ChainClock, LossChain, Policer};
 use crate::time::{self, NEVER, Nanos};
+use crate::wiring::{ChainClock, LossChain, Policer};
 
 pub struct Chain<'a> {
     spec: &'a LossChain,

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::aqm::{Codel, Pie, Red};
 use crate::packet::Packet;
 use crate::random::Random;
-use crate::scenario::{self, Aqm};
 use crate::time::Nanos;
+use crate::wiring::{self, Aqm};
 
 enum Discipline {
     DropTail,
@@ -33,7 +33,7 @@ pub struct Departure {
 }
 
 impl Queue {
-    pub fn new(link: &scenario::Link, weight: f64, random: Random) -> Self {
+    pub fn new(link: &wiring::Link, weight: f64, random: Random) -> Self {
         let discipline = match link.aqm {
             Aqm::DropTail => Discipline::DropTail,
             Aqm::Red => Discipline::Red(Red::new(link.buffer_packets, random)),

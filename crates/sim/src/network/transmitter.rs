@@ -1,8 +1,8 @@
 //! When a link may send: at its rate, with a shaper's bucket, or in batches.
 
 use crate::random::Random;
-use crate::scenario::Link;
 use crate::time::{self, Nanos};
+use crate::wiring::Link;
 
 pub struct Transmitter<'a> {
     spec: &'a Link,

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use crate::packet::Packet;
 use crate::random::Random;
-use crate::scenario::{self, Jitter, Reordering, Steps};
 use crate::time::{self, NEVER, Nanos};
+use crate::wiring::{self, Jitter, Reordering, Steps};
 
 pub struct Wire<'a> {
     /// In order of arrival at the far end.
@@ -21,7 +21,7 @@ pub struct Wire<'a> {
 }
 
 impl<'a> Wire<'a> {
-    pub fn new(link: &'a scenario::Link, random: Random) -> Self {
+    pub fn new(link: &'a wiring::Link, random: Random) -> Self {
         Self {
             in_flight: VecDeque::new(),
             delay: time::from_ms(link.delay_ms),

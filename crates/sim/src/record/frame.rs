@@ -4,9 +4,9 @@
 //! 5001 + `i`. Beyond 20,000 flows the ports repeat and the sender's address counts up.
 
 use crate::packet::{Kind, Packet, Seq};
-use crate::scenario::Flow;
 use crate::tcp::MAX_WINDOW_BYTES;
 use crate::time::Nanos;
+use crate::wiring::Flow;
 
 const PORTS_PER_HOST: u32 = 20_000;
 const ETHERNET_BYTES: usize = 14;

@@ -13,7 +13,7 @@ pub use crate::packet::Cause;
 use crate::packet::{Kind, Packet};
 use crate::simulation::Simulation;
 use crate::time::Nanos;
-use crate::{InvalidScenario, Outcome, Scenario};
+use crate::{InvalidWiring, Outcome, Wiring};
 
 /// Watches TCP packets leave and reach their hosts.
 pub(crate) trait Observer {
@@ -43,16 +43,16 @@ pub struct Record {
     pub transmissions: Vec<Transmission>,
 }
 
-/// Runs a scenario and writes each capture to its sink. The inner error is a failure to write.
+/// Runs a wiring and writes each capture to its sink. The inner error is a failure to write.
 /// Setting `stop` cuts it short.
 pub fn record<W: Write>(
-    scenario: &Scenario,
+    wiring: &Wiring,
     captures: Vec<(Capture, W)>,
     stop: &AtomicBool,
-) -> Result<io::Result<Record>, InvalidScenario> {
+) -> Result<io::Result<Record>, InvalidWiring> {
     let writers = captures.into_iter().map(|(capture, sink)| PcapWriter::new(capture, sink));
-    let mut recorder = Recorder { scenario, writers: writers.collect(), transmissions: Vec::new() };
-    let outcome = Simulation::new(scenario, &mut recorder)?.run(stop);
+    let mut recorder = Recorder { wiring, writers: writers.collect(), transmissions: Vec::new() };
+    let outcome = Simulation::new(wiring, &mut recorder)?.run(stop);
     let Recorder { writers, mut transmissions, .. } = recorder;
     transmissions.sort_by_key(|sent| (sent.sent_ns, sent.flow, sent.segment));
     let written = writers.into_iter().try_for_each(PcapWriter::finish);
@@ -60,21 +60,21 @@ pub fn record<W: Write>(
 }
 
 struct Recorder<'a, W> {
-    scenario: &'a Scenario,
+    wiring: &'a Wiring,
     writers: Vec<PcapWriter<W>>,
     transmissions: Vec<Transmission>,
 }
 
 impl<W: Write> Recorder<'_, W> {
     fn capture(&mut self, now: Nanos, packet: &Packet, end: End) {
-        let flow = &self.scenario.flows[packet.flow as usize];
+        let flow = &self.wiring.flows[packet.flow as usize];
         for writer in self.writers.iter_mut().filter(|writer| flow.captured && writer.is_at(end)) {
             writer.write(now, flow, packet);
         }
     }
 
     fn settle(&mut self, packet: &Packet, fate: Result<Nanos, Cause>) {
-        if packet.kind == Kind::Data && self.scenario.flows[packet.flow as usize].captured {
+        if packet.kind == Kind::Data && self.wiring.flows[packet.flow as usize].captured {
             let &Packet { flow, seq: segment, resent, sent_at: sent_ns, queued: queued_ns, .. } =
                 packet;
             self.transmissions.push(Transmission {

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::frame::{self, TimestampClock};
 use crate::packet::Packet;
-use crate::scenario::Flow;
 use crate::time::{Nanos, SECOND};
+use crate::wiring::Flow;
 
 const NANOSECOND_MAGIC: u32 = 0xA1B2_3C4D;
 /// Version 2.4, as one little-endian word.

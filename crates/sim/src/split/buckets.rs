@@ -3,8 +3,8 @@
 use super::load::{Meter, Policy};
 use super::{HASH_UNITS, Method};
 use crate::random::Random;
-use crate::scenario::Split;
 use crate::time::Nanos;
+use crate::wiring::Split;
 
 /// In bytes a second. A bucket that makes up a link's whole excess may go, despite rounding.
 const TOLERANCE: f64 = 1e-3;

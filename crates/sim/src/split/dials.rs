@@ -6,8 +6,8 @@
 use super::load::{Meter, Policy};
 use super::{HASH_UNITS, Method};
 use crate::random::Random;
-use crate::scenario::Split;
 use crate::time::{self, NEVER, Nanos};
+use crate::wiring::Split;
 
 /// Most TCP connections end sooner than this (section 3.3).
 const ROTATION_S: (f64, f64) = (60.0, 90.0);

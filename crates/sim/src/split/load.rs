@@ -1,7 +1,7 @@
 //! Measuring load, and the share of it that each link should carry. Loads are in bytes a second.
 
-use crate::scenario::{Link, LossChain, Split, SplitPolicy};
 use crate::time::{self, Nanos};
+use crate::wiring::{Link, LossChain, Split, SplitPolicy};
 
 /// Nothing moves until some link is off its target by this share of the whole load. Ji names such
 /// a threshold, but gives no value.

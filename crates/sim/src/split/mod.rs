@@ -11,9 +11,9 @@ use load::Policy;
 use crate::network::Link;
 use crate::packet::{Kind, Packet};
 use crate::random::Random;
-use crate::scenario::{Scenario, Split};
 use crate::time::Nanos;
-use crate::validate::InvalidScenario;
+use crate::validate::InvalidWiring;
+use crate::wiring::{Split, Wiring};
 
 /// Ji hashes a flow's addresses and ports to 16 bits.
 const HASH_UNITS: u32 = 1 << 16;
@@ -52,24 +52,24 @@ pub struct Splitter<'a> {
 impl<'a> Splitter<'a> {
     pub fn new(
         split: &'a Split,
-        scenario: &Scenario,
+        wiring: &Wiring,
         mut random: Random,
-    ) -> Result<Self, InvalidScenario> {
+    ) -> Result<Self, InvalidWiring> {
         let Some((_, construct)) = METHODS.iter().find(|(name, _)| *name == split.method) else {
             let known = METHODS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-            return Err(InvalidScenario(format!("no split {:?}; use {known}", split.method)));
+            return Err(InvalidWiring(format!("no split {:?}; use {known}", split.method)));
         };
-        let policy = Policy::new(split, &scenario.links);
+        let policy = Policy::new(split, &wiring.links);
         Ok(Self {
             links: &split.links,
             best_first: policy.best_first.iter().map(|&place| split.links[place]).collect(),
             hash_key: random.bits(),
             method: construct(split, policy, random),
-            latest: vec![None; scenario.flows.len()],
+            latest: vec![None; wiring.flows.len()],
         })
     }
 
-    /// The scenario's link that the packet takes.
+    /// The wiring's link that the packet takes.
     pub fn choose(&mut self, now: Nanos, packet: &Packet, links: &[Link]) -> usize {
         let address = u64::from(packet.flow) << 1 | u64::from(packet.kind == Kind::Datagram);
         let hash = Random::new(self.hash_key ^ address).bits() as u32 % HASH_UNITS;

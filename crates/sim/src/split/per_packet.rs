@@ -3,8 +3,8 @@
 use super::load::{Meter, Policy};
 use super::{HASH_UNITS, Method};
 use crate::random::Random;
-use crate::scenario::Split;
 use crate::time::Nanos;
+use crate::wiring::Split;
 
 /// Ji's "no hash": the policy places each packet (section 5.2).
 struct NoHash {

@@ -2,8 +2,8 @@
 
 use crate::packet::Seq;
 use crate::random::Random;
-use crate::scenario::{Bursts, Flow};
 use crate::time::{self, NEVER, Nanos};
+use crate::wiring::{Bursts, Flow};
 
 /// A rate-limited application writes this much at a time, or a millisecond's worth if that is more.
 const MIN_WRITE_BYTES: f64 = 16_384.0;

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::rtt::RttEstimator;
 use super::scoreboard::{Scoreboard, Segment, State};
 use crate::packet::Seq;
-use crate::scenario::Recovery;
 use crate::time::{NEVER, Nanos};
+use crate::wiring::Recovery;
 
 pub const DUP_THRESH: usize = 3;
 /// A widened reordering window lasts this many recoveries (RFC 8985 section 6.2, step 4).

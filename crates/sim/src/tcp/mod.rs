@@ -23,9 +23,9 @@ use crate::congestion::{self, Groups};
 use crate::outcome::FlowOutcome;
 use crate::packet::{Cause, Kind, Packet, Seq};
 use crate::random::Random;
-use crate::scenario::Flow;
 use crate::time::{self, Nanos};
-use crate::validate::InvalidScenario;
+use crate::validate::InvalidWiring;
+use crate::wiring::Flow;
 
 pub struct Connection {
     sender: Sender,
@@ -45,10 +45,10 @@ impl Connection {
         flow: &Flow,
         mut random: Random,
         groups: &mut Groups,
-    ) -> Result<Self, InvalidScenario> {
+    ) -> Result<Self, InvalidWiring> {
         let application = Application::new(flow, random.fork());
         let controller = congestion::build(flow, random, groups)
-            .map_err(|error| InvalidScenario(format!("flow {index}: {error}")))?;
+            .map_err(|error| InvalidWiring(format!("flow {index}: {error}")))?;
         let template =
             Packet { flow: index as u32, class: flow.traffic_class, ..Packet::default() };
         Ok(Self {

@@ -5,8 +5,8 @@
 use std::collections::VecDeque;
 
 use crate::packet::{Block, HEADER_BYTES, Kind, MAX_SACK_BLOCKS, Packet, Seq};
-use crate::scenario::Stack;
 use crate::time::{self, MILLISECOND, NEVER, Nanos};
+use crate::wiring::Stack;
 
 /// Linux's `TCP_MAX_QUICKACKS`.
 const QUICK_ACKS: u32 = 16;

@@ -1,6 +1,6 @@
 # ---- The code below is the same for every path.
 
-set -eu
+set -euo pipefail
 NO_LIMIT=100000000
 # Queues count an Ethernet header with each packet, and the path's rates do not.
 frame_bytes=$((packet_bytes + 14))
@@ -8,6 +8,14 @@ declare -A parent address link shaper stream
 hops=() own=pathlens-$$
 
 fail() { echo "path.sh: $*" >&2 && exit 1; }
+# Runs a command in the background. It is meant to last, so its failure ends the run.
+helper() { { "$@" || abort "this failed: ${*:1:4}"; } & }
+abort() {
+    echo "path.sh: $*" >&2
+    kill -USR1 $$
+    # bash runs no trap until the command in the foreground has ended.
+    kill $(ip netns pids "$own-$here") 2>/dev/null
+}
 need() { for program; do command -v "$program" >/dev/null || fail "$program is not installed"; done; }
 calculate() { LC_ALL=C awk "BEGIN { printf \"%.0f\", $1 }"; }
 microseconds() { echo "${EPOCHREALTIME//[!0-9]/}"; }
@@ -109,25 +117,26 @@ bursts() { # NAME exponential|fixed SHARES LOSSES MEAN_SOJOURNS NEXT_STATES
                 now += table[2 * states + state] * (dwell == "fixed" ? share : -log(1 - rand()))
                 share = 1
             }
-        }' | on_schedule "${parent[$1]}" &
+        }' | on_schedule "${parent[$1]}"
 }
 
 in_steps() { # NAME STEP_SECONDS VALUES COMMAND_FORMAT EXPRESSION_OF_value
     echo "$3" | LC_ALL=C awk -v step_s="$2" -v format="%.0f $4\n" \
-        "{ for (i = 1; i <= NF; i++) { value = \$i; printf format, 1e6 * step_s * steps++, $5 } }" | on_schedule "$1" &
+        "{ for (i = 1; i <= NF; i++) { value = \$i; printf format, 1e6 * step_s * steps++, $5 } }" | on_schedule "$1"
 }
 vary_rate() { in_steps "${parent[$1]}" "$2" "$3" "class change ${shaper[$1]#* } rate %.0f" "value * ${shaper[$1]%% *}"; }
 # With a rate, netem keeps packets in order when its delay falls.
 vary_ack_delay() { in_steps "$1" "$3" "$4" "qdisc change dev eth0 root handle 1: netem limit $NO_LIMIT rate 100gbit delay %.3fms" "$2 + value"; }
 
-listen() { need iperf3 && { inside "$1" iperf3 --server --port "$2" >/dev/null 2>&1 & }; }
+listen() { need iperf3 && helper inside "$1" iperf3 --server --port "$2" >/dev/null; }
 
 # Servers have this long to start.
 settle() { sleep 0.5; }
+later() { sleep "$1" && "${@:2}"; }
 
 compete() { # FROM TO PORT IPERF3_OPTION...
     listen "$2" "$3"
-    { settle && inside "$1" iperf3 --client "${address[$2]}" --port "$3" --time 86400 --interval 0 "${@:4}"; } >/dev/null 2>&1 &
+    helper later 0.5 inside "$1" iperf3 --client "${address[$2]}" --port "$3" --time 86400 --interval 0 "${@:4}" >/dev/null
 }
 
 send() { # TO PORT START_SECONDS AFTER_PORT IPERF3_OPTION...
@@ -153,6 +162,7 @@ capture() {
 
 remove() {
     set +e
+    trap '' USR1
     [[ -v recorder ]] && sleep 1.1
     for job in $(jobs -p); do kill -- "-$job"; done 2>/dev/null
     [[ -v recorder ]] && wait "$recorder"
@@ -179,6 +189,7 @@ need ip tc ethtool awk
 
 trap remove EXIT
 trap 'exit 130' INT TERM HUP
+trap 'exit 1' USR1
 build
 # Each job in the background gets a process group, so that all of it can be ended.
 set -m

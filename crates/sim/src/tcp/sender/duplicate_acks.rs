@@ -4,9 +4,9 @@ use super::Sender;
 use super::acks::News;
 use crate::outcome::FlowOutcome;
 use crate::packet::Packet;
-use crate::scenario::Recovery;
 use crate::tcp::loss_detection::DUP_THRESH;
 use crate::tcp::recovery::Phase;
+use crate::wiring::Recovery;
 
 impl Sender {
     /// Takes each duplicate ACK as one segment gone from the network, though not which.

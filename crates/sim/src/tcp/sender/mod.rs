@@ -14,8 +14,8 @@ use super::scoreboard::Scoreboard;
 use crate::congestion::{Controller, Window};
 use crate::outcome::FlowOutcome;
 use crate::packet::{HEADER_BYTES, Packet, Seq};
-use crate::scenario::{Flow, Recovery, Stack};
 use crate::time::{self, MILLISECOND, NEVER, Nanos};
+use crate::wiring::{Flow, Recovery, Stack};
 
 /// The largest window that TCP can offer (RFC 7323 section 2.3).
 pub const MAX_WINDOW_BYTES: u64 = 1 << 30;

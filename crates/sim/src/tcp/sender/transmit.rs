@@ -2,11 +2,11 @@
 
 use super::{Handshake, Probe, Sender};
 use crate::packet::{HEADER_BYTES, Kind, Packet, Seq};
-use crate::scenario::Recovery;
 use crate::tcp::pacer::{burst_segments, window_rate};
 use crate::tcp::recovery::Phase;
 use crate::tcp::scoreboard::State;
 use crate::time::{NEVER, Nanos};
+use crate::wiring::Recovery;
 
 impl Sender {
     /// The next packet that may leave now. Call it until it returns `None`.

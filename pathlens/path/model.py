@@ -7,8 +7,8 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Literal
 
-from pathlens.replay.simulation.parallel import Parallel
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.parallel import Parallel
+from pathlens.path.wiring import (
     HEADER_BYTES,
     LINUX,
     LossChain,
@@ -28,6 +28,10 @@ Discipline = Literal["droptail", "red", "codel", "fq-codel", "pie"]
 
 #: Answers that fit an initial window take their round trips on almost any link.
 CHATTY_BYTES = 14_600
+#: The rule of thumb for a buffer is a bandwidth-delay product or a little more (Villamizar and
+#: Song 1994).
+USUAL_BUFFER_BDPS = 1.25
+MIN_USUAL_BUFFER_PACKETS = 20
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,10 @@ class PathModel:
     @property
     def bdp_packets(self) -> float:
         return self.packets_per_s * self.base_rtt_ms / 1e3
+
+    @property
+    def usual_buffer_packets(self) -> int:
+        return max(round(USUAL_BUFFER_BDPS * self.bdp_packets), MIN_USUAL_BUFFER_PACKETS)
 
     @property
     def max_goodput_mbps(self) -> float:

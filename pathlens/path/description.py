@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pathlens.replay.simulation.path import PathModel, Topology
+from pathlens.path.model import PathModel, Topology
 from pathlens.wording import counted, duration, number, percent, rate, size
 
 

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from pathlens.errors import UsageError
 from pathlens.files import replacing
-from pathlens.replay import Change
-from pathlens.replay.simulation import simulator
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.layout import to_scenario
-from pathlens.replay.simulation.path import Topology
-from pathlens.replay.simulation.runs import MAX_PACKETS
-from pathlens.replay.simulation.scaling import Plan, plan_replay
-from pathlens.replay.simulation.scenario import Capture, Scenario
+from pathlens.path import simulator
+from pathlens.path.bounds import checked
+from pathlens.path.change import Change
+from pathlens.path.effort import Effort
+from pathlens.path.layout import to_wiring
+from pathlens.path.model import Topology
+from pathlens.path.runs import MAX_PACKETS
+from pathlens.path.scaling import Plan, plan_replay
+from pathlens.path.wiring import Capture, Wiring
 
 _UNSCALED = Effort(members=1, trials=1, packets=math.inf)
 #: A recording holds every packet's fate in memory: about a gigabyte.
 MAX_RECORDED_PACKETS = 10e6
-MAX_SEED = 2**63
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,9 @@ class Run:
     policer_losses: int
 
 
-def lay_out(topology: Topology, seed: int) -> Scenario:
+def lay_out(topology: Topology, seed: int) -> Wiring:
     """At full size and length. Only the transfer's own streams show in a capture."""
-    if not isinstance(seed, int) or not 0 <= seed < MAX_SEED:
-        raise UsageError(f"seed must be a whole number from 0 to 2^63, not {seed!r}.")
-    laid_out = to_scenario(topology, Plan(1, topology.main.duration_s, 0), seed)
+    laid_out = to_wiring(topology, Plan(1, topology.main.duration_s, 0), checked("seed", seed))
     own = len(topology.streams)
     competing = [replace(flow, captured=False) for flow in laid_out.flows[own:]]
     return replace(laid_out, flows=[*laid_out.flows[:own], *competing])

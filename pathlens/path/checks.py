@@ -3,19 +3,18 @@
 from dataclasses import asdict, replace
 
 from pathlens.errors import UsageError
-from pathlens.replay.bounds import (
+from pathlens.path.bounds import (
+    DURATION_RANGE_S,
     MAX_BUFFER_PACKETS,
     MAX_STREAMS,
     RATE_RANGE_MBPS,
     RTT_RANGE_MS,
     check_range,
 )
-from pathlens.replay.simulation.path import PathModel, Topology
-from pathlens.replay.simulation.simulator import simulate
-from pathlens.scenarios.running import lay_out
+from pathlens.path.model import PathModel, Topology
+from pathlens.path.running import lay_out
+from pathlens.path.simulator import simulate
 
-#: The simulator's clock ends after 19 hours.
-DURATION_RANGE_S = (1e-6, 18 * 3600)
 #: No count, size or time of a real transfer comes near this, and every target reads it.
 LARGEST_NUMBER = 1e15
 

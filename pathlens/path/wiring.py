@@ -1,4 +1,4 @@
-"""What to simulate. These types mirror `crates/sim/src/scenario.rs` field for field."""
+"""What to simulate. These types mirror `crates/sim/src/wiring.rs` field for field."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -286,7 +286,9 @@ class CrossTraffic:
 
 
 @dataclass(frozen=True)
-class Scenario:
+class Wiring:
+    """The links and connections of one run."""
+
     duration_s: float
     links: Sequence[Link]
     flows: Sequence[Connection]

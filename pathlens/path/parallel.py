@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from pathlens.features import Spraying
-from pathlens.replay.simulation.scenario import Link, LossChain, Split, SplitMethod, SplitPolicy
+from pathlens.path.wiring import Link, LossChain, Split, SplitMethod, SplitPolicy
 
 #: Ji's queues hold a link's delay's worth of packets, and at least this many (section 5.1).
 MIN_BUFFER_PACKETS = 40
@@ -42,7 +42,7 @@ class Parallel:
     policy: SplitPolicy = "biased"
     spraying: Spraying | None = None
     #: `spray` is replayed with at most this gap between the paths' delays.
-    sprayed_gap_ms: float = math.inf
+    sprayed_gap_ms: float | None = None
     #: Each link's fitted loss, where it is known more closely than by its rate.
     losses: tuple[LossChain | None, ...] = ()
 
@@ -65,7 +65,7 @@ class Parallel:
         split = Split(list(places), self.method, self.policy, self._steps())
         fastest_ms = min(link.delay_ms for link in self.links)
         spare_mbps = min(SPARE_CAPACITY * (first.rate_mbps or 0), MAX_RATE_MBPS)
-        most_ms = self.sprayed_gap_ms if self.method == "spray" else math.inf
+        most_ms = (self.method == "spray" and self.sprayed_gap_ms) or math.inf
         own = [
             Link(
                 link.capacity_mbps / scale if link.capacity_mbps else spare_mbps,

@@ -1,23 +1,23 @@
-"""Laying a topology out as the links and connections of a scenario."""
+"""Laying a topology out as the links and connections of a wiring."""
 
 import math
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pathlens.replay.simulation.path import PathModel, Stream, Topology
-from pathlens.replay.simulation.scaling import Plan
-from pathlens.replay.simulation.scenario import (
+from pathlens.path.model import PathModel, Stream, Topology
+from pathlens.path.scaling import Plan
+from pathlens.path.wiring import (
     Batches,
     Connection,
     CrossTraffic,
     Jitter,
     Link,
     Policer,
-    Scenario,
     SendBuffer,
     Steps,
     Turn,
+    Wiring,
 )
 
 #: Jitter in packet times at the bottleneck; without any, drop-tail queues favour some flows by
@@ -37,7 +37,7 @@ WORK_PATIENCE, WORK_PATIENCE_S = 100, 600
 MAX_RUN_S = 18 * 3600
 
 
-def to_scenario(topology: Topology, plan: Plan, seed: int) -> Scenario:
+def to_wiring(topology: Topology, plan: Plan, seed: int) -> Wiring:
     """Link 0 is the first bottleneck. The transfer's flows come first, then the competing ones."""
     dice = random.Random(seed)
     links: list[Link] = []
@@ -73,7 +73,7 @@ def to_scenario(topology: Topology, plan: Plan, seed: int) -> Scenario:
     duration_s = plan.warmup_s + plan.duration_s
     if topology.is_work:
         duration_s = min(WORK_PATIENCE * duration_s + WORK_PATIENCE_S, MAX_RUN_S)
-    return Scenario(
+    return Wiring(
         duration_s,
         links,
         own + competing,

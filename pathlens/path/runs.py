@@ -1,4 +1,4 @@
-"""Replaying topologies: each becomes a scenario, and each outcome the figures of a real run."""
+"""Replaying topologies: each becomes a wiring, and each outcome the figures of a real run."""
 
 import random
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ import numpy as np
 
 from pathlens.errors import UsageError
 from pathlens.features.series import Floats
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.layout import to_scenario
-from pathlens.replay.simulation.path import Topology
-from pathlens.replay.simulation.scaling import Plan, plan_replay
-from pathlens.replay.simulation.simulator import FlowOutcome, Outcome, Sample, simulate_all
+from pathlens.path.effort import Effort
+from pathlens.path.layout import to_wiring
+from pathlens.path.model import Topology
+from pathlens.path.scaling import Plan, plan_replay
+from pathlens.path.simulator import FlowOutcome, Outcome, Sample, simulate_all
 
 #: About half a minute's work for two cores.
 MAX_PACKETS = 150e6
@@ -77,14 +77,14 @@ def replay(groups: Sequence[Sequence[Topology]], effort: Effort, seed: int) -> l
             f" down, and the limit is {MAX_PACKETS / 1e6:.0f} million. Ask for fewer streams, a"
             " lower capacity, a larger buffer or a shorter sweep."
         )
-    scenarios = []
+    wirings = []
     for (topology, place), plan in zip(placed, plans, strict=True):
         samples = TIMELINE_SAMPLES if place == 0 else COARSE_SAMPLES
         # A nanosecond short, so that the last sample falls inside the run.
         sample_s = None if topology.is_work else plan.duration_s / samples - 1e-9
         own_seed = random.Random(f"{seed} {place}").getrandbits(64)
-        scenarios.append(replace(to_scenario(topology, plan, own_seed), sample_s=sample_s))
-    runs = map(_measure, (topology for topology, _ in placed), plans, simulate_all(scenarios))
+        wirings.append(replace(to_wiring(topology, plan, own_seed), sample_s=sample_s))
+    runs = map(_measure, (topology for topology, _ in placed), plans, simulate_all(wirings))
     return [[next(runs) for _ in group] for group in groups]
 
 

@@ -1,12 +1,9 @@
-"""Fitted loss models as the chains that the simulator runs, and the policer."""
-
-from collections.abc import Sequence
+"""Fitted loss models as the chains that the simulator runs."""
 
 import numpy as np
 
-from pathlens.features import Flow
 from pathlens.fit import LossModel, Machine, Pareto, Poisson, stationary
-from pathlens.replay.simulation.scenario import LossChain, Policer
+from pathlens.path.wiring import LossChain
 
 #: Pareto gaps are a mixture of geometric ones; this many stand for the continuum.
 PARETO_STATES = 6
@@ -50,10 +47,3 @@ def _pareto_chain(model: Pareto) -> LossChain:
     steps[-1, :-1] = (1 - hazards) / PARETO_STATES
     drops = [0.0] * PARETO_STATES + [1.0]
     return LossChain("packet", steps.tolist(), drops, stationary(steps).tolist())
-
-
-def find_policer(flows: Sequence[Flow]) -> Policer | None:
-    """The fastest that any of the flows met. One that they share shows in each in full."""
-    found = [(f.policer_mbps, f.policer_burst_bytes) for f in flows]
-    buckets = [(rate_mbps, burst) for rate_mbps, burst in found if rate_mbps and burst]
-    return Policer(*max(buckets)) if buckets else None

@@ -1,4 +1,4 @@
-//! What to simulate. `pathlens/replay/simulation/scenario.py` mirrors these types field for field.
+//! What to simulate. `pathlens/path/wiring.py` mirrors these types field for field.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Scenario {
+pub struct Wiring {
     pub duration_s: f64,
     pub links: Vec<Link>,
     pub flows: Vec<Flow>,

@@ -1,4 +1,4 @@
-"""Running scenarios in the native simulator."""
+"""Running wirings in the native simulator."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from pathlens import _core
 from pathlens.errors import PathlensError, UsageError
 from pathlens.features.series import Flags, Floats, Integers
 from pathlens.machine import cores
-from pathlens.replay.simulation.scenario import Capture, Scenario
+from pathlens.path.wiring import Capture, Wiring
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class FlowOutcome:
     queued_ms: float
     #: When the last byte of a finite flow was acknowledged.
     finished_s: float | None
-    #: One sample for each of the scenario's `sample_s`.
+    #: One sample for each of the wiring's `sample_s`.
     timeline: list[Sample]
 
     @property
@@ -127,46 +128,46 @@ class Fates:
         return np.isnan(self.arrived_s)
 
 
-def simulate(scenario: Scenario) -> Outcome:
-    """Run one scenario. Raises `UsageError` if it is impossible."""
-    return simulate_all([scenario])[0]
+def simulate(wiring: Wiring) -> Outcome:
+    """Run one wiring. Raises `UsageError` if it is impossible."""
+    return simulate_all([wiring])[0]
 
 
-def simulate_all(scenarios: Sequence[Scenario]) -> list[Outcome]:
-    """Run scenarios side by side, one on each core."""
+def simulate_all(wirings: Sequence[Wiring]) -> list[Outcome]:
+    """Run wirings side by side, one on each core."""
     try:
-        outcomes = json.loads(_core.simulate(_to_json(list(scenarios)), cores()))
+        outcomes = json.loads(_core.simulate(_to_json(list(wirings)), cores()))
     except ValueError as error:
         raise UsageError(f"Cannot simulate this: {error}.") from None
-    return [_outcome(*pair) for pair in zip(scenarios, outcomes, strict=True)]
+    return [_outcome(*pair) for pair in zip(wirings, outcomes, strict=True)]
 
 
-def record(
-    scenario: Scenario, captures: Mapping[Path, Capture] | None = None
-) -> tuple[Outcome, Fates]:
-    """Run one scenario, write each capture to its path as a pcap, and tell what really happened."""
+def record(wiring: Wiring, captures: Mapping[Path, Capture] | None = None) -> tuple[Outcome, Fates]:
+    """Run one wiring, write each capture to its path as a pcap, and tell what really happened."""
     files = [(_to_json(capture), path) for path, capture in (captures or {}).items()]
     try:
-        outcome, columns = _core.simulate_and_record(_to_json(scenario), list(files))
+        outcome, columns = _core.simulate_and_record(_to_json(wiring), list(files))
     except ValueError as error:
         raise UsageError(f"Cannot simulate this: {error}.") from None
     except OSError as error:
         names = ", ".join(str(path) for _, path in files)
         raise PathlensError(f"Cannot write {names}: {error}.") from None
-    return _outcome(scenario, json.loads(outcome)), Fates(**columns)
+    return _outcome(wiring, json.loads(outcome)), Fates(**columns)
+
+
+def plain(value: np.generic | Floats) -> Any:
+    """A NumPy number or array as Python's own, for msgspec."""
+    return value.tolist()
 
 
 def _to_json(value: object) -> str:
-    def plain(item: object) -> object:
-        return item.tolist() if isinstance(item, np.ndarray | np.generic) else vars(item)
-
-    return json.dumps(value, default=plain, allow_nan=False)
+    return msgspec.json.encode(value, enc_hook=plain).decode()
 
 
-def _outcome(scenario: Scenario, counts: dict[str, Any]) -> Outcome:
+def _outcome(wiring: Wiring, counts: dict[str, Any]) -> Outcome:
     flows = [
         FlowOutcome(**flow | {"timeline": [Sample(**sample) for sample in flow["timeline"]]})
         for flow in counts["flows"]
     ]
     links = [LinkOutcome(**link) for link in counts["links"]]
-    return Outcome(scenario.duration_s - scenario.warmup_s, flows, links)
+    return Outcome(wiring.duration_s - wiring.warmup_s, flows, links)

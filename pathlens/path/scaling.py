@@ -9,8 +9,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pathlens.replay.simulation.effort import Effort
-from pathlens.replay.simulation.path import DELAY_BASED, PathModel, Topology
+from pathlens.path.effort import Effort
+from pathlens.path.model import DELAY_BASED, PathModel, Topology
 
 #: A scaled path keeps at least this many packets in each window and in the buffer...
 MIN_WINDOW_PACKETS = 32

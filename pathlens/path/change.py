@@ -4,32 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import cycle, islice
-from typing import get_args
 
 from pathlens.errors import UsageError
-from pathlens.replay.bounds import (
-    MAX_BUFFER_PACKETS,
-    MAX_LOSS_RATE,
-    MAX_STREAMS,
-    MAX_WINDOW_BYTES,
-    RATE_RANGE_MBPS,
-    RTT_RANGE_MS,
-    check_choice,
-    check_range,
-)
-from pathlens.replay.formulas import pert_model
-from pathlens.replay.simulation.parallel import Parallel, ParallelLink
-from pathlens.replay.simulation.path import Control, Discipline, PathModel, Stream, Topology
-from pathlens.replay.simulation.scenario import LossChain, SendBuffer, SplitMethod, SplitPolicy
+from pathlens.path.bounds import check_fields
+from pathlens.path.model import Control, Discipline, PathModel, Stream, Topology
+from pathlens.path.parallel import Parallel, ParallelLink
+from pathlens.path.wiring import LossChain, SendBuffer, SplitMethod, SplitPolicy
 
 #: Linux wakes a writer once a third of its buffer is free.
 WAKE_SHARE = 2 / 3
-#: Each of PERT's settings: its name in the simulator, its default and its range.
-_PERT_SETTINGS = {
-    "pert_min_ms": ("min_threshold_ms", 1e3 * pert_model.MIN_THRESHOLD_S, (0.01, 5000)),
-    "pert_max_ms": ("max_threshold_ms", 1e3 * pert_model.MAX_THRESHOLD_S, (0.01, 5000)),
-    "pert_probability": ("max_probability", pert_model.MAX_PROBABILITY, (1e-6, 1)),
-    "pert_decrease": ("decrease", pert_model.DECREASE, (0.01, 0.99)),
+#: Each of PERT's settings: its name in the simulator, and its value in the paper.
+PERT_SETTINGS = {
+    "pert_min_ms": ("min_threshold_ms", 5.0),
+    "pert_max_ms": ("max_threshold_ms", 10.0),
+    "pert_probability": ("max_probability", 0.05),
+    "pert_decrease": ("decrease", 0.35),
 }
 
 
@@ -64,18 +53,7 @@ class Change:
     pert_decrease: float | None = None
 
     def __post_init__(self) -> None:
-        check_range("streams", self.streams, 1, MAX_STREAMS)
-        check_choice("cc", self.cc, get_args(Control))
-        check_range("combined-j", self.combined_j, 1, 1000)
-        check_range("buffer-packets", self.buffer_packets, 1, MAX_BUFFER_PACKETS)
-        check_choice("aqm", self.aqm, get_args(Discipline))
-        check_range("window-bytes", self.window_bytes, 1, MAX_WINDOW_BYTES)
-        check_range("capacity-mbps", self.capacity_mbps, *RATE_RANGE_MBPS)
-        check_choice("split", self.split, get_args(SplitMethod))
-        check_choice("split-policy", self.split_policy, get_args(SplitPolicy))
-        check_range("rtt-ms", self.rtt_ms, *RTT_RANGE_MS)
-        check_range("send-buffer-bytes", self.send_buffer_bytes, 1, MAX_WINDOW_BYTES)
-        check_range("loss-rate", self.loss_rate, 0, MAX_LOSS_RATE)
+        check_fields(self)
         self._check_pert()
         if self.split_policy and not self.split:
             raise UsageError("split-policy applies only to a split; add --split dch.")
@@ -83,9 +61,8 @@ class Change:
             raise UsageError("combined-j applies only to the combined scheme; add --cc combined.")
 
     def _check_pert(self) -> None:
-        for field, (_, _, bounds) in _PERT_SETTINGS.items():
+        for field in PERT_SETTINGS:
             name = field.replace("_", "-")
-            check_range(name, getattr(self, field), *bounds)
             if getattr(self, field) is not None and self.cc != "pert":
                 raise UsageError(f"{name} applies only to PERT; add --cc pert.")
         low_ms, high_ms, *_ = self._pert_options.values()
@@ -94,8 +71,8 @@ class Change:
 
     @property
     def _pert_options(self) -> dict[str, float]:
-        settings = _PERT_SETTINGS.items()
-        return {name: getattr(self, field) or default for field, (name, default, _) in settings}
+        settings = PERT_SETTINGS.items()
+        return {name: getattr(self, field) or default for field, (name, default) in settings}
 
     @property
     def options(self) -> str:
@@ -149,7 +126,7 @@ class Change:
             streams=tuple(streams),
             cc=self.cc or path.cc,
             combined_j=self.combined_j or path.combined_j,
-            pert_options=self._pert_options,
+            pert_options=self._pert_options if self.cc == "pert" else path.pert_options,
             buffer_packets=self.buffer_packets or path.buffer_packets,
             aqm=self.aqm or path.aqm,
         )

@@ -1,0 +1,209 @@
+"""The scenario: a topology, with where it came from and the loss models fitted to it."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pathlens.errors import UsageError
+from pathlens.files import write_whole
+from pathlens.fit import Bernoulli, LossModel, ModelFile, PathSettings
+from pathlens.fit.models.file import Document, read_file, read_models
+from pathlens.path import running
+from pathlens.path.bounds import checked
+from pathlens.path.change import Change
+from pathlens.path.checks import check_topology
+from pathlens.path.description import describe
+from pathlens.path.file import Origin, Setting, chain_of, read_scenario, scenario_text
+from pathlens.path.model import Control, Discipline, PathModel, Stream, Topology
+from pathlens.path.running import Run
+from pathlens.path.wiring import Capture, Policer
+
+File = str | os.PathLike[str]
+#: The path under a loss model that comes without one.
+EXAMPLE_MBPS, EXAMPLE_RTT_MS, EXAMPLE_DURATION_S = 100.0, 40.0, 100.0
+
+
+class Scenario:
+    """A transfer, the path under it and the traffic that it meets. It never changes.
+
+    >>> Scenario(capacity_mbps=20, rtt_ms=40, loss=0.01, streams=2)
+    2 streams of cubic for 30.0 s.
+    Bottleneck: 20.0 Mb/s, 40 ms round trip, droptail queue of 83 packets, 1.0% independent loss.
+    """
+
+    def __init__(
+        self,
+        *,
+        capacity_mbps: float,
+        rtt_ms: float,
+        buffer_packets: int | None = None,
+        aqm: Discipline = "droptail",
+        loss: float | LossModel | ModelFile = 0.0,
+        policer_mbps: float | None = None,
+        policer_burst_bytes: int = 100_000,
+        competing_flows: int = 0,
+        background_mbps: float = 0.0,
+        streams: int = 1,
+        cc: Control = "cubic",
+        window_bytes: int | None = None,
+        app_mbps: float | None = None,
+        duration_s: float = 30.0,
+    ) -> None:
+        """One bottleneck. `loss` is a probability or a model; `app_mbps` is for all streams."""
+        if not isinstance(loss, LossModel | ModelFile):
+            loss = Bernoulli(checked("loss", loss))
+        models = loss if isinstance(loss, ModelFile) else ModelFile(loss)
+        rest = Change(
+            streams=streams,
+            cc=cc,
+            aqm=aqm,
+            window_bytes=window_bytes,
+            buffer_packets=buffer_packets,
+        )
+        rtt_ms = checked("rtt_ms", rtt_ms)
+        known = PathSettings(checked("capacity_mbps", capacity_mbps), rtt_ms)
+        app_mbps = None if app_mbps is None else checked("app_mbps", app_mbps)
+        policer = None
+        if policer_mbps is not None:
+            burst_bytes = checked("policer_burst_bytes", policer_burst_bytes)
+            policer = Policer(checked("policer_mbps", policer_mbps), burst_bytes)
+        path = replace(
+            Scenario._around(models, known).topology.main,
+            duration_s=checked("duration_s", duration_s),
+            streams=(Stream(rtt_ms, app_mbps=app_mbps),),
+            policer=policer,
+            competing_flows=checked("competing_flows", competing_flows),
+            background_mbps=checked("background_mbps", background_mbps),
+        )
+        self.topology: Topology = rest.apply(Topology.of(path))
+        self.origin = Origin()
+        #: The loss as it was fitted, for targets that take a loss model alone.
+        self.models: ModelFile | None = models
+        check_topology(self.topology)
+
+    @classmethod
+    def _of(
+        cls, topology: Topology, origin: Origin | None = None, models: ModelFile | None = None
+    ) -> "Scenario":
+        scenario = cls.__new__(cls)
+        scenario.topology, scenario.origin, scenario.models = topology, origin or Origin(), models
+        return scenario
+
+    @classmethod
+    def _around(cls, models: ModelFile, known: PathSettings) -> "Scenario":
+        """One bulk stream on as much of the path as is known."""
+        streams = (Stream(known.rtt_ms or EXAMPLE_RTT_MS),)
+        path = PathModel(EXAMPLE_DURATION_S, streams, known.rate_mbps or EXAMPLE_MBPS, 1)
+        path = replace(
+            path,
+            buffer_packets=known.buffer_packets or path.usual_buffer_packets,
+            loss=chain_of(models.model, models, path),
+        )
+        given: dict[Setting, float | None] = {
+            "capacity_mbps": known.rate_mbps,
+            "base_rtt_ms": known.rtt_ms,
+            "buffer_packets": known.buffer_packets,
+            "cc": None,
+        }
+        assumed = tuple(name for name, value in given.items() if value is None)
+        return cls._of(Topology.of(path), Origin(assumed=assumed), models)
+
+    def _with_loss(self, model: LossModel) -> "Scenario":
+        """With this in place of the systemic loss of each bottleneck that packets meet first."""
+        paths = tuple(
+            path
+            if place in self.topology.behind_first
+            else replace(path, loss=chain_of(model, self.models, path))
+            for place, path in enumerate(self.topology.paths)
+        )
+        return self._of(replace(self.topology, paths=paths), self.origin, self.models)
+
+    def __repr__(self) -> str:
+        return "\n".join(describe(self.topology))
+
+    def __eq__(self, other: object) -> bool:
+        """Compared as data, where a list is a tuple and 1 is 1.0."""
+        if not isinstance(other, Scenario):
+            return NotImplemented
+        return bool(json.loads(self.to_json()) == json.loads(other.to_json()))
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def changed(self, change: Change) -> "Scenario":
+        """The scenario that `whatif` would replay for this change."""
+        # What the capture showed no longer holds, and what was set is no longer assumed.
+        given = vars(change) | {"base_rtt_ms": change.rtt_ms}
+        origin = Origin(assumed=tuple(name for name in self.origin.assumed if given[name] is None))
+        models = self.models if change.loss_rate is None else None
+        return self._of(change.apply(self.topology), origin, models)
+
+    def beside(self, other: "Scenario") -> "Scenario":
+        """Both at once between the same hosts, each through its own bottlenecks."""
+        first, second = self.topology, other.topology
+        if second.behind_first or any(path.parallel for path in second.paths):
+            raise UsageError("The second scenario cannot have bottlenecks in a row or in parallel.")
+        added = (replace(path, duration_s=first.main.duration_s) for path in second.paths)
+        return self._of(replace(first, paths=(*first.paths, *added)))
+
+    def run(self, *, seed: int = 0) -> Run:
+        """Simulates it, packet for packet. The same seed gives the same run."""
+        return running.run_all([(self.topology, Change(), seed)])[0]
+
+    def sweep(self, changes: Iterable[Change], *, runs: int = 5, seed: int = 0) -> list[Run]:
+        """Runs each change on the same seeds, `seed` and those after it, using every core."""
+        seeds = [checked("seed", seed) + run for run in range(checked("runs", runs))]
+        changed = [(change.apply(self.topology), change) for change in changes]
+        return running.run_all([(*case, own_seed) for case in changed for own_seed in seeds])
+
+    def record(
+        self, file: File, *, at: Literal["sender", "receiver"] = "sender", seed: int = 0
+    ) -> Run:
+        """Runs it and writes a pcap, in which stream i goes to port 5001 + i."""
+        return running.record(self.topology, seed, Path(file), Capture(checked("at", at)))
+
+    def to_json(self) -> str:
+        """The text of its model file."""
+        return scenario_text(self.topology, self.origin, self.models)
+
+    def save(self, file: File) -> None:
+        """Writes a model file, for `load_scenario`, `pathlens whatif` and `pathlens export`."""
+        write_whole(Path(file), self.to_json())
+
+
+def load_scenario(file: File) -> Scenario:
+    """Reads a model file.
+
+    Parameters
+    ----------
+    file
+        As `Scenario.save` or `pathlens fit -o` wrote it, in any release.
+
+    Returns
+    -------
+    Scenario
+        If the file holds only a loss model, one bulk stream on what it knows of the path.
+
+    Examples
+    --------
+    >>> load_scenario("path.json").run().goodput_mbps  # doctest: +SKIP
+    """
+    saved = load_saved(file)
+    if isinstance(saved, Scenario):
+        return saved
+    return Scenario._around(saved, saved.path or PathSettings())
+
+
+def load_saved(file: File) -> Scenario | ModelFile:
+    """A model file's scenario, or its loss models if it has none."""
+
+    def read(document: Document) -> Scenario | ModelFile:
+        models = read_models(document)
+        if models and not document.has_scenario:
+            return models
+        return Scenario._of(*read_scenario(document, models), models)
+
+    return read_file(Path(file), read)

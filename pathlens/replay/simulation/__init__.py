@@ -1,1 +1,0 @@
-"""Paths and scenarios, and their runs in the native simulator."""
