@@ -19,6 +19,7 @@ __all__ = [
     "Tracking",
     "check_capture",
     "check_filter",
+    "find_overlaps",
     "join",
     "renumber_segments",
     "schedule_knots",
@@ -42,7 +43,7 @@ class CaptureError(Exception): ...
 class Tracking:
     def __new__(
         cls,
-        sources: Sequence[Path | _Readable],
+        sources: Sequence[tuple[Path, int] | _Readable],
         filter: str | None,
         keep_connections: bool,
         keep_segments: bool,
@@ -69,6 +70,7 @@ class Summarising:
 def check_capture(path: Path) -> None: ...
 def check_filter(expression: str) -> None: ...
 def renumber_segments(source: Path, target: Path, first_flow: int) -> None: ...
+def find_overlaps(path: Path, others: Sequence[tuple[int, Path]]) -> list[int | None]: ...
 def survey(path: Path) -> dict[str, Any]: ...
 def join(
     pairs: Sequence[tuple[str, int, int, int]], segments: Mapping[str, NDArray[Any]]

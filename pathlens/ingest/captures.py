@@ -1,8 +1,8 @@
 """Packet captures, through the native tracker."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ class CaptureFiles:
     """The files of one capture point, in time order."""
 
     paths: Sequence[Path]
+    #: The frames at the start of a file that another file, or the store, has too.
+    repeated_frames: Mapping[Path, int] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -29,9 +31,12 @@ class CaptureFiles:
         return [fingerprint(path) for path in self.paths]
 
     def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
-        paths = (printable(path.absolute()) for path in self.paths)
-        names = list(zip(paths, self.fingerprints, strict=True))
-        return _track(self.paths, names, writer, options)
+        sources = [(path, self.repeated_frames.get(path, 0)) for path in self.paths]
+        files = [
+            CaptureFile(printable(path.absolute()), key, repeated_frames=repeated)
+            for (path, repeated), key in zip(sources, self.fingerprints, strict=True)
+        ]
+        return _track(sources, files, writer, options)
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,12 @@ class CaptureStream:
     paths: Sequence[Path] = ()
 
     def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
-        return _track([self.stream], [(self.name, None)], writer, options)
+        return _track([self.stream], [CaptureFile(self.name, repeated_frames=0)], writer, options)
 
 
 def _track(
-    sources: Sequence[Path | Readable],
-    names: Sequence[tuple[str, str | None]],
+    sources: Sequence[tuple[Path, int] | Readable],
+    files: Sequence[CaptureFile],
     writer: RowWriter,
     options: ReadOptions,
 ) -> CaptureSet:
@@ -59,21 +64,21 @@ def _track(
             batch = tracking.poll()
         except _core.CaptureError as error:
             cause, index, _ = error.args
-            raise PathlensError(f"{names[index][0]}: {cause}") from None
+            raise PathlensError(f"{files[index].path}: {cause}") from None
         options.advance(-bytes_read + (bytes_read := tracking.bytes_read))
         match batch:
             case ("capture_sets", counts):
-                return _describe(counts, names, options)
+                return _describe(counts, files, options)
             case (table, columns):
                 writer.add(table, columns)
 
 
 def _describe(
-    counts: dict[str, Any], names: Sequence[tuple[str, str | None]], options: ReadOptions
+    counts: dict[str, Any], files: Sequence[CaptureFile], options: ReadOptions
 ) -> CaptureSet:
     files = tuple(
-        CaptureFile(*name, frames=frames, dropped_packets=dropped, damage=damage)
-        for name, (frames, damage, dropped) in zip(names, counts.pop("files"), strict=True)
+        replace(file, frames=frames, dropped_packets=dropped, damage=damage)
+        for file, (frames, damage, dropped) in zip(files, counts.pop("files"), strict=True)
     )
     skipped: Counter[str] = Counter()
     for reason, packets in counts.pop("skipped"):

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
@@ -12,13 +12,14 @@ from typing import Any, BinaryIO
 from pathlens import _core
 from pathlens.errors import PathlensError, PathlensWarning, UsageError, require_utf8
 from pathlens.ingest import tcptrace
-from pathlens.ingest.captures import CaptureFiles, CaptureStream
+from pathlens.ingest.captures import CaptureStream
+from pathlens.ingest.filing import file_captures
 from pathlens.ingest.packets import Packets
-from pathlens.ingest.rotation import Surveyor, sort_into_sets, survey
+from pathlens.ingest.rotation import Surveyor, survey
 from pathlens.ingest.sets import Ingested
-from pathlens.ingest.source import Source, fingerprint, printable
+from pathlens.ingest.source import ReadOptions, Source, printable
 from pathlens.ingest.stores import stored_sets
-from pathlens.store import CaptureSet, is_dataset, is_duckdb_file
+from pathlens.store import Store, is_dataset, is_duckdb_file
 
 #: A path, `-` for standard input, packets from scapy or dpkt, or a source that is ready to read.
 Input = str | os.PathLike[str] | Iterable[Any] | Source
@@ -39,15 +40,15 @@ class Inputs:
 
     def sources(
         self,
-        stored: Collection[CaptureSet] = (),
+        store: Store,
+        options: ReadOptions,
         surveyor: Surveyor = lambda paths: map(survey, paths),
     ) -> list[Source]:
-        sets = [[path] for path in self.captures]
-        if len(sets) > 1:
-            sets = sort_into_sets(_without_repeats(self.captures), stored, surveyor)
+        """What to read into `store`."""
+        captures = file_captures(self.captures, store, options, surveyor)
         copied = [source for path in self.stores for source in stored_sets(path)]
         texts = tcptrace.output_sets(self.tcptrace)
-        return [*copied, *map(CaptureFiles, sets), *texts, *self.others]
+        return [*copied, *captures, *texts, *self.others]
 
 
 def classify(
@@ -164,15 +165,3 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield path
         elif path.is_dir() and not path.is_symlink():
             yield from _files_in(path)
-
-
-def _without_repeats(paths: Sequence[Path]) -> dict[str | None, Path]:
-    """By fingerprint."""
-    first_with: dict[str | None, Path] = {}
-    for path in paths:
-        if (first := first_with.get(key := fingerprint(path))) is None:
-            first_with[key] = path
-        else:
-            same = "was given twice" if first == path else f"is the same file as {first}"
-            warnings.warn(f"{path} {same}, and counts once.", PathlensWarning, stacklevel=1)
-    return first_with

@@ -1,7 +1,7 @@
 """Makes a flow that several capture sets hold count once.
 
-Two captures from different points on the path are joined, for exact loss and one-way delay. Of two
-from the same point, the fuller stands.
+Two captures from different points on the path are joined, for exact loss and one-way delay. Those
+from the same point are merged first.
 """
 
 import warnings
@@ -12,8 +12,9 @@ import numpy as np
 
 from pathlens import _core
 from pathlens.errors import PathlensWarning
-from pathlens.ingest.twins import Twins, candidates
-from pathlens.store import Row, Store, queries, schema
+from pathlens.ingest.copies import hide_outlines, merge, merge_copies, replace_flows, summarised
+from pathlens.ingest.twins import Twins
+from pathlens.store import Row, Store, queries, remove_flows
 from pathlens.store.writer import next_id
 
 #: Both ends of a flow are held in memory while they are joined: about 2 GB at this size.
@@ -22,41 +23,60 @@ MAX_JOINED_SEGMENTS = 5_000_000
 BATCH_FLOWS = 16_384
 #: The resolution of delays that rest on capture clocks alone.
 EXACT_NS = 1000
-#: The summariser knows hosts only as addresses, and nothing of the store's ids.
-_KEPT_COLUMNS = ("set_id", "src", "dst", *schema.id_columns("flow_rows"))
+#: A comment on `replacements`, from the commit of a set until that of the joins.
+_PENDING = "joins pending"
+
+
+def expect_join(store: Store) -> None:
+    """In the transaction that adds a set."""
+    if store.value("SELECT count(*) > 1 FROM capture_sets"):
+        store.connection.execute(f"COMMENT ON TABLE replacements IS '{_PENDING}'")
+
+
+def awaits_join(store: Store) -> bool:
+    """Whether an ingest was interrupted, and a flow may still count twice."""
+    query = "SELECT count(*) FROM duckdb_tables() WHERE table_name = 'replacements' AND comment = ?"
+    return bool(store.value(query, [_PENDING]))
 
 
 def join_capture_points(store: Store) -> None:
+    """Call it after every ingest. Of a single set, only tcptrace's totals can repeat a flow."""
     with store.transaction():
-        replaced: dict[int, int] = {}
-        for batch in _batches(_choose(candidates(store), replaced)):
-            replaced |= _join(store, batch)
-        if replaced:
-            ids = {"flow_id": np.array([*replaced]), "by_flow_id": np.array([*replaced.values()])}
-            store.insert("replacements", ids)
+        if store.value("SELECT count(*) > 1 FROM capture_sets"):
+            pairs, too_large = _choose(merge_copies(store))
+            merge(store, too_large)
+            for batch in _batches(pairs):
+                replace_flows(store, _join(store, batch))
+            # Undone joins go last, so that no new one has the id of one.
+            remove_flows(
+                store,
+                """SELECT id FROM flow_rows
+                WHERE vantage = 'both' AND id NOT IN (SELECT by_flow_id FROM replacements)""",
+            )
+        if store.value("SELECT bool_or(kind = 'tcptrace') FROM capture_sets"):
+            hide_outlines(store)
+        if awaits_join(store):
+            store.connection.execute("COMMENT ON TABLE replacements IS NULL")
 
 
-def _choose(pairs: Iterable[Twins], replaced: dict[int, int]) -> list[Twins]:
-    """The pairs to join. The others that are one flow are settled in `replaced`."""
-    chosen, taken = [], set[int]()
+def _choose(pairs: Iterable[Twins]) -> tuple[list[Twins], list[Twins]]:
+    """The pairs to join, and those that are too large for it. Each flow is in one at most."""
+    chosen, too_large, taken = [], [], set[int]()
     for pair in pairs:
         a, b = pair.upstream, pair.downstream
         if a.id in taken or b.id in taken:
             continue
-        if not pair.at_one_point and a.data_segments <= MAX_JOINED_SEGMENTS:
+        taken |= {a.id, b.id}
+        if a.data_segments <= MAX_JOINED_SEGMENTS:
             chosen.append(pair)
-            taken |= {a.id, b.id}
             continue
-        if not pair.at_one_point:
-            message = (
-                f"Flow {a.id} has over {MAX_JOINED_SEGMENTS:,} segments, so one end's capture "
-                "stands for both. To join them, cut both captures shorter."
-            )
-            warnings.warn(message, PathlensWarning, stacklevel=1)
-        lesser, fuller = (a, b) if b.data_bytes > a.data_bytes else (b, a)
-        replaced[lesser.id] = fuller.id
-        taken.add(lesser.id)
-    return chosen
+        too_large.append(pair.from_the_start())
+        message = (
+            f"Flow {a.id} has over {MAX_JOINED_SEGMENTS:,} segments, so one end's capture "
+            "stands for both. To join them, cut both captures shorter."
+        )
+        warnings.warn(message, PathlensWarning, stacklevel=1)
+    return chosen, too_large
 
 
 def _batches(pairs: Iterable[Twins]) -> Iterator[list[Twins]]:
@@ -88,27 +108,21 @@ def _join(store: Store, pairs: Sequence[Twins]) -> dict[int, int]:
         for ids in (twin_ids, twin_ids.values())
     )
     segments, timings = _core.join(
-        [(upstream[a.id]["protocol"], a.id, b.id, shift) for a, b, shift, _ in pairs],
+        [(upstream[a.id]["protocol"], a.id, b.id, shift) for a, b, shift, *_ in pairs],
         store.columns(" UNION ALL ".join(ends)),
     )
     ids = timings["id"].tolist()
     if not ids:
         return {}
     lowest_delays_ns = timings.pop("lowest_delay_ns").tolist()
-    summarising = _core.Summarising(
-        [*map(_as_joined, map(upstream.__getitem__, ids), lowest_delays_ns)], in_detail=True
-    )
+    as_joined = [*map(_as_joined, map(upstream.__getitem__, ids), lowest_delays_ns)]
     with store.registered(segments):
-        summarising.add(store.columns(f"SELECT {summarising.COLUMNS} FROM batch"))
-    tables, _ = summarising.finish()
-    summaries = tables.pop("flow_rows")
-    in_order = np.argsort(summaries["id"])
-    flows = store.columns(f"FROM flow_rows WHERE {queries.among('id', ids)} ORDER BY id")
-    flows |= {name: it[in_order] for name, it in summaries.items() if name not in _KEPT_COLUMNS}
+        observed = store.columns(f"SELECT {_core.Summarising.COLUMNS} FROM batch")
+    tables = summarised(store, as_joined, [observed])
     new_ids = next_id(store, "flow_rows") + np.arange(len(ids))
-    store.insert("flow_rows", flows | timings | {"id": new_ids})
+    store.insert("flow_rows", {**tables.pop("flow_rows"), **timings, "id": new_ids})
     for table, rows in (tables | {"segment_rows": segments}).items():
-        store.insert(table, rows | {"flow_id": new_ids[np.searchsorted(ids, rows["flow_id"])]})
+        store.insert(table, {**rows, "flow_id": new_ids[np.searchsorted(ids, rows["flow_id"])]})
     joined = zip(ids, new_ids.tolist(), strict=True)
     return {end: new_id for id, new_id in joined for end in (id, twin_ids[id])}
 

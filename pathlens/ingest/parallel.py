@@ -95,9 +95,10 @@ def _start(
     if not isinstance(source, CaptureFiles) or stored.holding_files(source, options.filter):
         return None
     paths = [path.absolute() for path in source.paths]
-    identity = repr((paths, source.fingerprints, options.filter, _core.TRACKER_VERSION, STAMP))
+    files = CaptureFiles(paths, {path.absolute(): n for path, n in source.repeated_frames.items()})
+    identity = repr((files, source.fingerprints, options.filter, _core.TRACKER_VERSION, STAMP))
     part = Part(staging.absolute() / hashlib.blake2b(identity.encode(), digest_size=16).hexdigest())
-    return workers.start(_track, CaptureFiles(paths), options.filter, part)
+    return workers.start(_track, files, options.filter, part)
 
 
 def _track(files: CaptureFiles, packet_filter: str | None, part: Part) -> Part:

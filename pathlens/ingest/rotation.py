@@ -1,11 +1,13 @@
-"""Sorts capture files into sets, by their contents: which file continues which."""
+"""Sorts capture files into sets, by their contents: which file repeats or continues which."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pathlens import _core
-from pathlens.store import CaptureSet
 
 #: A file that starts this soon after another ends continues it, whatever it holds.
 SEAMLESS_GAP_NS = 10**9
@@ -13,30 +15,28 @@ SEAMLESS_GAP_NS = 10**9
 LONGEST_GAP_NS = 7200 * 10**9
 #: Timestamps of one capture point can be this far out of order across a rotation.
 OVERLAP_NS = 10**7
+#: What a time can lose when its file is converted to another format.
+ROUNDING_NS = 1000
 
 
 @dataclass(frozen=True)
 class Survey:
     path: Path
+    frames: int = 0
+    #: Of its first frame and its last.
     first_ns: int | None = None
     last_ns: int | None = None
+    #: Its earliest time and its latest.
+    period_ns: tuple[int, int] | None = None
+    port_pairs: Collection[tuple[int, int]] = ()
     opening_conversations: Sequence[int] = ()
     closing_conversations: Sequence[int] = ()
     opening_segments: Sequence[int] = ()
+    #: The frames at its start that an earlier file of its set has too.
+    repeated_frames: int = 0
 
-    def gap_after(self, earlier: "Survey") -> int | None:
-        """The time since `earlier` ended, if this file continues it."""
-        if self.first_ns is None or earlier.first_ns is None or earlier.last_ns is None:
-            return None
-        gap_ns = self.first_ns - earlier.last_ns
-        overlap_ns = min(OVERLAP_NS, (earlier.last_ns - earlier.first_ns) // 2)
-        if not -overlap_ns <= gap_ns <= LONGEST_GAP_NS:
-            return None
-        # The far end's clock may be so far ahead that its capture seems to follow this one.
-        if not set(self.opening_segments).isdisjoint(earlier.opening_segments):
-            return None
-        carries_on = not set(self.opening_conversations).isdisjoint(earlier.closing_conversations)
-        return gap_ns if carries_on or gap_ns <= SEAMLESS_GAP_NS else None
+
+Surveyor = Callable[[Sequence[Path]], Iterable[Survey]]
 
 
 def survey(path: Path) -> Survey:
@@ -47,46 +47,78 @@ def survey(path: Path) -> Survey:
         return Survey(path)
 
 
-Surveyor = Callable[[Sequence[Path]], Iterable[Survey]]
-
-
-def sort_into_sets(
-    by_fingerprint: Mapping[str | None, Path], stored: Collection[CaptureSet], surveyor: Surveyor
-) -> list[list[Path]]:
-    """A survey reads a file through, so a stored set is spared unless another file may join it."""
-    given = [it for it in stored if all(file.fingerprint in by_fingerprint for file in it.files)]
-    known = {file.fingerprint for it in given for file in it.files}
-    surveys = list(surveyor([path for key, path in by_fingerprint.items() if key not in known]))
-    settled, unsettled = [], []
-    for it in given:
-        paths = [by_fingerprint[file.fingerprint] for file in it.files]
-        if _adjoins(it, surveys, LONGEST_GAP_NS) or _adjoins(it, given, SEAMLESS_GAP_NS):
-            unsettled += paths
-        else:
-            settled.append(paths)
-    return settled + chain([*surveys, *surveyor(unsettled)])
-
-
-def _adjoins(known: CaptureSet, others: Iterable[Survey | CaptureSet], within_ns: int) -> bool:
-    first_ns, last_ns = known.first_ns or 0, known.last_ns or 0
-    return any(
-        -OVERLAP_NS <= max((it.first_ns or 0) - last_ns, first_ns - (it.last_ns or 0)) <= within_ns
-        for it in others
-        if it is not known
-    )
-
-
-def chain(surveys: Iterable[Survey]) -> list[list[Path]]:
-    """Each file goes after the one that it follows most closely."""
+def sort_into_sets(surveys: Iterable[Survey]) -> list[list[Survey]]:
+    """Files that overlap form a run, and each run goes after the one that it follows closest."""
     sets: list[list[Survey]] = []
     open_sets: list[list[Survey]] = []
-    for file in sorted(surveys, key=lambda each: (each.first_ns or 0, each.path)):
-        since_ns = (file.first_ns or 0) - LONGEST_GAP_NS
-        open_sets = [files for files in open_sets if (files[-1].last_ns or 0) >= since_ns]
-        gaps = [(file.gap_after(files[-1]), index) for index, files in enumerate(open_sets)]
+    in_order = sorted(surveys, key=lambda file: (file.first_ns or 0, file.path))
+    for run in _overlapping_runs(in_order):
+        since_ns = (run[0].first_ns or 0) - LONGEST_GAP_NS
+        open_sets = [files for files in open_sets if (_ending(files).last_ns or 0) >= since_ns]
+        gaps = [(_gap_ns(_ending(files), run[0]), index) for index, files in enumerate(open_sets)]
         if followed := [(abs(gap_ns), index) for gap_ns, index in gaps if gap_ns is not None]:
-            open_sets[min(followed)[1]].append(file)
+            open_sets[min(followed)[1]] += run
         else:
-            sets.append([file])
-            open_sets.append(sets[-1])
-    return [[file.path for file in files] for files in sets]
+            sets.append(run)
+            open_sets.append(run)
+    return sets
+
+
+def _ending(files: Sequence[Survey]) -> Survey:
+    """The last file that adds a frame."""
+    return next((file for file in reversed(files) if file.repeated_frames < file.frames), files[0])
+
+
+def _gap_ns(earlier: Survey, later: Survey) -> int | None:
+    """The time between two files, if one continues the other."""
+    if later.first_ns is None or earlier.first_ns is None or earlier.last_ns is None:
+        return None
+    gap_ns = later.first_ns - earlier.last_ns
+    overlap_ns = min(OVERLAP_NS, (earlier.last_ns - earlier.first_ns) // 2)
+    if not -overlap_ns <= gap_ns <= LONGEST_GAP_NS:
+        return None
+    # The far end's clock may be so far ahead that its capture seems to follow this one.
+    if not set(later.opening_segments).isdisjoint(earlier.opening_segments):
+        return None
+    carries_on = not set(later.opening_conversations).isdisjoint(earlier.closing_conversations)
+    return gap_ns if carries_on or gap_ns <= SEAMLESS_GAP_NS else None
+
+
+def _overlapping_runs(files: Sequence[Survey]) -> Iterator[list[Survey]]:
+    """The files that are cuts of one series of frames, in its order and with their repeats."""
+    offsets: defaultdict[int, dict[int, int]] = defaultdict(dict)
+    for one, other, frames in _overlaps(files):
+        offsets[one][other], offsets[other][one] = frames, -frames
+    placed = set[int]()
+    for first in range(len(files)):
+        if first in placed:
+            continue
+        starts, waiting = {first: 0}, [first]
+        for one in waiting:
+            for other in offsets[one].keys() - starts.keys():
+                starts[other] = starts[one] + offsets[one][other]
+                waiting.append(other)
+        placed |= starts.keys()
+        run, end = [], min(starts.values())
+        for index in sorted(starts, key=lambda index: (starts[index], -files[index].frames, index)):
+            file = files[index]
+            run.append(replace(file, repeated_frames=min(end - starts[index], file.frames)))
+            end = max(end, starts[index] + file.frames)
+        yield run
+
+
+def _overlaps(files: Sequence[Survey]) -> Iterator[tuple[int, int, int]]:
+    """The indices of a file and of one that starts within it, and after how many of its frames."""
+    starts_ns = [file.first_ns or 0 for file in files]
+    for index, file in enumerate(files):
+        if file.period_ns is None:
+            continue
+        low = bisect_left(starts_ns, file.period_ns[0] - ROUNDING_NS)
+        high = bisect_right(starts_ns, file.period_ns[1] + ROUNDING_NS)
+        others = [other for other in range(low, high) if other != index and files[other].frames]
+        with suppress(_core.CaptureError):
+            within = [(starts_ns[other], files[other].path) for other in others]
+            found = _core.find_overlaps(file.path, within) if others else []
+            for other, frames in zip(others, found, strict=True):
+                if frames is not None:
+                    yield index, other, frames

@@ -2,19 +2,20 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pathlens.errors import PathlensError, PathlensWarning, UsageError
-from pathlens.ingest.catalogue import current_sets
 from pathlens.ingest.inputs import Input, classify
+from pathlens.ingest.join import awaits_join
 from pathlens.ingest.parallel import add_in_parallel, survey_all
 from pathlens.ingest.sets import Ingested, add_sources
 from pathlens.ingest.source import Keep, ReadOptions, Source
 from pathlens.ingest.workers import start_workers
-from pathlens.store import CaptureSet, Dataset, Store, queries
+from pathlens.store import Dataset, Store, queries
 from pathlens.store.labels import Labels, by_key
 
 #: Called with the bytes read so far, and the bytes in all where that is known.
@@ -39,7 +40,7 @@ def ingest(
     """
     if jobs is not None and (jobs < 1 or scheduler is not None):
         raise UsageError("Give --jobs a number from 1, or give --scheduler, but not both.")
-    labelled = by_key(labels)
+    options = ReadOptions(filter, labels=by_key(labels))
     to_dataset = os.fspath(path).endswith((".parquet", os.sep)) or Path(path).is_dir()
     as_tasks = to_dataset or jobs is not None or scheduler is not None
     path = Path(path)
@@ -50,15 +51,15 @@ def ingest(
         return found.failures
     if not as_tasks:
         with _updating(path) as store:
-            sources = found.sources(_current(store, filter))
-            return add_sources(store, sources, _options(sources, filter, progress, labelled))
+            sources = found.sources(store, options)
+            return add_sources(store, sources, _reporting(options, sources, progress))
     staging = path / ".staging" if to_dataset else path.with_name(f".{path.name}.staging")
     with (
         start_workers(jobs, scheduler) as workers,
         Dataset.updating(path) if to_dataset else _updating(path) as store,
     ):
-        sources = found.sources(_current(store, filter), partial(survey_all, workers))
-        options = _options(sources, filter, progress, labelled)
+        sources = found.sources(store, options, partial(survey_all, workers))
+        options = _reporting(options, sources, progress)
         return add_in_parallel(store, sources, options, workers, staging) + found.failures
 
 
@@ -76,10 +77,6 @@ def _updating(path: Path) -> Iterator[Store]:
                     path.unlink()
 
 
-def _current(store: Store, packet_filter: str | None) -> list[CaptureSet]:
-    return list(current_sets(queries.capture_sets(store), packet_filter).values())
-
-
 def open_store(
     inputs: Iterable[Input],
     *,
@@ -93,12 +90,20 @@ def open_store(
     """
     found = classify(inputs, filter)
     if len(found.stores) == 1 and not (found.captures or found.tcptrace or found.others):
-        return Store.open(found.stores[0])
-    sources = found.sources()
-    options = _options(sources, filter, progress, {}, keep="segments" if len(sources) > 1 else keep)
+        store = Store.open(found.stores[0])
+        if not awaits_join(store):
+            return store
+        store.close()
+        message = (
+            f"An ingest into {store.path} was interrupted, so its captures are joined afresh for "
+            "each question. Run the ingest again to finish it."
+        )
+        warnings.warn(message, PathlensWarning, stacklevel=1)
     store = Store.temporary()
     try:
-        for result in add_sources(store, sources, options):
+        sources = found.sources(store, ReadOptions(filter))
+        options = ReadOptions(filter, "segments" if len(sources) > 1 else keep)
+        for result in add_sources(store, sources, _reporting(options, sources, progress)):
             if result.outcome == "already stored":
                 message = f"{result.name} holds the same packets as another input, and counts once."
                 warnings.warn(message, PathlensWarning, stacklevel=1)
@@ -108,13 +113,8 @@ def open_store(
     return store
 
 
-def _options(
-    sources: Sequence[Source],
-    packet_filter: str | None,
-    progress: Progress | None,
-    labels: Mapping[str, str],
-    *,
-    keep: Keep = "segments",
+def _reporting(
+    options: ReadOptions, sources: Sequence[Source], progress: Progress | None
 ) -> ReadOptions:
     total_bytes = sum(path.stat().st_size for source in sources for path in source.paths)
     read_bytes = 0
@@ -125,4 +125,4 @@ def _options(
         if progress:
             progress(read_bytes, total_bytes or None)
 
-    return ReadOptions(packet_filter, keep, advance, labels)
+    return replace(options, advance=advance)

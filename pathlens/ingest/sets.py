@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
+from pathlib import Path
 from typing import Literal
 
 from pathlens.errors import PathlensWarning
 from pathlens.ingest.captures import CaptureFiles
 from pathlens.ingest.catalogue import Catalogue, current_sets, marks_of
-from pathlens.ingest.join import join_capture_points
-from pathlens.ingest.source import ReadOptions, Source
+from pathlens.ingest.join import expect_join, join_capture_points
+from pathlens.ingest.source import ReadOptions, Source, is_in_place
 from pathlens.ingest.streams import store_transfers
 from pathlens.store import CaptureSet, SetWriter, Store, label_set, remove_set
 from pathlens.store.backlog import Backlog, HeldRows, TooLargeToHoldError
@@ -45,8 +46,7 @@ def add_sources(store: Store, sources: Iterable[Source], options: ReadOptions) -
             results += _add_small_sets(store, stored, deque(run), options)
         else:
             results += [add_set(store, stored, source, options) for source in run]
-    if len(stored.sets) > 1:
-        join_capture_points(store)
+    join_capture_points(store)
     return results
 
 
@@ -82,8 +82,10 @@ def _filling_backlog(store: Store, options: ReadOptions) -> Iterator[Backlog]:
     finally:
         with store.transaction():
             backlog.write()
+            if backlog.sets:
+                expect_join(store)
             if backlog.sets and options.keep == "segments":
-                store_transfers(store, min(backlog.sets))
+                store_transfers(store, min(backlog.sets), max(backlog.sets))
 
 
 def _read_new(
@@ -121,8 +123,9 @@ def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOpt
                 kept = {key: it for old in outdated for key, it in stored[old].labels.items()}
                 new = replace(new, labels={**kept, **new.labels, **options.labels})
                 writer.finish(new)
+                expect_join(store)
                 if options.keep == "segments":
-                    store_transfers(store, writer.set_id)
+                    store_transfers(store, writer.set_id, writer.set_id)
                 for set_id in outdated:
                     remove_set(store, set_id)
                     del stored[set_id]
@@ -149,12 +152,11 @@ def _supersedes(new: CaptureSet, old: CaptureSet) -> bool:
     if (new.kind, new.filter) != (old.kind, old.filter):
         return False
     fingerprints = {file.fingerprint for file in new.files} - {None}
-    *earlier, last = old.files
-    last_grew = new.first_ns == old.first_ns and any(
-        file.fingerprint and file.path == last.path and (file.frames or 0) > (last.frames or 0)
-        for file in new.files
-    )
-    return new.digest == old.digest or (
-        all(file.fingerprint in fingerprints for file in earlier)
-        and (last.fingerprint in fingerprints or last_grew)
+    if new.files[0].repeated_frames and (new.first_ns or 0) > (old.first_ns or 0):
+        return False  # It leaves the first frames of its file to the store.
+    paths = {file.path for file in new.files}
+    return new.digest == old.digest or all(
+        file.fingerprint in fingerprints
+        or (file.path in paths and is_in_place(Path(file.path), file.fingerprint))
+        for file in old.files
     )

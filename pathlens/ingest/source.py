@@ -1,6 +1,7 @@
 """What every kind of input offers to ingest."""
 
 import hashlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,7 +33,7 @@ class ReadOptions:
     #: A Parquet file that takes a capture's segments in place of the writer.
     segment_file: Path | None = None
 
-    def track(self, sources: Sequence[Path | Readable]) -> _core.Tracking:
+    def track(self, sources: Sequence[tuple[Path, int] | Readable]) -> _core.Tracking:
         keeps = self.keep != "flows", self.keep == "segments"
         return _core.Tracking(sources, self.filter, *keeps, self.segment_file)
 
@@ -51,13 +52,22 @@ class Source(Protocol):
         """Writes its flows and segments, and describes it."""
 
 
-def fingerprint(path: Path) -> str:
-    size = path.stat().st_size
+def fingerprint(path: Path, size: int | None = None) -> str:
+    """Of the file's first `size` bytes, or of all."""
+    size = path.stat().st_size if size is None else size
+    sampled = min(size, FINGERPRINT_BYTES)
     with path.open("rb") as file:
-        head = file.read(FINGERPRINT_BYTES)
-        file.seek(max(0, size - FINGERPRINT_BYTES))
-        digest = hashlib.blake2b(head + file.read(FINGERPRINT_BYTES), digest_size=16)
+        head = file.read(sampled)
+        file.seek(size - sampled)
+        digest = hashlib.blake2b(head + file.read(sampled), digest_size=16)
     return f"{digest.hexdigest()}-{size}"
+
+
+def is_in_place(path: Path, known: str | None) -> bool:
+    """Whether `path` still holds the file that had this fingerprint, perhaps grown since."""
+    if known is None or not (os.access(path, os.R_OK) and path.is_file()):
+        return False
+    return fingerprint(path, int(known.rpartition("-")[2])) == known
 
 
 def printable(path: Path) -> str:

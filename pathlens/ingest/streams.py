@@ -16,13 +16,15 @@ CONTROL_SHARE = 0.01
 #: ...unless it is a stream that was starved: it sent this much, and had more to send.
 BULK_BYTES = 100_000
 
+_OF_SETS = "FROM flow_rows WHERE set_id BETWEEN $1 AND $2 AND vantage IS DISTINCT FROM 'both'"
 #: The flows that may be in a transfer with others, so that the rest need never become objects.
 _ACCOMPANIED = f"""
+WITH own AS NOT MATERIALIZED ({_OF_SETS})
 SELECT * REPLACE (start_ns - origin_ns AS start_ns, end_ns - origin_ns AS end_ns) FROM (
-    FROM flow_rows WHERE set_id >= $1 AND (
+    FROM own WHERE (
         mptcp_token IS NOT NULL
         OR data_bytes >= {CONTROL_SHARE * BULK_BYTES:.0f} AND (set_id, src) IN (
-            SELECT (set_id, src) FROM flow_rows WHERE set_id >= $1 AND data_bytes >= {BULK_BYTES}
+            SELECT (set_id, src) FROM own WHERE data_bytes >= {BULK_BYTES}
         )
     )
 ) JOIN (SELECT id AS set_id, coalesce(first_ns, 0) AS origin_ns FROM capture_sets) USING (set_id)
@@ -52,9 +54,9 @@ def find_streams(flows: Iterable[Flow]) -> list[Streams]:
     return [streams for group in between.values() for streams in _gather(group)]
 
 
-def store_transfers(store: Store, first_set_id: int) -> None:
-    """Those that have a bulk stream, of the new capture sets from this one on."""
-    accompanied = queries.flows(store, _ACCOMPANIED, 0, [first_set_id])
+def store_transfers(store: Store, first_set_id: int, last_set_id: int) -> None:
+    """Those that have a bulk stream, of these capture sets."""
+    accompanied = queries.flows(store, _ACCOMPANIED, 0, [first_set_id, last_set_id])
     among = queries.among("id", [flow.id for flow in accompanied])
     query = f"SELECT id, set_id FROM flow_rows WHERE {among}"
     set_of = dict(store.connection.execute(query).fetchall())
@@ -69,10 +71,10 @@ def store_transfers(store: Store, first_set_id: int) -> None:
         names = "set_id", "flow_id", "first_flow_id"
         store.insert("streams", dict(zip(names, np.transpose(rows), strict=True)))
     store.connection.execute(
-        f"""INSERT INTO streams SELECT set_id, id, id FROM flow_rows
-        WHERE set_id >= $1 AND data_bytes >= {BULK_BYTES}
+        f"""INSERT INTO streams SELECT set_id, id, id FROM ({_OF_SETS})
+        WHERE data_bytes >= {BULK_BYTES}
         AND id NOT IN (SELECT flow_id FROM streams WHERE set_id >= $1)""",
-        [first_set_id],
+        [first_set_id, last_set_id],
     )
 
 

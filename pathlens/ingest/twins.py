@@ -1,11 +1,12 @@
 """Finds the flows that two capture sets both hold, in time and memory that follow their number."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pathlens.ingest.rotation import LONGEST_GAP_NS, OVERLAP_NS
 from pathlens.store import Columns, Store
 
 #: Clocks of two capture points can be a time zone apart, but not more than a day.
@@ -16,17 +17,30 @@ NEIGHBOURS = 4
 #: sides of a NAT. A commoner one comes from a simulator or a generator, and identifies nothing.
 MOST_HOLDERS, MOST_HOLDERS_IN_A_SET = 2 * NEIGHBOURS + 1, 2
 
+#: A flow that has been joined is still here, because another copy from its point may follow.
 _FLOWS = """
 SELECT
-    id, set_id, src_port, dst_port, start_ns, end_ns, data_bytes, data_segments,
+    id, set_id, src_port, dst_port, start_ns, end_ns, data_segments,
     first_seq::BIGINT AS first_seq,
     hash(protocol, src, src_port, dst, dst_port) AS endpoints,
     protocol = 'tcp' AS is_tcp,
+    if(is_tcp, data_bytes, data_segments) AS extent,
     if(protocol = 'rtp', 65536, 4294967296) AS modulus,
     -- How far along the path it was captured. An unknown vantage could be anywhere.
-    CASE vantage WHEN 'sender' THEN 0 WHEN 'receiver' THEN 2 ELSE 1 END AS position
-FROM flows
+    CASE vantage WHEN 'sender' THEN 0 WHEN 'receiver' THEN 2 ELSE 1 END AS position,
+    vantage IS NULL AS is_anywhere,
+    handshake_seen IS TRUE AS handshake_seen,
+    by_flow_id IS NOT NULL AS is_joined,
+    set_first_ns, set_last_ns
+FROM flow_rows
+LEFT JOIN replacements ON flow_id = id
+JOIN (
+    SELECT id AS set_id, coalesce(first_ns, 0) AS set_first_ns, coalesce(last_ns, 0) AS set_last_ns
+    FROM capture_sets
+) USING (set_id)
 WHERE first_seq IS NOT NULL AND protocol != 'quic' AND vantage IS DISTINCT FROM 'both'
+    AND (NOT is_joined OR by_flow_id IN (SELECT id FROM flow_rows WHERE vantage = 'both'))
+ORDER BY id
 """
 
 #: Two captures at one host time a packet alike, but for an offset and a drift of 1,000 ppm or less.
@@ -52,38 +66,51 @@ class Sighting(NamedTuple):
 
     set_id: int
     id: int
-    data_bytes: int
     data_segments: int
+    #: The sequence numbers that it spans: bytes for TCP, and otherwise datagrams.
+    extent: int
+    is_joined: bool
 
 
 class Twins(NamedTuple):
+    #: At one point, the one that starts earlier in the stream.
     upstream: Sighting
     downstream: Sighting
     #: Takes the downstream flow's offsets to the upstream flow's.
     shift: int
     at_one_point: bool
+    #: The downstream flow's capture began as the other's ended.
+    is_sequel: bool
+
+    def from_the_start(self) -> "Twins":
+        """With the one that starts earlier in the stream as the upstream flow."""
+        if self.shift >= 0 or self.is_sequel:
+            return self
+        return self._replace(upstream=self.downstream, downstream=self.upstream, shift=-self.shift)
 
 
 def candidates(store: Store) -> Iterator[Twins]:
     """The likeliest first. A flow may be in several.
 
-    They have the same endpoints and overlapping sequence numbers, or, through a NAT, the same
-    random first sequence number and one port in common.
+    They have the same endpoints and sequence numbers that overlap or adjoin, or, through a NAT,
+    the same random first sequence number and one port in common.
     """
     flows = store.columns(_FLOWS)
     alike = _neighbours(flows, "endpoints", np.arange(len(flows["id"])))
     for pairs in alike, _through_nat(flows):
         found = [_plausible(flows, *pair) for pair in pairs]
-        a, b, shift = map(np.concatenate, zip(*found, strict=True))
-        at_one_point = flows["position"][a] == flows["position"][b]
+        a, b, shift, is_sequel = map(np.concatenate, zip(*found, strict=True))
+        at_one_point = is_sequel | (flows["position"][a] == flows["position"][b])
         apart_ns = abs(flows["start_ns"][a] - flows["start_ns"][b])
         order = np.lexsort((flows["id"][b], flows["id"][a], apart_ns, abs(shift), ~at_one_point))
-        at_one_end = np.flatnonzero(at_one_point & (flows["position"][a] != 1))
+        at_one_end = np.flatnonzero(at_one_point & ~is_sequel & (flows["position"][a] != 1))
         pairs_there = {"pair": at_one_end, "shift": shift[at_one_end]}
         pairs_there |= {"a": flows["id"][a[at_one_end]], "b": flows["id"][b[at_one_end]]}
         order = order[~np.isin(order, _out_of_step(store, pairs_there))]
         ends = (_sightings(flows, end[order]) for end in (a, b))
-        yield from map(Twins, *ends, shift[order].tolist(), at_one_point[order].tolist())
+        relations = (column[order].tolist() for column in (shift, at_one_point, is_sequel))
+        for pair in map(Twins, *ends, *relations):
+            yield pair.from_the_start() if pair.at_one_point else pair
 
 
 def _out_of_step(store: Store, pairs: Columns) -> Indices:
@@ -125,22 +152,35 @@ def _neighbours(flows: Columns, key: str, among: Indices) -> Iterator[tuple[Indi
         yield ring[is_new], ring[(start + (place + step) % size)[is_new]]
 
 
-def _plausible(flows: Columns, one: Indices, other: Indices) -> tuple[Indices, Indices, Indices]:
-    """The pairs that could be one flow: upstream, downstream, and the shift between them."""
-    rank = flows["position"].astype(np.int64) << 32 | flows["set_id"]
-    first, second = np.where(rank[one] < rank[other], (one, other), (other, one))
-    a, b = ({name: column[end] for name, column in flows.items()} for end in (first, second))
-    half = a["modulus"] // 2
-    shift = (b["first_seq"] - a["first_seq"] + half) % a["modulus"] - half
-    extent_a, extent_b = (
-        np.where(it["is_tcp"], it["data_bytes"], it["data_segments"]) for it in (a, b)
+def _plausible(flows: Columns, one: Indices, other: Indices) -> tuple[NDArray[Any], ...]:
+    """The pairs that could be one flow: upstream, downstream, the shift, and which are sequels."""
+    earlier, later = np.where(
+        flows["start_ns"][one] <= flows["start_ns"][other], (one, other), (other, one)
     )
-    at_once = (a["start_ns"] <= b["end_ns"]) & (b["start_ns"] <= a["end_ns"])
-    in_reach = abs(a["start_ns"] - b["start_ns"]) < MAX_CLOCK_OFFSET_NS
+    a, b = ({name: column[end] for name, column in flows.items()} for end in (earlier, later))
+    at_one_place = a["position"] == b["position"]
+    is_sequel = (
+        (at_one_place | a["is_anywhere"] | b["is_anywhere"])
+        & ~b["handshake_seen"]
+        & (b["set_first_ns"] >= a["set_last_ns"] - OVERLAP_NS)
+        & (b["start_ns"] - a["end_ns"] <= LONGEST_GAP_NS)
+    )
+    # Sequence numbers wrap. On one clock, the time tells how far the earlier flow had come.
+    progress = (b["start_ns"] - a["start_ns"]) / np.maximum(a["end_ns"] - a["start_ns"], 1)
+    expected = (a["extent"] * progress.clip(0, 1) * (at_one_place | is_sequel)).astype(np.int64)
+    half = a["modulus"] // 2
+    shift = expected + (b["first_seq"] - a["first_seq"] - expected + half) % a["modulus"] - half
+    at_once = b["start_ns"] <= a["end_ns"]
+    can_be_joined = (b["start_ns"] - a["start_ns"] < MAX_CLOCK_OFFSET_NS) & ~(
+        a["is_joined"] | b["is_joined"]
+    )
     keep = (
         (a["set_id"] != b["set_id"])
-        & (shift < extent_a)
-        & (-shift < extent_b)
-        & np.where(a["position"] == b["position"], at_once, in_reach)
+        & (shift < a["extent"] + is_sequel)
+        & (-shift < b["extent"])
+        & (is_sequel | np.where(at_one_place, at_once, can_be_joined))
     )
-    return first[keep], second[keep], shift[keep]
+    rank = flows["position"].astype(np.int64) << 32 | flows["set_id"]
+    swap = (rank[later] < rank[earlier]) & ~is_sequel
+    upstream, downstream = np.where(swap, (later, earlier), (earlier, later))
+    return upstream[keep], downstream[keep], np.where(swap, -shift, shift)[keep], is_sequel[keep]

@@ -6,7 +6,7 @@ from pathlens.store.dataset import Dataset
 from pathlens.store.manifest import is_dataset
 from pathlens.store.part import Part
 from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit, Route
-from pathlens.store.writer import RowWriter, SetWriter, label_set, remove_set
+from pathlens.store.writer import RowWriter, SetWriter, label_set, remove_flows, remove_set
 
 __all__ = [
     "CaptureFile",
@@ -25,5 +25,6 @@ __all__ = [
     "is_dataset",
     "is_duckdb_file",
     "label_set",
+    "remove_flows",
     "remove_set",
 ]

@@ -75,6 +75,7 @@ class Dataset(Store):
         self._view_segments(f"{published} FROM {UNPUBLISHED_SEGMENTS}")
 
     def publish(self) -> None:
+        self.add_segment_files([])
         tables = {table: self._write(table, f"FROM {table}") for table in SMALL_TABLES}
         segments = [*self._segment_files, *self._write_unpublished_segments()]
         manifest = Manifest(FORMAT_VERSION, tables, segments)

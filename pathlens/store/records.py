@@ -100,6 +100,8 @@ class CaptureFile:
     dropped_packets: int | None = None
     #: Why reading stopped before the end.
     damage: str | None = None
+    #: Frames at its start that another file has too. They come before `frames`, and were not read.
+    repeated_frames: int | None = None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ CREATE TABLE capture_files (
     fingerprint VARCHAR,
     frames BIGINT,
     dropped_packets BIGINT,
-    damage VARCHAR
+    damage VARCHAR,
+    repeated_frames BIGINT
 );
 
 -- A label without a value has an empty one.

@@ -184,7 +184,8 @@ SELECT * FROM connection_rows WHERE id NOT IN (
     FROM flow_rows own
     JOIN replacements ON flow_id = own.id
     JOIN flow_rows standing ON standing.id = by_flow_id
-    WHERE own.connection_id IS NOT NULL
+    JOIN connection_rows other ON other.id = standing.connection_id
+    WHERE own.connection_id IS NOT NULL AND (standing.vantage = 'both' OR own.end_ns <= other.end_ns)
     GROUP BY own.connection_id
     HAVING arg_max(standing.connection_id, standing.data_bytes) <> own.connection_id
 );

@@ -82,18 +82,30 @@ def label_set(store: Store, set_id: int, labels: Mapping[str, str]) -> None:
 
 def remove_set(store: Store, set_id: int) -> None:
     """Deletes a set, and the joins, verdicts and models that were made from its flows."""
-    doomed = store.columns(
-        """SELECT id FROM flow_rows WHERE set_id = $1
-        UNION SELECT id FROM flow_rows WHERE vantage = 'both' AND id IN (
-            SELECT by_flow_id FROM replacements JOIN flow_rows ON id = flow_id WHERE set_id = $1
+    remove_flows(
+        store,
+        f"""SELECT id FROM flow_rows WHERE set_id = {set_id} OR vantage = 'both' AND id IN (
+            SELECT by_flow_id FROM replacements JOIN flow_rows ON id = flow_id
+            WHERE set_id = {set_id}
         )""",
-        [set_id],
     )
-    ties = {"set_id": f"= {set_id}", "flow_id": "IN (FROM batch)", "by_flow_id": "IN (FROM batch)"}
-    keys = {"capture_sets": ties["set_id"], "flow_rows": ties["flow_id"]}
+    for table, columns in schema.TABLES.items():
+        if "set_id" in columns:
+            store.connection.execute(f"DELETE FROM {table} WHERE set_id = {set_id}")
+    store.connection.execute(f"DELETE FROM capture_sets WHERE id = {set_id}")
+
+
+def remove_flows(store: Store, flow_ids: str) -> None:
+    """Deletes the flows that this query lists, and all that refers to them."""
+    doomed = store.columns(flow_ids)
+    if not len(doomed["id"]):
+        return
     with store.registered(doomed):
         forget_saved(store, "FROM batch")
-        for table in set(schema.DATA_TABLES) - set(schema.SAVED_TABLES):
-            tests = [f"{column} {ties[column]}" for column in ties.keys() & schema.TABLES[table]]
-            condition = f"id {keys[table]}" if table in keys else " OR ".join(tests)
-            store.connection.execute(f"DELETE FROM {store.writable(table)} WHERE {condition}")
+        for table, columns in schema.TABLES.items():
+            for column in (
+                {"id"} if table == "flow_rows" else {"flow_id", "by_flow_id"} & {*columns}
+            ):
+                store.connection.execute(
+                    f"DELETE FROM {store.writable(table)} WHERE {column} IN (FROM batch)"
+                )

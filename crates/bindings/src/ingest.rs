@@ -37,6 +37,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Tracking>()?;
     module.add_function(wrap_pyfunction!(check_capture, module)?)?;
     module.add_function(wrap_pyfunction!(check_filter, module)?)?;
+    module.add_function(wrap_pyfunction!(find_overlaps, module)?)?;
     module.add_function(wrap_pyfunction!(survey, module)?)
 }
 
@@ -58,6 +59,16 @@ fn check_filter(expression: &str) -> PyResult<()> {
 #[pyfunction]
 fn survey(py: Python<'_>, path: PathBuf) -> PyResult<Survey> {
     py.detach(|| crate::survey::survey(Reader::open(&path)?))
+        .map_err(|error| capture_error(0, &error))
+}
+
+#[pyfunction]
+fn find_overlaps(
+    py: Python<'_>,
+    path: PathBuf,
+    others: Vec<(i64, PathBuf)>,
+) -> PyResult<Vec<Option<u64>>> {
+    py.detach(|| crate::overlap::find_overlaps(&path, &others))
         .map_err(|error| capture_error(0, &error))
 }
 
@@ -100,7 +111,7 @@ impl Tracking {
         let source = |it: Bound<'_, PyAny>| {
             it.extract().map_or_else(
                 |_| Source::Stream(Box::new(Stream(it.clone().unbind()))),
-                Source::File,
+                |(path, repeated_frames)| Source::File(path, repeated_frames),
             )
         };
         let bytes_read = Arc::new(AtomicU64::new(0));

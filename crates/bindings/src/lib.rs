@@ -7,6 +7,7 @@ mod inference_rows;
 mod ingest;
 mod joining;
 mod likelihood;
+mod overlap;
 mod pipeline;
 mod segment_file;
 mod segment_rows;

@@ -42,7 +42,8 @@ const QUEUED_PAGES: usize = 1;
 const QUEUED_MESSAGES: usize = 1;
 
 pub enum Source {
-    File(PathBuf),
+    /// With the number of frames at its start that have been read elsewhere.
+    File(PathBuf, u64),
     Stream(Box<dyn Read + Send>),
 }
 

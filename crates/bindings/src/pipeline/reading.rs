@@ -56,7 +56,7 @@ pub fn read(mut job: Job, batches: &Feed<Vec<Packet>>) -> Result<Reading, (usize
         let (frames_before, bytes_before) =
             (reading.frames, job.bytes_read.load(Ordering::Relaxed));
         let mut reader = match source {
-            Source::File(path) => Reader::open(&path),
+            Source::File(path, repeated) => Reader::open(&path).and_then(|it| it.after(repeated)),
             Source::Stream(stream) => Reader::new(stream),
         }
         .map_err(blame)?;

@@ -61,6 +61,12 @@ impl Reader {
         })
     }
 
+    /// Passes over this many frames.
+    pub fn after(mut self, frames: u64) -> Result<Self, Error> {
+        while self.frames < frames && self.next_frame()?.is_some() {}
+        Ok(self)
+    }
+
     /// The next frame, or `None` at the end of the file or of its undamaged part.
     #[inline(always)]
     pub fn next_frame(&mut self) -> Result<Option<Frame<'_>>, Error> {
