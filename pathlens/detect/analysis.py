@@ -47,7 +47,7 @@ def prepare(
     traffic: Traffic, settings: Settings, tests: Iterable[str] | None = None
 ) -> Callable[[], Sharing]:
     """Reads what `detect` needs. The rest of its work leaves the store free for others."""
-    names = _known_tests(tests)
+    names = known_tests(tests)
     if traffic.flow_count < 2:
         return partial(Sharing, tuple(traffic.flows))
     (series, left_out), origin_ns = select(traffic, settings), traffic.origin_ns
@@ -84,7 +84,7 @@ def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[st
     )
 
 
-def _known_tests(tests: Iterable[str] | None) -> list[str]:
+def known_tests(tests: Iterable[str] | None) -> list[str]:
     wanted = set(PUBLISHED_TESTS if tests is None else tests)
     if unknown := sorted(wanted - PUBLISHED_TESTS.keys()):
         raise UsageError(f"No test is called {unknown[0]!r}. Use {', '.join(PUBLISHED_TESTS)}.")
