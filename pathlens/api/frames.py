@@ -3,14 +3,16 @@
 import importlib
 import types
 import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from operator import attrgetter
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pathlens.errors import PathlensError, UsageError
+from pathlens.store.flow_table import arrays_of, field_values
 
 if TYPE_CHECKING:
     import pandas
@@ -18,12 +20,12 @@ if TYPE_CHECKING:
 
 #: Those that hold nulls. A float's null is NaN, which plots and statistics expect.
 _PANDAS_TYPES = {bool: "boolean", int: "Int64", float: "float64", str: "string"}
-
-Getter = Callable[[Any], Any]
+_LISTS = (list, tuple, MutableSequence)
 
 
 @dataclass(frozen=True)
 class Column:
+    #: A list, an array, or a masked array.
     values: Any
     #: None for an array, which knows its own.
     kind: type | None = None
@@ -40,35 +42,33 @@ def of_arrays(series: object) -> Columns:
 def of_listing(result: object, path: str) -> Columns:
     """The records at a path of keys, such as `pairs.stretches`. An empty path is the result."""
     kind: Any = type(result)
-    records: list[tuple[tuple[int, ...], Any]] = [((), result)]
-    names = path.split(".") if path else []
-    for name in names:
+    records: Sequence[Any] = [result]
+    #: For each listing on the path, the place in it of each record or its parent.
+    places: dict[str, NDArray[np.int64]] = {}
+    for name in path.split(".") if path else []:
         listings = {key: it for key, hint in _keys(kind).items() if (it := _record_kind(hint))}
         if name not in listings:
             known = f"Use {', '.join(listings)}." if listings else "Leave that part out."
             raise UsageError(f"There is no listing {name!r} here. {known}")
-        kind = listings[name]
-        records = [
-            ((*places, place), item)
-            for places, record in records
-            for place, item in enumerate(_listed(getattr(record, name)))
-        ]
-    columns = {
-        f"{name}.index": Column([places[depth] for places, _ in records], int)
-        for depth, name in enumerate(names[:-1])
-    }
-    for name, get, column in _flattened(kind, "", lambda it: it):
-        values = [get(record) for _, record in records]
-        columns[name] = Column(values, column.kind, column.holds_lists)
-    return columns
+        kind, inner = listings[name], [_listed(getattr(record, name)) for record in records]
+        counts = np.array([len(listing) for listing in inner], np.int64)
+        records = inner[0] if len(inner) == 1 else list(chain.from_iterable(inner))
+        places = {outer: place.repeat(counts) for outer, place in places.items()}
+        places[name] = np.arange(len(records)) - (counts.cumsum() - counts).repeat(counts)
+    parents = {f"{name}.index": Column(places[name].tolist(), int) for name in list(places)[:-1]}
+    return parents | dict(_flattened(kind, "", records))
 
 
 def to_pandas(columns: Columns) -> "pandas.DataFrame":
     library = _library("pandas")
 
-    def series(it: Column) -> object:
-        kind = it.kind and ("object" if it.holds_lists else _PANDAS_TYPES[it.kind])
-        return library.Series(it.values, dtype=kind)
+    def series(column: Column) -> object:
+        kind = column.kind and ("object" if column.holds_lists else _PANDAS_TYPES[column.kind])
+        if np.ma.isMaskedArray(column.values):
+            return library.Series(column.values.data, dtype=kind).mask(
+                np.ma.getmaskarray(column.values)
+            )
+        return library.Series(column.values, dtype=kind)
 
     frame: pandas.DataFrame = library.DataFrame({name: series(it) for name, it in columns.items()})
     return frame
@@ -79,7 +79,8 @@ def to_polars(columns: Columns) -> "polars.DataFrame":
 
     def series(name: str, it: Column) -> object:
         kind = library.List(it.kind) if it.holds_lists else it.kind
-        return library.Series(name, it.values, kind, strict=False, nan_to_null=True)
+        values = it.values.tolist() if np.ma.isMaskedArray(it.values) else it.values
+        return library.Series(name, values, kind, strict=False, nan_to_null=True)
 
     frame: polars.DataFrame = library.DataFrame([series(*item) for item in columns.items()])
     return frame
@@ -106,45 +107,41 @@ def _known(hint: Any) -> Any:
 
 
 def _record_kind(hint: Any) -> Any:
-    item = typing.get_args(hint)[0] if typing.get_origin(hint) in (list, tuple) else hint
+    item = typing.get_args(hint)[0] if typing.get_origin(hint) in _LISTS else hint
     return item if is_dataclass(item) else None
 
 
 def _listed(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    return value if isinstance(value, _LISTS) else [] if value is None else [value]
 
 
-def _flattened(hint: Any, name: str, get: Getter) -> Iterator[tuple[str, Getter, Column]]:
+def _flattened(hint: Any, name: str, values: Sequence[Any]) -> Iterator[tuple[str, Column]]:
     """A column for each value that every record has a place for. Nested listings have none."""
-
-    def within(key: str, inner_hint: Any, inner: Getter) -> Iterator[tuple[str, Getter, Column]]:
-        def value(record: object) -> Any:
-            return None if (outer := get(record)) is None else inner(outer)
-
-        return _flattened(inner_hint, f"{name}.{key}".lstrip("."), value)
-
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    prefix = f"{name}." if name else ""
     if hint in _PANDAS_TYPES:
-        yield name, get, Column(None, hint)
+        yield name, Column(values, hint)
     elif is_dataclass(hint):
-        zero_is_null = {it.name for it in fields(hint) if "zero_is_null" in it.metadata}
+        zero_is_null = {field.name for field in fields(hint) if "zero_is_null" in field.metadata}
+        if arrays := arrays_of(values):
+            for key, column in _flattened(hint, "", []):
+                array = np.ma.masked_equal(arrays[key], 0) if key in zero_is_null else arrays[key]
+                yield prefix + key, Column(np.ma.asarray(array), column.kind)
+            return
         for key, inner_hint in _keys(hint).items():
-            own = _unless_zero(key) if key in zero_is_null else attrgetter(key)
-            yield from within(key, inner_hint, own)
+            inner = field_values(values, key)
+            if key in zero_is_null:
+                inner = [value or None for value in inner]
+            yield from _flattened(inner_hint, prefix + key, inner)
     elif origin is dict:
         for key in typing.get_args(arguments[0]):
-            yield from within(key, arguments[1], _entry(key))
+            # Times and shares by cause leave out the causes that had none.
+            inner = [by_cause.get(key, 0.0) if by_cause else None for by_cause in values]
+            yield from _flattened(arguments[1], prefix + key, inner)
     elif origin is tuple and "range" in name.rpartition(".")[2]:
-        yield from within("low", arguments[0], lambda it: it[0])
-        yield from within("high", arguments[0], lambda it: it[1])
+        for place, key in enumerate(("low", "high")):
+            inner = [None if ends is None else ends[place] for ends in values]
+            yield from _flattened(arguments[0], prefix + key, inner)
     elif origin in (list, tuple) and (item := _known(arguments[0])) in _PANDAS_TYPES:
-        yield name, lambda it: None if get(it) is None else list(get(it)), Column(None, item, True)
-
-
-def _unless_zero(key: str) -> Getter:
-    return lambda record: getattr(record, key) or None
-
-
-def _entry(key: str) -> Getter:
-    """Times and shares by cause leave out the causes that had none."""
-    return lambda by_cause: by_cause.get(key, 0.0) if by_cause else None
+        lists = [None if items is None else list(items) for items in values]
+        yield name, Column(lists, item, holds_lists=True)

@@ -1,5 +1,6 @@
 """The answer to `flows`: the capture, its flows, and the detail that was asked for."""
 
+from collections.abc import MutableSequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -45,7 +46,7 @@ class ParallelTransfer:
 @dataclass(frozen=True)
 class FlowListing:
     capture: Capture
-    flows: list[Flow]
+    flows: MutableSequence[Flow]
     #: Those with several streams, one of them bulk, largest first.
     transfers: list[ParallelTransfer]
     #: None unless asked for.
@@ -66,7 +67,7 @@ def list_flows(
     measures = (reordering(traffic, flow) for flow in reordered)
     return FlowListing(
         capture=describe_capture(traffic),
-        flows=traffic.flows if most is None else traffic.largest(most),
+        flows=traffic.flow_table() if most is None else traffic.largest(most),
         transfers=[ParallelTransfer.of(it) for it in _parallel_transfers(traffic)],
         events=events(traffic) if with_events else None,
         reordering=[each for each in measures if each] if with_reordering else None,

@@ -14,6 +14,7 @@ from pathlens.features.transfers import Transfer, find_transfers
 from pathlens.features.window import narrow
 from pathlens.ingest import Input, Keep, Progress, open_store
 from pathlens.store import CaptureSet, Columns, Flow, Store, queries
+from pathlens.store.flow_table import FlowTable
 from pathlens.store.labels import Labels
 
 #: As objects they take about 15 MB and a tenth of a second.
@@ -62,6 +63,10 @@ class Traffic:
     def flows(self) -> list[Flow]:
         """All of them, at over 1 kB each. What must bear a million flows asks for fewer."""
         return self.flows_where("true")
+
+    def flow_table(self) -> FlowTable:
+        """All of them, in columns."""
+        return queries.flow_table(self.store, f"FROM {self.flow_rows}", self.origin_ns)
 
     def flows_where(self, condition: str, parameters: Sequence[object] = ()) -> list[Flow]:
         """In the order of their ids."""

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from itertools import pairwise, starmap
-from typing import Any, get_args
+from itertools import pairwise
 
 import numpy as np
 
 from pathlens.store.database import Columns, Store
-from pathlens.store.records import CaptureFile, CaptureSet, Flow, Limit, Route
+from pathlens.store.flow_table import SHARES, FlowTable
+from pathlens.store.records import CaptureFile, CaptureSet, Flow
 from pathlens.store.schema import VIEWS
 
 #: Segments read at a time when all of them need not be in memory: about 100 MB.
@@ -17,9 +17,9 @@ CHUNK_SEGMENTS = 500_000
 #: Of a row of `flows`: whether its source showed each segment's fate.
 SHOWS_FATES = "(detail IN ('packets', 'segments'))"
 
-_TIME_SHARES = ", ".join(
-    f"('{limit}', {limit.replace('-', '_')}_time_share)" for limit in get_args(Limit)
-)
+
+_TIME_SHARES = {name: f"{limit.replace('-', '_')}_time_share" for limit, name in SHARES.items()}
+_HAS_SHARES = f"greatest({', '.join(_TIME_SHARES.values())}) > 0"
 #: The fields of `Flow` that are not columns of `flow_rows` as they stand.
 _DERIVED = {
     "start_s": "coalesce((start_ns - {origin_ns}) / 1e9, 0)",
@@ -39,7 +39,7 @@ _DERIVED = {
     "clock_offset_ms": "clock_offset_ns / 1e6",
     "goodput_mbps": "data_bytes * 8e3 / nullif(end_ns - start_ns, 0)",
     "limit": "limited_by",
-    "limit_shares": f"map_from_entries(list_filter([{_TIME_SHARES}], lambda it: it[2] > 0))",
+    **{name: f"if({_HAS_SHARES}, coalesce({own}, 0), NULL)" for name, own in _TIME_SHARES.items()},
     "policer_mbps": "policer_bps / 1e6",
 }
 
@@ -68,14 +68,19 @@ def flows(
     store: Store, source: str, origin_ns: int, parameters: Sequence[object] = ()
 ) -> list[Flow]:
     """The flows of `source`, a query shaped like `flow_rows`, in the order of their ids."""
-    columns = ", ".join(_flow_field(field.name, origin_ns) for field in fields(Flow))
-    query = f"SELECT {columns} FROM ({source}) ORDER BY id"
-    rows = store.connection.execute(query, parameters).fetchall()
-    return [Flow(*_with_routes(*row)) for row in rows]
+    return flow_table(store, source, origin_ns, parameters).data
 
 
-def _with_routes(*values: Any) -> tuple[Any, ...]:
-    return *values[:-1], tuple(starmap(Route, values[-1] or ()))
+def flow_table(
+    store: Store, source: str, origin_ns: int, parameters: Sequence[object] = ()
+) -> FlowTable:
+    """As `flows`, for an answer that may never need them as objects."""
+    names = [field.name for field in fields(Flow) if field.name != "limit_shares"]
+    selected = [
+        f'{_flow_field(name, origin_ns)} AS "{name}"' for name in (*names, *SHARES.values())
+    ]
+    query = f"SELECT {', '.join(selected)} FROM ({source}) ORDER BY id"
+    return FlowTable.of(store.columns(query, parameters))
 
 
 def flow_figures(store: Store, source: str, origin_ns: int, names: Sequence[str]) -> Columns:
