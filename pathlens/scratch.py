@@ -9,8 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 PREFIX, SUFFIX = ".pathlens-", ".tmp"
-#: The first release left this, with real addresses, when an anonymous analysis was killed.
-NAMED_STORE = "named.duckdb"
 
 
 @contextmanager
@@ -29,9 +27,8 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 def _sweep(parent: Path) -> None:
-    named = (file.parent for file in parent.glob(f"{PREFIX}*/{NAMED_STORE}"))
     with suppress(OSError):
-        for folder in {*parent.glob(f"{PREFIX}*{SUFFIX}"), *named}:
+        for folder in parent.glob(f"{PREFIX}*{SUFFIX}"):
             with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 shutil.rmtree(folder)
 

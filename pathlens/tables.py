@@ -83,7 +83,7 @@ def save_table(relation: Relation, path: Path) -> None:
 def table_file(path: Path) -> Iterator[tuple[Path, Callable[[Relation], None]]]:
     """A draft, and what writes a table to it in the format that the ending of `path` names."""
     check_table_path(path)
-    with replacing(path) as draft:
+    with replacing(path, "table") as draft:
         yield (
             draft,
             partial(

@@ -41,7 +41,7 @@ class Bins:
     def over(cls, from_s: float, until_s: float) -> Self:
         width_s = round_up(max((until_s - from_s) / MOST_BINS, SHORTEST_BIN_S))
         from_s = math.floor(from_s / (MARGIN_BINS * width_s)) * MARGIN_BINS * width_s
-        return cls(from_s, width_s, math.floor((until_s - from_s) / width_s) + 1)
+        return cls(from_s, width_s, math.floor(max(until_s - from_s, 0) / width_s) + 1)
 
     @property
     def until_s(self) -> float:

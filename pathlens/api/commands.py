@@ -1,7 +1,10 @@
 """The functions that start from inputs."""
 
+import os
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from pathlib import Path
+from types import GeneratorType
 
 from pathlens.analysis import compare as comparing
 from pathlens.analysis.saving import save_results
@@ -13,7 +16,7 @@ from pathlens.features import open_traffic
 from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Moment, Selection
 from pathlens.features.withholding import withholding
-from pathlens.files import check_output
+from pathlens.files import check_output, write_whole
 from pathlens.ingest import Ingested, Input, ingest
 from pathlens.reports import html
 from pathlens.store.labels import Labels, as_texts
@@ -32,10 +35,10 @@ def load(
     anonymize: bool = False,
 ) -> Trace:
     """Reads captures, tcptrace output, folders, a store, or packets from scapy or dpkt."""
-    selectors, labels = _listed(flows), as_texts(labels)
-    with withholding(inputs, [*selectors, *labels, filter], when=anonymize):
+    given, selectors, labels = _each(inputs), _listed(flows), as_texts(labels)
+    with withholding(given, [*selectors, *labels, filter], when=anonymize):
         traffic = open_traffic(
-            _at_least_one(inputs),
+            given,
             from_s=from_s,
             until_s=until_s,
             flows=selectors,
@@ -57,10 +60,10 @@ def analyze(
     thorough: bool = False,
 ) -> Analysis:
     """Writes the report, summary, loss model and store to a folder, as `pathlens analyze` does."""
-    selection = Selection.of(from_s, until_s, _listed(flows), labels)
-    with withholding(inputs, [*selection.flows, *selection.labels, filter, output], when=anonymize):
+    given, selection = _each(inputs), Selection.of(from_s, until_s, _listed(flows), labels)
+    with withholding(given, [*selection.flows, *selection.labels, filter, output], when=anonymize):
         analysis = write_analysis(
-            _at_least_one(inputs),
+            given,
             None if output is None else Path(output),
             selection,
             filter=filter,
@@ -86,10 +89,10 @@ def compare(
     page = None if output is None else Path(output)
     names, selectors, labels, sides = Pseudonyms(), _listed(flows), as_texts(labels), []
     with withholding((before, after), [*selectors, *labels, filter, page], when=anonymize):
-        check_output(page, (before, after))
+        check_output(page, "comparison", (before, after))
         for each in (before, after):
             with open_traffic(
-                [each],
+                _each([each]),
                 from_s=from_s,
                 until_s=until_s,
                 flows=selectors,
@@ -99,7 +102,7 @@ def compare(
                 sides.append(comparing.examine(names.apply(traffic) if anonymize else traffic))
         result = comparing.compare(*sides)
         if page:
-            html.save(html.comparison(result), page)
+            write_whole(page, html.comparison(result), "comparison", ".html")
     return Comparison._of(result)
 
 
@@ -113,7 +116,7 @@ def ingest_into(
 ) -> list[Ingested]:
     """Adds inputs to a store or a Parquet dataset, as `pathlens ingest` does."""
     return ingest(
-        _at_least_one(inputs), store, filter=filter, labels=labels, jobs=jobs, scheduler=scheduler
+        _each(inputs), store, filter=filter, labels=labels, jobs=jobs, scheduler=scheduler
     )
 
 
@@ -122,10 +125,20 @@ def save_into(store: File, *results: Sharing | FitResult) -> None:
     save_results(Path(store), results)
 
 
-def _at_least_one(inputs: Sequence[Input]) -> Sequence[Input]:
-    if not inputs:
+def _each(inputs: Sequence[Input]) -> list[Input]:
+    """A list of paths, or what `Path.glob` yields, stands for its paths. Others hold packets."""
+    found: list[Input] = []
+    for given in inputs:
+        if isinstance(given, list | tuple | set | GeneratorType | map):
+            items = iter(given)
+            first = list(islice(items, 1))
+            are_paths = all(isinstance(item, str | os.PathLike) for item in first)
+            found += [*first, *items] if are_paths else [chain(first, items)]
+        else:
+            found.append(given)
+    if not found:
         raise UsageError("Give at least one input: a capture, a folder, a store or packets.")
-    return inputs
+    return found
 
 
 def _listed(flows: Selectors) -> tuple[str, ...]:

@@ -1,33 +1,36 @@
 """The folder that `analyze` writes. It is drafted in full before any earlier output is touched."""
 
 import importlib
-import json
 import os
+import shutil
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from pathlens.analysis.results import Analysis, Files
 from pathlens.analysis.stages import Steps, analyze, silently
-from pathlens.errors import PathlensError, UsageError, require_utf8
+from pathlens.errors import PathlensError, PathlensWarning, UsageError, require_utf8
 from pathlens.features import Traffic
 from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Selection
-from pathlens.files import check_output, keep_access, protect_inputs, write_whole
+from pathlens.files import is_vacant, keep_access, purpose_of, write_whole
 from pathlens.ingest import Input, ingest, open_store
+from pathlens.ingest.catalogue import is_among
 from pathlens.ingest.inputs import classify
 from pathlens.machine import in_background
 from pathlens.reports import html
 from pathlens.reports.json import document
 from pathlens.scratch import scratch_folder
-from pathlens.store import Store, copy_store, is_duckdb_file, queries
+from pathlens.store import CaptureSet, Store, copy_store, is_duckdb_file, queries, seals
 
 STORE, SUMMARY, MODEL, REPORT = "store.duckdb", "summary.json", "loss-model.json", "report.html"
-DOCUMENTS = (SUMMARY, REPORT, MODEL)
-#: DuckDB would replay an earlier store's log into the new one.
-STORE_LOG = f"{STORE}.wal"
+#: In the order in which they are put in place.
+PURPOSES = {STORE: "store", SUMMARY: "summary", REPORT: "report", MODEL: "model"}
+#: Of the hexadecimal ones of a fingerprint or a digest.
+SUBJECT_DIGITS = 16
 _SUFFIXES = {".gz", ".zst", ".xz", ".lz4", ".pcap", ".pcapng", ".cap", ".dmp", ".duckdb", ".txt"}
 
 
@@ -55,16 +58,10 @@ def write_analysis(
     thorough: bool = False,
     steps: Steps = silently,
 ) -> Analysis:
-    folder = folder or _default_folder(inputs, anonymize=anonymize)
-    require_utf8(str(folder.absolute()))
+    wanted = folder or _default_folder(inputs, anonymize=anonymize)
+    require_utf8(str(wanted.absolute()))
     given = _lone_store(inputs, filter)
-    keeps_store = (
-        given is not None and not anonymize and given.resolve() == (folder / STORE).resolve()
-    )
-    with _drafting(folder) as draft:
-        for name in DOCUMENTS:
-            check_output(folder / name, inputs)
-        earlier = set[str]() if keeps_store else _at_stake(folder, [*inputs, given])
+    with _drafting(wanted) as draft:
         in_background(lambda: importlib.import_module("scipy.optimize"))  # A third of a second.
         with steps("Reading") as progress:
             if given is None and not anonymize:
@@ -73,44 +70,86 @@ def write_analysis(
             else:  # Real names never enter an anonymous folder.
                 store = open_store([given] if given else inputs, filter=filter, progress=progress)
         with Traffic(store, selection) as traffic, store.explaining_failures():
-            if earlier - {it.digest for it in queries.capture_sets(store).values()}:
-                raise UsageError(
-                    f"{folder / STORE} holds more than an earlier analysis, and would be "
-                    "overwritten. Move it, or name another folder with -o."
-                )
+            sets = list(queries.capture_sets(store).values())
+            kept = None if anonymize else given
+            folder = _choose_folder(wanted, sets, [*inputs, given], kept, may_move=folder is None)
             if anonymize:
                 traffic = Pseudonyms().apply(traffic)
                 copy_store(store, draft / STORE)
             analysis = analyze(traffic, thorough=thorough, steps=steps)
-        files = _write_documents(analysis, draft)
-        _publish(draft, folder, DOCUMENTS if keeps_store else (STORE_LOG, STORE, *DOCUMENTS))
+        files = _write_folder(analysis, draft, _subjects(sets)[0])
+        _publish(draft, folder, _names(folder, kept))
     if not anonymize:
         files = replace(files, **{key: it and folder / it for key, it in vars(files).items()})
     return replace(analysis, files=files)
 
 
 def write_report(analysis: Analysis, file: Path, *, anonymize: bool = False) -> Analysis:
-    html.save(html.report(analysis), file)
+    write_whole(file, html.report(analysis), "report", ".html")
     return replace(analysis, files=Files(report=Path(file.name) if anonymize else file))
 
 
-def _at_stake(folder: Path, inputs: Sequence[object]) -> set[str]:
-    """The digests of the sets in the folder's store, unless it is just as `analyze` left it."""
-    path = folder / STORE
-    protect_inputs(path, inputs)
-    if not path.is_file() or not is_duckdb_file(path):
-        for name in STORE, STORE_LOG:
-            check_output(folder / name)
-    if not path.is_file():
-        return set()
-    with Store.open(path) as store:  # Refuses another program's file, or a store in use.
-        sets = queries.capture_sets(store).values()
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        summary = json.loads((folder / SUMMARY).read_bytes())
-        paths = [file.path for each in sets for file in each.files]
-        if summary["files"]["store"] and summary["capture"]["files"] == paths:
-            return set()
-    return {each.digest for each in sets}
+def _names(folder: Path, kept: Path | None) -> list[str]:
+    """What an analysis replaces there. A store that is being analysed stays."""
+    stays = kept is not None and kept.resolve() == (folder / STORE).resolve()
+    return [name for name in PURPOSES if not (stays and name == STORE)]
+
+
+def _choose_folder(
+    wanted: Path,
+    sets: Sequence[CaptureSet],
+    inputs: Sequence[object],
+    kept: Path | None,
+    *,
+    may_move: bool,
+) -> Path:
+    """`wanted`, or else the first of NAME-2 onwards in which nothing would be lost."""
+    obstacle = _obstacle(wanted, sets, inputs, kept)
+    if obstacle is None:
+        return wanted
+    cause = "is not just as an analysis of this input left it"
+    if not may_move:
+        raise UsageError(
+            f"{obstacle} {cause}, and would be overwritten. Move it, or give -o another folder."
+        )
+    whole = wanted.resolve()
+    others = (whole.with_stem(f"{whole.stem}-{number}") for number in count(2))
+    folder = next(it for it in others if not (it.is_file() or _obstacle(it, sets, inputs, kept)))
+    warnings.warn(
+        f"{obstacle} {cause}, so it stays, and this one goes to {folder.name}.", PathlensWarning, 1
+    )
+    return Path(os.path.relpath(folder))
+
+
+def _obstacle(
+    folder: Path, sets: Sequence[CaptureSet], inputs: Sequence[object], kept: Path | None
+) -> Path | None:
+    """A file that an analysis of these sets would replace, and must not."""
+    subjects, store, names = _subjects(sets), folder / STORE, _names(folder, kept)
+    # DuckDB would replay another store's log into the new one.
+    if STORE in names and (log := folder / f"{STORE}.wal").exists():
+        return log
+    if STORE in names and not is_vacant(store):
+        paths = (Path(each) for each in inputs if isinstance(each, str | os.PathLike))
+        is_input = any(path.exists() and path.samefile(store) for path in paths)
+        if is_input or purpose_of(store) != PURPOSES[STORE]:
+            return store
+        with Store.open(store) as opened:
+            earlier = list(queries.capture_sets(opened).values())
+        if not all(is_among(each, sets) for each in earlier):
+            return store
+        subjects += _subjects(earlier)
+    for name in (name for name in names if name != STORE):
+        own = {f"{PURPOSES[name]} of {subject}" for subject in subjects}
+        if not (is_vacant(folder / name) or purpose_of(folder / name) in own):
+            return folder / name
+    return None
+
+
+def _subjects(sets: Sequence[CaptureSet]) -> list[str]:
+    """What an analysis can be said to be of: each file of its input, or each stream."""
+    marks = [file.fingerprint or each.digest for each in sets for file in each.files]
+    return [mark[:SUBJECT_DIGITS] for mark in marks] or ["nothing"]
 
 
 def _lone_store(inputs: Sequence[Input], packet_filter: str | None) -> Path | None:
@@ -125,17 +164,24 @@ def _lone_store(inputs: Sequence[Input], packet_filter: str | None) -> Path | No
     return found.stores[0] if len(found.stores) == 1 else None
 
 
-def _write_documents(analysis: Analysis, draft: Path) -> Files:
-    if model_file := analysis.model_file:
-        model_file.save(draft / MODEL)
+def _write_folder(analysis: Analysis, draft: Path, subject: str) -> Files:
+    model_file = analysis.model_file
     files = Files(
         store=Path(STORE) if (draft / STORE).exists() else None,
         summary=Path(SUMMARY),
         model=Path(MODEL) if model_file else None,
         report=Path(REPORT),
     )
-    write_whole(draft / SUMMARY, document(replace(analysis, files=files)) + "\n")
-    write_whole(draft / REPORT, html.report(analysis))
+    texts = {
+        SUMMARY: document(replace(analysis, files=files)),
+        REPORT: html.report(analysis),
+        MODEL: model_file and model_file.to_json(),
+    }
+    for name, text in texts.items():
+        if text:
+            write_whole(draft / name, text, f"{PURPOSES[name]} of {subject}", Path(name).suffix)
+    if files.store:
+        seals.seal(draft / STORE, PURPOSES[STORE])
     return files
 
 
@@ -163,6 +209,7 @@ def _drafting(folder: Path) -> Iterator[Path]:
 
 def _publish(draft: Path, folder: Path, names: Sequence[str]) -> None:
     """An earlier output that has no successor goes too: it would describe another capture."""
+    folder.mkdir(exist_ok=True)
     for name in names:
         if (folder / name).is_dir():
             raise PathlensError(f"{folder / name} is a folder. Move it, or choose another with -o.")
@@ -175,4 +222,4 @@ def _publish(draft: Path, folder: Path, names: Sequence[str]) -> None:
             (folder / name).unlink(missing_ok=True)
     for name in names:
         if (draft / name).exists():
-            (draft / name).replace(folder / name)
+            shutil.move(draft / name, folder / name)

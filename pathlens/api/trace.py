@@ -1,9 +1,9 @@
 """An opened input, and the questions that can be asked of it."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import Self
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 import duckdb
 
@@ -33,10 +33,28 @@ from pathlens.files import check_output
 from pathlens.fit import WhichLosses
 from pathlens.path import Scenario
 from pathlens.reports.figures.catalogue import Panel
-from pathlens.store import Store, copy_store
+from pathlens.store import copy_store
 from pathlens.store.copy import open_copy
-from pathlens.store.user_queries import run_query
+from pathlens.store.user_queries import confine, run_query
 from pathlens.wording import counted, size
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _reads_store(
+    method: Callable[Concatenate["Trace", Arguments], Result],
+) -> Callable[Concatenate["Trace", Arguments], Result]:
+    """Whatever has become of the store is raised as a `PathlensError`."""
+
+    @wraps(method)
+    def guarded(trace: "Trace", /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        if trace._traffic.store.is_closed:
+            raise UsageError("This Trace is closed. Ask it within its `with` block, or load again.")
+        with trace._traffic.store.explaining_failures():
+            return method(trace, *given, **named)
+
+    return guarded
 
 
 class Trace(Plotted):
@@ -48,40 +66,50 @@ class Trace(Plotted):
         self._traffic, self._is_anonymous = _traffic, _is_anonymous
 
     def __repr__(self) -> str:
+        if self._traffic.store.is_closed:
+            return "<Trace: closed>"
         totals = self._traffic.totals
         return f"<Trace: {counted(totals.flow_count, 'flow')}, {size(totals.data_bytes)}>"
 
+    @_reads_store
     def flows(self, *, events: bool = False, reordering: bool = False) -> FlowListing:
         """Each flow's loss, reordering, delay and limit, and the capture's health."""
         found = list_flows(self._traffic, with_events=events, with_reordering=reordering)
         return FlowListing._of(found)
 
+    @_reads_store
     def explain(self, *, top: int = MOST_CONVERSATIONS) -> Explanation:
         """Where each conversation's time went. Of more than `top`, those that stand out."""
         return Explanation._of(explain(self._traffic, top))
 
+    @_reads_store
     def series(self, flow: Flow | int) -> FlowSeries:
         """A flow's segments as NumPy arrays."""
         return FlowSeries._of(self._traffic.series(self._find(flow)))
 
+    @_reads_store
     def losses(self, flow: Flow | int) -> Losses:
         """When each of a flow's losses was sent, and the probability of each cause."""
         return Losses._of(features.losses(self._traffic, self._find(flow)))
 
+    @_reads_store
     def limits(self, flow: Flow | int) -> Limits:
         """What held a flow back, from when to when."""
         return Limits._of(features.limits(self._traffic, self._find(flow)))
 
+    @_reads_store
     def between(self, from_s: Moment | None = None, until_s: Moment | None = None) -> "Trace":
         """The same flows for part of the time, without reading the input again."""
         return Trace(self._traffic.between(from_s, until_s), self._is_anonymous)
 
+    @_reads_store
     def only(self, *flows: Flow | int) -> "Trace":
         """Some of its flows, without reading the input again."""
         if not flows:
             raise UsageError("Give at least one flow from flows(), or its id.")
         return Trace(self._traffic.only([self._find(it) for it in flows]), self._is_anonymous)
 
+    @_reads_store
     def detect(
         self,
         *,
@@ -100,6 +128,7 @@ class Trace(Plotted):
         )
         return Sharing._of(detect.detect_by_capture(self._traffic, settings, tests))
 
+    @_reads_store
     def fit(
         self,
         *,
@@ -125,6 +154,7 @@ class Trace(Plotted):
         )
         return FitResult._of(fit.fit(self._traffic, options))
 
+    @_reads_store
     def whatif(
         self,
         changes: replay.Change | Sequence[replay.Change] = (),
@@ -138,28 +168,32 @@ class Trace(Plotted):
         result = replay.whatif(self._traffic, changes, assume=assume, links=parallel, seed=seed)
         return WhatIf._of(result)
 
+    @_reads_store
     def scenario(self, *, assume: replay.Assumptions | None = None, seed: int = 0) -> Scenario:
         """The likeliest path under the largest TCP transfer, to run, save or export."""
         return replay.calibrate_scenario(self._traffic, assume=assume, seed=seed)
 
+    @_reads_store
     def analyze(self, *, thorough: bool = False) -> Analysis:
         """Every stage, within a time budget. Nothing is written."""
         return Analysis._of(analyze(self._traffic, thorough=thorough))
 
+    @_reads_store
     def report(self, file: File, *, thorough: bool = False) -> Analysis:
         """Writes the HTML report, and returns what it shows."""
-        check_output(Path(file))
+        check_output(Path(file), "report")
         analysis = analyze(self._traffic, thorough=thorough)
         return Analysis._of(write_report(analysis, Path(file), anonymize=self._is_anonymous))
 
+    @_reads_store
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
         """Reads the store's views. They hold all the input, whatever is selected."""
-        return run_query(self._queried_store, query)
+        store = self._traffic.store
+        if store.confined is None:
+            store.confined = confine(open_copy(store) if self._is_anonymous else store)
+        return run_query(store.confined, query)
 
-    @cached_property
-    def _queried_store(self) -> Store:
-        return open_copy(self._traffic.store) if self._is_anonymous else self._traffic.store
-
+    @_reads_store
     def save(self, file: File) -> None:
         """Writes all the input as a new store."""
         copy_store(self._traffic.store, Path(file))
@@ -174,6 +208,7 @@ class Trace(Plotted):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @_reads_store
     def _panel(self, figure: str) -> Panel:
         return panels_of(self._traffic, [figure])[0]
 

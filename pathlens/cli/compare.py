@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
-from pathlens.files import check_output
+from pathlens.files import check_output, write_whole
 
 _two_inputs = click.argument(
     "inputs", metavar="BEFORE AFTER", nargs=2, type=click.Path(allow_dash=True, readable=False)
@@ -37,12 +37,12 @@ def command(request: Request, output: Path | None, as_json: bool) -> None:
     from pathlens.reports import html
     from pathlens.reports.terminal.compare import render
 
-    check_output(output, request.inputs)
+    check_output(output, "comparison", request.inputs)
     names, sides = Pseudonyms(), []
     for each in request.inputs:
         with replace(request, inputs=(each,)).open(names=names) as traffic:
             sides.append(examine(traffic))
     result = compare(*sides)
     if output:
-        html.save(html.comparison(result), output)
+        write_whole(output, html.comparison(result), "comparison", ".html")
     answer(result, lambda: render(result), as_json=as_json)

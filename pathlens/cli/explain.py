@@ -44,7 +44,7 @@ def command(request: Request, top: int, as_json: bool, as_csv: bool, output: Pat
 
     if as_csv and (as_json or output):
         raise click.UsageError("--csv goes with neither --json nor -o.")
-    check_output(output, request.inputs)
+    check_output(output, "table", request.inputs)
     # A screen ranks a few conversations in each of four ways.
     most = max(top, MOST_CONVERSATIONS) if as_json or as_csv or output else 20 * top
     with request.open(keep="connections") as traffic:

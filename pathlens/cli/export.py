@@ -78,7 +78,8 @@ def command(
     from pathlens.fit import PathSettings
 
     is_program = find_target(target).is_program
-    check_output(output, request.inputs)
+    purpose = f"{target} export"
+    check_output(output, purpose, request.inputs)
     given = {name: settings.pop(name) for name in vars(PathSettings())}
     given = {name: value for name, value in given.items() if value is not None}
     path = PathSettings(**given) if given else None
@@ -90,7 +91,7 @@ def command(
     for caveat in result.caveats:
         warnings.warn(caveat, PathlensWarning, 1)
     if output:
-        write_whole(output, result.text)
+        write_whole(output, result.text, purpose, Path(result.file_name).suffix)
     if as_json:
         answer(result, str, as_json=True)
     elif not output:

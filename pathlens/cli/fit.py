@@ -86,7 +86,7 @@ def command(
     from pathlens.reports.terminal.fit import render
 
     options = FitOptions(**settings)
-    check_output(output, request.inputs)
+    check_output(output, "scenario" if with_path else "model", request.inputs)
     if with_path and not output:
         raise UsageError("--with-path adds to the model file, so name one with -o.")
     with request.open() as traffic:

@@ -59,7 +59,7 @@ def command(
 
     if as_csv and (as_json or output):
         raise click.UsageError("--csv goes with neither --json nor -o.")
-    check_output(output, request.inputs)
+    check_output(output, "table", request.inputs)
     with request.open(keep="segments" if events or reordering else "flows") as traffic:
         most = None if as_json or as_csv or output else top
         listing = list_flows(traffic, most=most, with_events=events, with_reordering=reordering)

@@ -31,7 +31,7 @@ def command(request: Request, output: Path, thorough: bool, as_json: bool) -> No
     from pathlens.api.outputs import write_report
     from pathlens.reports.terminal.analyze import render
 
-    check_output(output, request.inputs)
+    check_output(output, "report", request.inputs)
     with request.open() as traffic:
         analysis = analyze(traffic, thorough=thorough, steps=progress_bar)
     analysis = write_report(analysis, output, anonymize=request.anonymize)

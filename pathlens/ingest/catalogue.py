@@ -1,10 +1,11 @@
 """What a store holds already."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from pathlens import _core
-from pathlens.ingest.source import Source, fingerprint
+from pathlens.ingest.source import Source, fingerprint, is_in_place
 from pathlens.store import CaptureSet, Store, queries
 
 
@@ -38,6 +39,16 @@ class Catalogue:
 
 def marks_of(known: CaptureSet) -> list[str | None]:
     return [known.digest, *(it for file in known.files for it in (file.path, file.fingerprint))]
+
+
+def is_among(old: CaptureSet, sets: Sequence[CaptureSet]) -> bool:
+    """Whether these sets were read from the same packets, or from all its files, perhaps grown."""
+    marks = {mark for each in sets for mark in marks_of(each)} - {None}
+    return old.digest in marks or all(
+        file.fingerprint in marks
+        or (file.path in marks and is_in_place(Path(file.path), file.fingerprint))
+        for file in old.files
+    )
 
 
 def current_sets(

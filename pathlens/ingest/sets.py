@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
-from pathlib import Path
 from typing import Literal
 
 from pathlens.errors import PathlensWarning
 from pathlens.ingest.captures import CaptureFiles
-from pathlens.ingest.catalogue import Catalogue, current_sets, marks_of
+from pathlens.ingest.catalogue import Catalogue, current_sets, is_among, marks_of
 from pathlens.ingest.join import expect_join, join_capture_points
-from pathlens.ingest.source import ReadOptions, Source, is_in_place
+from pathlens.ingest.source import ReadOptions, Source
 from pathlens.ingest.streams import store_transfers
 from pathlens.store import CaptureSet, SetWriter, Store, label_set, remove_set
 from pathlens.store.backlog import Backlog, HeldRows, TooLargeToHoldError
@@ -151,12 +150,6 @@ def _supersedes(new: CaptureSet, old: CaptureSet) -> bool:
     """Whether `new` is `old` read again: by a newer tracker, or with more packets or files."""
     if (new.kind, new.filter) != (old.kind, old.filter):
         return False
-    fingerprints = {file.fingerprint for file in new.files} - {None}
-    if new.files[0].repeated_frames and (new.first_ns or 0) > (old.first_ns or 0):
-        return False  # It leaves the first frames of its file to the store.
-    paths = {file.path for file in new.files}
-    return new.digest == old.digest or all(
-        file.fingerprint in fingerprints
-        or (file.path in paths and is_in_place(Path(file.path), file.fingerprint))
-        for file in old.files
-    )
+    # A set that leaves the first frames of its file to the store does not hold them.
+    starts_later = new.files[0].repeated_frames and (new.first_ns or 0) > (old.first_ns or 0)
+    return not starts_later and is_among(old, [new])

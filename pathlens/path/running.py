@@ -62,7 +62,7 @@ def run_all(cases: Sequence[tuple[Topology, Change, int]]) -> list[Run]:
 
 def record(topology: Topology, seed: int, file: Path, capture: Capture) -> Run:
     _check_size([topology], MAX_RECORDED_PACKETS)
-    with replacing(file) as draft:
+    with replacing(file, "recording") as draft:
         outcome, _ = simulator.record(lay_out(topology, seed), {draft: capture})
     return _measure(outcome, topology, Change(), seed)
 

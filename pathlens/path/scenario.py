@@ -171,7 +171,7 @@ class Scenario:
 
     def save(self, file: File) -> None:
         """Writes a model file, for `load_scenario`, `pathlens whatif` and `pathlens export`."""
-        write_whole(Path(file), self.to_json())
+        write_whole(Path(file), self.to_json(), "scenario", ".json")
 
 
 def load_scenario(file: File) -> Scenario:

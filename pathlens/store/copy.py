@@ -1,12 +1,13 @@
 """A store, as its connection sees it, written to a new file."""
 
 import os
+import shutil
 from pathlib import Path
 
 from pathlens.errors import UsageError
 from pathlens.scratch import scratch_folder
 from pathlens.store import parquet
-from pathlens.store.database import Store, check_name_is_free, put_new_in_place
+from pathlens.store.database import Store, can_log_beside, check_name_is_free, put_new_in_place
 from pathlens.store.failures import explaining_failures
 from pathlens.store.schema import DATA_TABLES
 
@@ -22,7 +23,11 @@ def check_new_store(path: Path) -> None:
 def copy_store(store: Store, path: Path) -> None:
     """Temporary tables take the place of those that they hide."""
     check_new_store(path)
-    with scratch_folder(path.parent) as folder:
+    can_draft_there = can_log_beside(path) and not store.is_confined
+    with (
+        scratch_folder(path.parent) as beside,
+        scratch_folder(beside if can_draft_there else store.scratch) as folder,
+    ):
         draft = folder / "copy.duckdb"
         Store.open_for_writing(draft).close()
         execute = store.connection.execute
@@ -36,7 +41,7 @@ def copy_store(store: Store, path: Path) -> None:
             finally:
                 execute("DETACH pathlens_copy")
         check_new_store(path)
-        put_new_in_place(draft, path)
+        put_new_in_place(Path(shutil.move(draft, beside)), path)
 
 
 def open_copy(store: Store) -> Store:

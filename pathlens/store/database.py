@@ -1,6 +1,8 @@
 """Opening and creating stores."""
 
+import fcntl
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -53,13 +55,38 @@ def put_new_in_place(draft: Path, path: Path) -> None:
             draft.rename(path)
 
 
+def can_log_beside(path: Path) -> bool:
+    """DuckDB takes what follows a question mark for a URL's query, and misnames the log."""
+    return "?" not in os.path.realpath(path)
+
+
+@contextmanager
+def _working_copy(path: Path, scratch: Path) -> Iterator[Path]:
+    """A copy to write to. It takes the store's place afterwards, unless that has been removed."""
+    copy, target, is_new = scratch / "store.duckdb", path.resolve(), not path.exists()
+    with ExitStack() as held:
+        if not is_new:
+            try:
+                fcntl.flock(held.enter_context(path.open("rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise PathlensError(f"{path} is in use. Try again when that has ended.") from None
+            shutil.copy(path, copy)
+        yield copy
+        if is_new or path.exists():
+            with scratch_folder(target.parent) as folder:
+                Path(shutil.copy(copy, folder)).replace(target)
+
+
 class Store:
     """A connection to a store. Close it, or use it in a `with` block."""
 
     def __init__(self, path: Path | None, *, read_only: bool) -> None:
-        self.path = path
-        # An absolute path cannot be taken for one of DuckDB's special names.
-        database = require_utf8(str(path.absolute())) if path else ":memory:"
+        self.path, self.is_read_only = path, read_only
+        #: Where a user's queries go: itself, or another connection to the same rows.
+        self.confined: Store | None = None
+        self.is_closed = False
+        #: Of a dataset that was opened for reading.
+        self.segment_files: Sequence[Path] = ()
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "memory_limit": INGEST_MEMORY_LIMIT if path and not read_only else MEMORY_LIMIT,
@@ -70,7 +97,11 @@ class Store:
             "storage_compatibility_version": "v1.4.0",
         }
         with ExitStack() as resources, self.explaining_failures():
-            scratch = resources.enter_context(scratch_folder())
+            self.scratch = scratch = resources.enter_context(scratch_folder())
+            if path and not read_only and not can_log_beside(path):
+                path = resources.enter_context(_working_copy(path, scratch))
+            # An absolute path cannot be taken for one of DuckDB's special names.
+            database = require_utf8(str(path.absolute())) if path else ":memory:"
             self.connection = duckdb.connect(database, read_only=read_only, config=config)
             resources.callback(self.connection.close)
             resources.enter_context(interruptible(self.connection))
@@ -86,8 +117,11 @@ class Store:
         return store
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        """An existing store or dataset, for reading."""
+    def open(cls, path: Path, *, apart: bool = False) -> Self:
+        """An existing store or dataset, for reading.
+
+        The connections of a process to one file share their settings, unless they are `apart`.
+        """
         if is_dataset(path):
             return cls._open_dataset(path)
         try:
@@ -95,9 +129,13 @@ class Store:
                 raise PathlensError(f"{path} is not a store. Make one with `pathlens ingest`.")
         except OSError as error:
             raise PathlensError(f"{path}: {error.strerror}. Check the store's path.") from error
-        store = cls(path, read_only=True)
+        store = cls(None, read_only=False) if apart else cls(path, read_only=True)
         try:
+            store.path, store.is_read_only = path, True
             with store.explaining_failures():
+                if apart:
+                    file = parquet.literal(str(path.absolute()))
+                    store.connection.execute(f"ATTACH {file} AS store (READ_ONLY); USE store")
                 store._check_format()
                 if not store._is_current():
                     name = store.value("SELECT current_database()").replace('"', '""')
@@ -114,6 +152,7 @@ class Store:
         try:
             if paths := [folder / file.name for file in store._load_dataset(folder).segments]:
                 store._view_segments(store._segments_in(paths))
+                store.segment_files = paths
         except BaseException:
             store.close()
             raise
@@ -248,6 +287,13 @@ class Store:
             self.connection.commit()
 
     @contextmanager
+    def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Another connection, through which nothing can be changed."""
+        with self.connection.cursor() as connection, interruptible(connection):
+            connection.execute("BEGIN TRANSACTION READ ONLY")
+            yield connection
+
+    @contextmanager
     def registered(self, columns: Columns) -> Iterator[None]:
         """Offers NumPy columns to queries as the table `batch`."""
         batch = dict(columns)
@@ -279,7 +325,13 @@ class Store:
         columns: dict[str, Any] = self.connection.execute(query, parameters).fetchnumpy()
         return columns
 
+    @property
+    def is_confined(self) -> bool:
+        """Whether DuckDB has been kept from all files but its own."""
+        return self.confined is self
+
     def close(self) -> None:
+        self.is_closed = True
         with self.explaining_failures():
             self.resources.close()
 

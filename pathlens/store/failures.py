@@ -12,6 +12,9 @@ from pathlens.errors import PathlensError
 DISK_FULL = ("No space left", "File too large", "quota exceeded")
 FULL_DISK_ADVICE = "has filled its disk. What it held is intact; free space and run again."
 
+LOST_FILE = "has a missing or damaged file"
+LOST_FILE_ADVICE = "If an ingest has just changed it, open it again. Else restore it."
+
 
 @contextmanager
 def explaining_failures(place: Path | str) -> Iterator[None]:
@@ -47,7 +50,7 @@ def _advice(error: Exception) -> str | None:
     if "Permission denied" in cause or "Read-only" in cause:
         return "may not be written or read. Check its permissions and its folder's."
     if ".parquet" in cause or type(error) is duckdb.Error:
-        return f"has a missing or damaged file ({cause}). Restore it, or ingest afresh."
+        return f"{LOST_FILE} ({cause}). {LOST_FILE_ADVICE}"
     if isinstance(error, duckdb.OperationalError | duckdb.FatalException | duckdb.InternalError):
         return f"cannot be used ({cause}). Upgrade pathlens, or ingest into a new store."
     return None

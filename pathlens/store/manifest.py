@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from pathlens.errors import PathlensError
+from pathlens.store.failures import LOST_FILE, LOST_FILE_ADVICE
 from pathlens.store.schema import DATA_TABLES, SEGMENTS
 
 MANIFEST, LOCK = "pathlens.json", ".lock"
@@ -104,10 +105,7 @@ class Manifest:
                 cause = "its checksum differs"
             except OSError as error:
                 cause = str(error.strerror)
-            raise PathlensError(
-                f"{folder} has a missing or damaged file ({name}: {cause}). "
-                "Restore it, or ingest afresh."
-            )
+            raise PathlensError(f"{folder} {LOST_FILE} ({name}: {cause}). {LOST_FILE_ADVICE}")
 
     def write(self, folder: Path) -> None:
         draft = folder / f".{MANIFEST}"

@@ -66,3 +66,30 @@ def test_mistakes_raise_the_packages_own_errors(trace, capture, tmp_path):
     ):
         with pytest.raises(pathlens.PathlensError):
             mistake()
+
+
+def test_a_list_of_paths_stands_for_its_paths(samples):
+    for paths in samples.glob("both-ends-*.zst"), [*map(str, samples.glob("both-ends-*.zst"))]:
+        with pathlens.load(paths) as trace:
+            assert [flow.vantage for flow in trace.flows()] == ["both"]
+
+
+def test_a_closed_trace_says_so(samples):
+    with pathlens.load(samples / "false-sharing.pcap.zst") as trace:
+        part = trace.between(1, 2)
+    for ask in trace.flows, part.detect, trace.plot, lambda: trace.sql("FROM flows"):
+        with pytest.raises(pathlens.UsageError, match="is closed"):
+            ask()
+    assert repr(trace) == "<Trace: closed>"
+
+
+def test_a_dataset_that_an_ingest_changes_under_its_reader_says_so(samples, tmp_path):
+    whole, capture = (samples / "false-sharing.pcap.zst").read_bytes(), tmp_path / "growing"
+    capture.write_bytes(whole[: len(whole) // 2])
+    with pytest.warns(pathlens.PathlensWarning, match="cut off"):
+        pathlens.ingest_into(tmp_path / "d.parquet", capture)
+    with pathlens.load(tmp_path / "d.parquet") as trace:
+        capture.write_bytes(whole)
+        pathlens.ingest_into(tmp_path / "d.parquet", capture)
+        with pytest.raises(pathlens.PathlensError, match="open it again"):
+            trace.series(1)

@@ -22,7 +22,17 @@ VERSION = 3
 #: Far above any scenario, and low enough that a capture given by mistake is not read into memory.
 _MAX_FILE_BYTES = 1 << 25
 
-_KEYS = {"format", "version", "model", "alternatives", "source", "path", "scenario", "origin"}
+_KEYS = {
+    "format",
+    "version",
+    "model",
+    "alternatives",
+    "source",
+    "path",
+    "scenario",
+    "origin",
+    "seal",
+}
 
 Content = TypeVar("Content")
 
@@ -80,7 +90,7 @@ class ModelFile:
         return document_text(sections_of(self))
 
     def save(self, file: str | Path) -> None:
-        write_whole(Path(file), self.to_json())
+        write_whole(Path(file), self.to_json(), "model", ".json")
 
 
 @dataclass(frozen=True)

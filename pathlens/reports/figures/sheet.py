@@ -1,6 +1,7 @@
 """Whole figures, in a style for print, and their files."""
 
 import importlib.util
+import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pathlens.errors import PathlensError, PathlensWarning, UsageError
-from pathlens.files import check_output, replacing
+from pathlens.files import check_output, write_whole
 from pathlens.reports.figures.catalogue import Panel
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def check_figure(file: Path | None, inputs: Sequence[object] = ()) -> None:
         )
     if file is not None and _format(file) not in METADATA:
         raise UsageError(f"{file} names no format of figure. End it in .svg, .pdf or .png.")
-    check_output(file, inputs, is_picture=True)
+    check_output(file, "figure", inputs)
 
 
 def write(
@@ -116,9 +117,10 @@ def _share_time(timed: "Sequence[Axes]", axes: "list[Axes]") -> None:
 def _save(figure: "Figure", file: Path) -> None:
     from matplotlib import rc_context
 
-    kind = _format(file)
-    with rc_context(_FOR_FILES), replacing(file, is_picture=True) as draft:
-        figure.savefig(draft, format=kind, dpi=DPI, metadata=METADATA[kind])
+    kind, drawn = _format(file), io.BytesIO()
+    with rc_context(_FOR_FILES):
+        figure.savefig(drawn, format=kind, dpi=DPI, metadata=METADATA[kind])
+    write_whole(file, drawn.getvalue(), "figure", f".{kind}")
 
 
 def _size_in(panels: Sequence[Panel]) -> Size:

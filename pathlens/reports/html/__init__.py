@@ -1,5 +1,5 @@
 """Reports as one HTML file that fetches nothing."""
 
-from pathlens.reports.html.pages import comparison, report, save
+from pathlens.reports.html.pages import comparison, report
 
-__all__ = ["comparison", "report", "save"]
+__all__ = ["comparison", "report"]

@@ -18,7 +18,6 @@ from markupsafe import Markup, escape
 from pathlens import wording
 from pathlens.analysis.compare import Comparison
 from pathlens.analysis.results import Analysis
-from pathlens.files import write_whole
 from pathlens.reports import conversations, flow_lines, summary
 from pathlens.reports.charts import changes as change_charts
 from pathlens.reports.charts import models as model_charts
@@ -88,10 +87,6 @@ def comparison(result: Comparison) -> str:
     return _render(
         "comparison.html.j2", {"span": span_s, "reach": span_s, "flows": {}}, result=result
     )
-
-
-def save(page: str, file: Path) -> None:
-    write_whole(file, page)
 
 
 def _render(template: str, data: dict[str, Any], **values: Any) -> str:
