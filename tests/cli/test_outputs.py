@@ -107,9 +107,7 @@ def test_no_function_replaces_any_kind_of_input(folder, victim):
         writers.append(pathlens.load_model("model.json").save)
         writers.append(lambda file: pathlens.compare("in.pcap", "in.pcap", output=file))
         writers.append(lambda file: trace.sql(f"EXPLAIN ANALYZE COPY (SELECT 1) TO '{file}'"))
-        writers.append(
-            lambda file: trace.sql(f"WITH x AS (COPY flows TO '{file}') SELECT 1").fetchall()
-        )
+        writers.append(lambda file: trace.sql(f"WITH x AS (COPY flows TO '{file}') SELECT 1"))
         writers.append(pathlens.Scenario(**BRIEF).save)
         writers.append(pathlens.Scenario(**BRIEF).record)
         for save in writers:

@@ -18,7 +18,7 @@ def test_the_command_stacks_figures_and_can_hide_addresses(samples, run, tmp_pat
     [
         ("delays -o a.pdf", "no figure 'delays'"),
         ("delay -o a.html", ".svg, .pdf or .png"),
-        ("delay -o capture.pdf", "is a capture"),
+        ("delay -o capture.pdf", "is no figure"),
         ("delay -o a.pdf --size 9xnan", "like 3.5x2"),
         ("budget -o a.pdf --size 1x1", "larger size"),
         ("delay -o a.pdf --vary streams=1,2", "--vary is for"),

@@ -56,7 +56,8 @@ def test_export_writes_a_file_or_json(run, ask, bursty, tmp_path):
 
     assert run(*arguments, "-o", tmp_path / "model.tcl").stdout == ""
     answer = ask(*arguments)
-    assert (answer["kind"], answer["text"]) == ("hacker", (tmp_path / "model.tcl").read_text())
+    text, seal = (tmp_path / "model.tcl").read_text().split("# pathlens ns2 export sha256:")
+    assert (answer["kind"], answer["text"], len(seal)) == ("hacker", text, 33)
 
 
 def test_export_refuses_with_one_line(run, tmp_path):

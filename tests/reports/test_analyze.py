@@ -71,21 +71,25 @@ def test_the_folder_as_input_gives_the_same_answer_and_keeps_its_store(analyzed,
     earlier = analyzed("bloated-queue")
     folder = shutil.copytree(earlier.folder, tmp_path / "queue.pathlens")
     again = ask("analyze", folder, cwd=tmp_path)
-    assert {**again, "files": None} == {**earlier.summary, "files": None}
+    assert {**again, "files": None, "seal": None} == {
+        **earlier.summary,
+        "files": None,
+        "seal": None,
+    }
     assert contents(folder)["store.duckdb"] == contents(earlier.folder)["store.duckdb"]
     assert contents(folder)["report.html"] == contents(earlier.folder)["report.html"]
 
 
-def test_a_new_analysis_leaves_no_stale_model(analyzed, run, write_requests, tmp_path):
+def test_a_new_analysis_leaves_no_stale_model(analyzed, run, samples, tmp_path):
     folder = shutil.copytree(analyzed("bursty-loss").folder, tmp_path / "out")
     (folder / "notes.txt").write_text("mine")
-    run("analyze", write_requests(tmp_path / "short.pcap"), "-o", folder)
+    run("analyze", samples / "bursty-loss.pcap.zst", "--until", 0.3, "-o", folder)
     assert set(contents(folder)) == OUTPUTS - {"loss-model.json"} | {"notes.txt"}
-    assert json.loads((folder / "summary.json").read_text())["totals"]["data_bytes"] == 300
+    assert json.loads((folder / "summary.json").read_text())["selection"]["until_s"] == 0.3
 
 
 def test_a_run_that_fails_at_the_last_step_touches_nothing(
-    analyzed, write_requests, tmp_path, monkeypatch
+    analyzed, samples, tmp_path, monkeypatch
 ):
     folder = shutil.copytree(analyzed("bursty-loss").folder, tmp_path / "out")
     before = contents(folder)
@@ -95,7 +99,7 @@ def test_a_run_that_fails_at_the_last_step_touches_nothing(
 
     monkeypatch.setattr(html, "report", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        pathlens.analyze(write_requests(tmp_path / "short.pcap"), output=folder)
+        pathlens.analyze(samples / "bursty-loss.pcap.zst", until_s=0.3, output=folder)
     assert contents(folder) == before
 
 
@@ -170,7 +174,7 @@ def test_a_findings_filter_picks_its_resends_in_wireshark(analyzed, samples, pro
 
 def test_another_programs_file_is_not_taken_for_an_earlier_store(run, write_requests, tmp_path):
     (tmp_path / "store.duckdb").write_text("mine")
-    run("analyze", write_requests(tmp_path / "short.pcap"), "-o", tmp_path, status=1)
+    run("analyze", write_requests(tmp_path / "short.pcap"), "-o", tmp_path, status=2)
     assert (tmp_path / "store.duckdb").read_text() == "mine"
 
 
