@@ -8,7 +8,9 @@ build: $(UV)
 	$(UV) sync --frozen --compile-bytecode
 	$(BIN)/python -m compileall -q pathlens
 
-demo: build
+# Without the tools for tests and lint, which stay if they are there.
+demo: $(UV)
+	$(UV) sync --frozen --no-dev --inexact --compile-bytecode
 	$(BIN)/pathlens analyze sample_traces/parallel-transfer.pcap.zst -o demo.pathlens
 
 test: lint

@@ -16,6 +16,7 @@ __all__ = [
     "CaptureError",
     "LossSequence",
     "Summarising",
+    "Text",
     "Tracking",
     "check_capture",
     "check_filter",
@@ -38,6 +39,11 @@ class _Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 class CaptureError(Exception): ...
+
+@final
+class Text:
+    def __new__(cls, path: Path) -> Text: ...
+    def read(self) -> bytes: ...
 
 @final
 class Tracking:

@@ -43,23 +43,29 @@ def check_output(output: Path | None, purpose: str, inputs: Iterable[object] = (
     if output is None:
         return
     if not output.parent.is_dir():
-        raise UsageError(f"{output} cannot be written: its folder does not exist. Create it first.")
+        raise UsageError(
+            "$path cannot be written: its folder does not exist. Create it first.", path=output
+        )
     if output.suffix.lower() in PICTURE_FORMATS and purpose != "figure":
         raise UsageError(
-            f"{output} would not be what its ending says. Name it for its contents, such as "
-            ".html for a report, which a browser can print to PDF. `pathlens plot` draws figures."
+            "$path would not be what its ending says. Name it for its contents, such as "
+            ".html for a report, which a browser can print to PDF. `pathlens plot` draws figures.",
+            path=output,
         )
     paths = (Path(each) for each in inputs if isinstance(each, str | os.PathLike))
     if output.exists() and any(path.exists() and output.samefile(path) for path in paths):
-        raise UsageError(f"{output} is an input and would be overwritten. Name another file.")
+        raise UsageError(
+            "$path is an input and would be overwritten. Name another file.", path=output
+        )
     if is_vacant(output):
         return
     earlier = (purpose_of(output) or "").partition(" of ")[0]
     # A scenario holds the model that it replaces.
     if earlier != purpose and (earlier, purpose) != ("model", "scenario"):
         raise UsageError(
-            f"{output} would be overwritten, and is no {purpose} just as pathlens wrote it. "
-            "Remove it, or name another file."
+            f"$path would be overwritten, and is no {purpose} just as pathlens wrote it. "
+            "Remove it, or name another file.",
+            path=output,
         )
 
 
@@ -171,14 +177,17 @@ def replacing(path: Path, purpose: str) -> Iterator[Path]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise PathlensError(f"cannot write {path}: {error.strerror}; choose another path") from None
+        raise PathlensError(
+            f"cannot write $path: {error.strerror}; choose another path", path=path
+        ) from None
 
 
 def _check_columns(path: Path, columns: Sequence[str]) -> None:
     if path.exists() and path.stat().st_size and _columns(path) != columns:
         raise UsageError(
-            f"{path} would be overwritten, and has other columns than this table. "
-            "Remove it, or name another file."
+            "$path would be overwritten, and has other columns than this table. "
+            "Remove it, or name another file.",
+            path=path,
         )
 
 

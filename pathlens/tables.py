@@ -108,4 +108,4 @@ def _write_csv_file(draft: Path, relation: Relation) -> None:
 
 def check_table_path(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".parquet"):
-        raise UsageError(f"{path} names no table format. End it in .csv or .parquet.")
+        raise UsageError("$path names no table format. End it in .csv or .parquet.", path=path)

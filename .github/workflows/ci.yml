@@ -17,7 +17,10 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     # The tests run Debian 12's builds of ns-3, ns-2, tshark and Chromium.
-    container: rust:1.95-bookworm
+    container:
+      image: rust:1.95-bookworm
+      # Tests of the exports make network and mount namespaces, which Docker otherwise forbids.
+      options: --privileged
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5

@@ -35,8 +35,9 @@ def _check_origin(store: Store, result: Saveable) -> None:
         result.origin_ns not in {*starts_ns, 0}
     ):
         raise UsageError(
-            f"{store.path} does not hold these flows, and is untouched. Ask the store itself, "
-            "and save that answer."
+            "$path does not hold these flows, and is untouched. Ask the store itself, "
+            "and save that answer.",
+            path=store.path,
         )
 
 

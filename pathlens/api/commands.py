@@ -36,7 +36,7 @@ def load(
 ) -> Trace:
     """Reads captures, tcptrace output, folders, a store, or packets from scapy or dpkt."""
     given, selectors, labels = _each(inputs), _listed(flows), as_texts(labels)
-    with withholding(given, [*selectors, *labels, filter], when=anonymize):
+    with withholding(given, when=anonymize):
         traffic = open_traffic(
             given,
             from_s=from_s,
@@ -61,7 +61,7 @@ def analyze(
 ) -> Analysis:
     """Writes the report, summary, loss model and store to a folder, as `pathlens analyze` does."""
     given, selection = _each(inputs), Selection.of(from_s, until_s, _listed(flows), labels)
-    with withholding(given, [*selection.flows, *selection.labels, filter, output], when=anonymize):
+    with withholding(given, when=anonymize):
         analysis = write_analysis(
             given,
             None if output is None else Path(output),
@@ -88,7 +88,7 @@ def compare(
     """What a change did to the largest transfer. `output` names an HTML page to write."""
     page = None if output is None else Path(output)
     names, selectors, labels, sides = Pseudonyms(), _listed(flows), as_texts(labels), []
-    with withholding((before, after), [*selectors, *labels, filter, page], when=anonymize):
+    with withholding((before, after), when=anonymize):
         check_output(page, "comparison", (before, after))
         for each in (before, after):
             with open_traffic(

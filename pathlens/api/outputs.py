@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pathlens.analysis.results import Analysis, Files
 from pathlens.analysis.stages import Steps, analyze, silently
-from pathlens.errors import PathlensError, PathlensWarning, UsageError, require_utf8
+from pathlens.errors import PathlensError, UsageError, require_utf8, warn
 from pathlens.features import Traffic
 from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Selection
@@ -110,14 +110,13 @@ def _choose_folder(
     cause = "is not just as an analysis of this input left it"
     if not may_move:
         raise UsageError(
-            f"{obstacle} {cause}, and would be overwritten. Move it, or give -o another folder."
+            f"$path {cause}, and would be overwritten. Move it, or give -o another folder.",
+            path=obstacle,
         )
     whole = wanted.resolve()
     others = (whole.with_stem(f"{whole.stem}-{number}") for number in count(2))
     folder = next(it for it in others if not (it.is_file() or _obstacle(it, sets, inputs, kept)))
-    warnings.warn(
-        f"{obstacle} {cause}, so it stays, and this one goes to {folder.name}.", PathlensWarning, 1
-    )
+    warn(f"$path {cause}, so it stays, and this one goes to {folder.name}.", path=obstacle)
     return Path(os.path.relpath(folder))
 
 
@@ -197,7 +196,8 @@ def _drafting(folder: Path) -> Iterator[Path]:
             except OSError as error:
                 cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
                 raise PathlensError(
-                    f"{folder} cannot hold the outputs: {cause}. Name another folder with -o."
+                    f"$folder cannot hold the outputs: {cause}. Name another folder with -o.",
+                    folder=folder,
                 ) from None
             yield draft
     except BaseException:
@@ -212,7 +212,9 @@ def _publish(draft: Path, folder: Path, names: Sequence[str]) -> None:
     folder.mkdir(exist_ok=True)
     for name in names:
         if (folder / name).is_dir():
-            raise PathlensError(f"{folder / name} is a folder. Move it, or choose another with -o.")
+            raise PathlensError(
+                "$path is a folder. Move it, or choose another with -o.", path=folder / name
+            )
     for name in names:
         if (draft / name).exists():
             keep_access(folder / name, draft / name)

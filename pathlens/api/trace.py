@@ -29,6 +29,7 @@ from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.features.listing import list_flows
 from pathlens.features.selection import Moment
+from pathlens.features.withholding import withholding
 from pathlens.files import check_output
 from pathlens.fit import WhichLosses
 from pathlens.path import Scenario
@@ -51,7 +52,7 @@ def _reads_store(
     def guarded(trace: "Trace", /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
         if trace._traffic.store.is_closed:
             raise UsageError("This Trace is closed. Ask it within its `with` block, or load again.")
-        with trace._traffic.store.explaining_failures():
+        with withholding((), when=trace._is_anonymous), trace._traffic.store.explaining_failures():
             return method(trace, *given, **named)
 
     return guarded
@@ -164,7 +165,9 @@ class Trace(Plotted):
         seed: int = 0,
     ) -> WhatIf:
         """What each change would gain; without any, the changes worth trying."""
-        parallel = None if links is None else replay.load_links(Path(links))
+        parallel = (
+            None if links is None else replay.load_links(Path(links), anonymize=self._is_anonymous)
+        )
         result = replay.whatif(self._traffic, changes, assume=assume, links=parallel, seed=seed)
         return WhatIf._of(result)
 

@@ -117,9 +117,10 @@ def _saved(
         return models, given
     if not (models.path or given):
         raise PathlensError(
-            f"{file} describes no path; write it with "
+            "$file describes no path; write it with "
             "`pathlens fit --with-path CAPTURE -o MODEL.json`, "
-            "or give --rate-mbps, --rtt-ms and --buffer-packets"
+            "or give --rate-mbps, --rtt-ms and --buffer-packets",
+            file=file,
         )
     known = {name: value for name, value in vars(given).items() if value} if given else {}
     return models, replace(models.path, **known) if models.path else given

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from pathlens.cli.options import (
     store_to_save_in,
 )
 from pathlens.cli.progress import progress_bar
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.errors import PathlensError, UsageError, warn
 from pathlens.files import check_output
 
 if TYPE_CHECKING:
@@ -109,11 +108,12 @@ def _save(result: FitResult, output: Path, to_calibrate: Traffic | None) -> None
         saved.save(output)
     else:
         remedy = "" if to_calibrate else " Add --with-path to save the path without one."
-        message = f"There is no model, so {output} was not written.{remedy}"
-        warnings.warn(message, PathlensWarning, 1)
+        warn(f"There is no model, so $file was not written.{remedy}", file=output)
     if path and path is not result.paths[0]:
-        message = f"The largest path has no model; {output} holds that of {path.src} -> {path.dst}."
-        warnings.warn(message, PathlensWarning, 1)
+        warn(
+            f"The largest path has no model; $file holds that of {path.src} -> {path.dst}.",
+            file=output,
+        )
 
 
 def _calibrated(traffic: Traffic, path: PathFit) -> Scenario | None:
@@ -122,5 +122,5 @@ def _calibrated(traffic: Traffic, path: PathFit) -> Scenario | None:
     try:
         return calibrate_scenario(traffic, path)
     except PathlensError as error:
-        warnings.warn(str(error), PathlensWarning, 1)
+        warn("$cause", cause=error)
         return None

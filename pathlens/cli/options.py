@@ -41,12 +41,7 @@ def anonymize_option(command: Command) -> Command:
         from pathlens.features.withholding import withholding
 
         inputs = values.get("inputs") or [values.get("store")]
-        others = [
-            *values.get("flows", ()),
-            *values.get("labels", ()),
-            *map(values.get, ("filter", "output", "db", "links_file")),
-        ]
-        with withholding(inputs, others, when=values["anonymize"]):
+        with withholding(inputs, when=values["anonymize"]):
             command(**values)
 
     text = "Replace addresses, file names and paths in every output."

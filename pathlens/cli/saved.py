@@ -14,5 +14,5 @@ def model_file_of(request: Request) -> Path | None:
     if others or first == "-" or Path(first).is_dir() or kind_of_file(Path(first)):
         return None
     if request.flows or request.filter or (request.from_s, request.until_s) != (None, None):
-        raise UsageError(f"{first} is not a capture, so no part of it can be selected.")
+        raise UsageError("$path is not a capture, so no part of it can be selected.", path=first)
     return Path(first)

@@ -90,7 +90,9 @@ def _open(path: Path, *, write: bool) -> Store:
 
     stores = classify([path]).stores if path.is_dir() else [path]
     if len(stores) != 1:
-        raise UsageError(f"{path} holds {len(stores)} stores. Give one from `pathlens ingest`.")
+        raise UsageError(
+            f"$path holds {len(stores)} stores. Give one from `pathlens ingest`.", path=path
+        )
     Store.open(stores[0]).close()  # Refuses a capture, which a command would read.
     return Store.open_for_writing(stores[0]) if write else open_store(stores)
 

@@ -223,11 +223,11 @@ def command(
     combinations = itertools.product(*asked.values()) if asked else ()
     changes = [Change(**dict(zip(asked, values, strict=True))) for values in combinations]
     assume = _assumptions(facts)
-    links = load_links(links_file) if links_file else None
+    links = load_links(links_file, anonymize=request.anonymize) if links_file else None
     if file := Path(request.inputs[0]).suffix.lower() == ".json" and model_file_of(request):
         if facts or links:
             raise UsageError(
-                f"{file} describes its path, so edit it in place of --assume or --links."
+                "$file describes its path, so edit it in place of --assume or --links.", file=file
             )
         result = whatif_on(load_scenario(file), changes, seed=seed)
     else:

@@ -23,7 +23,7 @@ _NAME_LIKE = r"\d\.\d+\.\d|[[:alpha:]]\.\w|\w\.[[:alpha:]]|:\S|/"
 _HIDDEN = {
     **dict.fromkeys(HOST_COLUMNS, "(SELECT _alias FROM host_aliases WHERE _name = {0})"),
     "path": "(SELECT _alias FROM file_aliases WHERE _name = {0})",
-    "key": "if(value = '', (SELECT _alias FROM label_aliases WHERE _name = {0}), {0})",
+    "key": "(SELECT _alias FROM label_aliases WHERE _name = {0})",
     "value": "coalesce((SELECT _alias FROM label_aliases WHERE _name = {0}), '')",
     "filter": "if({0} IS NULL, NULL, 'withheld')",
 }
@@ -48,7 +48,8 @@ class Pseudonyms:
         files = "SELECT path FROM capture_files ORDER BY set_id, position"
         _give_aliases(store, "file_aliases", [files], self._files, "capture")
         _give_aliases(store, "host_aliases", _host_queries(), self._hosts, "host")
-        labels = "SELECT if(value = '', key, value) FROM capture_labels ORDER BY set_id, key"
+        labels = """SELECT unnest(if(value = '', [key], [key, value]))
+            FROM (FROM capture_labels ORDER BY set_id, key)"""
         _give_aliases(store, "label_aliases", [labels], self._labels, "label")
         # Why packets were skipped is in the decoder's own words.
         for table in set(schema.DATA_TABLES) - {"skipped_packets"}:
@@ -107,8 +108,8 @@ def _named_store(
         return
     with scratch_folder() as folder:
         results = ingest(inputs, folder / "store.duckdb", jobs=jobs, scheduler=scheduler, **options)
-        if failed := next((result for result in results if result.problem), None):
-            raise PathlensError(f"{failed.problem} Nothing was stored.")
+        if failure := next((result.error for result in results if result.error), None):
+            raise PathlensError("$failure Nothing was stored.", failure=failure)
         with Store.open(folder / "store.duckdb") as store:
             yield store
 

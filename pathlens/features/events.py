@@ -10,7 +10,7 @@ from pathlens.features.traffic import Traffic
 class Event:
     flow: int
     time_s: float
-    event: Literal["lost", "resent needlessly", "reordered"]
+    event: Literal["lost", "spurious retransmission", "reordered"]
     #: None for a segment that was lost before it reached the capture point.
     frame: int | None
     #: For a loss, the next frame that carried the same data.
@@ -27,7 +27,7 @@ def events(traffic: Traffic) -> list[Event]:
         f"""SELECT
             event.flow_id AS flow,
             (event.time_ns - {traffic.origin_ns}) / 1e9 AS time_s,
-            CASE WHEN fate = 'lost' THEN 'lost' WHEN spurious THEN 'resent needlessly'
+            CASE WHEN fate = 'lost' THEN 'lost' WHEN spurious THEN 'spurious retransmission'
                 ELSE 'reordered' END AS event,
             event.frame,
             CASE WHEN fate = 'lost' THEN resend.frame END AS resent_in_frame,

@@ -138,7 +138,7 @@ class Selection:
 
         def relabel(label: str) -> str:
             key, _, value = label.partition("=")
-            return f"{key}={labels.get(value, 'withheld')}" if value else labels.get(key, key)
+            return "=".join(labels.get(part, "withheld") for part in (key, value) if part)
 
         return replace(
             self,
@@ -171,14 +171,16 @@ def _labelled_sets(store: Store, labels: tuple[str, ...]) -> tuple[int, ...]:
     remedy = "`pathlens ingest --label` gives labels"
     if any(each.labels for each in sets.values()):
         remedy = 'The query "FROM captures" lists the labels'
-    raise UsageError(f"No capture is labelled {' '.join(labels)}. {remedy}.")
+    raise UsageError(f"No capture is labelled $labels. {remedy}.", labels=" ".join(labels))
 
 
 def _hosts_within(store: Store, selectors: Iterable[str]) -> tuple[str, ...]:
     try:
         prefixes = [ipaddress.ip_network(it, strict=False) for it in selectors if "/" in it]
     except ValueError as error:
-        raise UsageError(f"{error}. A prefix looks like 192.0.2.0/24, without a port.") from None
+        raise UsageError(
+            "$cause. A prefix looks like 192.0.2.0/24, without a port.", cause=error
+        ) from None
     if not prefixes:
         return ()
     names = store.columns(

@@ -145,7 +145,8 @@ class Traffic:
         if self.selection.flows and not ids.size and not self._matches_a_connection():
             wanted = " or ".join(self.selection.flows)
             raise UsageError(
-                f"No flow matches {wanted}. Give an id, HOST, PREFIX, :PORT or HOST:PORT."
+                "No flow matches $selectors. Give an id, HOST, PREFIX, :PORT or HOST:PORT.",
+                selectors=wanted,
             )
         return list(ids.tolist())
 

@@ -28,9 +28,8 @@ def fit(
     chosen = _most_telling(groups, options) if options.quick else groups
     if options.path is not None:
         if not 1 <= options.path <= len(groups):
-            raise UsageError(
-                f"there is no path {options.path} among {counted(len(groups), 'path')}"
-            )
+            number = options.path
+            raise UsageError(f"there is no path {number} among {counted(len(groups), 'path')}")
         chosen = [groups[options.path - 1]]
     paths: list[PathFit] = []
     flow_fits: list[FlowFit] = []

@@ -69,8 +69,6 @@ class LossFit:
     lost_packets: int
     #: Groups of the modelled losses, of all flows together; see `checks.evidence.cluster_sizes`.
     clusters: int
-    #: The name under which `clusters` was released. A flow's `loss_episodes` is another count.
-    episodes: int
     #: Without the pauses between captures.
     duration_s: float
     loss_rate: float | None

@@ -64,7 +64,9 @@ def _track(
             batch = tracking.poll()
         except _core.CaptureError as error:
             cause, index, _ = error.args
-            raise PathlensError(f"{files[index].path}: {cause}") from None
+            if options.filter:  # libpcap quotes it.
+                raise PathlensError("$path: $cause", path=files[index].path, cause=cause) from None
+            raise PathlensError(f"$path: {cause}", path=files[index].path) from None
         options.advance(-bytes_read + (bytes_read := tracking.bytes_read))
         match batch:
             case ("capture_sets", counts):

@@ -5,14 +5,13 @@ A stored set that new files may continue is read again with them. If one of its 
 from a ring buffer, its rows stay, and only the frames that it lacks are read.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from pathlens.errors import PathlensWarning
+from pathlens.errors import warn
 from pathlens.ingest.captures import CaptureFiles
 from pathlens.ingest.catalogue import current_sets
 from pathlens.ingest.rotation import (
@@ -83,8 +82,8 @@ def _without_repeats(paths: Sequence[Path]) -> Given:
         if (first := first_with.get(key := fingerprint(path))) is None:
             first_with[key] = path
         else:
-            same = "was given twice" if first == path else f"is the same file as {first}"
-            warnings.warn(f"{path} {same}, and counts once.", PathlensWarning, stacklevel=1)
+            same = "was given twice" if first == path else "is the same file as $first"
+            warn(f"$path {same}, and counts once.", path=path, first=first)
     return first_with
 
 

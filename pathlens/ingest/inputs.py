@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from pathlens import _core
-from pathlens.errors import PathlensError, PathlensWarning, UsageError, require_utf8
+from pathlens.errors import PathlensError, UsageError, require_utf8, warn
 from pathlens.ingest import tcptrace
 from pathlens.ingest.captures import CaptureStream
 from pathlens.ingest.filing import file_captures
@@ -69,7 +68,7 @@ def classify(
             except PathlensError as error:
                 if not keep_going:
                     raise
-                found.failures.append(Ingested(printable(Path(item)), "failed", problem=str(error)))
+                found.failures.append(Ingested.failed(printable(Path(item)), error))
     if packet_filter is not None:
         _check_filter(packet_filter, found)
     return found
@@ -100,13 +99,14 @@ def _piped(name: str, stream: BinaryIO) -> Source:
 def _check_filter(packet_filter: str, found: Inputs) -> None:
     if found.stores:
         raise UsageError(
-            f"--filter acts on packets, and {found.stores[0]} is a store. "
-            "Select with --flow, or filter the capture."
+            "--filter acts on packets, and $path is a store. "
+            "Select with --flow, or filter the capture.",
+            path=found.stores[0],
         )
     try:
         _core.check_filter(require_utf8(packet_filter))
     except _core.CaptureError as error:
-        raise UsageError(f"--filter: {error.args[0]}") from None
+        raise UsageError("--filter: $cause", cause=error.args[0]) from None
 
 
 def _add_path(path: Path, found: Inputs) -> None:
@@ -123,11 +123,13 @@ def _add_path(path: Path, found: Inputs) -> None:
             _core.check_capture(path)
             found.captures.append(path)
     except OSError as error:
-        raise PathlensError(f"{path}: {error.strerror}. Check its path and permissions.") from None
+        raise PathlensError(
+            f"$path: {error.strerror}. Check its path and permissions.", path=path
+        ) from None
     except _core.CaptureError as error:
         cause, _, is_other_format = error.args
         if not (is_other_format and tcptrace.is_output(path)):
-            raise PathlensError(f"{path} {cause}") from None
+            raise PathlensError(f"$path {cause}", path=path) from None
         found.tcptrace.append(path)
 
 
@@ -152,10 +154,12 @@ def _add_folder(folder: Path, found: Inputs) -> None:
         found.stores += within.stores
         return
     else:
-        raise PathlensError(f"{folder} holds no capture, tcptrace output or store. Name another.")
+        raise PathlensError(
+            "$folder holds no capture, tcptrace output or store. Name another.", folder=folder
+        )
     if passed_over:
         more = f" (and {len(passed_over) - 1:,} more)" if len(passed_over) > 1 else ""
-        warnings.warn(f"Passed over {passed_over[0]}{more}", PathlensWarning, stacklevel=1)
+        warn(f"Passed over $first{more}", first=passed_over[0])
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

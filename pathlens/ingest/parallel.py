@@ -69,7 +69,7 @@ def add_in_parallel(
                 part = task()
                 source = _Tracked(source.name, source.paths, part, not isinstance(store, Dataset))
         except TaskFailedError as error:
-            results.append(Ingested(source.name, "failed", problem=str(error)))
+            results.append(Ingested.failed(source.name, error))
             continue
         results.append(add_set(store, stored, source, options))
         if isinstance(source, _Tracked) and results[-1].outcome != "already stored":

@@ -1,14 +1,13 @@
 """The two ways in: into a store that is kept, or into one for the question at hand."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.errors import PathlensError, UsageError, warn
 from pathlens.ingest.inputs import Input, classify
 from pathlens.ingest.join import awaits_join
 from pathlens.ingest.parallel import add_in_parallel, survey_all
@@ -46,7 +45,9 @@ def ingest(
     path = Path(path)
     found = classify(inputs, filter, keep_going=as_tasks)
     if path.exists() and any(map(path.samefile, found.paths)):
-        raise UsageError(f"{path} is an input and would be overwritten. Name another store.")
+        raise UsageError(
+            "$path is an input and would be overwritten. Name another store.", path=path
+        )
     if not found.paths and not found.others:
         return found.failures
     if not as_tasks:
@@ -94,19 +95,21 @@ def open_store(
         if not awaits_join(store):
             return store
         store.close()
-        message = (
-            f"An ingest into {store.path} was interrupted, so its captures are joined afresh for "
-            "each question. Run the ingest again to finish it."
+        warn(
+            "An ingest into $path was interrupted, so its captures are joined afresh for each "
+            "question. Run the ingest again to finish it.",
+            path=store.path,
         )
-        warnings.warn(message, PathlensWarning, stacklevel=1)
     store = Store.temporary()
     try:
         sources = found.sources(store, ReadOptions(filter))
         options = ReadOptions(filter, "segments" if len(sources) > 1 else keep)
         for result in add_sources(store, sources, _reporting(options, sources, progress)):
             if result.outcome == "already stored":
-                message = f"{result.name} holds the same packets as another input, and counts once."
-                warnings.warn(message, PathlensWarning, stacklevel=1)
+                warn(
+                    "$path holds the same packets as another input, and counts once.",
+                    path=result.name,
+                )
     except BaseException:
         store.close()
         raise

@@ -1,14 +1,13 @@
 """Adds capture sets to a store: each whole or not at all, and none twice."""
 
-import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal
 
-from pathlens.errors import PathlensWarning
+from pathlens.errors import PathlensError, warn
 from pathlens.ingest.captures import CaptureFiles
 from pathlens.ingest.catalogue import Catalogue, current_sets, is_among, marks_of
 from pathlens.ingest.join import expect_join, join_capture_points
@@ -32,6 +31,11 @@ class Ingested:
     frames: int | None = None
     #: Why it failed.
     problem: str | None = None
+    error: PathlensError | None = field(default=None, compare=False, metadata={"json": False})
+
+    @classmethod
+    def failed(cls, name: str, error: PathlensError) -> "Ingested":
+        return cls(name, "failed", problem=str(error), error=error)
 
 
 class _AlreadyStoredError(Exception):
@@ -142,8 +146,10 @@ def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOpt
 def _warn_of_damage(capture_set: CaptureSet) -> None:
     for file in capture_set.files:
         if file.damage and capture_set.kind == "capture":
-            message = f"{file.path}: {file.damage}. The {file.frames:,} frames before it were read."
-            warnings.warn(message, PathlensWarning, stacklevel=1)
+            warn(
+                f"$path: {file.damage}. The {file.frames:,} frames before it were read.",
+                path=file.path,
+            )
 
 
 def _supersedes(new: CaptureSet, old: CaptureSet) -> bool:

@@ -1,7 +1,6 @@
 """Where parallel work runs: threads of this process, or the workers of a Dask cluster."""
 
 import logging
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.errors import Message, PathlensError, UsageError, warn
 
 CONNECT_TIMEOUT_S = 10
 SCHEDULER_GONE = "The scheduler has gone. Finished work is kept; run the command again."
@@ -38,23 +37,26 @@ class Workers:
         except (CancelledError, OSError):
             raise PathlensError(SCHEDULER_GONE) from None
         except tuple(self.faults) as error:
-            problem = next(text for kind, text in self.faults.items() if isinstance(error, kind))
+            advice = next(text for kind, text in self.faults.items() if isinstance(error, kind))
+            raise TaskFailedError(advice) from None
         if problem is not None:
-            raise TaskFailedError(problem)
+            raise TaskFailedError("$problem", problem=problem)
         return result
 
 
-def _attempt(work: Callable[[], Result]) -> tuple[Result | None, str | None]:
-    """The result or the problem: text always crosses the network, and an exception may not."""
+def _attempt(work: Callable[[], Result]) -> tuple[Result | None, Message | None]:
+    """The result or the problem: a message always crosses the network, and others may not."""
     try:
         return work(), None
     except PathlensError as error:
-        return None, str(error)
+        return None, error
     except OSError as error:
         advice = "Check for free space, and that every worker can reach this path."
-        return None, f"{error.filename or 'A worker'}: {error.strerror or error}. {advice}"
+        cause = error.strerror or type(error).__name__
+        return None, Message(f"$path: {cause}. {advice}", path=error.filename or "A worker")
     except Exception as error:
-        return None, f"A worker met {error!r}. Ingest this set without workers to see where."
+        advice = "Ingest this set without workers to see where."
+        return None, Message(f"A worker met $error. {advice}", error=repr(error))
 
 
 @contextmanager
@@ -81,15 +83,20 @@ def _cluster(address: str) -> Iterator[Workers]:
         distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except ValueError as error:
-        raise UsageError(f"--scheduler: {error}. Give one like tcp://HOST:8786.") from None
+        raise UsageError(
+            "--scheduler: $cause. Give one like tcp://HOST:8786.", cause=error
+        ) from None
     except OSError:
         raise PathlensError(
-            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`."
+            "No Dask scheduler answers at $address. Start one with `dask scheduler`.",
+            address=address,
         ) from None
     with _quiet_dask(), client:
         if not client.nthreads():
-            message = f"{address} has no workers yet. Waiting; start some with `dask worker`."
-            warnings.warn(message, PathlensWarning, stacklevel=1)
+            warn(
+                "$address has no workers yet. Waiting; start some with `dask worker`.",
+                address=address,
+            )
         faults = {
             distributed.KilledWorker: "Each worker that took it died. Give them more memory.",
             ImportError: "A worker cannot import pathlens. Install this release on every worker.",

@@ -3,14 +3,13 @@
 A bottleneck whose systemic loss is the file's fitted `model` says `"loss": "model"`.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
-from pathlens.errors import PathlensWarning
+from pathlens.errors import warn
 from pathlens.fit import LossModel, ModelFile
 from pathlens.fit.models.file import Document, document_text, sections_of
 from pathlens.path.chains import to_chain
@@ -94,9 +93,8 @@ def _warn_of_copies(document: Document, topology: Topology, models: ModelFile) -
     if is_copy and not has_fitted_loss(path, models):
         differing.append("model")
     if differing:
-        warnings.warn(
-            f"In {document.file}, `scenario` disagrees with `{'` and `'.join(differing)}`, and"
+        warn(
+            f"In $file, `scenario` disagrees with `{'` and `'.join(differing)}`, and"
             " `scenario` is what runs. Save it again to have each fact once.",
-            PathlensWarning,
-            1,
+            file=document.file,
         )

@@ -151,7 +151,7 @@ def record(wiring: Wiring, captures: Mapping[Path, Capture] | None = None) -> tu
         raise UsageError(f"Cannot simulate this: {error}.") from None
     except OSError as error:
         names = ", ".join(str(path) for _, path in files)
-        raise PathlensError(f"Cannot write {names}: {error}.") from None
+        raise PathlensError(f"Cannot write $files: {error}.", files=names) from None
     return _outcome(wiring, json.loads(outcome)), Fates(**columns)
 
 

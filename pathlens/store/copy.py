@@ -15,9 +15,11 @@ from pathlens.store.schema import DATA_TABLES
 def check_new_store(path: Path) -> None:
     check_name_is_free(path)
     if os.path.lexists(path):
-        raise UsageError(f"{path} exists, and is untouched. Name a new store.")
+        raise UsageError("$path exists, and is untouched. Name a new store.", path=path)
     if not path.parent.is_dir() or path.suffix == ".parquet":
-        raise UsageError(f"{path} cannot be made. Name a DuckDB file in a folder that exists.")
+        raise UsageError(
+            "$path cannot be made. Name a DuckDB file in a folder that exists.", path=path
+        )
 
 
 def copy_store(store: Store, path: Path) -> None:

@@ -42,7 +42,8 @@ def check_name_is_free(path: Path) -> None:
     require_utf8(str(path.absolute()))
     if (log := Path(f"{path}.wal")).exists() and not path.exists():
         raise PathlensError(
-            f"{log} would be taken for the new store's log. Remove it, or name another store."
+            "$log would be taken for the new store's log. Remove it, or name another store.",
+            log=log,
         )
 
 
@@ -69,7 +70,9 @@ def _working_copy(path: Path, scratch: Path) -> Iterator[Path]:
             try:
                 fcntl.flock(held.enter_context(path.open("rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise PathlensError(f"{path} is in use. Try again when that has ended.") from None
+                raise PathlensError(
+                    "$path is in use. Try again when that has ended.", path=path
+                ) from None
             shutil.copy(path, copy)
         yield copy
         if is_new or path.exists():
@@ -126,9 +129,13 @@ class Store:
             return cls._open_dataset(path)
         try:
             if not is_duckdb_file(path):
-                raise PathlensError(f"{path} is not a store. Make one with `pathlens ingest`.")
+                raise PathlensError(
+                    "$path is not a store. Make one with `pathlens ingest`.", path=path
+                )
         except OSError as error:
-            raise PathlensError(f"{path}: {error.strerror}. Check the store's path.") from error
+            raise PathlensError(
+                f"$path: {error.strerror}. Check the store's path.", path=path
+            ) from error
         store = cls(None, read_only=False) if apart else cls(path, read_only=True)
         try:
             store.path, store.is_read_only = path, True
@@ -189,8 +196,9 @@ class Store:
         """A store to add to. It is checked before anything could change it, or else created."""
         if is_dataset(path):
             raise PathlensError(
-                f"{path} is a dataset, which only ingest changes. For a store that you can change, "
-                f"run `pathlens ingest {path} --db FILE`."
+                "$path is a dataset, which only ingest changes. For a store that you can change, "
+                "run `pathlens ingest $path --db FILE`.",
+                path=path,
             )
         if path.exists():
             cls.open(path).close()
@@ -218,7 +226,8 @@ class Store:
                 put_new_in_place(draft, path)
         except OSError as error:
             raise PathlensError(
-                f"{path} cannot be created: {error.strerror}. Choose a folder you can write to."
+                f"$path cannot be created: {error.strerror}. Choose a folder you can write to.",
+                path=path,
             ) from error
 
     def _upgrade(self) -> None:
@@ -247,16 +256,18 @@ class Store:
             version = None
         if version is None:
             raise PathlensError(
-                f"{self.path} is a DuckDB file but not a pathlens store. It is untouched; "
-                "name another file."
+                "$path is a DuckDB file but not a pathlens store. It is untouched; "
+                "name another file.",
+                path=self.path,
             )
         self._check_version(version)
 
     def _check_version(self, version: int) -> None:
         if version > FORMAT_VERSION:
             raise PathlensError(
-                f"{self.path} has store format {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. It is untouched; upgrade pathlens."
+                f"$path has store format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. It is untouched; upgrade pathlens.",
+                path=self.path,
             )
 
     def shadow(self, table: str, query: str) -> None:

@@ -112,7 +112,8 @@ def _check_folder(folder: Path) -> None:
         Store.open(folder).close()
     elif folder.is_file() or any(not file.name.startswith(".") for file in folder.glob("*")):
         raise PathlensError(
-            f"{folder} is neither a dataset nor an empty folder. It is untouched; name another."
+            "$folder is neither a dataset nor an empty folder. It is untouched; name another.",
+            folder=folder,
         )
 
 
@@ -123,13 +124,14 @@ def _locked(folder: Path) -> Iterator[None]:
         lock = (folder / LOCK).open("a")
     except OSError as error:
         raise PathlensError(
-            f"{folder} cannot be written: {error.strerror}. Choose a folder you can write to."
+            f"$folder cannot be written: {error.strerror}. Choose a folder you can write to.",
+            folder=folder,
         ) from error
     with lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise PathlensError(
-                f"{folder} is in use by another ingest. Try again when it has ended."
+                "$folder is in use by another ingest. Try again when it has ended.", folder=folder
             ) from None
         yield

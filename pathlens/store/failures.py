@@ -26,11 +26,14 @@ def explaining_failures(place: Path | str) -> Iterator[None]:
             raise KeyboardInterrupt from None
         if is_disk_full(error) and "duckdb_temp_" in str(error):
             raise PathlensError(
-                f"{tempfile.gettempdir()} has no room for temporary files. Free space there, or "
-                "set TMPDIR to another folder."
+                "$folder has no room for temporary files. Free space there, or "
+                "set TMPDIR to another folder.",
+                folder=tempfile.gettempdir(),
             ) from error
         if advice := _advice(error):
-            raise PathlensError(f"{place} {advice}") from error
+            raise PathlensError(
+                f"$place {advice}", place=place, cause=_first_line(error)
+            ) from error
         raise
 
 
@@ -38,9 +41,13 @@ def is_disk_full(error: Exception) -> bool:
     return any(words in str(error) for words in DISK_FULL)
 
 
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
 def _advice(error: Exception) -> str | None:
     """None for a mistake in a query."""
-    cause = str(error).partition("\n")[0]
+    cause = _first_line(error)
     if isinstance(error, duckdb.ConnectionException) or "set lock on file" in cause:
         return "is in use by another process or connection. Try again when it has ended."
     if isinstance(error, duckdb.OutOfMemoryException):
@@ -50,7 +57,7 @@ def _advice(error: Exception) -> str | None:
     if "Permission denied" in cause or "Read-only" in cause:
         return "may not be written or read. Check its permissions and its folder's."
     if ".parquet" in cause or type(error) is duckdb.Error:
-        return f"{LOST_FILE} ({cause}). {LOST_FILE_ADVICE}"
+        return f"{LOST_FILE} ($cause). {LOST_FILE_ADVICE}"
     if isinstance(error, duckdb.OperationalError | duckdb.FatalException | duckdb.InternalError):
-        return f"cannot be used ({cause}). Upgrade pathlens, or ingest into a new store."
+        return "cannot be used ($cause). Upgrade pathlens, or ingest into a new store."
     return None

@@ -18,8 +18,9 @@ def as_texts(labels: Labels) -> tuple[str, ...]:
     for text in texts:
         if not _LABEL.fullmatch(require_utf8(text)):
             raise UsageError(
-                f"{text!r} is not a label. Give KEY=VALUE or KEY, with a key of letters, digits, "
-                "- and _."
+                "$label is not a label. Give KEY=VALUE or KEY, with a key of letters, digits, "
+                "- and _.",
+                label=repr(text),
             )
     return texts
 
@@ -30,7 +31,9 @@ def by_key(labels: Labels) -> dict[str, str]:
     for text in as_texts(labels):
         key, _, value = text.partition("=")
         if values.setdefault(key, value) != value:
-            raise UsageError(f"The label {key} is given twice. A capture has one value for a key.")
+            raise UsageError(
+                "The label $key is given twice. A capture has one value for a key.", key=key
+            )
     return values
 
 

@@ -84,12 +84,14 @@ class Manifest:
                 raise ValueError("a table is missing or unknown")
         except OSError as error:
             raise PathlensError(
-                f"{folder / MANIFEST}: {error.strerror}. Name a dataset that you can read."
+                f"$path: {error.strerror}. Name a dataset that you can read.",
+                path=folder / MANIFEST,
             ) from error
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise PathlensError(
-                f"{folder / MANIFEST} is not a dataset's list of files. It is untouched; "
-                "restore it, or name another folder."
+                "$path is not a dataset's list of files. It is untouched; "
+                "restore it, or name another folder.",
+                path=folder / MANIFEST,
             ) from error
         return manifest
 
@@ -105,7 +107,9 @@ class Manifest:
                 cause = "its checksum differs"
             except OSError as error:
                 cause = str(error.strerror)
-            raise PathlensError(f"{folder} {LOST_FILE} ({name}: {cause}). {LOST_FILE_ADVICE}")
+            raise PathlensError(
+                f"$folder {LOST_FILE} ({name}: {cause}). {LOST_FILE_ADVICE}", folder=folder
+            )
 
     def write(self, folder: Path) -> None:
         draft = folder / f".{MANIFEST}"

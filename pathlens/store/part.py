@@ -87,7 +87,7 @@ def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         if is_disk_full(error):
-            raise PathlensError(f"{folder} {FULL_DISK_ADVICE}") from error
+            raise PathlensError(f"$folder {FULL_DISK_ADVICE}", folder=folder) from error
         raise
 
 

@@ -1,4 +1,4 @@
-"""Lists everything public, one line each. Run it to add what is new to `released.txt`."""
+"""Lists what the user docs show, one line each. Run it to add what is new to `released.txt`."""
 
 import dataclasses
 import inspect
@@ -6,6 +6,7 @@ import json
 import re
 import types
 import typing
+from functools import cache
 from pathlib import Path
 
 import click
@@ -131,7 +132,19 @@ def surface():
         for view in re.findall(r"^## ([a-z_]+)$", documented, re.MULTILINE):
             names = store.connection.table(view).columns
             lines |= {f"column {view}.{name}" for name in names if f"`{name}`" in documented}
-    return lines
+    return set(filter(is_shown, lines))
+
+
+@cache
+def _documented_words():
+    """In code spans and blocks."""
+    text = "".join(page.read_text() for page in DOCS.rglob("*.md"))
+    code = re.findall(r"```.*?```|`[^`\n]+`|^    [^\n]+", text, re.DOTALL | re.MULTILINE)
+    return set(re.findall(r"[\w-]+", " ".join(code)))
+
+
+def is_shown(line):
+    return re.findall(r"[\w-]+", line)[-1] in _documented_words()
 
 
 def released():

@@ -38,7 +38,7 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
         ("= 20", "= true", "must be a number"),
         ("= 20", "= nan", "must be from 0"),
         ("= 20", f"= {10**400}", "must be a number"),
-        ("= 10", "= 0", "capacity_mbps of link 'Zürich' must be from"),
+        ("= 10", "= 0", "capacity_mbps of link 1 must be from"),
         ("= 64", "= 6.4", "a whole number"),
         ("= 0.01", "= 2", "For 2% write 0.02"),
         (TEXT[TEXT.rindex("[[") :], "", "number of links must be from 2"),

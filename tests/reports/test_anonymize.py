@@ -1,4 +1,6 @@
+import ast
 import re
+from pathlib import Path
 
 import pytest
 
@@ -92,3 +94,29 @@ def test_no_query_reaches_behind_the_pseudonyms(run, capture, tmp_path, name):
         assert not leaks(repr(trace.sql(everything).fetchall()).encode())
         with pytest.raises(pathlens.PathlensError):
             trace.sql("FROM secret.flow_rows")
+
+
+def test_the_names_of_links_go(samples, tmp_path):
+    link = '[[link]]\nname = "{}"\ncapacity_mbps = 10\ndelay_ms = 10\n'
+    (tmp_path / "links.toml").write_text(link.format("secret-a") + link.format("secret-b"))
+    with pathlens.load(samples / "false-sharing.pcap.zst", until_s=3, anonymize=True) as trace:
+        answer = trace.whatif(pathlens.Change(split="nh"), links=tmp_path / "links.toml")
+    assert "link-2" in answer.to_json()
+    assert "secret" not in answer.to_json() + str(answer)
+
+
+def test_no_message_has_a_name_outside_its_fields():
+    """Only fields are withheld."""
+    named = re.compile(r"(.*\.)?(paths?|files?|folder|output|store|address|hosts?|labels?)(\[.*)?")
+    found = [
+        f"{source.name}:{call.lineno}"
+        for source in Path(pathlens.__file__).parent.rglob("*.py")
+        for call in ast.walk(ast.parse(source.read_text()))
+        if isinstance(call, ast.Call) and call.args
+        if re.fullmatch(
+            r"(Pathlens|Usage|Format)(Error|Warning)|(warnings.)?warn", ast.unparse(call.func)
+        )
+        for part in ast.walk(call.args[0])
+        if isinstance(part, ast.FormattedValue) and named.fullmatch(ast.unparse(part.value))
+    ]
+    assert found == []

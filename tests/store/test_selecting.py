@@ -1,5 +1,6 @@
 """Choosing among an archive's captures: by label, by date and by prefix."""
 
+import re
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -113,10 +114,9 @@ def test_anonymizing_hides_labels_and_prefixes(archive, run, tmp_path):
         summary = trace.analyze().to_json()
         assert [flow.dst_port for flow in trace.flows()] == [5002]
     assert "db01" not in summary
+    assert "site" not in summary
     assert "198.51" not in summary
     run("ingest", archive, "--db", tmp_path / "open.duckdb", "--anonymize", "--label", "study=1")
-    assert labels_in(tmp_path / "open.duckdb")["capture-3"] == {
-        "cc": "label-3",
-        "label-4": "",
-        "study": "1",
-    }
+    labels = labels_in(tmp_path / "open.duckdb")["capture-3"]
+    assert (labels.pop("study"), len(labels)) == ("1", 2)
+    assert all(re.fullmatch(r"label-\d=(label-\d)?", "=".join(it)) for it in labels.items())

@@ -15,6 +15,7 @@ mod signals;
 mod sim;
 mod stored;
 mod survey;
+mod text;
 
 use pyo3::prelude::*;
 
@@ -30,6 +31,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ingest::register(module)?;
     segment_file::register(module)?;
     stored::register(module)?;
+    text::register(module)?;
     joining::register(module)?;
     sim::register(module)?;
     likelihood::register(module)?;

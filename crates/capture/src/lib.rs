@@ -16,7 +16,7 @@ mod packet;
 
 pub use decode::{Decoder, Skip};
 pub use error::Error;
-pub use file::Reader;
+pub use file::{Reader, decompressed};
 pub use filter::Filter;
 pub use frame::{Frame, link_type};
 pub use packet::{Address, Ecn, Endpoint, IcmpError, Mptcp, Packet, Tcp, TcpFlags, Transport, Udp};

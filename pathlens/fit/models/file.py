@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from numpy.typing import ArrayLike
 
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.errors import PathlensError, UsageError, warn
 from pathlens.features.series import Flags
 from pathlens.files import write_whole
 from pathlens.fit.models import MODELS, LossModel
@@ -123,7 +122,7 @@ class Document:
         """Versions 1 and 2 allowed unknown keys, so their files get only a warning."""
         names = harmless(", ".join(unknown_keys))
         if names and self.is_old:
-            warnings.warn(f"In {self.file}, {names} is unknown and ignored.", PathlensWarning, 1)
+            warn(f"In $file, {names} is unknown and ignored.", file=self.file)
         elif names:
             raise UsageError(f"there is no key {names}")
 
@@ -152,7 +151,9 @@ def load_model(file: str | Path) -> ModelFile:
 
     if model_file := read_file(file, read):
         return model_file
-    raise PathlensError(f"{file} holds a path without a loss model; read it with load_scenario")
+    raise PathlensError(
+        "$file holds a path without a loss model; read it with load_scenario", file=file
+    )
 
 
 def _path_of_scenario(document: Document) -> PathSettings:
@@ -189,22 +190,23 @@ def read_file(file: str | Path, reader: Callable[[Document], Content]) -> Conten
         with Path(file).open("rb") as stream:
             content = stream.read(_MAX_FILE_BYTES)
     except OSError as error:
-        raise PathlensError(f"cannot read {file}: {error.strerror}") from None
+        raise PathlensError(f"cannot read $file: {error.strerror}", file=file) from None
     remedy = "write one with `pathlens fit CAPTURE -o MODEL.json`"
     try:
         document = json.loads(content)
     except json.JSONDecodeError as error:
         where = f"{error.msg} at line {error.lineno}"
-        raise PathlensError(f"{file} is not valid JSON ({where}); {remedy}") from None
+        raise PathlensError(f"$file is not valid JSON ({where}); {remedy}", file=file) from None
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise PathlensError(f"{file} is not a pathlens model file; {remedy}")
+        raise PathlensError(f"$file is not a pathlens model file; {remedy}", file=file)
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise PathlensError(
-            f"{file} is a version {version} model file and this pathlens reads up to version "
-            f"{VERSION}; upgrade pathlens"
+            f"$file is a version {version} model file and this pathlens reads up to version "
+            f"{VERSION}; upgrade pathlens",
+            file=file,
         )
     try:
         if not isinstance(version, int) or version < 1:
@@ -212,7 +214,7 @@ def read_file(file: str | Path, reader: Callable[[Document], Content]) -> Conten
         return reader(Document(file, version, document))
     except UsageError as error:
         cause = str(error).removesuffix(".")
-        raise PathlensError(f"{file} is damaged: {cause}; mend it, or {remedy}") from None
+        raise PathlensError(f"$file is damaged: {cause}; mend it, or {remedy}", file=file) from None
 
 
 def read_models(document: Document) -> ModelFile | None:

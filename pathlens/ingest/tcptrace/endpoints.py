@@ -41,4 +41,6 @@ def _port_number(port: str) -> int:
     try:
         return socket.getservbyname(port, "tcp")
     except (OSError, ValueError):
-        raise FormatError(f"{port[:40]!r} is not a known port; run tcptrace with -n") from None
+        raise FormatError(
+            "$text is not a known port; run tcptrace with -n", text=repr(port[:40])
+        ) from None

@@ -52,8 +52,9 @@ class Output:
     def _add_summary(self, summary: Summary, path: Path) -> None:
         if summary.frames is None and not summary.totals:
             raise PathlensError(
-                f"{path}: tcptrace printed no results here. Run `tcptrace -nlr` again, "
-                "or give the capture itself."
+                "$path: tcptrace printed no results here. Run `tcptrace -nlr` again, "
+                "or give the capture itself.",
+                path=path,
             )
         if summary.is_cut:
             self.damage[path] = f"cut off after connection {len(summary.totals) // 2:,}"
@@ -66,7 +67,8 @@ def read_output(paths: Iterable[Path], name: str) -> Output:
         output.add(path)
     if not (output.graphs or output.summaries or output.rtt_graphs or output.rtt_lists):
         raise PathlensError(
-            f"{name}: holds no capture, tcptrace summary, time-sequence graph or RTT samples. "
-            "Give the capture, or the output of `tcptrace -nlr -S`."
+            "$path: holds no capture, tcptrace summary, time-sequence graph or RTT samples. "
+            "Give the capture, or the output of `tcptrace -nlr -S`.",
+            path=name,
         )
     return output

@@ -1,15 +1,14 @@
 """tcptrace output as capture sets."""
 
 import shutil
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from pathlens import _core
-from pathlens.errors import PathlensError, PathlensWarning, UsageError
+from pathlens.errors import PathlensError, UsageError, warn
 from pathlens.ingest.source import ReadOptions, fingerprint, printable
 from pathlens.ingest.tcptrace.flows import write_flows
 from pathlens.ingest.tcptrace.output import Output, read_output
@@ -38,12 +37,12 @@ class OutputFiles:
     def read(self, writer: SetWriter, options: ReadOptions) -> CaptureSet:
         if options.filter is not None:
             raise UsageError(
-                f"--filter acts on packets, and {self.name} is tcptrace output. Select with --flow."
+                "--filter acts on packets, and $path is tcptrace output. Select with --flow.",
+                path=self.name,
             )
         output = read_output(self.paths, self.name)
         options.advance(sum(path.stat().st_size for path in self.paths))
-        for message in _caveats(output, self.name):
-            warnings.warn(message, PathlensWarning, stacklevel=1)
+        _warn_of_caveats(output, self.name)
         files = tuple(
             CaptureFile(
                 printable(path.absolute()), fingerprint(path), damage=output.damage.get(path)
@@ -70,20 +69,23 @@ class OutputStream:
             try:
                 capture_set = OutputFiles([copy]).read(writer, options)
             except PathlensError as error:
-                raise type(error)(str(error).replace(str(copy), self.name)) from None
+                raise type(error)(error.template, **error.names | {"path": self.name}) from None
         piped = replace(capture_set.files[0], path=self.name, fingerprint=None)
         return replace(capture_set, files=(piped,))
 
 
-def _caveats(output: Output, name: str) -> Iterator[str]:
+def _warn_of_caveats(output: Output, name: str) -> None:
     for path, damage in output.damage.items():
-        yield f"{path}: {damage}. What came before was read."
+        warn(f"$path: {damage}. What came before was read.", path=path)
     has_flows = output.graphs or output.rtt_graphs or any(it.totals for it in output.summaries)
     if not has_flows and any(it.tcp_packets for it in output.summaries):
-        yield f"{name} has no totals for its connections. For flows, run `tcptrace -nlr -S`."
+        warn(
+            "$path has no totals for its connections. For flows, run `tcptrace -nlr -S`.", path=name
+        )
     plots: list[TimeSequence | RoundTrips] = [*output.graphs, *output.rtt_graphs]
     if len({frozenset(plot.direction) for plot in plots if plot.is_relative}) > 1:
-        yield (
-            f"{name}: each graph's time starts from 0, so the connections are laid end to end and "
-            "cannot be compared. Run tcptrace without -z."
+        warn(
+            "$path: each graph's time starts from 0, so the connections are laid end to end and "
+            "cannot be compared. Run tcptrace without -z.",
+            path=name,
         )

@@ -93,5 +93,7 @@ def _calendar_ns(text: str) -> int:
         stamp = f"{year}-{_MONTHS.index(month) + 1:02}-{day:0>2}T{clock}"
         moment = datetime.fromisoformat(stamp).replace(tzinfo=UTC)
     except ValueError:
-        raise FormatError(f"{text.strip()[:40]!r} is not a time; run tcptrace again") from None
+        raise FormatError(
+            "$text is not a time; run tcptrace again", text=repr(text.strip()[:40])
+        ) from None
     return time_ns(int(moment.replace(microsecond=0).timestamp()), moment.microsecond)

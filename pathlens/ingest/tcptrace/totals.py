@@ -120,7 +120,7 @@ class Figures:
             Decimal(re.sub(r"\D", "", text)) if _GROUPED.fullmatch(text) else self.number(label)
         )
         if number is not None and number % 1:
-            raise FormatError(f"{label!r} is {text!r}, which is not a whole number")
+            raise FormatError(f"{label!r} is $text, which is not a whole number", text=repr(text))
         return None if number is None else int(number)
 
     def number(self, label: str) -> Decimal | None:
@@ -133,8 +133,9 @@ class Figures:
         # A narrow spreadsheet column saves 1798193272 as 1.8E+09.
         if not _NUMBER.fullmatch(plain) or _is_rounded(Decimal(plain)):
             raise FormatError(
-                f"{label!r} is {text[:40]!r}, which is not a number in full; "
-                "use the file as tcptrace wrote it, or widen the column and save it again"
+                f"{label!r} is $text, which is not a number in full; "
+                "use the file as tcptrace wrote it, or widen the column and save it again",
+                text=repr(text[:40]),
             )
         return Decimal(plain)
 

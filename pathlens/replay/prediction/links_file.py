@@ -5,6 +5,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ _SHORT_LIST = re.compile(rf"{_LINK}(?:,{_LINK})*")
 FORM = "Each link is a [[link]] table with lines such as capacity_mbps = 100 and delay_ms = 12.5"
 
 
-def load_links(file: str | Path) -> list[ParallelLink]:
+def load_links(file: str | Path, *, anonymize: bool = False) -> list[ParallelLink]:
     """Raises `PathlensError` with the file, the fault and the remedy."""
     if _SHORT_LIST.fullmatch(str(file)):
         return _read_short_list(str(file))
@@ -35,31 +36,35 @@ def load_links(file: str | Path) -> list[ParallelLink]:
         with Path(file).open("rb") as stream:
             content = stream.read(MAX_FILE_BYTES)
     except OSError as error:
-        raise PathlensError(f"Cannot read {file}: {error.strerror}.") from None
+        raise PathlensError(f"Cannot read $file: {error.strerror}.", file=file) from None
     try:
         document = tomllib.loads(_decode(content))
     except (ValueError, RecursionError) as error:
-        raise PathlensError(f"{file} is not valid TOML: {error}. {FORM}.") from None
+        raise PathlensError(
+            f"$file is not valid TOML: $cause. {FORM}.", file=file, cause=error
+        ) from None
     try:
         links = [_read_link(table, place) for place, table in enumerate(_tables(document), 1)]
         check_links(links)
     except UsageError as error:
-        raise PathlensError(f"{file}: {error}") from None
+        raise PathlensError("$file: $cause", file=file, cause=error) from None
+    if anonymize:
+        return [replace(link, name=f"link-{place}") for place, link in enumerate(links, 1)]
     return links
 
 
 def check_links(links: Sequence[ParallelLink]) -> None:
     check_range("the number of links", len(links), *LINK_COUNT_RANGE)
-    for link in links:
+    for place, link in enumerate(links, 1):
         if link.capacity_mbps is None:
-            raise UsageError(f"link {link.name!r} needs capacity_mbps.")
+            raise UsageError(f"link {place} needs capacity_mbps.")
         if link.loss_rate > MAX_LOSS_RATE:
             raise UsageError(
-                f"loss_rate of link {link.name!r} is a share of at most {MAX_LOSS_RATE}, not"
+                f"loss_rate of link {place} is a share of at most {MAX_LOSS_RATE}, not"
                 f" {link.loss_rate:g}. For {link.loss_rate:g}% write {link.loss_rate / 100:g}."
             )
         for key, bounds in RANGES.items():
-            check_range(f"{key} of link {link.name!r}", getattr(link, key), *bounds)
+            check_range(f"{key} of link {place}", getattr(link, key), *bounds)
 
 
 def _read_short_list(text: str) -> list[ParallelLink]:
@@ -87,7 +92,7 @@ def _decode(content: bytes) -> str:
 def _tables(document: dict[str, Any]) -> list[dict[str, Any]]:
     tables = document.get("link")
     if stray := document.keys() - {"link"}:
-        raise UsageError(f"{min(stray)!r} has no meaning here. {FORM}.")
+        raise UsageError(f"$key has no meaning here. {FORM}.", key=repr(min(stray)))
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise UsageError(f"there is no list of links. {FORM}.")
     return tables
@@ -103,7 +108,7 @@ def _read_link(table: dict[str, Any], place: int) -> ParallelLink:
         if key != "name" and (type(value) not in kinds or abs(value) >= 2**63):
             wanted = "a whole number" if key == "buffer_packets" else "a number"
             raise UsageError(
-                f"{key} of link {place} must be {wanted} without quotes or a unit, not {value!r}."
+                f"{key} of link {place} must be {wanted} without quotes or a unit, not {value!r}.",
             )
     if missing := [key for key in REQUIRED if key not in table]:
         raise UsageError(f"link {place} needs {' and '.join(missing)}.")

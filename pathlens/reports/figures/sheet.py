@@ -39,7 +39,9 @@ def check_figure(file: Path | None, inputs: Sequence[object] = ()) -> None:
             'Figures need Matplotlib. Install the plot extra: pip install ".[plot]" in a clone.'
         )
     if file is not None and _format(file) not in METADATA:
-        raise UsageError(f"{file} names no format of figure. End it in .svg, .pdf or .png.")
+        raise UsageError(
+            "$file names no format of figure. End it in .svg, .pdf or .png.", file=file
+        )
     check_output(file, "figure", inputs)
 
 

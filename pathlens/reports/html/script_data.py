@@ -23,7 +23,7 @@ EVENT_NAMES = {
     "lost": "lost",
     "resent": "resent",
     "timeout": "resent on a timeout",
-    "spurious": "resent needlessly",
+    "spurious": "spurious retransmission",
     "reordered": "reordered",
     "ce-marked": "marked (ECN)",
     "zero-window": "zero window(s)",

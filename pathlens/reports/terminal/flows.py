@@ -24,7 +24,6 @@ from pathlens.wording import (
 )
 
 #: JSON and tables keep the released value.
-_EVENT_NAMES = {"resent needlessly": "spurious retransmission"}
 #: Addresses up to this long stay whole on a narrow terminal.
 IPV4_PAIR_CHARS = 30
 _VANTAGES = {
@@ -123,7 +122,7 @@ def _events(events: Sequence[Event]) -> RenderableType:
         line(
             it.flow,
             f"{it.time_s:.6f}",
-            _EVENT_NAMES.get(it.event, it.event),
+            it.event,
             it.frame or UNKNOWN,
             it.resent_in_frame or UNKNOWN,
             it.stream_offset,

@@ -24,6 +24,11 @@ use format::Format;
 
 const NS_PER_S: i64 = 1_000_000_000;
 
+/// The content of any file, in whichever way that a capture may be compressed.
+pub fn decompressed(path: &Path) -> io::Result<impl Read + Send + use<>> {
+    Ok(compression::decompressed(Buffer::new(Box::new(File::open(path)?))))
+}
+
 /// Streams the frames of one capture, whatever its format and compression.
 pub struct Reader {
     input: Buffer,
