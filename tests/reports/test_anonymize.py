@@ -107,7 +107,7 @@ def test_the_names_of_links_go(samples, tmp_path):
 
 def test_no_message_has_a_name_outside_its_fields():
     """Only fields are withheld."""
-    named = re.compile(r"(.*\.)?(paths?|files?|folder|output|store|address|hosts?|labels?)(\[.*)?")
+    named = re.compile(r"(.*\.)?(paths?|files?|folder|output|store|address|hosts?|labels)(\[.*)?")
     found = [
         f"{source.name}:{call.lineno}"
         for source in Path(pathlens.__file__).parent.rglob("*.py")

@@ -64,7 +64,8 @@ def check_links(links: Sequence[ParallelLink]) -> None:
                 f" {link.loss_rate:g}. For {link.loss_rate:g}% write {link.loss_rate / 100:g}."
             )
         for key, bounds in RANGES.items():
-            check_range(f"{key} of link {place}", getattr(link, key), *bounds)
+            if (value := getattr(link, key)) is not None:
+                check_range(f"{key} of link {place}", value, *bounds)
 
 
 def _read_short_list(text: str) -> list[ParallelLink]:
