@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 __all__ = [
     "CAUSES",
+    "CAUSE_LIMITS",
     "CONGESTION_CONTROLS",
     "RULES",
     "TRACKER_VERSION",
@@ -22,6 +23,7 @@ __all__ = [
     "check_filter",
     "find_overlaps",
     "join",
+    "longest_limit",
     "renumber_segments",
     "schedule_knots",
     "simulate",
@@ -32,6 +34,7 @@ __all__ = [
 VERSION: str
 TRACKER_VERSION: int
 CAUSES: list[str]
+CAUSE_LIMITS: list[Any]
 TRIGGERS: list[str]
 RULES: list[tuple[int, str, str]]
 
@@ -66,15 +69,11 @@ class Summarising:
         cls, flows: Sequence[Mapping[str, Any]], in_detail: bool = False
     ) -> Summarising: ...
     def add(self, rows: Mapping[str, NDArray[Any]]) -> None: ...
-    def finish(
-        self,
-    ) -> tuple[
-        dict[str, dict[str, NDArray[Any]]],
-        list[tuple[int, list[tuple[int, int, Any]], NDArray[np.float64]]],
-    ]: ...
+    def finish(self) -> dict[str, Mapping[str, NDArray[Any]]]: ...
 
 def check_capture(path: Path) -> None: ...
 def check_filter(expression: str) -> None: ...
+def longest_limit(shares: Sequence[float]) -> Any: ...
 def renumber_segments(source: Path, target: Path, first_flow: int) -> None: ...
 def find_overlaps(path: Path, others: Sequence[tuple[int, Path]]) -> list[int | None]: ...
 def survey(path: Path) -> dict[str, Any]: ...

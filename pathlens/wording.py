@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Iterable
 
 from pathlens.store import Flow
 
@@ -72,6 +73,17 @@ def flow_size(data_bytes: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(parts: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def gain(ratio: float) -> str:
+    """A change in percent, or as a multiple once that would be hard to read."""
+    return f"{number(ratio, 2)} times" if ratio >= 3 else f"{round(100 * (ratio - 1)):+}%"
 
 
 def endpoint(host: str, port: int) -> str:

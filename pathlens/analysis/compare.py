@@ -8,18 +8,16 @@ from typing import Literal
 import numpy as np
 
 from pathlens.analysis import focus
-from pathlens.analysis.diagnosis import CAUSE_NAMES, NOTICEABLE_S
-from pathlens.analysis.estimates import RATE_CAUSES
-from pathlens.analysis.verdict import (
-    LIMIT_NAMES,
+from pathlens.diagnosis.critical_path import critical_path
+from pathlens.diagnosis.diagnosis import NOTICEABLE_S
+from pathlens.diagnosis.explanation import explain
+from pathlens.diagnosis.terms import CAUSE_NAMES, RATE_CAUSES, Cause
+from pathlens.diagnosis.verdict import (
     LimitVerdict,
     TransferTotals,
-    assess,
     without_flows,
 )
 from pathlens.features import Capture, Traffic, Transfer, describe_capture
-from pathlens.features.conversations import Cause
-from pathlens.features.critical_path import critical_path
 from pathlens.features.series import Floats
 from pathlens.wording import capitalised, counted, duration, number, percent, rate
 
@@ -92,7 +90,7 @@ def examine(traffic: Traffic) -> Side:
     seconds, failed = _budget(traffic)
     if transfer is None:
         return Side(capture, without_flows(capture), None, seconds, failed)
-    totals, verdict = assess(traffic, transfer, capture)
+    totals, verdict = focus.assess(traffic, transfer, explain(traffic, 1, transfer.flows).subject)
     return Side(capture, verdict, totals, seconds, failed, _course(traffic, transfer))
 
 
@@ -108,7 +106,9 @@ def compare(before: Side, after: Side) -> Comparison:
     is_about_rate = all(
         next(iter(it.seconds), "congestion") in RATE_CAUSES for it in (before, after)
     )
-    sentence = " ".join(rates if is_about_rate or not times else times)
+    sentence = " ".join(
+        [*_failures(before, after), *(rates if is_about_rate or not times else times)]
+    )
     caveats = list(_caveats(before, after))
     return Comparison(sentence, goodput, delay, loss, caveats, before, after, causes)
 
@@ -136,13 +136,17 @@ def _cause_changes(before: Side, after: Side) -> list[CauseChange]:
     return sorted(changes, key=lambda it: -abs(it.after_s - it.before_s))
 
 
+def _failures(before: Side, after: Side) -> Iterator[str]:
+    """Also where as many failed each time: then the change has not mended them."""
+    if before.failed_connections or after.failed_connections:
+        failed = counted(before.failed_connections, "connection")
+        yield f"{failed} failed before, and {after.failed_connections:,} after."
+
+
 def _time_sentences(before: Side, after: Side, causes: list[CauseChange]) -> Iterator[str]:
     old_s, new_s = (sum(side.seconds.values()) for side in (before, after))
     least_s = max(NOTICEABLE * max(old_s, new_s), NOTICEABLE_S)
     moved = [it for it in causes if abs(it.after_s - it.before_s) >= least_s]
-    if before.failed_connections != after.failed_connections:
-        failed = counted(before.failed_connections, "connection")
-        yield f"{failed} failed before, and {after.failed_connections:,} after."
     if moved:
         yield f"It took {duration(old_s)} before, and {duration(new_s)} after:"
         yield (
@@ -205,7 +209,7 @@ def _sentences(
 ) -> Iterator[str]:
     if before.transfer is None or after.transfer is None:
         when = "after" if before.transfer else "before"
-        yield f"There is nothing to compare: no flow carries data {when}."
+        yield f"There is no transfer to compare: no flow carries data {when}."
         return
     old, new = rate(goodput.before), rate(goodput.after)
     yield {
@@ -227,7 +231,7 @@ def _sentences(
         yield f"{capitalised(', and '.join(others))}."
     old_limit, new_limit = before.verdict.limit, after.verdict.limit
     if old_limit and new_limit and old_limit != new_limit:
-        yield f"The limit moved from {LIMIT_NAMES[old_limit]} to {LIMIT_NAMES[new_limit]}."
+        yield f"The limit moved from {CAUSE_NAMES[old_limit]} to {CAUSE_NAMES[new_limit]}."
 
 
 def _caveats(before: Side, after: Side) -> Iterator[str]:

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from pathlens.analysis.diagnosis import CAUSE_NAMES
+from pathlens.diagnosis.conversation import Conversation, Stall
+from pathlens.diagnosis.terms import CAUSE_NAMES
 from pathlens.features import Flow, Losses, Traffic
-from pathlens.features.conversations import Stall
 from pathlens.features.series import MARKS, Flags
 from pathlens.store import Row
 from pathlens.wording import counted, duration, number
@@ -56,12 +56,15 @@ def likeliest_causes(losses: Losses) -> dict[str, Flags]:
 
 
 def find(
-    traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses], stalls: Sequence[Stall]
+    traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses], lead: Conversation | None
 ) -> list[TransferFinding]:
     """`losses` is by flow id, and may lack the smaller flows."""
+    phrases = CAUSES
+    if lead and "mtu-black-hole" in lead.seconds:
+        phrases = CAUSES | {"systemic": "to an MTU black hole, or otherwise not to a full queue"}
     return [
-        *_longest_stall(traffic, flows, stalls),
-        *_losses(traffic, flows, losses),
+        *_longest_stall(traffic, flows, lead.stalls if lead else []),
+        *_losses(traffic, flows, losses, phrases),
         *_marked(traffic, flows),
         *_longest_wait(traffic, flows),
     ]
@@ -70,7 +73,7 @@ def find(
 def _longest_stall(
     traffic: Traffic, flows: Sequence[Flow], stalls: Sequence[Stall]
 ) -> Iterator[TransferFinding]:
-    for stall in (it for it in stalls if it.cause != "client-time"):
+    for stall in (stall for stall in stalls if not stall.is_idle):
         if own := [flow for flow in flows if stall.client_port in (flow.src_port, flow.dst_port)]:
             flow = max(own, key=lambda flow: flow.data_bytes)
             examples = [
@@ -84,14 +87,17 @@ def _longest_stall(
 
 
 def _losses(
-    traffic: Traffic, flows: Sequence[Flow], losses: Mapping[int, Losses]
+    traffic: Traffic,
+    flows: Sequence[Flow],
+    losses: Mapping[int, Losses],
+    phrases: Mapping[str, str],
 ) -> Iterator[TransferFinding]:
     examined = {it.id: likeliest_causes(losses[it.id]) for it in flows if it.id in losses}
     is_partial = any(
         (flow.lost_segments or 0) > (len(losses[flow.id].time_s) if flow.id in losses else 0)
         for flow in flows
     )
-    for cause, phrase in CAUSES.items():
+    for cause, phrase in phrases.items():
         counts = {flow: int(causes[cause].sum()) for flow, causes in examined.items()}
         if total := sum(counts.values()):
             worst = max(counts, key=lambda flow: counts[flow])

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pathlens.diagnosis.diagnosis import Diagnosis
+from pathlens.diagnosis.verdict import LimitVerdict, TransferTotals, transfer_totals, verdict
 from pathlens.features import Flow, Totals, Traffic, Transfer
 
 #: As many as the colour-blind palette tells apart.
@@ -17,6 +19,15 @@ DOMINANT_SHARE = 0.8
 def subject(traffic: Traffic) -> Transfer | None:
     """The transfer that gets a verdict: the largest."""
     return next(iter(traffic.transfers), None)
+
+
+def assess(
+    traffic: Traffic, transfer: Transfer, diagnosis: Diagnosis | None
+) -> tuple[TransferTotals, LimitVerdict]:
+    totals = transfer_totals(traffic, transfer)
+    noun = "transfer" if totals.protocol in ("tcp", "quic") else "stream"
+    name = f"The {noun}" if dominates(totals, traffic.totals) else f"The largest {noun}"
+    return totals, verdict(name, transfer, diagnosis)
 
 
 def dominates(transfer: Totals, everything: Totals) -> bool:

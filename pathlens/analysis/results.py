@@ -5,15 +5,15 @@ from pathlib import Path
 
 from pathlens import detect, replay
 from pathlens.analysis import focus
-from pathlens.analysis.diagnosis import Diagnosis, by_bytes, by_urgency
-from pathlens.analysis.estimates import RATE_CAUSES
 from pathlens.analysis.event_log import EventLog
 from pathlens.analysis.findings import TransferFinding
 from pathlens.analysis.timeline import SHORTEST_BIN_S, Span, Timeline
-from pathlens.analysis.verdict import LimitVerdict, TransferTotals
 from pathlens.analysis.waterfall import Waterfall
+from pathlens.diagnosis.diagnosis import Diagnosis
+from pathlens.diagnosis.overview import Overview
+from pathlens.diagnosis.terms import RATE_CAUSES
+from pathlens.diagnosis.verdict import LimitVerdict, TransferTotals
 from pathlens.features import Capture, Flow, Limits, Losses, Reordering, Totals
-from pathlens.features.overview import Overview
 from pathlens.features.selection import Selection
 from pathlens.fit import FitResult, ModelFile, PathFit
 from pathlens.replay import NOTICEABLE
@@ -21,8 +21,6 @@ from pathlens.replay import NOTICEABLE
 #: Less delay is no help at the cost of more than this share of the goodput.
 TOLERABLE_COST = 0.2
 MOST_ACTIONS = 3
-#: A conversation that waited this many times as long as the largest transfer ran matters more.
-OUTLASTS = 2
 
 _FOR_PLOTS = {"json": False}
 
@@ -42,7 +40,7 @@ class Survey:
     """What needs no test, model or replay."""
 
     overview: Overview
-    #: Those that stand out, most time lost first.
+    #: Those that stand out, failures and faults first.
     conversations: list[Diagnosis]
     #: On the largest transfer.
     verdict: LimitVerdict
@@ -59,6 +57,8 @@ class Survey:
     flows: list[Flow]
     #: What the time budget passed over, and how to ask for it.
     left_out: list[str] = field(default_factory=list)
+    #: The conversations of the largest transfer, as one.
+    subject: Diagnosis | None = field(default=None, metadata=_FOR_PLOTS)
     main_flows: list[Flow] = field(default_factory=list, metadata=_FOR_PLOTS)
     timeline: Timeline | None = field(default=None, metadata=_FOR_PLOTS)
     #: Both by flow id.
@@ -85,34 +85,24 @@ class Survey:
     @property
     def is_bulk(self) -> bool:
         """Whether the capture is about one transfer, whose rate is the question."""
-        transfer, own = self.transfer, self._own_conversation
-        if transfer is None or not self.conversations:
-            return transfer is not None
-        longest_s = by_urgency(self.conversations)[0].waited_s
-        if self.is_busy or longest_s > OUTLASTS * transfer.duration_s:
+        own = self.subject
+        if self.transfer is None or not self.conversations:
+            return self.transfer is not None
+        lasted_s = own.duration_s if own else self.transfer.duration_s
+        is_outlasted = any(
+            talk.lost_s > lasted_s and not talk.nothing_wrong for talk in self.conversations
+        )
+        if self.is_busy or is_outlasted:
             return False
         if own is None:
             return True
-        return (
-            self.verdict.limit is not None and own.cause in RATE_CAUSES and own.outcome != "stalled"
-        )
+        is_held_back = own.cause in RATE_CAUSES and own.cause in own.faults
+        return is_held_back and self.verdict.limit is not None and not own.has_failed
 
     @property
     def diagnosis(self) -> Diagnosis | None:
         """The conversation to lead with."""
-        if self.is_bulk:
-            return self._own_conversation
-        return next(iter(by_urgency(self.conversations)), None)
-
-    @property
-    def _own_conversation(self) -> Diagnosis | None:
-        """The largest between the transfer's hosts."""
-        if self.transfer is None or self.transfer.protocol != "tcp":
-            return None
-        hosts = {self.transfer.src, self.transfer.dst}
-        return next(
-            (it for it in by_bytes(self.conversations) if {it.client, it.server} == hosts), None
-        )
+        return self.subject if self.is_bulk else next(iter(self.conversations), None)
 
 
 @dataclass(frozen=True, kw_only=True)

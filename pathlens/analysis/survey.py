@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pathlens.analysis import focus
-from pathlens.analysis.diagnosis import Diagnosis
 from pathlens.analysis.event_log import read_event_log
-from pathlens.analysis.explanation import explain
 from pathlens.analysis.findings import find
 from pathlens.analysis.results import Survey
 from pathlens.analysis.timeline import Span, read_timeline, span_of
-from pathlens.analysis.verdict import assess, without_flows
 from pathlens.analysis.waterfall import read_waterfalls
+from pathlens.diagnosis.diagnosis import Diagnosis
+from pathlens.diagnosis.explanation import explain
+from pathlens.diagnosis.verdict import without_flows
 from pathlens.features import Flow, Reordering, Traffic, Transfer, limits_of, losses_of, reordering
 from pathlens.features.traffic import MOST_LEADING_FLOWS
 from pathlens.wording import counted
@@ -25,7 +25,8 @@ MOST_REORDERING_SEGMENTS = 100_000
 
 
 def survey(traffic: Traffic) -> Survey:
-    explained = explain(traffic, MOST_CONVERSATIONS)
+    transfer = focus.subject(traffic)
+    explained = explain(traffic, MOST_CONVERSATIONS, transfer.flows if transfer else ())
     found = Survey(
         **vars(explained),
         verdict=without_flows(explained.capture),
@@ -33,8 +34,8 @@ def survey(traffic: Traffic) -> Survey:
         totals=traffic.totals,
         flows=focus.listed(traffic),
     )
-    if transfer := focus.subject(traffic):
-        figures, verdict = assess(traffic, transfer, found.capture)
+    if transfer:
+        figures, verdict = focus.assess(traffic, transfer, explained.subject)
         found = _with_flows(replace(found, verdict=verdict, transfer=figures), traffic, transfer)
     if found.conversations:
         lead = found.diagnosis or found.conversations[0]
@@ -60,7 +61,7 @@ def _with_flows(found: Survey, traffic: Traffic, transfer: Transfer) -> Survey:
     return replace(
         found,
         flows=_including(found.flows, [*main, *own[:MOST_EXAMINED_FLOWS]]),
-        findings=find(traffic, own, losses, lead.stalls if lead else []),
+        findings=find(traffic, own, losses, lead),
         reordering=_reordering(traffic, transfer.flows),
         left_out=[*found.left_out, *_left_out(found, traffic, transfer, until_s)],
         main_flows=main,

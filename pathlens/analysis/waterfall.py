@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pathlens.diagnosis.conversation import Conversation
 from pathlens.features import Traffic
-from pathlens.features.conversations import Conversation
 from pathlens.store import Columns, queries
 
 #: For the conversation that a report leads with, and for each other: about 1 MB in all.

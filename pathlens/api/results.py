@@ -9,9 +9,10 @@ import duckdb
 from rich.console import RenderableType
 
 from pathlens import detect, features, fit, replay, tables
-from pathlens.analysis import compare, explanation, results
-from pathlens.analysis.diagnosis import Diagnosis
+from pathlens.analysis import compare, results
 from pathlens.api import figures, frames
+from pathlens.diagnosis import explanation
+from pathlens.diagnosis.diagnosis import Diagnosis
 from pathlens.features import Flow, listing
 from pathlens.features.events import Event
 from pathlens.reports import notebook

@@ -8,7 +8,6 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 import duckdb
 
 from pathlens import detect, features, fit, replay
-from pathlens.analysis.explanation import MOST_CONVERSATIONS, explain
 from pathlens.analysis.stages import analyze
 from pathlens.api.figures import panels_of
 from pathlens.api.outputs import write_report
@@ -25,6 +24,7 @@ from pathlens.api.results import (
     Sharing,
     WhatIf,
 )
+from pathlens.diagnosis.explanation import MOST_CONVERSATIONS, explain
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.features.listing import list_flows

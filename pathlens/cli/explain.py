@@ -38,8 +38,8 @@ def command(request: Request, top: int, as_json: bool, as_csv: bool, output: Pat
       pathlens explain busy.pcap --flow :443 --top 10
       pathlens explain busy.pcap -o conversations.csv
     """
-    from pathlens.analysis.diagnosis import Diagnosis
-    from pathlens.analysis.explanation import MOST_CONVERSATIONS, explain
+    from pathlens.diagnosis.diagnosis import Diagnosis
+    from pathlens.diagnosis.explanation import MOST_CONVERSATIONS, explain
     from pathlens.tables import records_table
 
     if as_csv and (as_json or output):

@@ -1,14 +1,14 @@
-"""The cause of each loss. docs/methods/causes.md describes the method."""
+"""The cause of each loss. docs/methods/time.md describes the method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pathlens.features.judgement import judgements
 from pathlens.features.series import MARKS, Floats, Integers
 from pathlens.features.traffic import Traffic
-from pathlens.store import Flow, queries
+from pathlens.store import Flow
+from pathlens.store.summarising import inferred
 
 
 @dataclass(frozen=True)
@@ -34,26 +34,24 @@ def losses(traffic: Traffic, flow: Flow) -> Losses:
 
 def losses_of(traffic: Traffic, flows: Sequence[Flow]) -> list[Losses]:
     """As `losses`, reading the store once for all the flows."""
-    condition = f"{traffic.condition(flows)} AND marks & {MARKS['lost']} > 0"
-    rows = queries.segment_columns(traffic.store, "flow_id, time_ns, frame", condition)
-    by_flow = np.argsort(rows["flow_id"], kind="stable")
-    flow_ids, frames = rows["flow_id"][by_flow], np.ma.filled(rows["frame"], 0)
-
-    mixed = [flow for flow in flows if flow.lost_segments and not _has_one_cause(flow)]
-    judged = dict(zip((flow.id for flow in mixed), judgements(traffic, mixed), strict=True))
+    judged = inferred(traffic.store, "loss_rows", [flow.id for flow in flows])
+    rows = traffic.store.columns(
+        f"""SELECT
+            lost.flow_id, (lost.time_ns - {traffic.origin_ns}) / 1e9 AS time_s,
+            coalesce(frame, 0) AS frame, coalesce(congestion, 0.5) AS congestion,
+            coalesce(systemic, 0.5) AS systemic, coalesce(policer, 0) AS policer
+        FROM (
+            SELECT flow_id, time_ns, stream_offset, frame, row_number() OVER () AS place
+            FROM segment_rows WHERE {traffic.condition(flows)} AND marks & {MARKS["lost"]} > 0
+        ) lost
+        ASOF LEFT JOIN {judged} judged ON judged.flow_id = lost.flow_id
+            AND (judged.time_ns, judged.stream_offset) <= (lost.time_ns, lost.stream_offset)
+        ORDER BY lost.flow_id, lost.time_ns, place"""
+    )
+    flow_ids = rows.pop("flow_id")
 
     def of(flow: Flow) -> Losses:
-        own = by_flow[slice(*np.searchsorted(flow_ids, [flow.id, flow.id + 1]))]
-        share = flow.systemic_share or 0.0
-        alike = np.tile([1 - share, share, 0], (len(own), 1))
-        causes = judged[flow.id].causes if flow.id in judged else alike
-        order = np.argsort(rows["time_ns"][own], kind="stable")
-        time_s = (rows["time_ns"][own[order]] - traffic.origin_ns) / 1e9
-        return Losses(time_s, frames[own[order]], *causes[order].T)
+        own = slice(*np.searchsorted(flow_ids, [flow.id, flow.id + 1]))
+        return Losses(**{name: column[own] for name, column in rows.items()})
 
     return [of(flow) for flow in flows]
-
-
-def _has_one_cause(flow: Flow) -> bool:
-    """Then its summary says all there is to say, and its other segments need not be read."""
-    return flow.systemic_share in (0, 1) and flow.policer_mbps is None

@@ -11,6 +11,7 @@ from pathlens.store import Flow
 _COUNTS = (
     *("data_segments", "lost_segments", "loss_episodes"),
     *("retransmitted_segments", "spurious_retransmissions", "reordered_segments"),
+    "ce_marked_segments",
 )
 #: The fields of `Flow` that totals rest on.
 FIELDS = ("start_s", "duration_s", "data_bytes", "base_rtt_ms", "queue_delay_ms", *_COUNTS)
@@ -32,6 +33,7 @@ class Totals:
     retransmitted_segments: int | None
     spurious_retransmissions: int | None
     reordered_segments: int | None
+    ce_marked_segments: int | None
     #: The lowest of the flows'.
     base_rtt_ms: float | None
     #: The mean, with each flow weighted by its data.

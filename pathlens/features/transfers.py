@@ -1,11 +1,13 @@
 """Parallel streams between two hosts, seen as one transfer."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
+from typing import get_args
 
+from pathlens import _core
 from pathlens.features.totals import Totals, add_up
 from pathlens.ingest.streams import BULK_BYTES, end_s, find_streams
 from pathlens.store import Flow, Limit
@@ -58,9 +60,7 @@ class Transfer:
     @property
     def limit(self) -> Limit | None:
         """What held it back for longest, unless more time than that is unexplained."""
-        shares = self.limit_shares
-        longest = max(shares, key=shares.__getitem__, default=None)
-        return longest if longest and shares[longest] > 1 - sum(shares.values()) else None
+        return longest_limit(self.limit_shares)
 
     @property
     def systemic_share(self) -> float | None:
@@ -92,6 +92,12 @@ class Transfer:
             return (flow.goodput_mbps or 0) < slow_mbps or (is_late and had_no_more)
 
         return tuple(filter(straggles, self.flows))
+
+
+def longest_limit(shares: Mapping[Limit, float]) -> Limit | None:
+    """The limit with the largest share of the time, unless more than that went to none."""
+    limit: Limit | None = _core.longest_limit([shares.get(name, 0.0) for name in get_args(Limit)])
+    return limit
 
 
 def find_transfers(flows: Iterable[Flow]) -> list[Transfer]:

@@ -1,10 +1,11 @@
-"""Flows during part of their time: their stored rows go through the summariser again."""
+"""Flows during part of their time. Their segments are counted again, and their waits are cut."""
 
 from collections.abc import Sequence
 from itertools import count
 
-from pathlens.features.summarising import summarise
+from pathlens.features.series import MARKS
 from pathlens.store import Store, queries
+from pathlens.store.summarising import inferred, summarise_stored
 
 #: What a window leaves as the whole flow has it.
 _WHOLE_FLOW_COLUMNS = "id, set_id, src, dst, dscp, detail, clock_offset_ns, clock_skew_ppm"
@@ -30,7 +31,7 @@ def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str
         f"""SELECT id FROM flows
         WHERE {chosen} AND NOT {is_whole} AND start_ns < {until_ns} AND end_ns >= {from_ns}"""
     )["id"].tolist()
-    summaries, _ = summarise(store, cut, f"time_ns >= {from_ns} AND time_ns < {until_ns}")
+    summaries = summarise_stored(store, cut, (from_ns, until_ns))["flow_rows"]
     if len(summaries["id"]):
         with store.registered(summaries):
             store.connection.execute(
@@ -45,4 +46,22 @@ def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str
                 ) USING (id)"""
             )
         store.connection.execute(f"DELETE FROM {table} WHERE ({chosen}) IS NOT TRUE")
+        _keep_causes(store, table, cut, f"time_ns >= {from_ns} AND time_ns < {until_ns}")
     return table
+
+
+def _keep_causes(store: Store, table: str, ids: Sequence[int], during: str) -> None:
+    """Each loss keeps the cause that the whole flow gave it, as each wait does."""
+    own = queries.among("flow_id", ids)
+    store.connection.execute(
+        f"""UPDATE {table} SET systemic_share = round(systemic, 4),
+            policer_bps = if(policer > 0, whole.policer_bps, NULL),
+            policer_burst_bytes = if(policer > 0, whole.policer_burst_bytes, NULL)
+        FROM (
+            SELECT flow_id, avg(systemic) AS systemic, avg(policer) AS policer
+            FROM (FROM segment_rows WHERE {own} AND {during} AND marks & {MARKS["lost"]} > 0) lost
+            ASOF LEFT JOIN {inferred(store, "loss_rows", ids)} USING (flow_id, time_ns)
+            GROUP BY flow_id
+        ) JOIN flow_rows whole ON whole.id = flow_id
+        WHERE {table}.id = flow_id"""
+    )

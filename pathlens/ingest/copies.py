@@ -11,6 +11,7 @@ from pathlens import _core
 from pathlens.ingest.streams import store_transfers
 from pathlens.ingest.twins import Twins, candidates
 from pathlens.store import Columns, Row, Store, queries, schema
+from pathlens.store.summarising import summarise, with_waits
 
 #: The summariser knows hosts only as addresses, and nothing of the store's ids.
 _KEPT_COLUMNS = ("set_id", "src", "dst", *schema.id_columns("flow_rows"))
@@ -49,6 +50,13 @@ REPLACE (
     forward_delay_ns + floor_step_ns AS forward_delay_ns
 )
 FROM later WHERE frame IS NOT NULL OR NOT is_old ORDER BY a, place"""
+
+#: The earlier copy's limits go on with the later's waits, which stay with their own connection too.
+_FURTHER_WAITS = """
+INSERT INTO wait_rows BY NAME
+SELECT wait.* EXCLUDE (connection_id) REPLACE (a AS flow_id)
+FROM batch JOIN flow_rows earlier ON earlier.id = a JOIN wait_rows wait ON flow_id = b
+WHERE earlier.connection_id IS NOT NULL AND wait.start_ns >= earlier.end_ns"""
 
 #: tcptrace's totals name no sequence numbers, and their times are in an unknown zone.
 _HIDE_OUTLINES = """
@@ -132,13 +140,15 @@ def _extend(store: Store, pairs: Sequence[Twins]) -> None:
         dict(zip(("a", "b", "shift", "is_sequel"), map(np.array, columns), strict=True))
     ):
         store.connection.execute(f"INSERT INTO {store.writable(schema.SEGMENTS)} BY NAME {further}")
-    flows = store.rows(f"FROM flow_rows WHERE {queries.among('id', earlier_ids)}")
+        store.connection.execute(_FURTHER_WAITS)
+    flows = with_waits(store, f"flow_rows WHERE {queries.among('id', earlier_ids)}")
     own = queries.among("flow_id", earlier_ids)
     tables = summarised(store, flows, queries.segment_chunks(store, own, _core.Summarising.COLUMNS))
     store.connection.execute(f"DELETE FROM flow_rows WHERE {queries.among('id', earlier_ids)}")
     for table, rows in tables.items():
         if table != "flow_rows":
-            store.connection.execute(f"DELETE FROM {table} WHERE {own}")
+            renewed = queries.among("flow_id", np.unique(rows["flow_id"]).tolist())
+            store.connection.execute(f"DELETE FROM {table} WHERE {renewed}")
         store.insert(table, rows)
     for set_id in {pair.upstream.set_id for pair in pairs}:
         store.connection.execute("DELETE FROM streams WHERE set_id = ?", [set_id])
@@ -149,10 +159,9 @@ def summarised(
     store: Store, flows: Sequence[Row], segments: Iterable[Columns]
 ) -> dict[str, Columns]:
     """The rows that stored flows would have with these segments, by table. Flows are in order."""
-    summarising = _core.Summarising(flows, in_detail=True)
-    for chunk in segments:
-        summarising.add(chunk)
-    tables, _ = summarising.finish()
+    # A datagram flow's waits come from its segments, and so are made anew.
+    anew = [flow | {"waited_ns": []} if flow["connection_id"] is None else flow for flow in flows]
+    tables = summarise(anew, segments, in_detail=True)
     summaries = tables["flow_rows"]
     in_order = np.argsort(summaries["id"])
     among = queries.among("id", [flow["id"] for flow in flows])

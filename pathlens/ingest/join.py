@@ -15,6 +15,7 @@ from pathlens.errors import PathlensWarning
 from pathlens.ingest.copies import hide_outlines, merge, merge_copies, replace_flows, summarised
 from pathlens.ingest.twins import Twins
 from pathlens.store import Row, Store, queries, remove_flows
+from pathlens.store.summarising import with_waits
 from pathlens.store.writer import next_id
 
 #: Both ends of a flow are held in memory while they are joined: about 2 GB at this size.
@@ -25,6 +26,12 @@ BATCH_FLOWS = 16_384
 EXACT_NS = 1000
 #: A comment on `replacements`, from the commit of a set until that of the joins.
 _PENDING = "joins pending"
+#: A joined TCP flow was held back by what its sender's end shows.
+_SENDERS_WAITS = """
+INSERT INTO wait_rows BY NAME
+SELECT wait.* EXCLUDE (connection_id) REPLACE (joined_id AS flow_id)
+FROM batch JOIN flow_rows flow ON id = upstream_id JOIN wait_rows wait ON flow_id = id
+WHERE flow.connection_id IS NOT NULL"""
 
 
 def expect_join(store: Store) -> None:
@@ -102,7 +109,7 @@ def _join(store: Store, pairs: Sequence[Twins]) -> dict[int, int]:
     """Stores the joined flows. Returns the one that replaces each end."""
     twin_ids = {it.upstream.id: it.downstream.id for it in pairs}
     among = queries.among("id", [*twin_ids])
-    upstream = {row["id"]: row for row in store.rows(f"FROM flow_rows WHERE {among}")}
+    upstream = {row["id"]: row for row in with_waits(store, f"flow_rows WHERE {among}")}
     ends = (
         f"FROM segment_rows WHERE {queries.among('flow_id', [*ids])}"
         for ids in (twin_ids, twin_ids.values())
@@ -123,6 +130,8 @@ def _join(store: Store, pairs: Sequence[Twins]) -> dict[int, int]:
     store.insert("flow_rows", {**tables.pop("flow_rows"), **timings, "id": new_ids})
     for table, rows in (tables | {"segment_rows": segments}).items():
         store.insert(table, {**rows, "flow_id": new_ids[np.searchsorted(ids, rows["flow_id"])]})
+    with store.registered({"upstream_id": np.array(ids), "joined_id": new_ids}):
+        store.connection.execute(_SENDERS_WAITS)
     joined = zip(ids, new_ids.tolist(), strict=True)
     return {end: new_id for id, new_id in joined for end in (id, twin_ids[id])}
 

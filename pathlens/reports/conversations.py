@@ -1,48 +1,72 @@
 """The lines about conversations, which the terminal and the HTML report share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from pathlens.analysis.diagnosis import Diagnosis
-from pathlens.analysis.estimates import RATE_CAUSES
-from pathlens.features.conversations import Cause, Percentiles, Stall, Turns
-from pathlens.features.overview import Overview, Server
+from pathlens.diagnosis.conversation import Percentiles, Stall, Turns
+from pathlens.diagnosis.diagnosis import Diagnosis
+from pathlens.diagnosis.doubts import Confidence
+from pathlens.diagnosis.overview import Overview, Server
+from pathlens.diagnosis.terms import Cause, Side
 from pathlens.wording import counted, duration, endpoint, harmless, number, share, size
 
 #: A cause with less of the time is left out of a line.
 LEAST_SHOWN_SHARE = 0.01
 MOST_SHOWN_CAUSES = 4
+#: A smaller gain is within the error of its prediction.
+NOTICEABLE = 0.1
 
-_OWNERS = {"application": "the application's design", "protocol": "TCP itself"}
+_SIDES: dict[Side, str] = {
+    "client": "It lies with the client.",
+    "server": "It lies with the server.",
+    "network": "It lies with the network.",
+    "application": "It lies in how the application uses the network.",
+    "protocol": "It lies in how TCP starts, and neither end is at fault.",
+}
 
 
-def server(it: Diagnosis | Server) -> str:
-    return endpoint(it.server, it.server_port)
+class Finding(NamedTuple):
+    """A diagnosis in words."""
+
+    sentence: str
+    confidence: Confidence | None
+    doubts: str | None = None
+    #: Whose fault it is, and what mending it would gain.
+    side: str | None = None
+    evidence: Sequence[str] = ()
+    remedies: Sequence[str] = ()
 
 
-def ends(it: Diagnosis) -> str:
-    return f"{harmless(it.client)} -> {server(it)}"
+def finding(talk: Diagnosis) -> Finding:
+    doubts = "; ".join(doubt.what for doubt in talk.doubts) or None
+    side = " ".join(_blame(talk)) or None
+    return Finding(talk.sentence, talk.confidence, doubts, side, talk.evidence, talk.remedies)
 
 
-def extent(it: Diagnosis) -> str:
-    parts = [counted(it.connections, "connection")]
-    parts += [counted(it.turns.count, "turn")] if it.turns else []
-    parts += [size(it.data_bytes) if it.data_bytes else "no data"]
-    parts += [f"{number(it.base_rtt_ms)} ms round trip"] if it.base_rtt_ms else []
+def _blame(talk: Diagnosis) -> Iterator[str]:
+    if not (talk.faults or talk.has_failed):
+        return
+    yield _SIDES[talk.side] if talk.side else "The capture does not show whose fault it is."
+    for fix in talk.fixes:
+        if fix.cause in talk.faults and fix.duration_s < (1 - NOTICEABLE) * talk.duration_s:
+            mended = "that" if len(talk.faults) == 1 else f"only {fix.cause}"
+            yield f"With {mended} mended, it would take about {duration(fix.duration_s, 2)}."
+
+
+def server(talk: Diagnosis | Server) -> str:
+    return endpoint(talk.server, talk.server_port)
+
+
+def ends(talk: Diagnosis) -> str:
+    return f"{harmless(talk.client)} -> {server(talk)}"
+
+
+def extent(talk: Diagnosis) -> str:
+    parts = [counted(talk.connections, "connection")]
+    parts += [counted(talk.turns.count, "turn")] if talk.turns else []
+    parts += [size(talk.data_bytes) if talk.data_bytes else "no data"]
+    parts += [f"{number(talk.base_rtt_ms)} ms round trip"] if talk.base_rtt_ms else []
     return ", ".join(parts)
-
-
-def owner(it: Diagnosis) -> str | None:
-    """Whose the main cause is, and what removing it would gain."""
-    if it.side is None or it.nothing_wrong or it.cause == "client-time":
-        return None
-    whose = _OWNERS.get(it.side, f"the {it.side}")
-    if it.cause == "handshake" and it.side == "network":
-        whose += " or the server"
-    if it.duration_without_s is None:
-        return whose
-    # A rate is reckoned as if the link were the conversation's alone.
-    about = "at best" if it.cause in RATE_CAUSES else "about"
-    return f"{whose}; with that mended, it would take {about} {duration(it.duration_without_s, 2)}"
 
 
 def shares(seconds: Mapping[Cause, float]) -> str:
@@ -60,42 +84,54 @@ def turn_times(turns: Turns) -> Iterator[tuple[str, Percentiles]]:
 
 
 def percentiles(times: Percentiles) -> str:
-    return " / ".join(duration(it, 2) for it in (times.p50_s, times.p95_s, times.max_s))
+    return " / ".join(duration(time_s, 2) for time_s in (times.p50_s, times.p95_s, times.max_s))
 
 
-def stall(it: Stall) -> str:
-    return f"{duration(it.duration_s)} at {it.start_s:,.3f} s, {it.cause}, the {it.waiting} waiting"
-
-
-def main_cause(it: Diagnosis) -> str:
-    if it.outcome != "completed":
-        return it.outcome
-    return f"{it.cause} {share(it.seconds[it.cause] / it.duration_s)}" if it.seconds else it.cause
-
-
-def totals(it: Overview) -> str:
-    conversations, servers = (
-        counted(it.conversations, "conversation"),
-        counted(it.servers, "server port"),
+def stall(pause: Stall) -> str:
+    waiting = "nobody" if pause.is_idle else f"the {pause.waiting}"
+    return (
+        f"{duration(pause.duration_s)} at {pause.start_s:,.3f} s, {pause.cause}, {waiting} waiting"
     )
-    connections = counted(it.connections, "connection")
-    return f"{conversations} with {servers}: {connections}, {size(it.data_bytes)}"
 
 
-def leading_servers(it: Overview, most: int) -> list[Server]:
+def main_cause(talk: Diagnosis) -> str:
+    """Its failure, its first fault or else the cause with most time."""
+    if talk.has_failed:
+        return talk.outcome
+    cause = talk.faults[0] if talk.faults else talk.cause
+    return f"{cause} {share(talk.seconds[cause] / talk.duration_s)}" if talk.seconds else cause
+
+
+def brief(talk: Diagnosis) -> str:
+    lost = f", {duration(talk.lost_s)} lost" if talk.faults and talk.lost_s else ""
+    return f"{ends(talk)}: {main_cause(talk)}{lost}"
+
+
+def totals(overview: Overview) -> str:
+    conversations, servers = (
+        counted(overview.conversations, "conversation"),
+        counted(overview.servers, "server port"),
+    )
+    connections = counted(overview.connections, "connection")
+    return f"{conversations} with {servers}: {connections}, {size(overview.data_bytes)}"
+
+
+def leading_servers(overview: Overview, most: int) -> list[Server]:
     """The first few by time lost, by failures and by bytes."""
-    rankings = it.servers_by_time_lost, it.servers_by_failures, it.servers_by_bytes
+    rankings = (
+        overview.servers_by_time_lost,
+        overview.servers_by_failures,
+        overview.servers_by_bytes,
+    )
     return list(dict.fromkeys(each for ranking in rankings for each in ranking[:most]))
 
 
-def failures(it: Overview) -> str:
-    if not it.failed:
-        return "None"
-    worst = it.servers_by_failures[0]
+def failures(overview: Overview) -> str:
+    worst = overview.servers_by_failures[0]
     most = (
         "all"
-        if worst.failed_connections == sum(it.failed.values())
+        if worst.failed_connections == sum(overview.failed.values())
         else f"{worst.failed_connections:,}"
     )
-    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in it.failed.items())
+    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in overview.failed.items())
     return f"{outcomes}; {most} with {server(worst)}"

@@ -59,7 +59,7 @@ def health(capture: Capture, main_flows: Sequence[Flow], most_findings: int) -> 
     parts = [_VANTAGES[vantage]] if vantage else []
     parts += [finding.what for finding in findings[:most_findings]]
     if more := len(findings[most_findings:]):
-        parts.append(counted(more, "more finding"))
+        parts.append(f"`pathlens flows` lists {more} more")
     if skipped := sum(capture.skipped.values()):
         commonest = next(iter(capture.skipped))
         why = commonest if len(capture.skipped) == 1 else f"mostly {commonest}"

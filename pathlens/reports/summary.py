@@ -1,17 +1,17 @@
-"""The lines of the first screen, which the terminal and the HTML report share."""
+"""Lines on flows, their sharing and their loss, which the terminal and the HTML report share."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from pathlens.analysis.results import Analysis
-from pathlens.analysis.verdict import LIMIT_NAMES, LimitVerdict, TransferTotals
 from pathlens.detect import Sharing
 from pathlens.detect.analysis import NO_DATA
+from pathlens.diagnosis.terms import CAUSE_NAMES
+from pathlens.diagnosis.verdict import TransferTotals
 from pathlens.features import Flow, Reordering, Totals
 from pathlens.features.selection import Selection
-from pathlens.replay import NOTICEABLE, Effect, Suggestion
+from pathlens.replay import Effect, Suggestion
 from pathlens.reports.terminal.fit import headline
 from pathlens.wording import (
     capitalised,
@@ -21,26 +21,12 @@ from pathlens.wording import (
     number,
     percent,
     rate,
-    share,
     size,
 )
 
 #: More flows than this in a group are counted rather than named.
 MOST_NAMED = 4
 MOST_GROUPS = 3
-#: The schemes that are always answered for, whether they help or not.
-PAPER_SCHEMES = ("fractional", "pert", "dch")
-
-#: The report gives these reasons in full.
-_INAPPLICABLE = {"dch": "no parallel links seen"}
-_STAGE_NAMES = {"Sharing": "sharing", "Model": "loss model", "What if": "what-if"}
-
-
-class StageLine(NamedTuple):
-    label: str
-    text: str
-    #: How its figures are known. None where the text is why there are none.
-    mark: str | None
 
 
 def flow_names(flows: Sequence[Flow]) -> dict[int, str]:
@@ -85,12 +71,6 @@ def streams(transfer: TransferTotals) -> str:
     )
 
 
-def limit(verdict: LimitVerdict) -> str:
-    if verdict.limit is None:
-        return f"Not decidable: {verdict.basis}"
-    return f"{capitalised(LIMIT_NAMES[verdict.limit])}, {share(verdict.limit_share)} of the time"
-
-
 def stragglers(transfer: TransferTotals, names: Mapping[int, str]) -> str:
     late = transfer.stragglers
     if len(late) == 1:
@@ -117,6 +97,8 @@ def loss(totals: Totals, reordering: Reordering | None) -> str:
         parts = [f"{percent(totals.loss_rate)} ({lost})"]
     else:
         parts = [f"No loss in {counted(totals.data_segments or 0, 'segment')}"]
+    if totals.ce_marked_segments:
+        parts.append(f"{counted(totals.ce_marked_segments, 'segment')} marked as congested (ECN)")
     if totals.spurious_retransmissions:
         parts.append(counted(totals.spurious_retransmissions, "spurious retransmission"))
     if totals.reordered_segments:
@@ -175,35 +157,10 @@ def model(analysis: Analysis) -> str:
     limit, lost = analysis.verdict.limit, analysis.totals.lost_segments or 0
     if path.withheld and limit in ("congestion", "policer") and 2 * path.lost_packets < lost:
         most = "most" if path.lost_packets else "the"
-        return f"Withheld: {most} losses come from {LIMIT_NAMES[limit]}, not from the path itself"
+        return f"Withheld: {most} losses come from {CAUSE_NAMES[limit]}, not from the path itself"
     if path.model and not analysis.is_own(path):
         return f"{headline(path)}, on another path ({harmless(f'{path.src} -> {path.dst}')})"
     return headline(path)
-
-
-def stages(analysis: Analysis, names: Mapping[int, str]) -> tuple[list[StageLine], str | None]:
-    """The lines of the stages that have something to say, and one line for all the others."""
-    path, is_bulk = analysis.main_path, analysis.is_bulk
-    predicts = (
-        not analysis.whatif.withheld if is_bulk else analysis.actions and not analysis.is_busy
-    )
-    outlook = ("For the largest transfer: " if analysis.is_busy and predicts else "") + whatif(
-        analysis
-    )
-    lines = [
-        StageLine("Sharing", sharing(analysis, names), "inferred" if analysis.has_groups else None),
-        StageLine("Model", model(analysis), "inferred" if path and path.model else None),
-        StageLine("What if", outlook, "simulated" if predicts else None),
-    ]
-    said, silent = [it for it in lines if it.mark], [it for it in lines if not it.mark]
-    if not silent or (is_bulk and len(silent) == 1):
-        return lines, None
-    if is_bulk:
-        return said, " ".join(f"{it.label}: {it.text.partition(': ')[2]}." for it in silent)
-    *others, last = (_STAGE_NAMES[it.label] for it in silent)
-    return said, capitalised(
-        f"{', '.join(others)}{' and ' * bool(others)}{last}: nothing to add here"
-    )
 
 
 def predicted(effect: Effect) -> str:
@@ -224,30 +181,17 @@ def selected(selection: Selection) -> str:
 
 
 def whatif(analysis: Analysis) -> str:
-    result = analysis.whatif
-    if result.withheld:
-        is_tcp = analysis.transfer is not None and analysis.transfer.protocol == "tcp"
-        return (
-            f"Withheld: {harmless(result.withheld)}"
-            if is_tcp
-            else "Does not apply: it replays only TCP"
-        )
-    best = [each for each in analysis.actions if each.deployable][:2]
-    schemes = [each for each in result.suggestions if each.name in PAPER_SCHEMES]
-    line = " | ".join(_outlook(each, analysis.would_help(each)) for each in best + schemes)
-    before, unit, after = line.partition(" Mb/s")
-    return before + unit + after.replace(" Mb/s (", " (")
+    """Why there is no prediction."""
+    if analysis.transfer and analysis.transfer.protocol == "tcp":
+        return f"Withheld: {harmless(analysis.whatif.withheld)}"
+    return "Does not apply: it replays only TCP"
 
 
-def _outlook(suggestion: Suggestion, helps: bool) -> str:
+def outlook(suggestion: Suggestion) -> str:
+    """What a helpful change would give."""
     effect = suggestion.prediction
-    if effect is None:
-        return f"{suggestion.title} n/a: {_INAPPLICABLE.get(suggestion.name, suggestion.reason)}"
-    if not helps:
-        outcome = "slower" if effect.gain < 1 - NOTICEABLE else "no gain"
-        why = suggestion.reason or f"{number(effect.goodput_mbps, 2)} Mb/s"
-        return f"{suggestion.title} {outcome}: {why}"
+    assert effect is not None
     if effect.verdict == "less-delay":
         queue, goodput = number(effect.queue_delay_ms, 2), number(effect.goodput_mbps, 2)
-        return f"{suggestion.title} {queue} ms queue at {goodput} Mb/s"
-    return f"{suggestion.title} {predicted(effect)}"
+        return f"{suggestion.title}: {queue} ms of queueing at {goodput} Mb/s"
+    return f"{suggestion.title}: {predicted(effect)}"

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pathlens.errors import PathlensError, require_utf8
 from pathlens.interrupts import interruptible
 from pathlens.scratch import scratch_folder
-from pathlens.store import parquet, schema
+from pathlens.store import older, parquet, schema
 from pathlens.store.failures import explaining_failures
 from pathlens.store.manifest import Manifest, is_dataset
 from pathlens.store.schema import FORMAT_VERSION, SEGMENTS
@@ -174,9 +174,13 @@ class Store:
         with self.explaining_failures():
             # Every query of the segments would otherwise read each file's footer again.
             self.connection.execute("SET parquet_metadata_cache = true")
-            for table, name in manifest.tables.items():
-                rows = parquet.scan([folder / name])
-                self.connection.execute(f"INSERT INTO {table} BY NAME FROM {rows}")
+            files = {
+                table: parquet.scan([folder / name]) for table, name in manifest.tables.items()
+            }
+            converted = older.conversions(files, files.__getitem__)
+            for table in files.keys() & schema.TABLES:
+                rows = converted.get(table, f"FROM {files[table]}")
+                self.connection.execute(f"INSERT INTO {table} BY NAME {rows}")
             self.connection.execute(f"ALTER TABLE {SEGMENTS} RENAME TO {UNPUBLISHED_SEGMENTS}")
             self._view_segments(f"FROM {UNPUBLISHED_SEGMENTS}")
         return manifest
@@ -244,7 +248,8 @@ class Store:
 
     def _layout(self) -> schema.Layout:
         tables = self.connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()
-        return {it: self.connection.table(it).columns for (it,) in tables if it in schema.TABLES}
+        known = {*schema.TABLES, *older.RETIRED_TABLES}
+        return {name: self.connection.table(name).columns for (name,) in tables if name in known}
 
     def _run(self, statements: Iterable[str]) -> None:
         self.connection.execute(";\n".join(statements))

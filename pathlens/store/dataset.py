@@ -19,6 +19,7 @@ from pathlens.store.manifest import (
     is_dataset,
     new_file_name,
 )
+from pathlens.store.older import RETIRED_TABLES
 from pathlens.store.schema import DATA_TABLES, FORMAT_VERSION, SEGMENTS
 
 #: The flows of each file of segments: a set's own, and those joined from each two sets.
@@ -99,8 +100,8 @@ class Dataset(Store):
 def _remove_unlisted(folder: Path, manifest: Manifest) -> None:
     """Files that have been replaced, or that an interrupted run left."""
     listed = manifest.file_names
-    for table in DATA_TABLES:
-        for file in (folder / table).iterdir():
+    for table in (*DATA_TABLES, *RETIRED_TABLES):
+        for file in (folder / table).glob("*"):
             name = f"{table}/{file.name}"
             if FILE_NAME.fullmatch(name) and name not in listed:
                 file.unlink()

@@ -12,6 +12,7 @@ from typing import Self
 
 from pathlens.errors import PathlensError
 from pathlens.store.failures import LOST_FILE, LOST_FILE_ADVICE
+from pathlens.store.older import RETIRED_TABLES
 from pathlens.store.schema import DATA_TABLES, SEGMENTS
 
 MANIFEST, LOCK = "pathlens.json", ".lock"
@@ -80,7 +81,8 @@ class Manifest:
             manifest = cls(version, document["tables"], segments, dict(document.get("sha256", {})))
             if not all(map(FILE_NAME.fullmatch, manifest.file_names)):
                 raise ValueError("a file name is malformed")
-            if manifest.tables and not FIRST_TABLES <= manifest.tables.keys() <= {*SMALL_TABLES}:
+            known = {*SMALL_TABLES, *RETIRED_TABLES}
+            if manifest.tables and not FIRST_TABLES <= manifest.tables.keys() <= known:
                 raise ValueError("a table is missing or unknown")
         except OSError as error:
             raise PathlensError(

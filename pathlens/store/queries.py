@@ -110,7 +110,6 @@ def of_connections(view: str, ids: str) -> str:
     """
     return f"""(WITH
         wait_rows AS (FROM wait_rows WHERE connection_id IN ({ids})),
-        limit_rows AS (FROM limit_rows WHERE connection_id IN ({ids})),
         waits AS ({VIEWS["waits"]})
     FROM ({"FROM waits" if view == "waits" else VIEWS[view]}))"""
 

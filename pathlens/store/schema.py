@@ -8,16 +8,25 @@ import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
 from importlib.resources import files
+from string import Template
 
 from pathlens import _core
+from pathlens.store import older
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SEGMENTS = "segment_rows"
 
 
-def _definitions(script: str, pattern: str) -> dict[str, str]:
-    text = re.sub("--.*", "", files(__package__).joinpath(script).read_text())
-    return dict(re.findall(pattern, text, re.DOTALL))
+def script(name: str) -> str:
+    """One of the two SQL files, without comments, and with the tracker's names filled in."""
+    text = re.sub("--.*", "", files(__package__).joinpath(name).read_text())
+    names = {"causes": _core.CAUSES, "limits": _core.CAUSE_LIMITS, "triggers": _core.TRIGGERS}
+    lists = {key: str(values).replace("None", "NULL") for key, values in names.items()}
+    return Template(text).substitute(lists)
+
+
+def _definitions(name: str, pattern: str) -> dict[str, str]:
+    return dict(re.findall(pattern, script(name), re.DOTALL))
 
 
 #: Each column's type, with its constraints and compression.
@@ -73,7 +82,15 @@ def conformed(table: str, source: str, present: Collection[str]) -> str:
 
 def upgrade(layout: Layout) -> Iterator[str]:
     """The statements that bring a store up to date. An empty database becomes a store."""
+    converted = older.conversions(layout, lambda table: table)
+    for table, query in converted.items():
+        yield f"CREATE TEMP TABLE converted AS {query}; DROP TABLE {table}"
+        yield f"{_create('TABLE', table)}; INSERT INTO {table} BY NAME FROM converted"
+        yield "DROP TABLE converted"
+    yield from (f"DROP TABLE {table}" for table in older.RETIRED_TABLES if converted)
     for table, columns in TABLES.items():
+        if table in converted:
+            continue
         if table not in layout:
             yield _create("TABLE", table)
             continue
@@ -88,8 +105,12 @@ def upgrade(layout: Layout) -> Iterator[str]:
 
 def overlay(layout: Layout, database: str) -> Iterator[str]:
     """The statements that show one connection an older store as up to date, and leave it be."""
+    converted = older.conversions(layout, lambda table: f"{database}.main.{table}")
     for table in DATA_TABLES:
-        if table not in layout:
+        if table in converted:
+            columns = conformed(table, f"{database}.main.{table} WHERE false", layout[table])
+            yield f"CREATE TEMP VIEW {table} AS {columns} UNION ALL BY NAME ({converted[table]})"
+        elif table not in layout:
             yield _create("TEMP TABLE", table)
         elif list(layout[table]) != list(TABLES[table]):
             query = conformed(table, f"{database}.main.{table}", layout[table])

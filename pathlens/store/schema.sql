@@ -1,4 +1,4 @@
--- Store format 2. docs/reference/store.md describes what users may rely on.
+-- Store format 3. docs/reference/store.md describes what users may rely on.
 -- There are no keys or indexes: they would double the cost of ingest and the size of the file.
 
 CREATE TABLE pathlens (format_version INTEGER NOT NULL);
@@ -144,7 +144,14 @@ CREATE TABLE connection_rows (
     client_offers_scaling BOOLEAN,
     server_offers_scaling BOOLEAN,
     client_fin_ns BIGINT,
-    server_fin_ns BIGINT
+    server_fin_ns BIGINT,
+    failed_by VARCHAR,
+    -- The requests that its client began.
+    turns UINTEGER,
+    -- That its client is the end that asks.
+    role_probability DOUBLE,
+    -- An end acknowledged only with its own data, so its round trip may hold its time to write.
+    is_rtt_a_bound BOOLEAN
 );
 
 CREATE TABLE event_rows (
@@ -157,28 +164,22 @@ CREATE TABLE event_rows (
     mtu_bytes UINTEGER
 );
 
--- A connection's time, without gaps. A cause_id of 0 leaves the cause to limit_rows.
+-- The ledger. A connection's waits hold each of its instants once. Those without a connection are
+-- a datagram flow's own, or the copies that a flow made from several captures keeps.
 CREATE TABLE wait_rows (
-    set_id INTEGER NOT NULL,
-    connection_id UINTEGER NOT NULL,
+    set_id INTEGER,
+    connection_id UINTEGER,
+    -- Whose packets were awaited.
+    flow_id UINTEGER,
     turn UINTEGER NOT NULL,
     start_ns BIGINT NOT NULL,
     end_ns BIGINT NOT NULL,
     cause_id UTINYINT NOT NULL,
+    is_idle BOOLEAN NOT NULL,
     from_client BOOLEAN NOT NULL,
     data_bytes UINTEGER NOT NULL,
     first_frame BIGINT,
     last_frame BIGINT
-);
-
--- What held each direction of a connection back. It is known only once the flow has ended.
-CREATE TABLE limit_rows (
-    set_id INTEGER NOT NULL,
-    connection_id UINTEGER NOT NULL,
-    from_client BOOLEAN NOT NULL,
-    start_ns BIGINT NOT NULL,
-    end_ns BIGINT NOT NULL,
-    cause_id UTINYINT NOT NULL
 );
 
 -- The probability of each cause of a loss, and of the flow's later losses up to its next row.
@@ -195,14 +196,6 @@ CREATE TABLE episode_rows (
     flow_id UINTEGER NOT NULL,
     episode UINTEGER NOT NULL,
     start_ns BIGINT NOT NULL
-);
-
--- The times at which a flow had a limit. Those are numbered from 0, in the order of their shares.
-CREATE TABLE span_rows (
-    flow_id UINTEGER NOT NULL,
-    start_ns BIGINT NOT NULL,
-    end_ns BIGINT NOT NULL,
-    limit_number UTINYINT NOT NULL
 );
 
 -- The flows of each transfer, as its own capture set shows them.

@@ -1,3 +1,5 @@
+-- $causes, $limits and $triggers are lists of names, by the numbers that the tracker gives them.
+
 CREATE VIEW flows AS
 SELECT * REPLACE (
     -- Format 1 stored neither of these, and tcptrace's totals give no base round trip.
@@ -39,10 +41,7 @@ SELECT
         AS queue_delay_ns,
     in_flight_bytes,
     window_free_bytes,
-    [
-        'backlog', 'ack', 'write', 'turn', 'nagle', 'window-update', 'fast', 'probe', 'timeout',
-        'after-timeout', 'buffer-freed'
-    ][trigger_id] AS trigger
+    $triggers[nullif(trigger_id, 0) + 1] AS trigger
 FROM segment_rows
 JOIN flows ON flows.id = flow_id
 JOIN rules ON rules.id = rule_id;
@@ -80,11 +79,20 @@ FROM (
     FROM losses WHERE episode IS NOT NULL GROUP BY flow_id, episode
 );
 
+-- Waits that follow each other under one limit are one span.
 CREATE VIEW limit_spans AS
-SELECT flow_id, start_ns, end_ns, [
-    'application', 'receive-window', 'congestion', 'systemic-loss', 'policer', 'slow-start'
-][limit_number + 1] AS limited_by
-FROM span_rows WHERE flow_id IN (SELECT id FROM flows);
+SELECT flow_id, min(start_ns) AS start_ns, max(end_ns) AS end_ns, limited_by
+FROM (
+    SELECT *, count_if(is_new) OVER (PARTITION BY flow_id ORDER BY start_ns) AS span
+    FROM (
+        SELECT flow_id, start_ns, end_ns, $limits[cause_id + 1] AS limited_by,
+            (start_ns, $limits[cause_id + 1]) IS DISTINCT FROM lag((end_ns, $limits[cause_id + 1]))
+                OVER (PARTITION BY flow_id ORDER BY start_ns) AS is_new
+        FROM wait_rows
+        WHERE end_ns > start_ns AND $limits[cause_id + 1] IS NOT NULL
+            AND flow_id IN (SELECT id FROM flows)
+    )
+) GROUP BY flow_id, span, limited_by;
 
 CREATE VIEW retransmissions AS
 SELECT
@@ -178,8 +186,24 @@ SELECT
 FROM path_flows JOIN flows ON flows.id = flow_id GROUP BY path_id, src, dst;
 
 -- Of one that was captured twice, the copy whose largest flow stands for both.
+-- A reset is orderly where it ends a stream of a second or more, and a control connection that
+-- spanned the stream takes its leave within moments, as in iperf3.
 CREATE VIEW connections AS
-SELECT * FROM connection_rows WHERE id NOT IN (
+WITH orderly AS (
+    SELECT stream.id
+    FROM (FROM connection_rows WHERE outcome = 'reset' AND coalesce(turns, 1) <= 1) stream
+    ASOF JOIN (FROM connection_rows WHERE outcome = 'completed' AND coalesce(turns, 2) > 1) control
+        ON control.set_id = stream.set_id AND control.server_port = stream.server_port
+        AND control.client = stream.client AND control.server = stream.server
+        AND control.end_ns >= stream.end_ns - 1000000000
+    WHERE (control.start_ns <= stream.start_ns OR NOT stream.handshake_seen)
+        AND stream.end_ns - stream.start_ns > greatest(control.end_ns - stream.end_ns, 1e9)
+)
+SELECT * EXCLUDE (is_rtt_a_bound) REPLACE (
+    if(id IN (FROM orderly), 'completed', outcome) AS outcome,
+    if(id IN (FROM orderly), NULL, failed_by) AS failed_by
+)
+FROM connection_rows WHERE id NOT IN (
     SELECT own.connection_id
     FROM flow_rows own
     JOIN replacements ON flow_id = own.id
@@ -194,29 +218,16 @@ CREATE VIEW connection_events AS
 SELECT connection_id, time_ns, frame, event, from_client, mtu_bytes
 FROM event_rows WHERE connection_id IN (SELECT id FROM connections);
 
--- A transfer takes the cause that held its flow back. So does a timeout that a policer caused.
 CREATE VIEW waits AS
-WITH causes AS (
-    SELECT [
-        'server-time', 'client-time', 'round-trips', 'nagle', 'application', 'send-buffer',
-        'receive-window', 'slow-reader', 'slow-start', 'congestion', 'systemic-loss', 'policer',
-        'timeouts', 'mtu-black-hole', 'handshake', 'unexplained'
-    ] AS names
-)
 SELECT
-    wait.connection_id, turn, wait.start_ns, wait.end_ns,
-    CASE
-        WHEN wait.cause_id = 0 THEN coalesce(names[held.cause_id], 'unexplained')
-        WHEN names[wait.cause_id] = 'timeouts' AND names[held.cause_id] = 'policer' THEN 'policer'
-        ELSE names[wait.cause_id]
-    END AS cause,
-    wait.from_client, data_bytes, first_frame, last_frame
-FROM wait_rows wait
-ASOF LEFT JOIN limit_rows held
-    ON held.connection_id = wait.connection_id AND held.from_client = wait.from_client
-    AND held.start_ns <= wait.start_ns + (wait.end_ns - wait.start_ns) // 2
-CROSS JOIN causes
-WHERE wait.connection_id IN (SELECT id FROM connections);
+    connection_id, turn, start_ns, end_ns, $causes[cause_id + 1] AS cause, from_client, data_bytes,
+    nullif(first_frame, 0) AS first_frame, nullif(last_frame, 0) AS last_frame, flow_id, is_idle
+FROM wait_rows
+WHERE if(
+    connection_id IS NULL,
+    flow_id IN (SELECT id FROM flows WHERE connection_id IS NULL),
+    connection_id IN (SELECT id FROM connections)
+);
 
 -- Turn 0 is the handshake and any greeting. A turn's client time comes before its request.
 CREATE VIEW turns AS
@@ -225,10 +236,10 @@ SELECT
     min(first_frame) AS first_frame, max(last_frame) AS last_frame,
     sum(if(from_client, data_bytes, 0))::BIGINT AS request_bytes,
     sum(if(from_client, 0, data_bytes))::BIGINT AS response_bytes,
-    sum(if(cause = 'client-time', end_ns - start_ns, 0))::BIGINT AS client_time_ns,
+    sum(if(is_idle, end_ns - start_ns, 0))::BIGINT AS client_time_ns,
     sum(if(cause = 'server-time', end_ns - start_ns, 0))::BIGINT AS server_time_ns,
-    sum(if(cause IN ('client-time', 'server-time'), 0, end_ns - start_ns))::BIGINT AS transfer_time_ns
-FROM waits GROUP BY connection_id, turn;
+    sum(if(is_idle OR cause = 'server-time', 0, end_ns - start_ns))::BIGINT AS transfer_time_ns
+FROM waits WHERE connection_id IS NOT NULL GROUP BY connection_id, turn;
 
 -- No new data passed for 0.1 s, and for longer than two round trips explain.
 CREATE VIEW stalls AS

@@ -142,7 +142,7 @@ def test_a_connection_that_carried_nothing_is_a_row():
 
 def test_the_first_screen_leads_with_the_diagnosis(run, slow_service, tmp_path):
     screen = run("analyze", slow_service, "-o", tmp_path).stdout
-    assert screen.index("1 refused") < screen.index("time to answer") < screen.index("Capture")
+    assert screen.index("time to answer") < screen.index("1 refused") < screen.index("Capture")
     assert "Limit" not in screen
 
 
@@ -159,7 +159,7 @@ def test_a_busy_capture_is_counted_whole(tmp_path):
 def test_the_end_of_an_iperf3_run_is_no_failure_and_its_idle_control_no_stall():
     with pathlens.load(Path(__file__).parents[1] / "ingest/hosts/pmtu-1500-1420.pcap.zst") as trace:
         (run,) = trace.explain().conversations
-    assert (run.outcome, run.cause, run.stalls) == ("reset", "congestion", [])
+    assert (run.outcome, run.cause, run.stalls) == ("completed", "congestion", [])
     assert "failed" not in run.sentence
     assert not any("crash" in remedy for remedy in run.remedies)
 

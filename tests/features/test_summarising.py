@@ -1,12 +1,13 @@
 """Stored rows give the answers that the capture gave."""
 
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from pathlens import _core
-from pathlens.features import open_traffic
-from pathlens.store import schema
+from pathlens.diagnosis.terms import Cause
+from pathlens.features import Limit, open_traffic
 
 POLICED = Path(__file__).parent / "policed-streams.pcap.zst"
 
@@ -24,7 +25,6 @@ def test_a_window_keeps_the_whole_flows_base_round_trip(samples):
     assert part.base_rtt_ms == whole.base_rtt_ms < part.rtt_min_ms / 2
 
 
-@pytest.mark.parametrize(("view", "names"), [("waits", _core.CAUSES), ("segments", _core.TRIGGERS)])
-def test_the_views_name_the_stored_numbers_as_the_tracker_does(view, names):
-    listed = " ".join(schema.VIEWS[view].split())
-    assert f"[ {', '.join(map(repr, names[1:]))} ]" in listed
+def test_the_types_name_what_the_tracker_does():
+    assert [*get_args(Cause)] == _core.CAUSES[1:]
+    assert {*get_args(Limit)} == {*_core.CAUSE_LIMITS} - {None}

@@ -28,10 +28,11 @@ def rows_on_a_terminal(screen):
 def test_the_first_screen_tells_the_story_of_bursty_loss(analyzed):
     screen = analyzed("bursty-loss").screen
     assert re.match(r"192.0.2.2 -> 198.51.100.2 +1 stream, .* 6.36 Mb/s\n", screen)
-    assert line(screen, "Limit").startswith("Loss that is not congestion")
+    assert "held back by loss that is not congestion" in line(screen, "Limit")
     assert "(954 segments" in line(screen, "Loss")
     assert "2-state MMPP" in line(screen, "Model")
-    assert all(scheme in line(screen, "What if") for scheme in ("PERT", "fractional", "DCH"))
+    assert "BBR" in line(screen, "What if")
+    assert "DCH" not in screen
     assert line(screen, "Capture").startswith("Taken at the sender")
     assert rows_on_a_terminal(screen) <= 23
 
@@ -41,7 +42,7 @@ def test_a_bloated_queue_is_congestion_and_gets_no_model(analyzed):
     assert result.summary["verdict"]["limit"] == "congestion"
     assert result.summary["verdict"]["confidence"] == "high"
     assert "share a bottleneck" in line(result.screen, "Sharing")
-    assert line(result.screen, "Model").startswith("Withheld")
+    assert "\nModel" not in result.screen
     assert set(contents(result.folder)) == OUTPUTS - {"loss-model.json"}
 
 
@@ -133,7 +134,7 @@ def test_the_default_folder_is_named_after_the_capture(run, write_requests, tmp_
 
 def test_a_capture_without_flows_is_an_answer(run, write_requests, tmp_path):
     screen = run("analyze", write_requests(tmp_path / "none.pcap", 0), "-o", tmp_path).stdout
-    assert screen.startswith("No flow in this input carries data.")
+    assert line(screen, "Finding") == "No flow in this input carries data."
     assert "No flow in this input" in (tmp_path / "report.html").read_text()
 
 

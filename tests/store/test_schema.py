@@ -15,6 +15,7 @@ from pathlens.ingest import ingest
 from pathlens.store import CaptureFile, CaptureSet, Store, remove_set, schema
 
 FORMAT_1 = Path(__file__).parents[1] / "compatibility/format-1"
+KEPT_VIEWS = "segments", "limit_spans", "waits"
 SECRET = "203.0.113.77"
 #: Ingests, and kills itself after the given share of the migration's statements.
 KILLED_MIGRATION = """
@@ -36,9 +37,12 @@ ingest([sys.argv[2]], sys.argv[3])
 """
 
 
-@pytest.fixture(params=["store.duckdb", "dataset.parquet"])
+@pytest.fixture(
+    params=[(it, name) for it in (1, 2) for name in ("store.duckdb", "dataset.parquet")]
+)
 def old(request, tmp_path):
-    return shutil.copytree(FORMAT_1, tmp_path / "1") / request.param
+    version, name = request.param
+    return shutil.copytree(FORMAT_1.with_name(f"format-{version}"), tmp_path / "old") / name
 
 
 def layout(store):
@@ -56,8 +60,8 @@ def layout(store):
 def todays_layout():
     """As DuckDB reads the two scripts."""
     with Store(None, read_only=False) as store:
-        for script in "schema.sql", "views.sql":
-            store.connection.execute(Path(schema.__file__).with_name(script).read_text())
+        for name in "schema.sql", "views.sql":
+            store.connection.execute(schema.script(name))
         return layout(store)
 
 
@@ -81,15 +85,18 @@ def test_an_old_store_is_seen_through_todays_schema_and_left_alone(old, todays_l
 
 def test_adding_to_an_old_store_migrates_it(old, samples, todays_layout):
     with Store.open(old) as store:
-        before = store.rows("FROM segments ORDER BY ALL")
+        before = [store.rows(f"FROM {view} ORDER BY ALL") for view in KEPT_VIEWS]
+    assert all(before) or before[1:] == [[], []]
     ingest([samples / "false-sharing.pcap.zst"], old)
     with Store.open(old) as store:
-        assert store.value("SELECT format_version FROM pathlens") == 2
+        assert store.value("SELECT format_version FROM pathlens") == 3
         assert layout(store) == todays_layout
-        assert store.rows("FROM segments WHERE flow_id = 3 ORDER BY ALL") == before
+        for view, rows in zip(KEPT_VIEWS, before, strict=True):
+            own = "flow_id = 3" if view != "waits" else "flow_id IS NULL AND connection_id <= 2"
+            assert not rows or store.rows(f"FROM {view} WHERE {own} ORDER BY ALL") == rows
 
 
-@pytest.mark.parametrize(("progress", "version"), [(0.5, 1), (1, 1), (2, 2)])
+@pytest.mark.parametrize(("progress", "version"), [(0.5, 1), (1, 1), (2, 3)])
 def test_a_killed_migration_leaves_one_format_or_the_other(samples, tmp_path, progress, version):
     """At a progress of 2 it is committed, but only to the log."""
     path, capture = (

@@ -1,7 +1,6 @@
 //! Connections, their events and their waits, as the columns of the store's tables.
 
-use pathlens_summary::{Span, Summary};
-use pathlens_track::{Cause, Connection, ConnectionId, Event, Peer, Wait};
+use pathlens_track::{Connection, Event, Peer, Side, Wait};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -13,6 +12,10 @@ pub fn connection_columns<'py>(py: Python<'py>, connections: &[Connection]) -> C
     let table = Table::new(py, connections);
     table.plain("id", |it| it.id)?;
     table.text("outcome", |it| it.outcome.name())?;
+    table.text("failed_by", |it| it.failed_by.map(Side::name))?;
+    table.plain("turns", |it| it.turns)?;
+    table.plain("role_probability", |it| it.role_probability)?;
+    table.plain("is_rtt_a_bound", |it| it.client.is_rtt_a_bound || it.server.is_rtt_a_bound)?;
     table.plain("handshake_seen", |it| it.handshake_seen)?;
     table.number("handshake_rtt_ns", |it| it.handshake_rtt_ns)?;
     table.plain("start_ns", |it| it.first.1)?;
@@ -44,7 +47,9 @@ pub fn event_columns<'py>(py: Python<'py>, events: &[Event]) -> Columns<'py> {
 
 pub fn wait_columns<'py>(py: Python<'py>, waits: &[Wait]) -> Columns<'py> {
     let table = Table::new(py, waits);
-    table.plain("connection_id", |it| it.connection)?;
+    table.number("connection_id", |it| it.connection)?;
+    table.number("flow_id", |it| it.flow)?;
+    table.plain("is_idle", |it| it.is_idle)?;
     table.plain("turn", |it| it.turn)?;
     table.plain("start_ns", |it| it.start_ns)?;
     table.plain("end_ns", |it| it.end_ns)?;
@@ -53,36 +58,5 @@ pub fn wait_columns<'py>(py: Python<'py>, waits: &[Wait]) -> Columns<'py> {
     table.plain("data_bytes", |it| it.data_bytes)?;
     table.plain("first_frame", |it| it.first_frame as i64)?;
     table.plain("last_frame", |it| it.last_frame as i64)?;
-    Ok(table.columns)
-}
-
-/// What held one direction of a connection back for a time.
-pub struct LimitRow {
-    connection: ConnectionId,
-    from_client: bool,
-    span: Span<Cause>,
-}
-
-pub fn take_limits(summaries: &mut [Summary]) -> Vec<LimitRow> {
-    let mut rows = Vec::new();
-    for Summary { flow, verdict, .. } in summaries {
-        if let Some((connection, from_client)) = flow.connection {
-            rows.extend(verdict.causes.drain(..).map(|span| LimitRow {
-                connection,
-                from_client,
-                span,
-            }));
-        }
-    }
-    rows
-}
-
-pub fn limit_columns<'py>(py: Python<'py>, limits: &[LimitRow]) -> Columns<'py> {
-    let table = Table::new(py, limits);
-    table.plain("connection_id", |it| it.connection)?;
-    table.plain("from_client", |it| it.from_client)?;
-    table.plain("start_ns", |it| it.span.start_ns)?;
-    table.plain("end_ns", |it| it.span.end_ns)?;
-    table.plain("cause_id", |it| it.span.label as u8)?;
     Ok(table.columns)
 }

@@ -84,7 +84,7 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
 
 fn add_verdicts(table: &Table<Summary>) -> PyResult<()> {
     let rounded = |share: f64| (share * 1e4).round() / 1e4;
-    table.text("limited_by", |it| it.verdict.limit.map(Limit::name))?;
+    table.text("limited_by", |it| it.verdict.limit().map(Limit::name))?;
     for (limit, name) in Limit::ALL {
         let column = format!("{}_time_share", name.replace('-', "_"));
         table.number(&column, |it| Some(rounded(it.verdict.limit_shares[limit as usize])))?;
@@ -132,6 +132,9 @@ pub struct StoredFlow {
     delay_floor_ns: Option<i64>,
     base_rtt_ns: Option<i64>,
     routes: Option<Vec<StoredRoute>>,
+    yielded_ns: i64,
+    /// The stored waits for its packets: each cause's number, and its time.
+    pub waited_ns: Vec<[i64; 2]>,
 }
 
 #[derive(FromPyObject)]
@@ -182,6 +185,7 @@ impl StoredFlow {
             delay_resolution_ns: self.delay_resolution_ns,
             connection: self.connection_id.zip(self.from_client),
             black_hole_passes_bytes: self.black_hole_passes_bytes,
+            yielded_ns: self.yielded_ns,
             sack_broken: self.sack_broken == Some(true),
             timestamps_bad: self.timestamps_bad == Some(true),
             handshake_slow: self.handshake_slow == Some(true),

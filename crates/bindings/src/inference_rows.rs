@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use pathlens_summary::{JudgedLoss, Limit, Span, Summary};
+use pathlens_summary::{JudgedLoss, Summary};
 use pathlens_track::FlowId;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -14,27 +14,22 @@ use crate::columns::Table;
 pub struct Inferences {
     causes: Vec<(FlowId, JudgedLoss)>,
     episodes: Vec<(FlowId, u32, i64)>,
-    spans: Vec<(FlowId, Span<Limit>)>,
 }
 
 pub enum InferenceBatch {
     Causes(Vec<(FlowId, JudgedLoss)>),
     Episodes(Vec<(FlowId, u32, i64)>),
-    Spans(Vec<(FlowId, Span<Limit>)>),
 }
 
 impl Inferences {
     pub fn add(&mut self, summaries: &[Summary]) {
-        for Summary { flow, totals, verdict, detail } in summaries {
-            let Some(detail) = detail else { continue };
+        for Summary { flow, totals, verdict, losses, .. } in summaries {
+            let Some(losses) = losses else { continue };
             if verdict.systemic_share.is_some() {
-                self.causes.extend(detail.losses.iter().map(|&loss| (flow.id, loss)));
+                self.causes.extend(losses.iter().map(|&loss| (flow.id, loss)));
             }
             let episodes = (1..).zip(&totals.episode_starts_ns);
             self.episodes.extend(episodes.map(|(number, &start_ns)| (flow.id, number, start_ns)));
-            self.spans.extend(detail.limits.iter().filter_map(|it| {
-                Some((flow.id, Span { start_ns: it.start_ns, end_ns: it.end_ns, label: it.label? }))
-            }));
         }
     }
 
@@ -44,7 +39,6 @@ impl Inferences {
             (self.causes.len() >= rows).then(|| InferenceBatch::Causes(take(&mut self.causes))),
             (self.episodes.len() >= rows)
                 .then(|| InferenceBatch::Episodes(take(&mut self.episodes))),
-            (self.spans.len() >= rows).then(|| InferenceBatch::Spans(take(&mut self.spans))),
         ]
         .into_iter()
         .flatten()
@@ -71,14 +65,6 @@ impl InferenceBatch {
                 table.plain("episode", |it| it.1)?;
                 table.plain("start_ns", |it| it.2)?;
                 Ok(("episode_rows", table.columns))
-            }
-            Self::Spans(rows) => {
-                let table = Table::new(py, &rows);
-                table.plain("flow_id", |it| it.0)?;
-                table.plain("start_ns", |it| it.1.start_ns)?;
-                table.plain("end_ns", |it| it.1.end_ns)?;
-                table.plain("limit_number", |it| it.1.label as u8)?;
-                Ok(("span_rows", table.columns))
             }
         }
     }

@@ -7,12 +7,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 
 use pathlens_capture::{Error, Filter, Reader};
+use pathlens_summary::Limit;
 use pathlens_track::{Cause, Counts, Rule, Trigger};
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict};
 
-use crate::connection_rows::{connection_columns, event_columns, limit_columns, wait_columns};
+use crate::connection_rows::{connection_columns, event_columns, wait_columns};
 use crate::flow_rows::flow_columns;
 use crate::pipeline::{self, Job, Keep, Message, Reading, Source};
 use crate::segment_file::SegmentFile;
@@ -31,6 +32,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         Rule::ALL.iter().map(|&(rule, name, meaning)| (rule as u8, name, meaning)).collect();
     module.add("RULES", rules)?;
     module.add("CAUSES", Cause::ALL.iter().map(|it| it.name()).collect::<Vec<_>>())?;
+    let limit_name = |&cause: &Cause| Limit::of(cause).map(Limit::name);
+    module.add("CAUSE_LIMITS", Cause::ALL.iter().map(limit_name).collect::<Vec<_>>())?;
     module.add("TRIGGERS", Trigger::ALL.iter().map(|it| it.name()).collect::<Vec<_>>())?;
     module.add("TRACKER_VERSION", pathlens_track::VERSION)?;
     module.add("CaptureError", module.py().get_type::<CaptureError>())?;
@@ -140,7 +143,6 @@ impl Tracking {
         Ok(Some(match py.detach(wait) {
             Ok(Message::Segments(columns)) => ("segment_rows", columns.into_dict(py)?),
             Ok(Message::Flows(summaries)) => ("flow_rows", flow_columns(py, &summaries)?),
-            Ok(Message::Limits(rows)) => ("limit_rows", limit_columns(py, &rows)?),
             Ok(Message::Inferences(batch)) => batch.into_table(py)?,
             Ok(Message::Connections(rows)) => ("connection_rows", connection_columns(py, &rows)?),
             Ok(Message::Events(rows)) => ("event_rows", event_columns(py, &rows)?),

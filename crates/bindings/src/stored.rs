@@ -3,12 +3,13 @@
 use std::num::NonZeroU64;
 
 use foldhash::HashMap;
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::PyReadonlyArray1;
 use pathlens_summary::{Limit, Summariser};
-use pathlens_track::{Flow, FlowId, Marks, Segment, Sink, Trigger};
+use pathlens_track::{Cause, Flow, FlowId, Marks, Segment, Sink, Trigger};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::connection_rows::wait_columns;
 use crate::flow_rows::{StoredFlow, flow_columns};
 use crate::inference_rows::Inferences;
 
@@ -16,7 +17,13 @@ use crate::inference_rows::Inferences;
 const RUN_ROWS: usize = 512;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(longest_limit, module)?)?;
     module.add_class::<Summarising>()
+}
+
+#[pyfunction]
+fn longest_limit(shares: [f64; Limit::ALL.len()]) -> Option<&'static str> {
+    Limit::longest(shares).map(Limit::name)
 }
 
 /// The columns of `segment_rows` that a summary rests on. Masked arrays would double the time
@@ -36,10 +43,6 @@ struct Rows<'py> {
     in_flight_bytes: PyReadonlyArray1<'py, u32>,
     window_free_bytes: PyReadonlyArray1<'py, u32>,
 }
-
-/// A flow's limits over time, and for each of its lost rows the probabilities of congestion,
-/// systemic loss and a policer.
-type FlowDetail<'py> = (FlowId, Vec<(i64, i64, Option<&'static str>)>, Bound<'py, PyArray1<f64>>);
 
 /// Summarises flows from batches of their `segment_rows`, in stored order.
 #[pyclass]
@@ -68,6 +71,10 @@ impl Summarising {
             let flow = stored.flow();
             summariser.open(&flow);
             summariser.set_floors(flow.id, stored.floors());
+            for &[cause, time_ns] in &stored.waited_ns {
+                let cause = Cause::ALL.get(cause as usize).copied().unwrap_or(Cause::Unexplained);
+                summariser.count(flow.id, cause, time_ns);
+            }
             (flow.id, flow)
         });
         Self { flows: flows.collect(), summariser }
@@ -106,31 +113,25 @@ impl Summarising {
         Ok(())
     }
 
-    /// For the flows that had rows: the columns of `flow_rows` and of any inferences, by table,
-    /// and any detail.
-    fn finish<'py>(
-        &mut self,
-        py: Python<'py>,
-    ) -> PyResult<(Bound<'py, PyDict>, Vec<FlowDetail<'py>>)> {
+    /// For the flows that had rows: the columns of `flow_rows` and of any inferences, by table.
+    /// A flow without a connection gets its waits too.
+    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let mut summariser = std::mem::take(&mut self.summariser);
         let mut flows: Vec<Flow> = self.flows.drain().map(|(_, flow)| flow).collect();
         flows.sort_by_key(|flow| flow.id);
         flows.into_iter().for_each(|flow| summariser.finish(flow));
         let summaries = summariser.close();
-        let details = summaries.iter().filter_map(|summary| {
-            let detail = summary.detail.as_ref()?;
-            let spans =
-                detail.limits.iter().map(|it| (it.start_ns, it.end_ns, it.label.map(Limit::name)));
-            let causes = detail.causes().flat_map(|it| [it.congestion, it.systemic, it.policer]);
-            Some((summary.flow.id, spans.collect(), PyArray1::from_iter(py, causes)))
-        });
         let (tables, mut inferences) = (PyDict::new(py), Inferences::default());
         tables.set_item("flow_rows", flow_columns(py, &summaries)?)?;
+        let waits: Vec<_> = summaries.iter().flat_map(|summary| summary.waits.clone()).collect();
+        if !waits.is_empty() {
+            tables.set_item("wait_rows", wait_columns(py, &waits)?)?;
+        }
         inferences.add(&summaries);
         for batch in inferences.take(1) {
             let (table, columns) = batch.into_table(py)?;
             tables.set_item(table, columns)?;
         }
-        Ok((tables, details.collect()))
+        Ok(tables)
     }
 }

@@ -2,6 +2,7 @@
 
 use pathlens_track::Flow;
 
+use crate::ledger::Ledger;
 use crate::observations::{DEFAULT_RTT_NS, HEADER_BYTES, Loss, Observations};
 use crate::{Totals, quantile};
 
@@ -15,12 +16,13 @@ pub struct FlowEvidence {
     pub flow: Flow,
     pub totals: Totals,
     pub seen: Observations,
+    pub(crate) ledger: Ledger,
 }
 
 impl FlowEvidence {
-    pub fn new(flow: Flow, totals: Totals, mut seen: Observations) -> Self {
+    pub(crate) fn new(flow: Flow, totals: Totals, mut seen: Observations, ledger: Ledger) -> Self {
         seen.finish(totals.end_ns);
-        Self { flow, totals, seen }
+        Self { flow, totals, seen, ledger }
     }
 
     /// The base round trip, or a stand-in for it.

@@ -8,6 +8,7 @@
 use pathlens_track::DelaySource;
 
 use crate::evidence::FlowEvidence;
+use crate::link::delays_side_by_side;
 use crate::median;
 use crate::round::Round;
 
@@ -99,12 +100,7 @@ fn shook_hands_alike(own: &FlowEvidence, other: &FlowEvidence) -> bool {
 }
 
 fn agree(own: &[Round], other: &[Round], standing_ns: i64) -> bool {
-    let beside = |round: &Round| {
-        let middle_ns = round.start_ns + round.length_ns / 2;
-        let found = other.get(other.partition_point(|it| it.end_ns() <= middle_ns))?;
-        round.mean_delay_ns().zip(found.mean_delay_ns()).filter(|_| found.start_ns <= middle_ns)
-    };
-    let pairs: Vec<(f64, f64)> = own.iter().filter_map(beside).collect();
+    let pairs: Vec<(f64, f64)> = delays_side_by_side(own, other).collect();
     let typical = |value: &dyn Fn(f64, f64) -> f64| {
         median(pairs.iter().map(|&(own_ns, other_ns)| value(own_ns, other_ns))).unwrap_or(0.0)
     };

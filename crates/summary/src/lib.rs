@@ -1,7 +1,7 @@
 //! What a flow's segments add up to: totals, causes of loss and limits.
 //!
 //! A [`Summariser`] reads each row once and keeps none, so it runs beside the tracker at its
-//! speed. Fed stored rows, it gives the same answers. `docs/methods/causes.md` describes the method.
+//! speed. Fed stored rows, it gives the same answers. `docs/methods/time.md` describes the method.
 
 mod attribution;
 mod bucket;
@@ -10,7 +10,9 @@ mod discipline;
 mod evidence;
 mod floor;
 mod jitter;
+mod ledger;
 mod limits;
+mod link;
 mod observations;
 mod observer;
 mod queue;
@@ -23,24 +25,27 @@ mod totals;
 mod trains;
 mod verdict;
 
-use pathlens_track::{Flow, FlowId, Segment, Sink};
+use pathlens_track::{Cause, Flow, FlowId, Segment, Sink, Wait};
 
 pub use attribution::{Causes, Policer};
 pub use evidence::FlowEvidence;
+pub use ledger::Limit;
 pub use observer::Observer;
 pub use queue::QueuePosterior;
 pub use routes::Route;
 pub use siblings::Siblings;
 pub use totals::{Floors, Totals};
-pub use verdict::{Detail, FlowVerdict, JudgedLoss, Limit, Span, judge};
+pub use verdict::{FlowVerdict, JudgedLoss, judge};
 
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub flow: Flow,
     pub totals: Totals,
     pub verdict: FlowVerdict,
+    /// Those that had to wait for this verdict.
+    pub waits: Vec<Wait>,
     /// Only from [`Summariser::in_detail`].
-    pub detail: Option<Detail>,
+    pub losses: Option<Vec<JudgedLoss>>,
 }
 
 /// An [`Observer`], [`Siblings`] and [`judge`] on one thread.
@@ -53,7 +58,7 @@ pub struct Summariser {
 }
 
 impl Summariser {
-    /// One that also gives the cause of each loss, and the limit over time.
+    /// One that also gives the cause of each loss.
     pub fn in_detail() -> Self {
         Self { in_detail: true, ..Self::default() }
     }
@@ -61,6 +66,11 @@ impl Summariser {
     /// To be called before part of a flow is fed.
     pub fn set_floors(&mut self, flow: FlowId, floors: Floors) {
         self.observer.wholes.insert(flow, floors);
+    }
+
+    /// Takes the time of stored waits, whose causes are final.
+    pub fn count(&mut self, flow: FlowId, cause: Cause, time_ns: i64) {
+        self.observer.ledgers.entry(flow).or_default().count(cause, time_ns);
     }
 
     /// The summaries, once every flow has finished. A flow without rows has none.
@@ -83,6 +93,10 @@ impl Sink for Summariser {
 
     fn segments(&mut self, flow: &Flow, rows: &[Segment]) {
         self.observer.segments(flow, rows);
+    }
+
+    fn wait(&mut self, wait: Wait) {
+        self.observer.wait(wait);
     }
 
     fn finish(&mut self, flow: Flow) {

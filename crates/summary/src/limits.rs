@@ -2,20 +2,22 @@
 //!
 //! A sender waits for its application, for the receiver's window or for its own congestion window.
 //! The first two show in the pauses between segments. The congestion window is as small as the
-//! latest loss or mark left it, for as long as it keeps growing.
+//! latest loss or mark left it, for as long as it keeps growing. But while the flow and its
+//! siblings fill their link, no window matters, and the link is the limit.
 
 use pathlens_track::{Cause, Marks, Protocol, SECOND};
 
 use crate::attribution::{Attribution, Causes};
 use crate::evidence::FlowEvidence;
+use crate::link::Link;
 use crate::median;
 use crate::round::{self, Round};
 
-/// A mean queue of this part of the base round trip shows a full link. HyStart uses an eighth.
+/// A queue of this part of the base round trip shows a full link. HyStart uses an eighth.
 const QUEUE_RTTS: f64 = 0.08;
-/// BBR fills the queue once in this many rounds.
+/// BBR fills the queue once in this many rounds, so that many on each side are looked at too.
 const PROBE_ROUNDS: usize = 8;
-/// A flow has its link's rate if it is within this part of its own best.
+/// A link is full at this part of the best rate that it has shown.
 const FULL_RATE_SHARE: f64 = 0.85;
 /// Rounds from a loss until the flight shows the reduced window.
 const RECOVERY_ROUNDS: usize = 3;
@@ -25,8 +27,6 @@ const STALL_RTTS: f64 = 10.0;
 const CUBIC_PLATEAU_NS: f64 = 3.5 * SECOND as f64;
 /// ...or until Reno's growth overtakes it, after this many round trips for each segment.
 const CUBIC_PLATEAU_RTTS_PER_SEGMENT: f64 = 0.6;
-/// A flight this many times what Reno or CUBIC could keep at its loss rate ignores loss.
-const UNRESPONSIVE_FACTOR: f64 = 2.0;
 /// Datagrams keep their pace, so loss holds them back only where it takes this share.
 const DATAGRAM_LOSS_SHARE: f64 = 0.02;
 /// A capped flight leaves the link idle, until an ACK, for at least this part of the time.
@@ -34,12 +34,10 @@ const CAPPED_PAUSE_SHARE: f64 = 0.1;
 /// Vegas keeps two to four packets queued. Hosts add as much delay as this by themselves.
 const STANDING_PACKETS: f64 = 1.5;
 const LEAST_STANDING_NS: f64 = 300_000.0;
-/// BBR drains its flight too, but only once in ten seconds.
-const LEAST_DRAININGS: usize = 2;
 /// A repair waits for RACK's reordering window too: a quarter of a round trip (RFC 8985).
-const REPAIR_QUEUE_RTTS: f64 = 0.35;
+const REORDERING_RTTS: f64 = 0.25;
 /// Reno's sawtooth keeps three quarters of a link's rate, even with no buffer.
-const SAWTOOTH_RATE_SHARE: f64 = 0.7;
+const SAWTOOTH_RATE_SHARE: f64 = 0.75 * FULL_RATE_SHARE;
 
 /// A round, with what is known of it beyond its own segments.
 struct RoundState<'a> {
@@ -56,6 +54,11 @@ struct RoundState<'a> {
 impl RoundState<'_> {
     fn is_queued(&self) -> bool {
         self.queue_rtts >= Some(QUEUE_RTTS)
+    }
+
+    /// Bursts and jitter make a queue too, but one that drains in between.
+    fn has_standing_queue(&self) -> bool {
+        self.least_queue_rtts >= Some(QUEUE_RTTS)
     }
 }
 
@@ -74,10 +77,9 @@ fn cause_by_repairs(evidence: &FlowEvidence) -> Cause {
     let seen = &evidence.seen;
     let rate = round::rate(seen.rounds.iter());
     let fills_link = seen.trains.peak_rate().is_some_and(|peak| rate >= SAWTOOTH_RATE_SHARE * peak);
+    let queued_ns = (REORDERING_RTTS + QUEUE_RTTS) * evidence.base_rtt_ns();
     match evidence.queue_by_repairs_ns() {
-        Some(queue_ns) if fills_link || queue_ns > REPAIR_QUEUE_RTTS * evidence.base_rtt_ns() => {
-            Cause::Congestion
-        }
+        Some(queue_ns) if fills_link || queue_ns > queued_ns => Cause::Congestion,
         Some(_) => Cause::SystemicLoss,
         None => Cause::Unexplained,
     }
@@ -132,12 +134,12 @@ fn mark_plateaus(evidence: &FlowEvidence, states: &mut [RoundState]) {
     while let Some(first) = states.get(start) {
         let record_bytes = first.round.peak_flight_bytes;
         let recent = &states[start.saturating_sub(RECOVERY_ROUNDS - 1)..=start];
-        let is_recovering = recent.iter().any(|it| it.round.is_signalled());
-        let is_level = |it: &&RoundState| {
+        let is_recovering = recent.iter().any(|state| state.round.is_signalled());
+        let is_level = |state: &&RoundState| {
             !is_recovering
-                && !it.round.is_signalled()
-                && it.round.peak_flight_bytes <= record_bytes.saturating_add(mss_bytes)
-                && !restarts(it.round)
+                && !state.round.is_signalled()
+                && state.round.peak_flight_bytes <= record_bytes.saturating_add(mss_bytes)
+                && !restarts(state.round)
         };
         let end = start + 1 + states[start + 1..].iter().take_while(is_level).count();
         let plateau_rtts = CUBIC_PLATEAU_RTTS_PER_SEGMENT * f64::from(record_bytes / mss_bytes);
@@ -153,7 +155,7 @@ fn mark_plateaus(evidence: &FlowEvidence, states: &mut [RoundState]) {
     }
 }
 
-/// Whether the flight was far above the response functions of Reno and CUBIC (RFC 9438, 5.1).
+/// Whether the flight was twice what the response functions of Reno and CUBIC allow (RFC 9438).
 fn ignores_loss(evidence: &FlowEvidence) -> bool {
     let events = evidence.seen.loss_events().count();
     if events < PROBE_ROUNDS {
@@ -163,14 +165,14 @@ fn ignores_loss(evidence: &FlowEvidence) -> bool {
     let reno = 1.22 * between.sqrt();
     let cubic = 1.054 * (between * evidence.base_rtt_ns() / SECOND as f64).powf(0.75);
     let flights = evidence.seen.rounds.iter().map(|round| f64::from(round.peak_flight_bytes));
-    median(flights)
-        > Some(UNRESPONSIVE_FACTOR * reno.max(cubic) * f64::from(evidence.flow.mss_bytes))
+    median(flights) > Some(2.0 * reno.max(cubic) * f64::from(evidence.flow.mss_bytes))
 }
 
 struct TcpRounds<'a> {
     states: Vec<RoundState<'a>>,
+    link: Option<&'a Link>,
     ignores_loss: bool,
-    /// Bytes per nanosecond in the flow's best stretch, and in its fastest trains.
+    /// Bytes per nanosecond in the link's best stretch, and in its fastest trains.
     best_rate: f64,
     peak_rate: f64,
     packet_bytes: f64,
@@ -178,16 +180,32 @@ struct TcpRounds<'a> {
 }
 
 impl<'a> TcpRounds<'a> {
-    fn new(evidence: &'a FlowEvidence, mut states: Vec<RoundState<'a>>) -> Self {
+    fn new(
+        evidence: &'a FlowEvidence,
+        mut states: Vec<RoundState<'a>>,
+        link: Option<&'a Link>,
+    ) -> Self {
         mark_plateaus(evidence, &mut states);
-        Self {
-            best_rate: states.chunks_exact(2 * PROBE_ROUNDS).map(rate).fold(0.0, f64::max),
+        let mut rounds = Self {
+            best_rate: 0.0,
             peak_rate: evidence.seen.trains.peak_rate().unwrap_or(f64::INFINITY),
             packet_bytes: evidence.packet_bytes(),
             base_rtt_ns: evidence.base_rtt_ns(),
             ignores_loss: ignores_loss(evidence),
             states,
-        }
+            link,
+        };
+        let stretches = rounds.states.chunks_exact(2 * PROBE_ROUNDS);
+        rounds.best_rate = stretches.map(|states| rounds.link_rate(states)).fold(0.0, f64::max);
+        rounds
+    }
+
+    /// What it and its siblings got through their link during these rounds.
+    fn link_rate(&self, states: &[RoundState]) -> f64 {
+        let (first, last) = (states[0].round, states[states.len() - 1].round);
+        let together =
+            self.link.map(|link| link.rate(first.start_ns, last.start_ns + last.active_ns()));
+        rate(states).max(together.unwrap_or(0.0))
     }
 
     fn cause(&self, index: usize) -> Cause {
@@ -203,29 +221,35 @@ impl<'a> TcpRounds<'a> {
         }
         if is_mostly(now, |round| round.rwnd_limited_ns) {
             // A window that mostly waits in a queue is more than the link can use.
-            return if state.queue_rtts > Some(1.0) {
-                Cause::Congestion
+            let is_ample = state.queue_rtts > Some(1.0) || self.fills_link(nearby, self.peak_rate);
+            return if is_ample { Cause::Congestion } else { Cause::ReceiveWindow };
+        }
+        if state.signal == Cause::Policer {
+            return Cause::Policer;
+        }
+        if keeps_draining(nearby) {
+            return Cause::SendBuffer;
+        }
+        if self.is_one_burst(index) {
+            return Cause::Congestion;
+        }
+        // With no ACKs in the capture, nothing shows whether the window grew.
+        if state.round.peak_flight_bytes == 0 {
+            return if state.signal == Cause::SlowStart {
+                Cause::Unexplained
             } else {
-                Cause::ReceiveWindow
+                state.signal
             };
         }
-        match state.signal {
-            Cause::Policer => Cause::Policer,
-            _ if keeps_draining(nearby) => Cause::SendBuffer,
-            _ if self.is_one_burst(index) => Cause::Congestion,
-            // With no ACKs in the capture, nothing shows whether the window grew.
-            Cause::SlowStart if state.round.peak_flight_bytes == 0 => Cause::Unexplained,
-            signal if state.round.peak_flight_bytes == 0 => signal,
-            _ if state.is_level => self.beyond_the_window(nearby),
-            Cause::SystemicLoss if self.ignores_loss => self.beyond_the_window(nearby),
-            Cause::SystemicLoss if state.is_queued() && self.fills_link(nearby) => {
-                Cause::Congestion
-            }
-            Cause::SlowStart if self.is_at_link_rate(index) && !self.is_doubling(index) => {
-                Cause::Congestion
-            }
-            signal => signal,
+        if state.is_level || (state.signal == Cause::SystemicLoss && self.ignores_loss) {
+            return self.beyond_the_window(nearby);
         }
+        let is_link_full = match state.signal {
+            Cause::SystemicLoss => self.fills_link(now, self.best_rate),
+            Cause::SlowStart => self.is_at_link_rate(index) && !self.is_doubling(index),
+            _ => false,
+        };
+        if is_link_full { Cause::Congestion } else { state.signal }
     }
 
     /// A message that no window split takes as long as the link needs for it.
@@ -236,54 +260,57 @@ impl<'a> TcpRounds<'a> {
     }
 
     fn is_at_link_rate(&self, index: usize) -> bool {
-        let state = &self.states[index];
-        state.is_queued()
-            || (state.queue_rtts.is_none()
-                && rate(&self.states[index..=index]) >= FULL_RATE_SHARE * self.peak_rate)
+        let (state, now) = (&self.states[index], &self.states[index..=index]);
+        match state.queue_rtts {
+            Some(_) => state.has_standing_queue(),
+            None => self.link_rate(now) >= FULL_RATE_SHARE * self.peak_rate,
+        }
     }
 
-    fn fills_link(&self, nearby: &[RoundState]) -> bool {
-        nearby.iter().all(RoundState::is_queued) && rate(nearby) >= FULL_RATE_SHARE * self.best_rate
+    /// Whether a queue stood throughout, while the link carried nearly `full_rate`.
+    fn fills_link(&self, states: &[RoundState], full_rate: f64) -> bool {
+        states.iter().all(RoundState::has_standing_queue)
+            && self.link_rate(states) >= FULL_RATE_SHARE * full_rate
     }
 
     /// Slow start's bursts queue up before the link is full. It is over when the rate stops rising.
     fn is_doubling(&self, index: usize) -> bool {
-        let rate_of = |index: usize| rate(&self.states[index..=index]);
+        let rate_of = |index: usize| self.link_rate(&self.states[index..=index]);
         index < 2 || FULL_RATE_SHARE * rate_of(index) > rate_of(index - 2)
     }
 
     /// A sender that its congestion window does not hold has run out of buffer, paces itself to
-    /// the link, or has no more to send. Bursts make a queue too, but one that drains in between.
+    /// the link, or has no more to send.
     fn beyond_the_window(&self, nearby: &[RoundState]) -> Cause {
-        let standing = nearby.iter().filter(|it| it.least_queue_rtts >= Some(QUEUE_RTTS)).count();
-        let is_capped = is_paused_for(nearby, |round| round.ack_limited_ns)
-            && 2 * standing < nearby.len()
-            && rate(nearby) < FULL_RATE_SHARE * self.peak_rate;
-        let is_bursty = is_mostly(nearby, |round| round.longest_pause_ns);
-        let is_written_slowly = is_paused_for(nearby, |round| round.app_limited_ns);
-        match is_bursty {
-            _ if is_capped => Cause::SendBuffer,
-            false if nearby.iter().any(RoundState::is_queued) || self.keeps_link_busy(nearby) => {
-                Cause::Congestion
-            }
-            true if !is_written_slowly => Cause::Unexplained,
-            _ => Cause::Application,
+        let standing = nearby.iter().filter(|state| state.has_standing_queue()).count();
+        let is_near_peak = self.link_rate(nearby) >= FULL_RATE_SHARE * self.peak_rate;
+        let is_steady = !is_mostly(nearby, |round| round.longest_pause_ns);
+        if is_near_peak && self.keeps_packets_waiting(nearby) {
+            Cause::Congestion
+        } else if is_paused_for(nearby, |round| round.ack_limited_ns) && 2 * standing < nearby.len()
+        {
+            Cause::SendBuffer
+        } else if is_steady && nearby.iter().any(RoundState::is_queued) {
+            Cause::Congestion
+        } else if is_steady || is_paused_for(nearby, |round| round.app_limited_ns) {
+            Cause::Application
+        } else {
+            Cause::Unexplained
         }
     }
 
-    /// It runs at the rate of its fastest trains, and where delays show it, a few packets wait.
-    fn keeps_link_busy(&self, nearby: &[RoundState]) -> bool {
-        let least_rtts = LEAST_STANDING_NS.max(STANDING_PACKETS * self.packet_bytes / rate(nearby))
-            / self.base_rtt_ns;
-        rate(nearby) >= FULL_RATE_SHARE * self.peak_rate
-            && median(nearby.iter().filter_map(|it| it.queue_rtts))
-                .is_none_or(|rtts| rtts >= least_rtts)
+    /// Whether a few packets waited, or delays cannot show that they did not.
+    fn keeps_packets_waiting(&self, nearby: &[RoundState]) -> bool {
+        let least_ns = LEAST_STANDING_NS.max(STANDING_PACKETS * self.packet_bytes / rate(nearby));
+        median(nearby.iter().filter_map(|state| state.queue_rtts))
+            .is_none_or(|rtts| rtts * self.base_rtt_ns >= least_ns)
     }
 }
 
-/// Linux may wake a writer only once its small buffer is nearly empty.
+/// Linux may wake a writer only once its small buffer is nearly empty. BBR drains its flight too,
+/// but only once in ten seconds.
 fn keeps_draining(nearby: &[RoundState]) -> bool {
-    nearby.iter().filter(|it| it.round.sndbuf_limited_ns > 0).count() >= LEAST_DRAININGS
+    nearby.iter().filter(|state| state.round.sndbuf_limited_ns > 0).count() > 1
         && is_paused_for(nearby, |round| round.sndbuf_limited_ns)
 }
 
@@ -313,13 +340,16 @@ fn datagram_cause(evidence: &FlowEvidence, state: &RoundState) -> Cause {
 }
 
 /// One for each of the flow's rounds.
-pub fn causes(evidence: &FlowEvidence, attribution: &Attribution) -> Vec<Cause> {
+pub fn causes(
+    evidence: &FlowEvidence,
+    attribution: &Attribution,
+    link: Option<&Link>,
+) -> Vec<Cause> {
     let rounds = evidence.seen.rounds.len();
     match evidence.flow.protocol {
-        _ if evidence.totals.segments < 2 => vec![Cause::Unexplained; rounds],
         Protocol::Quic => vec![Cause::Unexplained; rounds],
         Protocol::Tcp => {
-            let tcp = TcpRounds::new(evidence, round_states(evidence, attribution));
+            let tcp = TcpRounds::new(evidence, round_states(evidence, attribution), link);
             // A black hole's losses meet no queue either, and leave a window to regrow.
             let has_black_hole = evidence.flow.black_hole_passes_bytes.is_some();
             let cause = |index| match tcp.cause(index) {
@@ -330,7 +360,7 @@ pub fn causes(evidence: &FlowEvidence, attribution: &Attribution) -> Vec<Cause> 
         }
         _ => round_states(evidence, attribution)
             .iter()
-            .map(|it| datagram_cause(evidence, it))
+            .map(|state| datagram_cause(evidence, state))
             .collect(),
     }
 }

@@ -1,14 +1,16 @@
-//! Reads the rows of live flows.
+//! Reads the rows and the waits of live flows.
 
 use foldhash::HashMap;
-use pathlens_track::{Flow, FlowId, Segment};
+use pathlens_track::{Cause, Flow, FlowId, Segment, Wait};
 
+use crate::ledger::Ledger;
 use crate::observations::Observations;
 use crate::{Floors, FlowEvidence, Totals};
 
 #[derive(Debug, Default)]
 pub struct Observer {
     live: HashMap<FlowId, Box<(Totals, Observations)>>,
+    pub(crate) ledgers: HashMap<FlowId, Ledger>,
     /// Of flows that are fed only in part.
     pub(crate) wholes: HashMap<FlowId, Floors>,
 }
@@ -26,8 +28,23 @@ impl Observer {
         }
     }
 
+    /// Returns the wait if its cause is final. Any other comes back with its flow's summary.
+    pub fn wait(&mut self, wait: Wait) -> Option<Wait> {
+        match wait.flow {
+            Some(flow) if Ledger::concerns(wait.cause) => {
+                self.ledgers.entry(flow).or_default().enter(wait)
+            }
+            None if wait.cause == Cause::Transfer => {
+                Some(Wait { cause: Cause::Unexplained, ..wait })
+            }
+            _ => Some(wait),
+        }
+    }
+
     /// `None` for a flow without rows.
     pub fn finish(&mut self, flow: &Flow) -> Option<FlowEvidence> {
-        self.live.remove(&flow.id).map(|live| FlowEvidence::new(flow.clone(), live.0, live.1))
+        let ledger = self.ledgers.remove(&flow.id).unwrap_or_default();
+        let (totals, seen) = *self.live.remove(&flow.id)?;
+        Some(FlowEvidence::new(flow.clone(), totals, seen, ledger))
     }
 }

@@ -1,6 +1,6 @@
 //! About a round trip of sending, and what its pauses were spent waiting for.
 
-use pathlens_track::{MILLISECOND, Marks, SECOND, Segment, Trigger};
+use pathlens_track::{MILLISECOND, Marks, Segment, Trigger};
 
 use crate::thinned::Absorb;
 
@@ -14,8 +14,6 @@ const WINDOW_SLACK_DIVISOR: u32 = 16;
 const ACK_PATIENCE_NS: i64 = 50 * MILLISECOND;
 /// A writer that was blocked on its buffer refills it within this.
 const WRITER_WAKES_NS: i64 = 2 * MILLISECOND;
-/// A timer that has run this long has backed off: the path was out, whatever began the loss.
-const OUTAGE_NS: i64 = SECOND;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Round {
@@ -31,7 +29,6 @@ pub struct Round {
     /// Other pauses that an ACK ended, and those of them that lasted until the flight had drained.
     pub ack_limited_ns: i64,
     pub sndbuf_limited_ns: i64,
-    pub outage_ns: i64,
     /// Summed over the rounds that this one has absorbed.
     pub longest_pause_ns: i64,
     pub passed_bytes: u64,
@@ -111,7 +108,6 @@ impl Absorb for Round {
         self.reader_limited_ns += later.reader_limited_ns;
         self.ack_limited_ns += later.ack_limited_ns;
         self.sndbuf_limited_ns += later.sndbuf_limited_ns;
-        self.outage_ns += later.outage_ns;
         self.longest_pause_ns += later.longest_pause_ns;
         self.passed_bytes += later.passed_bytes;
         self.peak_flight_bytes = self.peak_flight_bytes.max(later.peak_flight_bytes);
@@ -173,9 +169,7 @@ impl SenderState {
                 round.rwnd_limited_ns += pause_ns;
                 round.reader_limited_ns += pause_ns;
             }
-            Trigger::Probe | Trigger::Timeout => {
-                round.outage_ns += pause_ns * i64::from(pause_ns > OUTAGE_NS)
-            }
+            Trigger::Probe | Trigger::Timeout => {}
             _ if next.is(Marks::RESENT) && next.length_bytes > 1 => {}
             _ if self.filled_window => {
                 round.rwnd_limited_ns += pause_ns;

@@ -68,6 +68,7 @@ pub struct Totals {
     /// often during loss recovery, when the queue is long.
     unsampled: u64,
     latest_rtt_ns: Option<i64>,
+    was_lost: bool,
     payload_bytes: u64,
     /// The stretch of the stream that first transmissions cover.
     extent: Option<(i64, i64)>,
@@ -91,7 +92,10 @@ impl Totals {
         self.spurious += u64::from(row.is(Marks::SPURIOUS));
         self.reordered += u64::from(row.is(Marks::REORDERED));
         self.ce_marked += u64::from(row.is(Marks::CE_MARKED));
-        self.timeouts += u64::from(row.trigger == Trigger::Timeout);
+        // A segment that repeats unseen copies is no resend, but follows the rows that stand for them.
+        let is_repeat =
+            row.is(Marks::RESENT) | std::mem::replace(&mut self.was_lost, row.is(Marks::LOST));
+        self.timeouts += u64::from(is_repeat & (row.trigger == Trigger::Timeout));
         self.probes += u64::from(row.trigger == Trigger::Probe);
         self.max_flight_bytes = self.max_flight_bytes.max(row.in_flight_bytes);
         // A resend can carry new data after the old, unless it is only inferred.

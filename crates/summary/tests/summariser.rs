@@ -1,7 +1,7 @@
 //! Flows of evenly spaced segments, with each row's delay and fate spelled out.
 
 use pathlens_capture::{Address, Endpoint};
-use pathlens_summary::{Limit, Summariser, Summary};
+use pathlens_summary::{Causes, Limit, Summariser, Summary};
 use pathlens_track::{Flow, MILLISECOND, Marks, Protocol, SECOND, Segment, Sink, Vantage};
 
 const MSS_BYTES: u16 = 1448;
@@ -42,6 +42,12 @@ fn summarise(flow: Flow, rows: &[Segment], run_rows: usize) -> Summary {
     summariser.close().remove(0)
 }
 
+/// One for each lost row, in order.
+fn loss_causes(summary: &Summary) -> impl Iterator<Item = Causes> {
+    let losses = summary.losses.iter().flatten();
+    losses.flat_map(|loss| std::iter::repeat_n(loss.causes, loss.count))
+}
+
 /// The queue fills each second and overflows. Every other second a segment is lost halfway up.
 fn sawtooth(index: i64) -> Option<i64> {
     (index % 1000 != 998 && index % 2000 != 400).then_some(index % 1000 / 20)
@@ -52,7 +58,7 @@ fn losses_at_the_top_of_the_queue_are_congestion_and_the_rest_systemic() {
     let rows = rows(30_000, sawtooth);
     let summary = summarise(flow(0), &rows, 2048);
     let lost = rows.iter().filter(|row| row.is(Marks::LOST));
-    for (row, causes) in lost.zip(summary.detail.unwrap().causes()) {
+    for (row, causes) in lost.zip(loss_causes(&summary)) {
         let at_top = row.time_ns % SECOND > SECOND / 2;
         assert!(if at_top { causes.congestion } else { causes.systemic } > 0.9, "{causes:?}");
     }
@@ -63,8 +69,8 @@ fn losses_at_the_top_of_the_queue_are_congestion_and_the_rest_systemic() {
 fn the_answer_does_not_depend_on_where_runs_of_rows_end() {
     let rows = rows(30_000, sawtooth);
     let [whole, cut, single] = [rows.len(), 999, 1].map(|run| summarise(flow(0), &rows, run));
-    assert_eq!((&whole.verdict, &whole.detail), (&cut.verdict, &cut.detail));
-    assert_eq!((&whole.verdict, &whole.detail), (&single.verdict, &single.detail));
+    assert_eq!((&whole.verdict, &whole.losses), (&cut.verdict, &cut.losses));
+    assert_eq!((&whole.verdict, &whole.losses), (&single.verdict, &single.losses));
 }
 
 fn mean_queue_ms(rows: &[Segment]) -> i64 {
@@ -93,14 +99,14 @@ fn the_time_that_a_segment_takes_on_a_slow_link_is_no_queue() {
 fn every_loss_has_a_cause_when_there_are_more_than_are_kept() {
     let rows = rows(200_001, |index| (index % 1000 < 700).then_some(0));
     let summary = summarise(flow(0), &rows, 2048);
-    assert_eq!(summary.detail.unwrap().causes().count(), 60_000);
+    assert_eq!(loss_causes(&summary).count(), 60_000);
 }
 
 #[test]
 fn a_single_segment_has_no_limit() {
     for queue_ms in [Some(0), None] {
         let verdict = summarise(flow(0), &rows(1, |_| queue_ms), 1).verdict;
-        assert_eq!((verdict.limit, verdict.systemic_share), (None, None));
+        assert_eq!((verdict.limit(), verdict.systemic_share), (None, None));
     }
 }
 
@@ -110,9 +116,9 @@ fn the_limit_follows_the_flow_from_the_receivers_window_to_the_application() {
     rows[..3000].iter_mut().for_each(|row| row.window_free_bytes = Some(0));
     rows[3000..].iter_mut().for_each(|row| row.length_bytes = 200);
     let summary = summarise(flow(0), &rows, 2048);
-    let spans = summary.detail.unwrap().limits;
-    assert_eq!(summary.verdict.limit, Some(Limit::ReceiveWindow));
-    assert_eq!((spans[1].start_ns, spans[1].label), (3 * SECOND, Some(Limit::Application)));
+    assert_eq!(summary.verdict.limit(), Some(Limit::ReceiveWindow));
+    let later = summary.waits[1];
+    assert_eq!((later.start_ns, Limit::of(later.cause)), (3 * SECOND, Some(Limit::Application)));
 }
 
 /// Whether each of a steady thousand packets a second passes a bucket of 30 that earns 800.
@@ -147,6 +153,6 @@ fn a_finished_flow_waits_for_one_beside_it_that_has_shown_no_rows_yet() {
 fn a_stream_that_never_slows_shows_its_policer() {
     let stream = Flow { protocol: Protocol::Rtp, ..flow(0) };
     let verdict = summarise(stream, &policed(10_000, |_| true), 2048).verdict;
-    assert_eq!(verdict.limit, Some(Limit::Policer));
+    assert_eq!(verdict.limit(), Some(Limit::Policer));
     assert!((verdict.policer.unwrap().rate_bps / 9.6e6 - 1.0).abs() < 0.02);
 }

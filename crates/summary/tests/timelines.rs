@@ -78,9 +78,9 @@ fn summarise(timeline: &str) -> Summary {
 
 /// The flow's limit, and the cause that would hold a message back for longest.
 fn held_by(timeline: &str) -> (Option<Limit>, Cause) {
-    let verdict = judge(timeline);
-    let longest = verdict.causes.iter().max_by_key(|span| span.end_ns - span.start_ns);
-    (verdict.limit, longest.unwrap().label)
+    let summary = summarise(timeline);
+    let longest = summary.waits.iter().max_by_key(|wait| wait.length_ns());
+    (summary.verdict.limit(), longest.unwrap().cause)
 }
 
 #[test]
@@ -124,18 +124,8 @@ fn loss_at_an_empty_queue_is_systemic_and_at_a_full_one_congestion() {
     assert_eq!(held_by(&random), (Some(Limit::SystemicLoss), Cause::SystemicLoss));
     let sawtooth = "3x 40 ack spread \n 3x 50 ack spread queue=15 \n 1x 60 ack spread queue=30 \n 1x 60 ack spread queue=30 lose";
     let verdict = judge(&[sawtooth; 12].join("\n"));
-    assert_eq!(verdict.limit, Some(Limit::Congestion));
+    assert_eq!(verdict.limit(), Some(Limit::Congestion));
     assert!(verdict.queue.unwrap().drop_tail > 0.5);
-}
-
-#[test]
-fn nothing_limits_a_flow_that_mostly_waits_for_its_turn() {
-    assert_eq!(judge("40x 3 turn after=400").limit, None);
-}
-
-#[test]
-fn an_outage_is_no_limit_of_the_flows() {
-    assert_eq!(judge("4x 10 ack grow=10 \n 1x 1 ack lose \n 3x 1 timeout after=3000").limit, None);
 }
 
 #[test]

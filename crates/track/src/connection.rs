@@ -19,7 +19,14 @@ named! {
         Stalled "stalled"
         /// It was cut off with data outstanding.
         Reset "reset"
+        /// A request was acknowledged, and never answered.
+        NoResponse "no-response"
     }
+}
+
+named! {
+    /// Who made a connection fail. A middlebox is part of the network.
+    Side { Client "client" Server "server" Network "network" }
 }
 
 named! {
@@ -32,6 +39,8 @@ named! {
         IcmpTooBig "icmp-too-big"
         IcmpUnreachable "icmp-unreachable"
         IcmpTimeExceeded "icmp-time-exceeded"
+        /// The server had a SYN, or the ACK that ends the handshake, and did not act on it.
+        HandshakeIgnored "handshake-ignored"
     }
 }
 
@@ -51,21 +60,27 @@ pub struct Peer {
     pub endpoint: Endpoint,
     /// The shortest round trip between it and the capture point.
     pub rtt_ns: Option<i64>,
+    /// It acknowledged only with its own data, so `rtt_ns` may hold its time to write that.
+    pub is_rtt_a_bound: bool,
     /// Whether its SYN offered window scaling.
     pub offers_scaling: Option<bool>,
     pub fin_ns: Option<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Connection {
     pub id: ConnectionId,
-    /// Without the handshake, the end with the higher port (RFC 6335).
     pub client: Peer,
     pub server: Peer,
+    /// That the client is the end that asks: 1 with the handshake, and otherwise by the traffic.
+    pub role_probability: f64,
     pub handshake_seen: bool,
     pub handshake_rtt_ns: Option<i64>,
     /// The frame and time of its first packet, and of its last.
     pub first: (u64, i64),
     pub last: (u64, i64),
+    /// The requests that its client began.
+    pub turns: u32,
     pub outcome: Outcome,
+    pub failed_by: Option<Side>,
 }

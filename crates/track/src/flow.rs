@@ -43,6 +43,8 @@ pub struct Flow {
     pub delay_resolution_ns: Option<i64>,
     /// Where timeouts struck only larger segments: the largest that passed.
     pub black_hole_passes_bytes: Option<u16>,
+    /// The time for which its connection waited for the other direction's data instead.
+    pub yielded_ns: i64,
     /// A middlebox left its SACK blocks meaningless, so they were ignored.
     pub sack_broken: bool,
     /// A host's timestamps implied more delay than the round trip held, and were set aside.
@@ -76,6 +78,7 @@ impl Flow {
             delay_resolution_ns: None,
             connection: None,
             black_hole_passes_bytes: None,
+            yielded_ns: 0,
             sack_broken: false,
             timestamps_bad: false,
             handshake_slow: false,

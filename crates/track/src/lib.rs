@@ -21,7 +21,7 @@ mod tracker;
 mod udp;
 mod wait;
 
-pub use connection::{Connection, ConnectionId, Event, EventKind, Outcome, Peer};
+pub use connection::{Connection, ConnectionId, Event, EventKind, Outcome, Peer, Side};
 pub use counts::Counts;
 pub use flow::{DelaySource, Flow, FlowId, Place, Protocol, Sink, Vantage};
 pub use grouping::Batch;
@@ -33,7 +33,7 @@ pub use tracker::Tracker;
 pub use wait::{Cause, Trigger, Wait};
 
 /// Raised whenever the same capture would give different rows.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 pub const MICROSECOND: i64 = 1_000;
 pub const MILLISECOND: i64 = 1_000_000;

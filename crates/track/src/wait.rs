@@ -1,6 +1,6 @@
-//! What a connection's time went to. `docs/methods/explain.md` describes the method.
+//! What a connection's time went to. `docs/methods/time.md` describes the method.
 
-use crate::{ConnectionId, named};
+use crate::{ConnectionId, FlowId, named};
 
 named! {
     /// What let a segment go, and so what its sender had been waiting for.
@@ -41,7 +41,7 @@ impl Trigger {
 
 named! {
     Cause {
-        /// A message was on its way. Its flow's limit says why that took as long as it did.
+        /// A message was on its way. What set its rate is known only once its flow has been judged.
         Transfer "transfer"
         ServerTime "server-time"
         ClientTime "client-time"
@@ -62,20 +62,31 @@ named! {
     }
 }
 
-/// A stretch of a connection's time with one cause. They follow each other without gaps.
+/// A stretch of time with one cause. Those of a connection follow each other without gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wait {
-    pub connection: ConnectionId,
+    /// A flow of datagrams has none.
+    pub connection: Option<ConnectionId>,
+    /// The flow whose packets were awaited, if that end sent any data.
+    pub flow: Option<FlowId>,
     /// How many requests the client has begun.
     pub turn: u32,
     pub start_ns: i64,
     pub end_ns: i64,
     pub cause: Cause,
+    /// Nobody was waiting: the client had all that it had asked for, or a stream kept its own pace.
+    pub is_idle: bool,
     /// Whose packets were awaited.
     pub from_client: bool,
     /// The new data that ended it.
     pub data_bytes: u32,
-    /// The frames before and after it.
+    /// The frames before and after it; 0 where there are none.
     pub first_frame: u64,
     pub last_frame: u64,
+}
+
+impl Wait {
+    pub fn length_ns(&self) -> i64 {
+        self.end_ns - self.start_ns
+    }
 }

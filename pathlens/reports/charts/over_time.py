@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from pathlens.analysis.findings import CAUSES, likeliest_causes
 from pathlens.analysis.timeline import Bins, Lane, Timeline, round_up
-from pathlens.analysis.verdict import LIMIT_NAMES
-from pathlens.features import Limits, Losses, Totals
+from pathlens.diagnosis.terms import CAUSE_NAMES
+from pathlens.features import Limit, Limits, Losses, Totals
 from pathlens.features.series import Flags, Floats
 from pathlens.reports.charts import palette
 from pathlens.reports.charts.chart import Chart, Layer, Provenance, height_for
@@ -126,7 +126,8 @@ def reordering(timeline: Timeline, key: FlowKey, totals: Totals) -> Chart:
 def limits(by_flow: Mapping[int, Limits], key: FlowKey) -> Chart:
     flows = [flow for flow, found in by_flow.items() if any(span.limit for span in found.spans)]
     layers = []
-    for limit, label in LIMIT_NAMES.items():
+    for limit in get_args(Limit):
+        label = CAUSE_NAMES[limit]
         spans = [
             (span.start_s, span.end_s, row)
             for row, flow in enumerate(flows)

@@ -1,6 +1,6 @@
 """What each colour stands for."""
 
-from pathlens.features.conversations import Cause
+from pathlens.diagnosis.terms import Cause
 
 #: Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE = "#0072b2"

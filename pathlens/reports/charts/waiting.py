@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pathlens.analysis.diagnosis import CAUSE_NAMES
 from pathlens.analysis.waterfall import Waterfall
-from pathlens.features.conversations import Cause
+from pathlens.diagnosis.terms import CAUSE_NAMES, Cause
 from pathlens.features.series import Integers
 from pathlens.reports.charts import palette
 from pathlens.reports.charts.chart import AXIS_PX, Chart, Layer, height_for

@@ -6,11 +6,11 @@ from functools import partial
 from typing import TypeVar
 
 from pathlens.analysis.compare import Comparison
-from pathlens.analysis.explanation import Explanation
 from pathlens.analysis.results import Survey
 from pathlens.analysis.sequence import TimeSequence
 from pathlens.analysis.timeline import Span, Timeline
 from pathlens.detect import Sharing
+from pathlens.diagnosis.explanation import Explanation
 from pathlens.errors import UsageError
 from pathlens.fit import PathFit
 from pathlens.replay import WhatIf

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pathlens import wording
 from pathlens.replay import NOTICEABLE, Effect, Prediction, WhatIf
 from pathlens.replay.prediction.verdicts import DELAY_CUT_MS
 from pathlens.reports import summary
@@ -37,7 +38,8 @@ def promise(effect: Effect, whatif: WhatIf) -> str:
 
 
 def gain(effect: Effect) -> str:
-    return f"{'perhaps ' * (effect.verdict == 'uncertain')}{round(100 * (effect.gain - 1)):+,}%"
+    change = wording.gain(effect.gain)
+    return f"perhaps {change}" if effect.verdict == "uncertain" else change
 
 
 def costs(effect: Effect, whatif: WhatIf) -> Iterator[str]:

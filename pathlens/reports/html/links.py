@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from pathlens.analysis.diagnosis import Diagnosis
 from pathlens.analysis.findings import TransferFinding
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.timeline import BRIEF_SHARE
+from pathlens.diagnosis.conversation import Stall
+from pathlens.diagnosis.diagnosis import Diagnosis
+from pathlens.diagnosis.terms import Cause
 from pathlens.features import Flow
-from pathlens.features.conversations import Cause, Stall
 from pathlens.reports import conversations
 from pathlens.wording import endpoint
 
@@ -62,6 +63,12 @@ def finding(analysis: Analysis, it: TransferFinding) -> Link:
     length_s = next((each.duration_s for each in stalls if each.start_s == it.time_s), reach_s)
     zoom = [it.time_s - reach_s, it.time_s + length_s + reach_s]
     return {"flows": [it.flow], "zoom": zoom, "reveal": f"sequence-{it.flow}"}
+
+
+def plotted_first(analysis: Analysis) -> int:
+    """The flow of the first finding, or else the largest."""
+    found = [finding.flow for finding in analysis.findings[:1]]
+    return max(analysis.main_flows, key=lambda flow: (flow.id in found, flow.data_bytes)).id
 
 
 def selector(analysis: Analysis, it: Diagnosis) -> str:

@@ -18,15 +18,17 @@ from markupsafe import Markup, escape
 from pathlens import wording
 from pathlens.analysis.compare import Comparison
 from pathlens.analysis.results import Analysis
+from pathlens.diagnosis.terms import CAUSE_NAMES
 from pathlens.reports import conversations, flow_lines, summary
 from pathlens.reports.charts import changes as change_charts
 from pathlens.reports.charts import models as model_charts
 from pathlens.reports.charts import over_time, sequence, waiting
 from pathlens.reports.charts import sharing as sharing_charts
 from pathlens.reports.charts.flow_key import FlowKey
+from pathlens.reports.first_screen import first_screen
 from pathlens.reports.html import (
+    budget,
     changes,
-    first_screen,
     links,
     models,
     script_data,
@@ -45,9 +47,10 @@ _CODE = re.compile("`([^`]+)`")
 _FLOW = re.compile(r"\b([Ff]low) (\d+)\b")
 #: What the templates call.
 _HELPERS = {
+    "CAUSE_NAMES": CAUSE_NAMES,
     "summary": summary,
     "lines": conversations,
-    "first_screen": first_screen,
+    "bar": budget,
     "links": links,
     "tables": tables,
     "script_data": script_data,
@@ -68,14 +71,14 @@ _HELPERS = {
 
 
 def report(analysis: Analysis) -> str:
-    key = FlowKey.of(analysis)
+    key, screen = FlowKey.of(analysis), first_screen(analysis)
     return _render(
         "report.html.j2",
         script_data.traffic(analysis, key),
-        **vars(analysis),
+        **vars(analysis) | {"subject": screen.subject},
         analysis=analysis,
         diagnosis=analysis.diagnosis,
-        subject=first_screen.subject(analysis),
+        screen=screen,
         key=key,
         renamed=partial(_FLOW.sub, lambda found: f"{found[1]} {key.name(int(found[2]))}"),
     )

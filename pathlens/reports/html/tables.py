@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from pathlens.analysis.diagnosis import Diagnosis
+from pathlens.diagnosis.diagnosis import Diagnosis
+from pathlens.diagnosis.overview import MOST_SERVERS, Overview
 from pathlens.features import Flow
-from pathlens.features.overview import MOST_SERVERS, Overview
 from pathlens.reports import conversations
-from pathlens.reports.html.first_screen import budget
+from pathlens.reports.html.budget import slices
 
 #: A conversation can be found by this many of its client ports.
 MOST_PORTS = 200
@@ -68,7 +68,7 @@ _CONVERSATIONS = (
     Column("For s", "number", lambda it: it.duration_s),
     Column("Main cause", "text", conversations.main_cause),
     Column(
-        "Time", "budget", lambda it: [(s.colour, round(s.share, 3)) for s in budget(it.seconds)]
+        "Time", "budget", lambda it: [(s.colour, round(s.share, 3)) for s in slices(it.seconds)]
     ),
     *_COUNTS,
 )

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from pathlens.analysis.compare import Comparison, Difference, Side
-from pathlens.analysis.diagnosis import CAUSE_NAMES
+from pathlens.diagnosis.terms import CAUSE_NAMES
 from pathlens.reports import summary
 from pathlens.reports.conversations import LEAST_SHOWN_SHARE
 from pathlens.reports.terminal.console import table

@@ -8,7 +8,6 @@ use pathlens_track::{Connection, Event, FlowId, Segment, Wait};
 use rayon::ThreadPool;
 
 use super::{Keep, Message};
-use crate::connection_rows::take_limits;
 use crate::inference_rows::Inferences;
 use crate::segment_file::SegmentFile;
 use crate::segment_rows::SegmentColumns;
@@ -23,7 +22,7 @@ pub struct Batches {
     segments: SegmentColumns,
     file: Option<SegmentFile>,
     inferences: Inferences,
-    pub summaries: Vec<Summary>,
+    summaries: Vec<Summary>,
     pub connections: Vec<Connection>,
     pub events: Vec<Event>,
     pub waits: Vec<Wait>,
@@ -61,6 +60,12 @@ impl Batches {
         }
     }
 
+    pub fn add_summaries(&mut self, mut summaries: Vec<Summary>) {
+        let waits = summaries.iter_mut().flat_map(|summary| take(&mut summary.waits));
+        self.waits.extend(waits.filter(|_| self.keep.connections));
+        self.summaries.append(&mut summaries);
+    }
+
     pub fn send_full(&mut self) {
         self.send_at_least(BATCH_RECORDS, BATCH_ROWS);
     }
@@ -96,10 +101,6 @@ impl Batches {
     fn send_at_least(&mut self, records: usize, rows: usize) {
         let mut ready = Vec::new();
         if self.summaries.len() >= records {
-            let limits = take_limits(&mut self.summaries);
-            if self.keep.connections && !limits.is_empty() {
-                ready.push(Message::Limits(limits));
-            }
             self.inferences.add(&self.summaries);
             ready.push(Message::Flows(take(&mut self.summaries)));
         }

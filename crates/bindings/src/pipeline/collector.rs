@@ -99,8 +99,10 @@ impl Collector {
                 }
                 self.groups.extend(self.siblings.finish(&flow, evidence));
             }
-            Entry::Wait(it) => {
-                self.batches.waits.push(Wait { connection: connection(it.connection), ..it });
+            Entry::Wait(wait) => {
+                let flow = wait.flow.map(|own_id| self.flows.id(shard, own_id));
+                let connection = wait.connection.map(connection);
+                self.batches.waits.push(Wait { connection, flow, ..wait });
             }
             Entry::Event(it) => {
                 self.batches.events.push(Event { connection: connection(it.connection), ..it });
@@ -115,7 +117,7 @@ impl Collector {
         let (groups, in_detail) = (take(&mut self.groups), self.in_detail);
         if !groups.is_empty() {
             let summaries = groups.into_par_iter().flat_map_iter(|group| judge(group, in_detail));
-            pool.install(|| self.batches.summaries.par_extend(summaries));
+            self.batches.add_summaries(pool.install(|| summaries.collect()));
         }
         self.batches.send_full();
     }

@@ -85,7 +85,7 @@ impl Sink for Ledger {
     }
 
     fn wait(&mut self, wait: Wait) {
-        if self.keep.connections {
+        if let Some(wait) = self.observer.wait(wait).filter(|_| self.keep.connections) {
             self.note(Entry::Wait(wait));
         }
     }

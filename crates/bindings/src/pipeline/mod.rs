@@ -23,7 +23,6 @@ use pathlens_summary::Summary;
 use pathlens_track::{Batch, Connection, Counts, Event, Tracker, Wait};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::connection_rows::LimitRow;
 use crate::inference_rows::InferenceBatch;
 use crate::segment_file::SegmentFile;
 use crate::segment_rows::SegmentColumns;
@@ -50,7 +49,6 @@ pub enum Source {
 pub enum Message {
     Segments(Box<SegmentColumns>),
     Flows(Vec<Summary>),
-    Limits(Vec<LimitRow>),
     Inferences(InferenceBatch),
     Connections(Vec<Connection>),
     Events(Vec<Event>),

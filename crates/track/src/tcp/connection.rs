@@ -3,32 +3,41 @@
 use pathlens_capture::{Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport};
 
 use super::delay::lowest;
+use super::ending::{Alibi, Reset, leaves_data};
 use super::lifecycle::{Lifecycle, Step};
 use super::stream::{EarlierAck, Stream};
-use super::timeline::{CLIENT, PeerData, RoundTrips, SERVER, TOKEN_BYTES, Timeline};
-use crate::clock::{is_after, unwrap32};
+use super::timeline::{
+    Account, Closing, LISTENER, Moment, OPENER, PeerData, RoundTrips, Sent, StreamFacts,
+    TOKEN_BYTES, Timeline,
+};
+use crate::clock::is_after;
 use crate::duplicates::RecentPackets;
 use crate::shard::{Association, Output, PAUSE_NS};
 use crate::{
-    Connection, ConnectionId, Event, EventKind, Flow, Outcome, Peer, Protocol, SECOND, Sink,
+    Connection, ConnectionId, Event, EventKind, Flow, MICROSECOND, Outcome, Peer, Protocol, SECOND,
+    Side, Sink, Trigger,
 };
 
 /// Linux's longest retransmission timeout is 120 s. After that, silence settles everything.
 const LONGEST_TIMEOUT_NS: i64 = 130 * SECOND;
 /// Keep-alives begin after two hours (RFC 1122), so an open connection speaks sooner than this.
 const LONGEST_SILENCE_NS: i64 = 7_500 * SECOND;
-/// The timeouts in a row that show backoff.
-const STALL_TIMEOUTS: u32 = 2;
+/// A SYN-ACK that follows its SYN within this came from a host beside the capture point.
+const NEARBY_NS: i64 = 500 * MICROSECOND;
+/// Events wait until it is known which end is the client, but no more of them than this.
+const MOST_HELD_EVENTS: usize = 256;
 /// IP and TCP headers without options, and the least MTU, for IPv4 and for IPv6.
 const HEADERS_AND_LEAST_MTU_BYTES: [(u32, u32); 2] = [(40, 576), (60, 1280)];
 
-/// The client or the server.
+/// The opener or the listener.
 #[derive(Debug, Default)]
 struct End {
     endpoint: Endpoint,
     latest_ack: Option<EarlierAck>,
     /// The IP id and the time of its latest bare ACK, while it has no stream.
     latest_ip_id: Option<(u16, i64)>,
+    /// Of its latest packet other than a reset.
+    ttl: Option<u8>,
     /// An earlier flow of its data ended in a long silence.
     had_flow: bool,
     /// Where its data ended, once the connection has closed and its flows are written out.
@@ -43,47 +52,46 @@ pub struct LiveConnection {
     ends: [End; 2],
     lifecycle: Lifecycle,
     timeline: Timeline,
+    account: Account,
+    /// Their `from_client` says whether they came from the opener.
+    held_events: Vec<Event>,
     rtts: RoundTrips,
     mptcp_token: Option<u32>,
-    /// The frame and the time of its first packet, and of its latest.
-    first: Option<(u64, i64)>,
-    latest: (u64, i64),
+    first: Option<Moment>,
+    latest: Moment,
     is_stalled: bool,
+    /// The listener had the opener's packets, and did not take up the connection.
+    was_ignored: bool,
     /// How long it had been idle when it last rested.
     rested_ns: i64,
 }
 
 impl LiveConnection {
     fn begin<S: Sink>(&mut self, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
-        let from_client = if tcp.flags.contains(TcpFlags::SYN) {
+        let is_syn = tcp.flags.contains(TcpFlags::SYN);
+        let from_opener = if is_syn {
             !tcp.flags.contains(TcpFlags::ACK)
         } else {
             packet.src.port >= packet.dst.port
         };
-        [self.ends[CLIENT].endpoint, self.ends[SERVER].endpoint] =
-            if from_client { [packet.src, packet.dst] } else { [packet.dst, packet.src] };
+        [self.ends[OPENER].endpoint, self.ends[LISTENER].endpoint] =
+            if from_opener { [packet.src, packet.dst] } else { [packet.dst, packet.src] };
         self.id = out.counts.tcp_connections as ConnectionId;
         self.first = Some((packet.frame, packet.time_ns));
-        self.timeline = Timeline::new(self.id, packet);
+        (self.timeline, self.account) = (Timeline::new(packet), Account::new(self.id, is_syn));
         out.counts.tcp_connections += 1;
         out.sink.connect(self.id);
     }
 
     #[inline]
     fn sender_of(&self, packet: &Packet) -> usize {
-        if packet.src == self.ends[CLIENT].endpoint { CLIENT } else { SERVER }
+        if packet.src == self.ends[OPENER].endpoint { OPENER } else { LISTENER }
     }
 
-    fn report<S: Sink>(
-        &self,
-        kind: EventKind,
-        mtu_bytes: Option<u32>,
-        packet: &Packet,
-        out: &mut Output<S>,
-    ) {
-        let (Packet { time_ns, frame, .. }, from_client) =
-            (*packet, self.sender_of(packet) == CLIENT);
-        out.sink.event(Event { connection: self.id, time_ns, frame, kind, from_client, mtu_bytes });
+    fn report(&mut self, kind: EventKind, mtu_bytes: Option<u32>, packet: &Packet) {
+        let (Packet { time_ns, frame, .. }, connection) = (*packet, self.id);
+        let from_client = self.sender_of(packet) == OPENER;
+        self.held_events.push(Event { connection, time_ns, frame, kind, from_client, mtu_bytes });
     }
 
     #[inline]
@@ -98,34 +106,30 @@ impl LiveConnection {
             self.mptcp_token = Some(out.mptcp.connection(option, self.mptcp_token));
         }
         match self.lifecycle.on_packet(end, packet, tcp) {
-            Step::Rival => return,
+            Step::Stray => return,
             Step::Later => {}
-            step => self.on_handshake(step, end, packet, out),
+            step => self.on_handshake(step, end, packet, tcp),
         }
         if tcp.flags.contains(TcpFlags::RST) {
-            return self.on_reset(end, packet, tcp, out);
+            return self.on_reset(end, packet, tcp);
         }
-        if tcp.flags.contains(TcpFlags::ACK) {
-            self.on_ack(end, packet, tcp, out);
+        if self.lifecycle.reset.take_if(|reset| reset.is_disproved_by(end, packet)).is_some() {
+            self.timeline.set_cut(false);
         }
-        self.on_send(end, packet, tcp, out);
-        if tcp.flags.contains(TcpFlags::FIN) {
-            self.timeline.on_close(end, packet.time_ns);
-        }
-        if self.timeline.is_due() {
-            self.flush_timeline(false, out);
+        self.ends[end].ttl = Some(packet.ttl);
+        let acks_anew = tcp.flags.contains(TcpFlags::ACK) && self.on_ack(end, packet, tcp);
+        self.on_send(end, (packet, tcp), acks_anew, out);
+        if self.account.is_due(&self.timeline) || self.held_events.len() >= MOST_HELD_EVENTS {
+            self.write_waits(None, out);
         }
     }
 
-    fn on_handshake<S: Sink>(
-        &mut self,
-        step: Step,
-        end: usize,
-        packet: &Packet,
-        out: &mut Output<S>,
-    ) {
+    fn on_handshake(&mut self, step: Step, end: usize, packet: &Packet, tcp: &Tcp) {
         if step == Step::Retry {
-            self.report(EventKind::SynRetry, None, packet, out);
+            self.report(EventKind::SynRetry, None, packet);
+        }
+        if end == LISTENER && tcp.flags.contains(TcpFlags::SYN) {
+            self.on_syn_ack(step, packet, tcp);
         }
         if self.lifecycle.handshakes[end].seen
             && (step == Step::Done || !self.lifecycle.is_established)
@@ -135,10 +139,33 @@ impl LiveConnection {
         self.measure_round_trips();
     }
 
+    fn on_syn_ack(&mut self, step: Step, packet: &Packet, tcp: &Tcp) {
+        let Some(syn) = self.lifecycle.ends[OPENER].syn else { return };
+        let (first_answer, stream) = (step == Step::First, &mut self.ends[OPENER].stream);
+        if let Some(stream) = stream.as_mut().filter(|stream| stream.flow.first_seq == tcp.ack) {
+            if first_answer {
+                stream.start_over();
+                self.timeline.on_declined_data();
+            } else if self.lifecycle.is_unaccepted() {
+                self.note_ignored(packet);
+                self.timeline.on_unaccepted();
+            }
+        } else if first_answer && syn.repeated && packet.time_ns - syn.latest_ns < NEARBY_NS {
+            self.note_ignored(packet);
+        }
+    }
+
+    /// A full accept queue makes a listener ignore SYNs, or the ACK and the data that follow them.
+    fn note_ignored(&mut self, packet: &Packet) {
+        if !std::mem::replace(&mut self.was_ignored, true) {
+            self.report(EventKind::HandshakeIgnored, None, packet);
+        }
+    }
+
     #[inline]
     fn measure_round_trips(&mut self) {
         let handshakes = &self.lifecycle.handshakes;
-        for end in [CLIENT, SERVER] {
+        for end in [OPENER, LISTENER] {
             let own = self.ends[end].stream.as_ref();
             let peer = self.ends[1 - end].stream.as_ref();
             let by_own = own.and_then(|it| it.delay.upstream_rtt_ns(&handshakes[end]));
@@ -148,8 +175,9 @@ impl LiveConnection {
         }
     }
 
+    /// Returns whether it acknowledges new data.
     #[inline]
-    fn on_ack<S: Sink>(&mut self, end: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+    fn on_ack(&mut self, end: usize, packet: &Packet, tcp: &Tcp) -> bool {
         let ack = EarlierAck {
             ack: tcp.ack,
             window: tcp.window,
@@ -160,19 +188,26 @@ impl LiveConnection {
             && earlier.is_none_or(|it| it.window > 0)
             && !self.lifecycle.has_closed(end)
         {
-            self.report(EventKind::ZeroWindow, None, packet, out);
+            self.report(EventKind::ZeroWindow, None, packet);
         }
         let handshake = &self.lifecycle.handshakes[1 - end];
         let stream = self.ends[1 - end].stream.as_mut();
         let acked = stream.and_then(|stream| stream.on_ack(packet, tcp, handshake));
         self.timeline.on_ack(1 - end, packet, acked, &self.rtts);
+        acked.is_some_and(|acked| acked.new_bytes > 0)
     }
 
     #[inline]
-    fn on_send<S: Sink>(&mut self, end: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
+    fn on_send<S: Sink>(
+        &mut self,
+        end: usize,
+        (packet, tcp): (&Packet, &Tcp),
+        acks_anew: bool,
+        out: &mut Output<S>,
+    ) {
         let seq = tcp.seq.wrapping_add(u32::from(tcp.flags.contains(TcpFlags::SYN)));
         if self.probes_window(end, packet, tcp) {
-            self.report(EventKind::WindowProbe, None, packet, out);
+            self.report(EventKind::WindowProbe, None, packet);
             self.timeline.on_probe(end, packet);
         }
         if self.ends[end].stream.is_none() {
@@ -184,9 +219,9 @@ impl LiveConnection {
         }
         let handshake = self.lifecycle.handshakes[end];
         let stream = self.ends[end].stream.as_mut();
-        let Some(sent) =
-            stream.and_then(|it| it.on_send(seq, (packet, tcp), &handshake, &mut out.counts))
-        else {
+        let Some(sent) = stream.and_then(|stream| {
+            stream.on_send(seq, (packet, tcp), acks_anew, &handshake, &mut out.counts)
+        }) else {
             return;
         };
         self.measure_round_trips();
@@ -194,17 +229,40 @@ impl LiveConnection {
             acked_bytes: peer.acked_bytes(),
             outstanding_bytes: peer.outstanding_bytes(),
         });
-        // Nobody waits for a last token, or for its resends, once the closing has begun.
-        let is_closing =
-            self.lifecycle.ends.iter().any(|it| it.fin_ns.is_some_and(|ns| ns < packet.time_ns));
-        let is_ignored = self.lifecycle.was_reset && sent.is_resend
-            || (is_closing && packet.payload_bytes <= TOKEN_BYTES);
-        let data = (&sent, peer_data.unwrap_or_default());
-        let trigger = (!is_ignored).then(|| self.timeline.on_data(end, packet, data, &self.rtts));
+        if sent.is_resend
+            && end == OPENER
+            && self.lifecycle.is_unaccepted()
+            && self.is_at_listener()
+        {
+            self.note_ignored(packet);
+            self.timeline.on_unaccepted();
+        }
+        let trigger = if self.is_farewell(end, packet, &sent) {
+            self.timeline.on_farewell(end, packet, sent.new_bytes);
+            Trigger::Unknown
+        } else {
+            self.timeline.on_data(end, packet, (&sent, peer_data.unwrap_or_default()), &self.rtts)
+        };
         if let Some(stream) = &mut self.ends[end].stream {
-            stream.label(trigger.unwrap_or_default());
+            stream.label(trigger);
             stream.flush_if_due(packet.time_ns, &handshake, out);
         }
+    }
+
+    fn is_at_listener(&self) -> bool {
+        self.rtts.0[LISTENER]
+            .is_some_and(|rtt_ns| rtt_ns < NEARBY_NS && rtt_ns <= self.rtts.to(OPENER))
+    }
+
+    /// Nobody waits for a last token, or for its resends, once the closing has begun. But a small
+    /// request may cross the listener's FIN.
+    #[inline]
+    fn is_farewell(&self, end: usize, packet: &Packet, sent: &Sent) -> bool {
+        let has_closed = |end: usize| {
+            self.lifecycle.ends[end].fin.is_some_and(|(_, fin_ns)| fin_ns < packet.time_ns)
+        };
+        packet.payload_bytes <= TOKEN_BYTES
+            && (has_closed(OPENER) || (has_closed(LISTENER) && (end == LISTENER || sent.is_resend)))
     }
 
     /// Stacks probe with the next byte, or with an empty segment just before it.
@@ -227,7 +285,7 @@ impl LiveConnection {
             return;
         }
         let flow = Flow {
-            connection: Some((self.id, end == CLIENT)),
+            connection: Some((self.id, end == OPENER)),
             first_seq: self.lifecycle.ends[end]
                 .first_seq(seq)
                 .filter(|_| !own.had_flow)
@@ -246,94 +304,137 @@ impl LiveConnection {
         self.ends[end].stream = Some(Box::new(stream));
     }
 
-    fn on_reset<S: Sink>(&mut self, end: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
-        let was_closed = self.lifecycle.is_closed();
-        if std::mem::replace(&mut self.lifecycle.was_reset, true) {
+    fn on_reset(&mut self, end: usize, packet: &Packet, tcp: &Tcp) {
+        if self.lifecycle.reset.is_some() {
             return;
         }
-        self.report(EventKind::Reset, None, packet, out);
-        if !self.lifecycle.is_established {
-            if end == SERVER && self.lifecycle.handshakes[end].seen {
-                self.lifecycle.failure = Some(Outcome::Refused);
-                self.timeline.on_handshake(end, packet);
-            }
-        } else if !was_closed && self.is_cut_off(end, tcp) {
-            self.lifecycle.failure = Some(Outcome::Reset);
-            self.timeline.on_abort(end, packet);
+        let [own, peer] = [end, 1 - end].map(|end| self.ends[end].stream.as_deref());
+        let is_amid_message =
+            [OPENER, LISTENER].iter().any(|&end| self.timeline.is_amid_message(end));
+        let is_cut_off = is_amid_message
+            || own.is_some_and(|stream| leaves_data(stream, None))
+            || peer.is_some_and(|stream| leaves_data(stream, Some(tcp)));
+        let alibi = Alibi {
+            rtt_ns: self.rtts.0[end],
+            ttl: self.ends[end].ttl,
+            provocation: self.timeline.latest_data(1 - end),
+            acks_provocation: tcp.flags.contains(TcpFlags::ACK)
+                && peer.is_some_and(|stream| {
+                    stream.outstanding_bytes() > 0 && stream.end_seq() == tcp.ack
+                }),
+        };
+        self.lifecycle.reset = Some(Reset {
+            end,
+            moment: (packet.frame, packet.time_ns),
+            is_cut_off: is_cut_off && self.lifecycle.is_established && !self.lifecycle.is_closed(),
+            is_forged: alibi.clears(packet),
+            carried_on: [false; 2],
+        });
+        self.timeline.set_cut(true);
+        self.report(EventKind::Reset, None, packet);
+        if !self.lifecycle.is_established && end == LISTENER && self.lifecycle.handshakes[end].seen
+        {
+            self.lifecycle.refused_by = Some(Side::Server);
+            self.timeline.on_handshake(end, packet);
         }
     }
 
-    /// Many programs close with a reset. It is a failure if it leaves data or a request behind.
-    fn is_cut_off(&self, end: usize, reset: &Tcp) -> bool {
-        let leaves_data = |owner: usize| {
-            self.ends[owner].stream.as_ref().is_some_and(|stream| {
-                let acks = owner != end && reset.flags.contains(TcpFlags::ACK);
-                let unacked = unwrap32(stream.end_seq().wrapping_sub(reset.ack), 0);
-                let left_bytes = if acks {
-                    unacked.min(stream.outstanding_bytes())
-                } else {
-                    stream.outstanding_bytes()
-                };
-                (stream.flow.acks_seen && left_bytes > TOKEN_BYTES.into())
-                    || self.timeline.is_amid_message(owner)
-            })
-        };
-        leaves_data(CLIENT)
-            || leaves_data(SERVER)
-            || (end == SERVER && self.timeline.awaits_answer())
-    }
-
-    fn on_icmp<S: Sink>(&mut self, packet: &Packet, error: IcmpError, out: &mut Output<S>) {
+    fn on_icmp(&mut self, packet: &Packet, error: IcmpError) {
         match error {
             IcmpError::TooBig { mtu_bytes } => {
                 let (headers, least) =
                     HEADERS_AND_LEAST_MTU_BYTES[usize::from(!packet.src.address.is_v4())];
                 let mtu_bytes =
                     Some(mtu_bytes).filter(|mtu| (least..=u16::MAX.into()).contains(mtu));
-                self.report(EventKind::IcmpTooBig, mtu_bytes, packet, out);
+                self.report(EventKind::IcmpTooBig, mtu_bytes, packet);
                 let end = self.sender_of(packet);
                 if let Some((stream, mtu_bytes)) = self.ends[end].stream.as_mut().zip(mtu_bytes) {
                     stream.on_too_big((mtu_bytes - headers) as u16);
                 }
             }
             IcmpError::Unreachable => {
-                self.report(EventKind::IcmpUnreachable, None, packet, out);
+                self.report(EventKind::IcmpUnreachable, None, packet);
                 if !self.lifecycle.is_established {
-                    self.lifecycle.failure = Some(Outcome::Refused);
-                    self.timeline.on_handshake(SERVER, packet);
+                    self.lifecycle.refused_by = Some(Side::Network);
+                    self.timeline.on_handshake(LISTENER, packet);
                 }
             }
-            IcmpError::TimeExceeded => self.report(EventKind::IcmpTimeExceeded, None, packet, out),
+            IcmpError::TimeExceeded => self.report(EventKind::IcmpTimeExceeded, None, packet),
         }
     }
 
-    fn flush_timeline<S: Sink>(&mut self, all: bool, out: &mut Output<S>) {
-        let passages = self
-            .ends
-            .each_ref()
-            .map(|end| end.stream.as_deref().map(Stream::passage).unwrap_or_default());
-        let black_holes = self.timeline.flush(all, passages, &mut out.sink);
-        for (index, end) in self.ends.iter_mut().enumerate() {
-            if let Some(stream) = end.stream.as_mut().filter(|_| black_holes[index]) {
-                let agreed_mss = self.lifecycle.handshakes[index].mss;
-                stream.flow.black_hole_passes_bytes = Some(stream.passage().safe_bytes(agreed_mss));
-            }
+    /// Writes out the older waits, or with `closing` all of them, and the events so far.
+    fn write_waits<S: Sink>(&mut self, closing: Option<Closing>, out: &mut Output<S>) {
+        let streams = [OPENER, LISTENER].map(|end| {
+            let (stream, handshake) =
+                (self.ends[end].stream.as_ref(), &self.lifecycle.handshakes[end]);
+            let silent =
+                StreamFacts { is_from_linux: handshake.has_own_ip_ids, ..StreamFacts::default() };
+            stream.map_or(silent, |stream| stream.facts(handshake))
+        });
+        let ports = self.ends.each_ref().map(|end| end.endpoint.port);
+        self.account.settle(
+            &mut self.timeline,
+            (streams, ports),
+            closing,
+            &self.rtts,
+            &mut out.sink,
+        );
+        let is_opened_by_client = self.client() == OPENER;
+        for event in std::mem::take(&mut self.held_events) {
+            out.sink
+                .event(Event { from_client: event.from_client == is_opened_by_client, ..event });
         }
+    }
+
+    fn client(&self) -> usize {
+        self.account.roles.map_or(OPENER, |(client, _)| client)
     }
 
     fn end_flows<S: Sink>(&mut self, out: &mut Output<S>) {
         self.measure_round_trips();
-        self.flush_timeline(true, out);
+        let reset = self.lifecycle.reset;
+        let closed = [OPENER, LISTENER].map(|end| {
+            let own_reset = reset.filter(|reset| reset.end == end).map(|reset| reset.moment);
+            self.lifecycle.ends[end].fin.into_iter().chain(own_reset).min()
+        });
+        let now_ns =
+            out.now_ns.clamp(self.latest.1, self.latest.1.saturating_add(LONGEST_SILENCE_NS));
+        self.write_waits(Some(Closing { closed, reset, now: (self.latest.0, now_ns) }), out);
+        let (client, sending_ns) = (self.client(), std::mem::take(&mut self.account.sending_ns));
+        let met_black_hole = std::mem::take(&mut self.account.met_black_hole);
         for (index, end) in self.ends.iter_mut().enumerate() {
-            if let Some(stream) = end.stream.take() {
-                end.had_flow = true;
-                self.is_stalled |= self.timeline.timeouts(index) >= STALL_TIMEOUTS
-                    && stream.outstanding_bytes() > 0;
-                let (closed, handshake) =
-                    (self.lifecycle.has_closed(index), &self.lifecycle.handshakes[index]);
-                let flow = stream.finish(closed, handshake, out);
-                out.sink.finish(Flow { mptcp_token: self.mptcp_token, ..flow });
-            }
+            let Some(stream) = end.stream.take() else { continue };
+            let handshake = &self.lifecycle.handshakes[index];
+            let passes_bytes = stream.passage().safe_bytes(handshake.mss);
+            end.had_flow = true;
+            self.is_stalled |= self.timeline.is_stalled(index) && stream.outstanding_bytes() > 0;
+            let flow = stream.finish(self.lifecycle.has_closed(index), handshake, out);
+            out.sink.finish(Flow {
+                connection: Some((self.id, index == client)),
+                mptcp_token: self.mptcp_token,
+                black_hole_passes_bytes: met_black_hole[index].then_some(passes_bytes),
+                yielded_ns: sending_ns[1 - index],
+                ..flow
+            });
+        }
+    }
+
+    /// How it failed, if it did, and who made it.
+    fn failure(&self, now_ns: i64) -> Option<(Outcome, Side)> {
+        let (client, reset) = (self.client(), self.lifecycle.reset);
+        // A client that closes, and then resets what still comes, has only lost interest.
+        let walked_away =
+            |reset: &Reset| reset.end == client && self.lifecycle.ends[client].fin.is_some();
+        let cut = reset.filter(|reset| reset.is_cut_off && !walked_away(reset));
+        match self.account.failure {
+            _ if self.is_stalled && self.was_ignored => Some((Outcome::Stalled, Side::Server)),
+            _ if self.is_stalled => Some((Outcome::Stalled, Side::Network)),
+            Some(Outcome::Reset) => Some((Outcome::Reset, reset?.side(client))),
+            Some(failure) => Some((failure, Side::Server)),
+            None => cut
+                .map(|reset| (Outcome::Reset, reset.side(client)))
+                .or_else(|| self.lifecycle.failure_to_open(now_ns)),
         }
     }
 
@@ -353,8 +454,10 @@ impl LiveConnection {
         Peer {
             endpoint: self.ends[end].endpoint,
             rtt_ns: self.rtts.0[end],
+            is_rtt_a_bound: !self.lifecycle.handshakes[end].seen
+                && !self.timeline.sends_bare_acks(end),
             offers_scaling: state.syn.and_then(|syn| Some(syn.window_scale?.is_some())),
-            fin_ns: state.fin_ns,
+            fin_ns: state.fin.map(|(_, fin_ns)| fin_ns),
         }
     }
 }
@@ -365,7 +468,7 @@ impl Association for LiveConnection {
         let tcp = match &packet.transport {
             Transport::Tcp(tcp) => tcp,
             &Transport::Icmp(error) if self.first.is_some() => {
-                return self.on_icmp(packet, error, out);
+                return self.on_icmp(packet, error);
             }
             _ => return,
         };
@@ -417,16 +520,20 @@ impl Association for LiveConnection {
     fn finish<S: Sink>(mut self, out: &mut Output<S>) {
         let Some(first) = self.first else { return };
         self.end_flows(out);
-        let handshake = &self.lifecycle.handshakes[CLIENT];
+        let (handshake, client) = (&self.lifecycle.handshakes[OPENER], self.client());
+        let (outcome, failed_by) = self.failure(out.now_ns).unzip();
         out.sink.close(Connection {
             id: self.id,
-            client: self.peer(CLIENT),
-            server: self.peer(SERVER),
+            client: self.peer(client),
+            server: self.peer(1 - client),
+            role_probability: self.account.roles.map_or(1.0, |(_, probability)| probability),
             handshake_seen: handshake.seen,
             handshake_rtt_ns: handshake.rtt_ns(),
             first,
             last: self.latest,
-            outcome: self.lifecycle.outcome(self.is_stalled, out.now_ns),
+            turns: self.account.turns,
+            outcome: outcome.unwrap_or(Outcome::Completed),
+            failed_by,
         });
     }
 }

@@ -2,8 +2,10 @@
 
 use pathlens_capture::{Packet, Tcp, TcpFlags};
 
+use super::ending::Reset;
 use super::handshake::{Handshake, Syn};
-use crate::{Outcome, SECOND};
+use super::timeline::{LISTENER, Moment, OPENER};
+use crate::{Outcome, SECOND, Side};
 
 /// A SYN is sent again after a second (RFC 6298). Until then, its answer may still come.
 const SYN_PATIENCE_NS: i64 = SECOND;
@@ -13,7 +15,7 @@ const MAX_FIRST_DATA_OFFSET: u32 = 1 << 28;
 #[derive(Debug, Default)]
 pub struct EndState {
     pub syn: Option<Syn>,
-    pub fin_ns: Option<i64>,
+    pub fin: Option<Moment>,
     /// The sequence number of a second server's answer to the same SYN.
     rival_syn_seq: Option<u32>,
     latest_seq: Option<u32>,
@@ -39,28 +41,29 @@ impl EndState {
 pub enum Step {
     First,
     Retry,
-    /// A rival server's SYN-ACK, which says nothing about this connection.
-    Rival,
+    /// A rival server's SYN-ACK, or an earlier connection's ACK and the reset that answers it
+    /// (RFC 9293, figure 8). They say nothing about this connection.
+    Stray,
     Done,
     Later,
 }
 
 #[derive(Debug, Default)]
 pub struct Lifecycle {
-    /// The client, then the server.
+    /// The opener, then the listener.
     pub ends: [EndState; 2],
     /// What the two SYNs settled, for the data that each end sends.
     pub handshakes: [Handshake; 2],
     pub is_established: bool,
-    pub was_reset: bool,
-    /// What a reset or an ICMP error has shown, unless the connection went on.
-    pub failure: Option<Outcome>,
+    pub reset: Option<Reset>,
+    /// Who answered its SYN with a reset or an ICMP error. It may yet have opened.
+    pub refused_by: Option<Side>,
     handshake_over: bool,
 }
 
 impl Lifecycle {
     pub fn has_closed(&self, end: usize) -> bool {
-        self.was_reset || self.ends[end].fin_ns.is_some()
+        self.reset.is_some() || self.ends[end].fin.is_some()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -101,16 +104,35 @@ impl Lifecycle {
         } else {
             Step::Later
         };
-        if step != Step::Rival {
+        if step != Step::Stray {
             self.ends[end].latest_seq = Some(tcp.seq);
             if tcp.flags.contains(TcpFlags::FIN) {
-                self.ends[end].fin_ns.get_or_insert(packet.time_ns);
+                self.ends[end].fin.get_or_insert((packet.frame, packet.time_ns));
             }
         }
         step
     }
 
+    /// While a SYN awaits its answer, a packet that does not follow from it is not of its connection.
+    fn is_of_earlier_connection(&self, end: usize, tcp: &Tcp) -> bool {
+        let (Some(syn), None) = (self.ends[OPENER].syn, self.ends[LISTENER].syn) else {
+            return false;
+        };
+        let is_far = |seq: u32| seq.wrapping_sub(syn.seq) > u32::from(u16::MAX);
+        let is_bare_ack = tcp.flags == TcpFlags::ACK && end == LISTENER && is_far(tcp.ack);
+        let rejects_it = tcp.flags.contains(TcpFlags::RST) && end == OPENER && is_far(tcp.seq);
+        !self.is_established && (is_bare_ack || rejects_it)
+    }
+
+    /// Whether the listener has sent nothing but SYN-ACKs.
+    pub fn is_unaccepted(&self) -> bool {
+        self.ends[LISTENER].is_opening()
+    }
+
     fn shake_hands(&mut self, end: usize, packet: &Packet, tcp: &Tcp) -> Step {
+        if self.is_of_earlier_connection(end, tcp) {
+            return Step::Stray;
+        }
         let own = &mut self.ends[end];
         let step = match &mut own.syn {
             _ if !tcp.flags.contains(TcpFlags::SYN) => {
@@ -130,7 +152,7 @@ impl Lifecycle {
             }
             Some(_) => {
                 own.rival_syn_seq = Some(tcp.seq);
-                return Step::Rival;
+                return Step::Stray;
             }
         };
         if let Some(syn) = &mut self.ends[1 - end].syn
@@ -146,19 +168,18 @@ impl Lifecycle {
         step
     }
 
-    /// `now_ns` is how far the capture has run.
-    pub fn outcome(&self, is_stalled: bool, now_ns: i64) -> Outcome {
+    /// Why it never opened, and who is to blame. `now_ns` is how far the capture has run.
+    pub fn failure_to_open(&self, now_ns: i64) -> Option<(Outcome, Side)> {
         let mut syns = self.ends.iter().filter_map(|end| end.syn);
         let is_overdue =
             |syn: Syn| syn.repeated || now_ns.saturating_sub(syn.latest_ns) > SYN_PATIENCE_NS;
-        match self.failure {
-            _ if is_stalled => Outcome::Stalled,
-            Some(Outcome::Refused) if self.is_established => Outcome::Completed,
-            Some(failure) => failure,
-            None if !self.is_established && !self.was_reset && syns.any(is_overdue) => {
-                Outcome::Unanswered
+        match self.refused_by {
+            _ if self.is_established => None,
+            Some(side) => Some((Outcome::Refused, side)),
+            None if self.reset.is_none() && syns.any(is_overdue) => {
+                Some((Outcome::Unanswered, Side::Network))
             }
-            None => Outcome::Completed,
+            None => None,
         }
     }
 }

@@ -7,6 +7,7 @@
 
 mod connection;
 mod delay;
+mod ending;
 mod fate;
 mod handshake;
 mod lifecycle;

@@ -8,7 +8,7 @@ use super::handshake::Handshake;
 use super::receiver::{Ack, Receiver};
 use super::scoreboard::{Presence, Row, RowId, Rows, Scoreboard, Span, Stamp};
 use super::sender::{Sender, Surroundings};
-use super::timeline::{Acked, Passage, Sent};
+use super::timeline::{Acked, Passage, Sent, StreamFacts};
 use crate::clock::unwrap32;
 use crate::shard::{Output, RUN_ROWS};
 use crate::{Counts, Flow, MILLISECOND, Marks, Rule, SECOND, Sink, Trigger, Vantage};
@@ -43,6 +43,8 @@ pub struct Stream {
     frame_row: RowId,
     /// The number of rows at which to look for final ones again.
     next_flush: usize,
+    /// Its latest packet was the first to acknowledge the peer's data.
+    acks_anew: bool,
 }
 
 impl Stream {
@@ -59,7 +61,13 @@ impl Stream {
             receiver,
             frame_row: 0,
             next_flush: RUN_ROWS,
+            acks_anew: false,
         }
+    }
+
+    /// Forgets the data on a SYN that the listener declined, which no network lost.
+    pub fn start_over(&mut self) {
+        self.board = Scoreboard::default();
     }
 
     /// The stream offset of a sequence number.
@@ -87,6 +95,23 @@ impl Stream {
         Passage { largest_acked_bytes: self.receiver.largest_acked_bytes, least_mss }
     }
 
+    pub fn facts(&self, handshake: &Handshake) -> StreamFacts {
+        StreamFacts {
+            flow: Some(self.flow.id),
+            passage: self.passage(),
+            ids_count_losses: self.ids_count_losses(handshake),
+            is_all_acked: self.outstanding_bytes() == 0,
+            is_from_linux: handshake.has_own_ip_ids,
+        }
+    }
+
+    /// Whether the packets that its IP ids skipped were lost on their way to the capture point.
+    fn ids_count_losses(&self, handshake: &Handshake) -> bool {
+        let ids = &self.sender.ids;
+        (ids.count_segments() || (handshake.has_own_ip_ids && ids.may_count_segments()))
+            && self.delay.vantage(handshake) != Some(Vantage::Sender)
+    }
+
     pub fn follow_ip_id(&mut self, id: u16, time_ns: i64) {
         self.sender.follow_ip_id(id, time_ns);
     }
@@ -102,7 +127,8 @@ impl Stream {
             feedback: &self.receiver.feedback,
             rtt_ns: self.delay.base_rtt_ns(handshake).unwrap_or(ASSUMED_RTT_NS),
             at_receiver: self.delay.vantage(handshake) == Some(Vantage::Receiver),
-            has_own_ip_ids: handshake.has_own_ip_ids,
+            // A host that was only holding its data would have sent an ACK by itself.
+            has_own_ip_ids: handshake.has_own_ip_ids || self.acks_anew,
         };
         (&mut self.sender, surroundings)
     }
@@ -113,9 +139,11 @@ impl Stream {
         &mut self,
         seq: u32,
         (packet, tcp): (&Packet, &Tcp),
+        acks_anew: bool,
         handshake: &Handshake,
         counts: &mut Counts,
     ) -> Option<Sent> {
+        self.acks_anew = acks_anew;
         let (offset, bytes) = (self.offset(seq), packet.payload_bytes);
         let (sender, mut at) = self.sender(handshake);
         if bytes == 0 || (bytes == 1 && sender.is_probe(offset, tcp, &at)) {
@@ -139,12 +167,15 @@ impl Stream {
         let first = segments.next()?;
         let (is_resend, flight_bytes) =
             (first.is(Marks::RESENT), segments.next_back().unwrap_or(first).in_flight_bytes);
+        let repeats_unseen = std::mem::take(&mut self.sender.repeated_unseen);
+        drop(segments);
         let (size, pushed) = (&self.sender.size, tcp.flags.contains(TcpFlags::PSH));
         Some(Sent {
             new_bytes: (end - snd_max).clamp(0, u32::MAX.into()) as u32,
             outstanding_bytes: (snd_max - snd_una).max(0),
             flight_bytes,
             is_resend,
+            first_copy_frame: is_resend.then(|| self.first_copy_frame(offset)).flatten(),
             is_first_unacked: offset <= snd_una,
             is_last: end >= snd_max,
             opens_hole: offset > snd_max,
@@ -154,8 +185,14 @@ impl Stream {
             full_bytes: full_bytes.min(size.largest_bytes),
             passage,
             skipped_ids: self.sender.take_skipped_ids(),
-            has_own_ip_ids: handshake.has_own_ip_ids && self.sender.ids.give_order(),
+            repeats_unseen,
+            is_from_linux: handshake.has_own_ip_ids,
         })
+    }
+
+    fn first_copy_frame(&self, offset: i64) -> Option<u64> {
+        let Scoreboard { spans, rows, .. } = &self.board;
+        Some(rows.get(spans.list.get(spans.find(offset))?.first?)?.segment.frame?.get())
     }
 
     /// Enters a frame's segments, each with the flight and the window as its sender saw them.
@@ -167,8 +204,12 @@ impl Stream {
         handshake: &Handshake,
         counts: &mut Counts,
     ) {
-        let mut echo =
-            self.delay.on_data(packet.time_ns, offset + i64::from(packet.payload_bytes), tcp);
+        let mut echo = self.delay.on_data(
+            packet.time_ns,
+            offset + i64::from(packet.payload_bytes),
+            tcp,
+            handshake,
+        );
         let view =
             self.delay.senders_view(packet.time_ns, handshake, self.receiver.view(&self.board));
         let (sender, mut at) = self.sender(handshake);
@@ -224,7 +265,7 @@ impl Stream {
         let window_bytes = self.receiver.feedback.window_end.map(|end| end - self.board.snd_una);
         let full_bytes = i64::from(self.sender.size.largest_bytes);
         Some(Acked {
-            advances: self.acked_bytes() > acked_bytes,
+            new_bytes: self.acked_bytes() - acked_bytes,
             covers_all: self.outstanding_bytes() == 0,
             closes_window: window_bytes.is_some_and(|bytes| {
                 bytes == 0 || (bytes < full_bytes && self.receiver.window.is_backlogged())
@@ -292,6 +333,7 @@ impl Stream {
         out: &mut Output<S>,
     ) {
         self.describe(handshake);
+        let ids_count_losses = self.ids_count_losses(handshake);
         let Scoreboard { rows, spans, .. } = &mut self.board;
         let fates = Fates {
             at_receiver: self.flow.vantage == Some(Vantage::Receiver),
@@ -310,8 +352,6 @@ impl Stream {
         }
         let undecided = spans.list.front().map_or(i64::MAX, |span| span.start);
         let ready = rows.iter().take_while(|row| row.segment.end() <= undecided).count();
-        let ids_count_losses =
-            self.sender.ids.count_segments() && self.flow.vantage != Some(Vantage::Sender);
         let stands = |row: &&Row| match (row.presence, row.segment.rule) {
             (Presence::Withdrawn, _) => false,
             (Presence::Expected, _) => {

@@ -16,6 +16,8 @@ const MIN_FLIPS: u32 = 4;
 const MIN_PACKETS_PER_FLIP: u32 = 4;
 /// A flip within this part of a round trip after the last is a packet that the last overtook.
 const STRAGGLER_DIVISOR: i64 = 4;
+/// A ServerHello with its packet's header and tag. Less only acknowledges part of the ClientHello.
+const LEAST_HELLO_BYTES: u32 = 120;
 
 #[derive(Debug)]
 struct Direction {
@@ -58,9 +60,11 @@ enum Handshake {
 
 impl Handshake {
     /// A flight that is sent again starts the clock again.
-    fn on_packet(&mut self, side: usize, time_ns: i64) -> Option<i64> {
+    fn on_packet(&mut self, side: usize, packet: &Packet) -> Option<i64> {
+        let (time_ns, is_bare_ack) = (packet.time_ns, packet.payload_bytes < LEAST_HELLO_BYTES);
         *self = match *self {
             Self::Done { .. } => return self.rtt_ns(),
+            Self::Asked { client, .. } if side != client && is_bare_ack => return None,
             Self::Asked { client, asked_ns } if side != client => {
                 Self::Answered { client, asked_ns }
             }
@@ -87,7 +91,7 @@ impl Quic {
         let [first, second] = &mut self.directions;
         let (own, peer) = if side == 0 { (first, second) } else { (second, first) };
         let own = own.get_or_insert_with(|| Direction::new(packet, out));
-        own.flow.handshake_rtt_ns = self.handshake.on_packet(side, packet.time_ns);
+        own.flow.handshake_rtt_ns = self.handshake.on_packet(side, packet);
         let mut rtt_ns =
             quic_spin(head).and_then(|spin| own.on_spin(spin, packet.time_ns, peer.as_mut()));
         own.size.learn_if_single(packet.payload_bytes);

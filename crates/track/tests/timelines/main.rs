@@ -6,6 +6,7 @@ mod both_ends;
 mod connections;
 mod datagrams;
 mod delays;
+mod dialogues;
 mod hostile;
 mod hosts;
 mod outcomes;

@@ -93,23 +93,22 @@ fn each_retransmission_is_fast_a_probe_or_a_timeout() {
         triggers,
         [Trigger::FastRetransmit, Trigger::Probe, Trigger::Timeout, Trigger::AfterTimeout]
     );
-    assert_eq!(outcome.time(), "handshake 40, transfer 120, timeouts 340");
+    assert_eq!(outcome.time(), "handshake 40, transfer 120, timeouts 340, round-trips 40");
 }
 
 #[test]
 fn an_answer_whose_first_copy_was_never_seen_is_a_timeout_and_no_slow_server() {
-    let timeline = |id| {
-        format!(
-            "0 > small=9 \n 40 < heard small=9 \n 40 > heard small=9 \n 320 < heard small=9 {id}"
-        )
+    // Linux gives a SYN-ACK the IP id 0, and then counts each connection's packets.
+    let linux = Path { handshake: "-40 > syn \n 0 < syn ack=0 id=0 \n 0 > ack=0", ..AT_CLIENT };
+    let run = |id| {
+        let turn = "0 > small=9 \n 40 < heard small=9 \n 40 > heard small=9";
+        linux.run(&format!("{turn} \n 320 < heard small=9 id={id}"))
     };
-    assert_eq!(
-        AT_CLIENT.run(&timeline("id=4")).time(),
-        "handshake 40, round-trips 40, timeouts 280"
-    );
-    assert!(!AT_CLIENT.run(&timeline("id=3")).time().contains("timeouts"));
+    assert_eq!(run(3).time(), "handshake 40, round-trips 80, timeouts 240");
+    assert!(run(3).rows[&1].iter().any(|row| row.is(pathlens_track::Marks::LOST)));
+    assert!(!run(2).time().contains("timeouts"));
     // The host's other connections have moved its counter on.
-    assert!(!AT_CLIENT.run(&timeline("id=900")).time().contains("timeouts"));
+    assert!(!run(900).time().contains("timeouts"));
 }
 
 #[test]
@@ -140,9 +139,12 @@ fn timeouts_are_a_black_hole_only_if_nothing_so_large_ever_passes() {
     let resends =
         "0 > bytes=0-1459 \n 300 > bytes=0-1459 \n 900 > bytes=0-1459 \n 2100 > bytes=0-1459";
     assert_eq!(large(resends).time(), "handshake 40, mtu-black-hole 2100");
-    assert_eq!(large(&format!("{resends} \n 2140 < heard")).time(), "handshake 40, timeouts 2100");
+    assert_eq!(
+        large(&format!("{resends} \n 2140 < heard")).time(),
+        "handshake 40, timeouts 2100, round-trips 40"
+    );
     let fallback = large(&format!("{resends} \n 4500 > bytes=0-535 \n 4540 < heard"));
-    assert_eq!(fallback.time(), "handshake 40, mtu-black-hole 4500");
+    assert_eq!(fallback.time(), "handshake 40, mtu-black-hole 4500, round-trips 40");
 }
 
 #[test]

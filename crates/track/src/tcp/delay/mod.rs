@@ -65,7 +65,9 @@ pub struct AckView {
 struct PassedAck {
     tsval: u32,
     time_ns: i64,
+    /// That of the last ACK with this TSval, any of which the sender may have seen.
     view: Option<AckView>,
+    had_data: bool,
 }
 
 #[derive(Debug, Default)]
@@ -83,6 +85,8 @@ pub struct DelayMeter {
     first_view: Option<AckView>,
     unechoed: VecDeque<PassedAck>,
     echoed: Option<PassedAck>,
+    first_tsecr: Option<u32>,
+    latest_tsecr: Option<u32>,
     window_bound: WindowBound,
     unstamped: RecentAcks,
     senders_clock: Leg,
@@ -110,34 +114,64 @@ impl DelayMeter {
             return self.unstamped.add(packet.time_ns, view);
         };
         self.receivers_clock.ticker.read(packet.time_ns, tsval);
-        let latest = self.unechoed.back().or(self.echoed.as_ref());
-        if latest.is_none_or(|latest| is_after(tsval, latest.tsval))
-            && self.unechoed.len() < MAX_UNECHOED_ACKS
-        {
-            self.unechoed.push_back(PassedAck { tsval, time_ns: packet.time_ns, view });
+        let has_room = self.unechoed.len() < MAX_UNECHOED_ACKS;
+        match self.unechoed.back_mut().or(self.echoed.as_mut()) {
+            Some(latest) if latest.tsval == tsval => latest.view = view,
+            Some(latest) if !is_after(tsval, latest.tsval) || !has_room => {}
+            _ => {
+                let (time_ns, had_data) = (packet.time_ns, packet.payload_bytes > 0);
+                self.unechoed.push_back(PassedAck { tsval, time_ns, view, had_data });
+            }
         }
     }
 
     /// Returns the age in microseconds of the ACK that this data echoes, and whether it is the
     /// first to do so.
     #[inline]
-    pub fn on_data(&mut self, time_ns: i64, end: i64, tcp: &Tcp) -> Option<(u32, bool)> {
+    pub fn on_data(
+        &mut self,
+        time_ns: i64,
+        end: i64,
+        tcp: &Tcp,
+        handshake: &Handshake,
+    ) -> Option<(u32, bool)> {
         let Some((tsval, tsecr)) = tcp.timestamps else {
             self.window_bound.on_data(time_ns, end);
             return None;
         };
         self.senders_clock.ticker.read(time_ns, tsval);
+        (self.first_tsecr, self.latest_tsecr) = (self.first_tsecr.or(Some(tsecr)), Some(tsecr));
         let mut is_first = false;
         while let Some(ack) = self.unechoed.pop_front_if(|ack| !is_after(ack.tsval, tsecr)) {
             (self.echoed, is_first) = (Some(ack), true);
         }
         let ack = self.echoed.filter(|ack| ack.tsval == tsecr && ack.time_ns <= time_ns)?;
         let age_ns = time_ns - ack.time_ns;
+        if ack.had_data && is_own_delay(age_ns, TURNAROUND_NS, self.data_ttl, handshake) {
+            return None;
+        }
         if is_first {
             self.upstream_ns = Some(age_ns);
             self.upstream_min_ns = lowest(self.upstream_min_ns, Some(age_ns));
         }
         Some((u32::try_from(age_ns / MICROSECOND).ok()?, is_first))
+    }
+
+    /// Whether the time that an ACK took is only that for which the receiver held it.
+    #[inline]
+    pub fn is_receivers_delay(
+        &self,
+        rtt_ns: i64,
+        prompt: Promptness,
+        handshake: &Handshake,
+    ) -> bool {
+        let least_ns = match prompt {
+            Promptness::AtOnce => return false,
+            Promptness::MayAwaitTimer => DELAYED_ACK_NS,
+            Promptness::MayAwaitAnswer => TURNAROUND_NS,
+        };
+        self.downstream_ns.is_none()
+            && self.ack_ttl.is_some_and(|ttl| is_own_delay(rtt_ns, least_ns, ttl, handshake))
     }
 
     /// Takes a downstream round trip. Returns whether it can be trusted to hold no ACK delay.
@@ -231,7 +265,10 @@ impl DelayMeter {
                     None => latest.map(|view| AckView { delivered_bytes: None, ..view }),
                 }
             }
-            _ => self.echoed.map_or(self.first_view, |ack| ack.view),
+            _ if self.echoed.is_some() => self.echoed?.view,
+            _ if self.first_tsecr == self.latest_tsecr => self.first_view,
+            // Its TSecr moves, and yet echoes no ACK that was seen.
+            _ => latest,
         }
     }
 
@@ -314,6 +351,13 @@ impl DelayMeter {
             },
         }
     }
+}
+
+/// Without a handshake to time the path by, a host that is no router away is taken to be near. A
+/// reply that it may have held, and that took `least_ns` or more, then says nothing of the path.
+#[inline]
+fn is_own_delay(elapsed_ns: i64, least_ns: i64, ttl: u8, handshake: &Handshake) -> bool {
+    !handshake.seen && is_initial_ttl(ttl) && elapsed_ns >= least_ns
 }
 
 /// Turns a row's raw readings into its round trip and forward delay.

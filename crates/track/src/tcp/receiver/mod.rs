@@ -277,6 +277,9 @@ impl Receiver {
             0 => Promptness::MayAwaitTimer,
             _ => Promptness::MayAwaitAnswer,
         };
+        if ack.delay.is_receivers_delay(now_ns - sent_ns, prompt, ack.handshake) {
+            return;
+        }
         row.segment.rtt_ns = Some(now_ns - sent_ns);
         row.ack_tsval = ack.tcp.timestamps.map(|(tsval, _)| tsval);
         row.ack_may_be_delayed = !ack.delay.on_sample(now_ns - sent_ns, prompt, ack.handshake);

@@ -9,8 +9,6 @@ pub struct Window {
     /// The largest offered, where the scale is known.
     pub largest_bytes: Option<u32>,
     largest_field: u16,
-    /// The least scale under which the sender has kept within the window.
-    least_scale: u8,
 }
 
 impl Window {
@@ -34,13 +32,11 @@ impl Window {
         self.field < self.largest_field - self.largest_field / 8
     }
 
-    /// Without the scale: a flight that ends within a segment of the window at some power of two,
-    /// and has never passed it, is taken to fill it. Returns the room left.
-    pub fn room_at_inferred_scale(&mut self, flight_bytes: i64, mss_bytes: u16) -> Option<u32> {
+    /// Without the scale: a flight that ends within a segment of the window at some power of two
+    /// is taken to fill it. Returns the room left.
+    pub fn room_at_inferred_scale(&self, flight_bytes: i64, mss_bytes: u16) -> Option<u32> {
         let room = |scale: u8| (i64::from(self.field) << scale) - flight_bytes;
-        let scale = (self.least_scale..=MAX_WINDOW_SCALE).find(|&scale| room(scale) >= 0)?;
-        let room_bytes = room(scale);
-        self.least_scale = scale;
+        let room_bytes = (0..=MAX_WINDOW_SCALE).map(room).find(|&bytes| bytes >= 0)?;
         (room_bytes < mss_bytes.into()).then_some(room_bytes as u32)
     }
 }

@@ -57,8 +57,11 @@ impl IpIds {
     }
 
     pub fn count_segments(&self) -> bool {
-        self.give_order()
-            && self.exact_steps >= MIN_EXACT_STEPS
-            && self.exact_steps / EXACT_PER_UNEXPLAINED_STEP >= self.unexplained_steps
+        self.exact_steps >= MIN_EXACT_STEPS && self.may_count_segments()
+    }
+
+    /// Whether nothing so far speaks against it.
+    pub fn may_count_segments(&self) -> bool {
+        self.give_order() && self.exact_steps / EXACT_PER_UNEXPLAINED_STEP >= self.unexplained_steps
     }
 }

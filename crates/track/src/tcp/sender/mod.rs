@@ -29,6 +29,7 @@ pub struct Surroundings<'a> {
     pub feedback: &'a Feedback,
     pub rtt_ns: i64,
     pub at_receiver: bool,
+    /// The packet's skipped IP ids cannot be those of other connections, or of lost ACKs.
     pub has_own_ip_ids: bool,
 }
 
@@ -50,6 +51,8 @@ pub struct Sender {
     has_mappings: bool,
     /// The packets that its IP ids have skipped since this was last taken.
     skipped_ids: u32,
+    /// Those were taken for lost copies of its latest frame.
+    pub repeated_unseen: bool,
 }
 
 impl Sender {
@@ -185,6 +188,7 @@ impl Sender {
             let unexplained = self.missing_ids(id, is_new) - holes;
             if is_new && holes == 0 && self.repeats_lost_tail(unexplained, segment.time_ns, at) {
                 self.holes.infer_lost(unexplained, self.size.unseen_bytes(), segment.time_ns, at);
+                self.repeated_unseen = true;
             } else if is_new && (unexplained == 0 || self.is_calm(segment.time_ns, at)) {
                 self.ids.note_step(unexplained == 0);
             } else if unexplained != 0 {
@@ -253,6 +257,7 @@ impl Sender {
     fn repeats_lost_tail(&self, skipped_ids: i32, now_ns: i64, at: &Surroundings) -> bool {
         (1..=MOST_UNSEEN_PACKETS as i32).contains(&skipped_ids)
             && at.has_own_ip_ids
+            && self.ids.may_count_segments()
             && now_ns - self.holes.latest_ns >= LEAST_RTO_NS
     }
 

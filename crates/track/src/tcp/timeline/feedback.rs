@@ -25,6 +25,10 @@ impl FeedbackTimes {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The first time after `time_ns` at which one may have passed.
     pub fn first_after(&self, time_ns: i64) -> Option<i64> {
         self.0.iter().find(|run| *run.end() > time_ns).map(|run| time_ns.max(*run.start()))

@@ -3,15 +3,17 @@
 //! A packet that passes the capture point can only answer what passed it a round trip earlier, on
 //! its sender's side. Looking back that far gives the same triggers wherever the capture was taken.
 
+use std::ops::RangeInclusive;
+
 use pathlens_capture::Packet;
 
-use super::Passage;
+use super::black_hole::Passage;
 use super::feedback::FeedbackTimes;
 use crate::tcp::delay::DELAYED_ACK_NS;
 use crate::{MICROSECOND, MILLISECOND, Trigger};
 
 /// A host reacts within this, and a part of the round trip more for the path's jitter.
-const REACTION_NS: i64 = 1500 * MICROSECOND;
+pub const REACTION_NS: i64 = 1500 * MICROSECOND;
 const JITTER_DIVISOR: i64 = 32;
 /// A pause shorter than this many reaction times would end just after some ACK by chance.
 const TELLING_PAUSE: i64 = 4;
@@ -19,11 +21,16 @@ const TELLING_PAUSE: i64 = 4;
 pub const LEAST_RTO_NS: i64 = 180 * MILLISECOND;
 /// Linux delays an ACK by 40 ms or more, and other stacks by longer.
 const HELD_ACK_NS: i64 = 30 * MILLISECOND;
+/// Linux delays an ACK by a round trip, but by 40 to 200 ms, and others by up to 200 ms. A timer
+/// may fire a quarter late.
+const ACK_DELAYS_NS: RangeInclusive<i64> = 50 * MILLISECOND..=250 * MILLISECOND;
 /// Beyond a round trip, a sender that has all its ACKs and sends nothing has nothing to send.
 const IDLE_MARGIN_NS: i64 = 50 * MILLISECOND;
 /// Headers and session tickets may go ahead of a message, and take less than two segments.
 const PREAMBLE_BYTES: u64 = 2896;
 
+/// The timeouts in a row that show backoff.
+const STALL_TIMEOUTS: u32 = 2;
 /// A smaller flight is acknowledged by so few ACKs that they show no pattern.
 const LEAST_BUFFER_BYTES: u32 = 8 * 1448;
 
@@ -38,7 +45,7 @@ impl RoundTrips {
     }
 
     #[inline]
-    fn whole_ns(&self) -> i64 {
+    pub fn whole_ns(&self) -> i64 {
         self.to(0) + self.to(1)
     }
 
@@ -65,6 +72,8 @@ pub struct Sent {
     /// In flight with it, as the sender saw it.
     pub flight_bytes: Option<u32>,
     pub is_resend: bool,
+    /// The frame of a resend's first copy, if that was seen.
+    pub first_copy_frame: Option<u64>,
     pub is_first_unacked: bool,
     /// It reaches the highest data sent.
     pub is_last: bool,
@@ -77,7 +86,9 @@ pub struct Sent {
     pub passage: Passage,
     /// Its IP id shows that the sender has sent packets that were not seen.
     pub skipped_ids: bool,
-    pub has_own_ip_ids: bool,
+    /// After a timer's silence, those were taken for earlier copies of it.
+    pub repeats_unseen: bool,
+    pub is_from_linux: bool,
 }
 
 /// How much of the other direction's data a packet acknowledges, and how much it does not.
@@ -89,7 +100,7 @@ pub struct PeerData {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Acked {
-    pub advances: bool,
+    pub new_bytes: i64,
     pub covers_all: bool,
     /// It leaves no room for a full segment.
     pub closes_window: bool,
@@ -109,7 +120,7 @@ pub struct Release {
 }
 
 /// The time since a sender's last data, as the sender saw it.
-struct Pause {
+struct Silence {
     /// Its last part, in which it heard nothing either.
     quiet_ns: i64,
     is_noticeable: bool,
@@ -144,15 +155,45 @@ pub struct Party {
     /// The peer's data that it had acknowledged with its own latest.
     heard_bytes: i64,
     feedback: FeedbackTimes,
-    /// The latest ACK of its data that did not wait for a timer.
+    /// The latest ACK of its data that did not wait for a timer, and the time that each byte took.
     progress_ns: Option<i64>,
-    /// The ACK of all its data, and whether that waited for the delayed-ACK timer.
-    all_acked: Option<(i64, bool)>,
+    ns_per_byte: f32,
+    all_acked: Option<FinalAck>,
+    /// Some of its data has been acknowledged by a packet that held none.
+    pub has_bare_acks: bool,
+    /// Since when it has had data outstanding and none acknowledged.
+    pub stuck_ns: Option<i64>,
+    /// The longest such time that timers brought to an end.
+    longest_recovery_ns: i64,
+}
+
+/// The end that replies to a message.
+#[derive(Clone, Copy, Debug)]
+pub struct Replier {
+    pub end: usize,
+    pub is_linux: bool,
+    /// It has sent packets that were not seen.
+    pub skipped_ids: bool,
+}
+
+/// The ACK of all of a sender's data.
+#[derive(Clone, Copy, Debug)]
+struct FinalAck {
+    time_ns: i64,
+    is_bare: bool,
+    /// It came late enough to have waited for the delayed-ACK timer.
+    was_held: bool,
 }
 
 impl Party {
-    pub fn is_between_messages(&self) -> bool {
-        self.message_bytes > 0 && !self.has_backlog
+    /// Whether its timer has backed off, for longer than anything that it had recovered from.
+    pub fn is_stalled(&self) -> bool {
+        let vain_ns = self.sent_ns.zip(self.stuck_ns).map(|(sent_ns, stuck_ns)| sent_ns - stuck_ns);
+        self.timeouts >= STALL_TIMEOUTS && vain_ns > Some(self.longest_recovery_ns)
+    }
+
+    pub fn has_ended_write(&self) -> bool {
+        !self.has_backlog
     }
 
     pub fn is_amid_message(&self) -> bool {
@@ -165,24 +206,55 @@ impl Party {
         self.feedback.add(now_ns, rtts.reaction_ns(end));
         let Some(acked) = acked else { return };
         self.window_closed |= acked.closes_window;
-        if acked.advances {
-            let due_ns = self.sent_ns.map(|ns| ns + rtts.to(1 - end)).max(self.progress_ns);
-            let (held_ns, is_bare) = (now_ns - due_ns.unwrap_or(now_ns), packet.payload_bytes == 0);
-            if is_bare && (!acked.covers_all || held_ns < DELAYED_ACK_NS) {
-                self.progress_ns = Some(now_ns);
-            }
-            self.all_acked =
-                acked.covers_all.then_some((now_ns, is_bare && held_ns >= HELD_ACK_NS));
-            self.timeouts = 0;
+        if acked.new_bytes == 0 {
+            return;
         }
+        // On a slow link, an ACK is not due until the bytes that it covers have had time to cross.
+        let (sent_ns, is_bare) = (self.sent_ns.unwrap_or(now_ns), packet.payload_bytes == 0);
+        let paced_ns = self.progress_ns.filter(|&progress_ns| progress_ns > sent_ns);
+        let crossing_ns = (self.ns_per_byte * acked.new_bytes as f32) as i64;
+        let due_ns =
+            paced_ns.map_or(sent_ns + rtts.to(1 - end), |ns| ns.saturating_add(crossing_ns));
+        let held_ns = now_ns - due_ns.max(sent_ns + rtts.to(1 - end));
+        if is_bare && (!acked.covers_all || held_ns < DELAYED_ACK_NS) {
+            let elapsed_ns = paced_ns.map_or(0, |progress_ns| now_ns - progress_ns);
+            self.ns_per_byte = elapsed_ns as f32 / acked.new_bytes as f32;
+            self.progress_ns = Some(now_ns);
+        }
+        self.has_bare_acks |= is_bare;
+        let was_held = is_bare && held_ns >= HELD_ACK_NS;
+        self.all_acked =
+            acked.covers_all.then_some(FinalAck { time_ns: now_ns, is_bare, was_held });
+        if let Some(stuck_ns) = self.stuck_ns.filter(|_| self.timeouts > 0) {
+            self.longest_recovery_ns = self.longest_recovery_ns.max(now_ns - stuck_ns);
+        }
+        self.stuck_ns = (!acked.covers_all).then_some(now_ns);
+        self.timeouts = 0;
     }
 
-    /// When its latest data would have passed, had it met no queue on the `rtt_ns` that remain.
-    pub fn arrived_ns(&self, rtt_ns: i64, now_ns: i64, longest_ack_delay_ns: i64) -> i64 {
-        let drained_ns = self.progress_ns.filter(|_| self.message_bytes > PREAMBLE_BYTES);
-        let acked_ns = self.all_acked.map(|(acked_ns, _)| acked_ns - longest_ack_delay_ns);
-        let arrived_ns = drained_ns.max(acked_ns).map(|ns| ns - rtt_ns);
-        arrived_ns.max(self.sent_ns).unwrap_or(now_ns - rtt_ns)
+    /// When its latest data would have passed the capture point, had it met no queue on the way to
+    /// `peer`. The peer begins to reply at `reply_ns`.
+    ///
+    /// An ACK bounds the arrival, less the time for which the peer may have held it. One that a
+    /// reply follows at once was not held: it would have gone with the reply. One that rides on
+    /// the reply bounds nothing if the capture may have missed an earlier one.
+    pub fn arrived_ns(&self, peer: Replier, reply_ns: i64, rtts: &RoundTrips) -> i64 {
+        let (least_ns, most_ns) = (*ACK_DELAYS_NS.start(), *ACK_DELAYS_NS.end());
+        let delay_ns =
+            if peer.is_linux { rtts.whole_ns().clamp(least_ns, most_ns) } else { most_ns };
+        let is_first = self.has_bare_acks && !peer.skipped_ids;
+        let by_last_ack_ns = self.all_acked.filter(|ack| ack.is_bare || is_first).map(|ack| {
+            let is_followed = reply_ns - ack.time_ns <= REACTION_NS;
+            let is_prompt = ack.is_bare && (is_followed || !ack.was_held);
+            ack.time_ns - if is_prompt { 0 } else { delay_ns }
+        });
+        let arrived_ns = self.drained_ns().max(by_last_ack_ns).map(|ns| ns - rtts.to(peer.end));
+        arrived_ns.max(self.sent_ns).unwrap_or(reply_ns - rtts.to(peer.end)).min(reply_ns)
+    }
+
+    /// The last prompt ACK of a message that was long enough to queue behind itself.
+    pub fn drained_ns(&self) -> Option<i64> {
+        self.progress_ns.filter(|_| self.message_bytes > PREAMBLE_BYTES)
     }
 
     #[inline]
@@ -194,34 +266,26 @@ impl Party {
         peer: &mut Self,
         rtts: &RoundTrips,
     ) -> Release {
-        let pause = self.pause(end, now_ns, rtts);
+        let silence = self.silence(end, now_ns, rtts);
         self.after_timeout &= sent.in_recovery;
         if sent.is_resend {
-            return Release { trigger: self.resend_trigger(sent, &pause), ..Release::default() };
+            return Release { trigger: self.resend_trigger(sent, &silence), ..Release::default() };
         }
         let has_heard = peer_data.acked_bytes > 0 && peer_data.acked_bytes != self.heard_bytes;
         // A message may end on a full segment. Then PSH and the peer's answer show its end.
         peer.has_backlog &= !(has_heard && peer.pushed && peer_data.outstanding_bytes == 0);
         let answers =
             (has_heard || self.message_bytes == 0) && !self.has_backlog && !peer.has_backlog;
-        // A host that was only holding its answer would have sent an ACK by itself.
-        let ack_was_withheld =
-            has_heard && peer.all_acked.is_some_and(|(at_ns, _)| at_ns == now_ns);
-        let repeats_unseen = sent.skipped_ids
-            && !sent.opens_hole
-            && pause.quiet_ns >= LEAST_RTO_NS
-            && (sent.has_own_ip_ids || ack_was_withheld);
-        let trigger = if self.window_closed && !answers && pause.is_noticeable {
+        let trigger = if self.window_closed && !answers && silence.is_noticeable {
             Trigger::WindowUpdate
-        } else if repeats_unseen {
-            Trigger::Timeout
         } else if answers {
             Trigger::Turn
-        } else if pause.ended_by_ack {
-            self.ack_trigger(sent, &pause)
+        } else if silence.ended_by_ack {
+            self.ack_trigger(sent, &silence)
         } else if self.has_backlog {
-            self.backlog_trigger(sent, &pause)
-        } else if self.message_bytes < PREAMBLE_BYTES && pause.is_noticeable && !peer.has_backlog {
+            self.backlog_trigger(sent, &silence)
+        } else if self.message_bytes < PREAMBLE_BYTES && silence.is_noticeable && !peer.has_backlog
+        {
             Trigger::Turn
         } else {
             Trigger::Write
@@ -231,14 +295,14 @@ impl Party {
         Release {
             trigger,
             answers,
-            follows_round_trip: pause.ended_soon || !is_pipelined,
+            follows_round_trip: silence.ended_soon || !is_pipelined,
             is_aside: peer.has_backlog && !self.has_backlog && sent.ends_write,
-            was_idle: pause.was_idle,
+            was_idle: silence.was_idle,
         }
     }
 
     #[inline]
-    fn pause(&mut self, end: usize, now_ns: i64, rtts: &RoundTrips) -> Pause {
+    fn silence(&mut self, end: usize, now_ns: i64, rtts: &RoundTrips) -> Silence {
         let reaction_ns = rtts.reaction_ns(end);
         let length_ns = self.sent_ns.map_or(i64::MAX, |sent_ns| now_ns - sent_ns);
         // The shortest round trip seen is itself a little long.
@@ -249,7 +313,7 @@ impl Party {
         let silence_ns = self.feedback.silence_ns(known_ns);
         let quiet_ns = silence_ns.map_or(length_ns, |ns| ns.min(length_ns));
         let ended_promptly = silence_ns.is_some_and(|ns| ns <= reaction_ns);
-        Pause {
+        Silence {
             quiet_ns,
             is_noticeable: length_ns > reaction_ns,
             ended_soon: silence_ns.is_some_and(|ns| ns <= 2 * reaction_ns),
@@ -261,14 +325,14 @@ impl Party {
         }
     }
 
-    fn ack_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
-        let ack_was_held = self.all_acked.is_some_and(|(_, was_held)| was_held);
+    fn ack_trigger(&self, sent: &Sent, silence: &Silence) -> Trigger {
+        let ack_was_held = self.all_acked.is_some_and(|ack| ack.was_held);
         if ack_was_held
             && (sent.ends_write || !self.has_backlog)
             && self.flight_bytes < LEAST_BUFFER_BYTES
         {
             Trigger::Nagle
-        } else if self.ran_dry(sent, pause) {
+        } else if self.ran_dry(sent, silence) {
             Trigger::BufferFreed
         } else {
             Trigger::Ack
@@ -278,9 +342,9 @@ impl Party {
     /// Whether it let ACKs go unused until most of its flight had gone. Offload defers sending
     /// only until a third of the congestion window is free.
     #[inline]
-    fn ran_dry(&self, sent: &Sent, pause: &Pause) -> bool {
+    fn ran_dry(&self, sent: &Sent, silence: &Silence) -> bool {
         let before_bytes = sent.flight_bytes.map(|flight| flight.saturating_sub(sent.new_bytes));
-        pause.ignored_acks
+        silence.ignored_acks
             && !(self.in_recovery || sent.in_recovery)
             && self.flight_bytes >= LEAST_BUFFER_BYTES
             && before_bytes.is_some_and(|bytes| bytes < self.flight_bytes / 2)
@@ -288,23 +352,24 @@ impl Party {
 
     /// A tail-loss probe carries new data if there is any, or data whose first copy was never seen.
     #[inline]
-    fn backlog_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
+    fn backlog_trigger(&self, sent: &Sent, silence: &Silence) -> Trigger {
         let is_unacked = sent.outstanding_bytes > 2 * i64::from(sent.full_bytes);
         if (sent.opens_hole || sent.skipped_ids || is_unacked)
-            && pause.timer_fired
-            && pause.outlasted_probe
+            && silence.timer_fired
+            && silence.outlasted_probe
         {
             Trigger::Probe
-        } else if pause.was_idle || self.ran_dry(sent, pause) {
+        } else if silence.was_idle || self.ran_dry(sent, silence) {
             Trigger::Write
         } else {
             Trigger::Backlog
         }
     }
 
-    fn resend_trigger(&self, sent: &Sent, pause: &Pause) -> Trigger {
-        let probes_tail = sent.is_last && (!sent.is_first_unacked || pause.quiet_ns < LEAST_RTO_NS);
-        match pause.timer_fired {
+    fn resend_trigger(&self, sent: &Sent, silence: &Silence) -> Trigger {
+        let probes_tail =
+            sent.is_last && (!sent.is_first_unacked || silence.quiet_ns < LEAST_RTO_NS);
+        match silence.timer_fired {
             true if probes_tail && self.timeouts == 0 => Trigger::Probe,
             true => Trigger::Timeout,
             false if self.after_timeout => Trigger::AfterTimeout,
@@ -328,7 +393,13 @@ impl Party {
             self.message_bytes = before + u64::from(sent.new_bytes);
             (self.has_backlog, self.pushed) = (!sent.ends_write, sent.pushed);
             (self.heard_bytes, self.all_acked) = (peer_data.acked_bytes, None);
-            self.timeouts *= u32::from(sent.is_resend);
+        }
+        // Without ACKs, only new data shows that the old got through.
+        if sent.new_bytes > 0 && !sent.is_resend && self.feedback.is_empty() {
+            (self.timeouts, self.stuck_ns) = (0, None);
+        }
+        if sent.new_bytes > 0 {
+            self.stuck_ns.get_or_insert(now_ns);
         }
     }
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from pathlens.features.conversations import Cause, Outcome
-from pathlens.features.critical_path import NOT_LOST, CriticalPath
+from pathlens.diagnosis.critical_path import IS_LOST, CriticalPath
+from pathlens.diagnosis.terms import Cause, Outcome
 from pathlens.store import Store
 
 MOST_SERVERS = 10
@@ -48,10 +48,10 @@ def overview(store: Store, path: CriticalPath) -> Overview:
             coalesce(sum(lost_ns), 0) / 1e9 AS lost_s
         FROM {path.conversations}"""
     )
-    failed = f"""SELECT failure, count(*) FROM {path.members} JOIN ({path.failures})
-        USING (connection_id) WHERE failure IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"""
+    failed = f"""SELECT failure, count(*) FROM {path.members}
+        WHERE failure IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"""
     lost = f"""SELECT cause, sum(spent_ns) / 1e9 AS lost_s FROM {path.shares}
-        WHERE cause NOT IN {NOT_LOST} GROUP BY 1 HAVING lost_s > 0 ORDER BY 2 DESC, 1"""
+        WHERE {IS_LOST} GROUP BY 1 HAVING lost_s > 0 ORDER BY 2 DESC, 1"""
     return Overview(
         **totals,
         failed=dict(store.connection.execute(failed).fetchall()),
@@ -76,7 +76,7 @@ def leading(store: Store, path: CriticalPath, count: int) -> list[int]:
         ORDER BY min(place), lost_ns DESC, conversation LIMIT $count
     ) ORDER BY lost_ns DESC, conversation"""
     held = store.value(f"SELECT count(*) FROM {path.conversations}")
-    return [it for (it,) in store.connection.execute(query, {"count": min(count, held)}).fetchall()]
+    return [id for (id,) in store.connection.execute(query, {"count": min(count, held)}).fetchall()]
 
 
 def _servers(store: Store, path: CriticalPath, by: str) -> list[Server]:
@@ -91,7 +91,7 @@ def _servers(store: Store, path: CriticalPath, by: str) -> list[Server]:
         ), causes AS (
             SELECT server, server_port, cause, sum(spent_ns) AS spent_ns
             FROM {path.conversations} SEMI JOIN ranked USING (server, server_port)
-            JOIN {path.shares} USING (conversation) WHERE cause NOT IN {NOT_LOST} GROUP BY ALL
+            JOIN {path.shares} USING (conversation) WHERE {IS_LOST} GROUP BY ALL
         )
         FROM ranked LEFT JOIN (
             SELECT server, server_port, first(cause ORDER BY spent_ns DESC, cause) AS cause

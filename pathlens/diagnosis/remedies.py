@@ -1,11 +1,12 @@
-"""For each cause and each failure: the evidence, in figures, and what to do about it."""
+"""For each cause: the evidence, in figures, and what to do about it."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pathlens.features.conversations import Cause, Conversation, Direction, End, Outcome
-from pathlens.wording import counted, duration, number, percent, rate, size
+from pathlens.diagnosis.conversation import Conversation, Direction
+from pathlens.diagnosis.terms import Cause
+from pathlens.wording import counted, duration, listed, number, percent, rate, size
 
 #: Of a policer's rate. A pacer may leave out the headers, which are 4% of a full packet.
 PACED_SHARE = 0.9
@@ -14,6 +15,10 @@ BUFFER_BDPS = 2
 #: Without a rate for the path, a buffer this many times larger is a step that shows.
 BUFFER_STEP = 4
 UNSCALED_WINDOW_BYTES = 65_535
+ACCEPT_QUEUE_REMEDY = (
+    "Have the server accept connections sooner, or lengthen its listen queue"
+    " (the backlog of listen(), and net.core.somaxconn on Linux)."
+)
 
 
 class Advice(NamedTuple):
@@ -21,54 +26,24 @@ class Advice(NamedTuple):
     remedy: str | None = None
 
 
-def pacing(policer_mbps: float | None) -> str:
-    pace = f"at {rate(PACED_SHARE * policer_mbps)}" if policer_mbps else "under the policed rate"
-    return f"Pace the sender {pace}, or have the rate raised."
+def for_cause(talk: Conversation, cause: Cause) -> Advice:
+    spent = duration(talk.clues.waiting[cause].seconds)
+    return _CAUSES[cause](talk, talk.clues.direction(cause), spent)
 
 
-def for_cause(conversation: Conversation, cause: Cause) -> Advice:
-    spent = duration(conversation.seconds.get(cause, 0.0))
-    return _CAUSES[cause](conversation, conversation.clues.direction(cause), spent)
+def for_idling(talk: Conversation) -> Advice:
+    """Where most of the time held nobody up."""
+    idle = duration(talk.duration_s - talk.waited_s)
+    if talk.cause == "application" and (sender := talk.clues.streamer):
+        return Advice(f"For {idle} the {sender} wrote by its own clock, and nothing held it back.")
+    return Advice(
+        f"For {idle} the client had all that it had asked for, and sent nothing.",
+        "If the client was not meant to pause, profile it.",
+    )
 
 
-def for_failure(it: Conversation) -> Advice:
-    failed = counted(it.failed_connections, "connection")
-    if it.failed_connections < it.connections:
-        failed = f"{it.failed_connections:,} of {it.connections:,} connections"
-    clues = it.clues
-    resetter: End = max(("server", "client"), key=lambda end: clues.events.get(("reset", end), 0))
-    sent = max(clues.directions.values(), key=lambda each: (each.timeouts, each.data_bytes))
-    syns = counted(it.failed_connections + clues.count("syn-retry"), "SYN")
-    refusal = "ICMP unreachable" if clues.count("icmp-unreachable") else "a reset"
-    advice: dict[Outcome, Advice] = {
-        "refused": Advice(
-            f"{failed} got {refusal} in answer to the SYN.",
-            f"Check that the service listens on port {it.server_port},"
-            " and that no firewall rejects it.",
-        ),
-        "unanswered": Advice(
-            f"{failed} got no answer to {syns}.",
-            "Check the address, the route there and back, and firewalls that drop silently.",
-        ),
-        "stalled": Advice(
-            f"On {failed}, the {sent.receiver} stopped acknowledging,"
-            f" and the {sent.sender} resent in vain.",
-            f"Check that the {sent.receiver} stayed up,"
-            " and that no NAT or firewall forgot the connection.",
-        ),
-        "reset": Advice(
-            f"The {resetter} reset {failed} with data outstanding.",
-            f"Look in the {resetter}'s log for a crash or a timeout;"
-            " a firewall may also reset in its name.",
-        ),
-    }
-    if not it.has_failed:
-        return Advice(f"The {resetter} closed {failed} while data still came, and so reset it.")
-    return advice[it.outcome]
-
-
-def _server_time(it: Conversation, _: Direction, spent: str) -> Advice:
-    turns = it.turns
+def _server_time(talk: Conversation, _: Direction, spent: str) -> Advice:
+    turns = talk.turns
     remedy = "Profile the server and what it calls; the network is not the cause."
     if turns is None or turns.count == 1:
         return Advice(f"The server took {spent} to answer.", remedy)
@@ -84,24 +59,25 @@ def _server_time(it: Conversation, _: Direction, spent: str) -> Advice:
     return Advice(f"The server held each of {turns.count:,} requests for {held}.", remedy)
 
 
-def _client_time(_: Conversation, __: Direction, spent: str) -> Advice:
+def _round_trips(talk: Conversation, _: Direction, spent: str) -> Advice:
+    remedy = (
+        "Batch or pipeline requests, widen the application's own window, or move the ends closer."
+    )
+    waited = f"For {spent} one end waited to hear from the other before it sent more"
+    if not talk.base_rtt_ms:
+        return Advice(f"{waited}.", remedy)
+    trips = max(round(1e3 * talk.waited_s / talk.base_rtt_ms), 1)
+    each_bytes = max(sent.data_bytes for sent in talk.clues.directions.values()) / trips
+    most = rate(8e-3 * each_bytes / talk.base_rtt_ms)
     return Advice(
-        f"For {spent} the client had all that it had asked for, and sent nothing.",
-        "If the client was not meant to pause, profile it.",
+        f"{waited}. A round trip takes {number(talk.base_rtt_ms)} ms, and about"
+        f" {size(each_bytes)} moved in each, which allows {most}.",
+        remedy,
     )
 
 
-def _round_trips(it: Conversation, _: Direction, spent: str) -> Advice:
-    each = f", at {number(it.base_rtt_ms)} ms each" if it.base_rtt_ms else ""
-    turns = counted(it.turns.count, "turn") if it.turns else "Its turns"
-    return Advice(
-        f"{turns} of request and answer spent {spent} in travel{each}.",
-        "Batch or pipeline requests, widen the application's own window, or move the ends closer.",
-    )
-
-
-def _nagle(it: Conversation, sent: Direction, spent: str) -> Advice:
-    writes = counted(it.clues.waits["nagle"], "small write")
+def _nagle(talk: Conversation, sent: Direction, spent: str) -> Advice:
+    writes = counted(talk.clues.waiting["nagle"].count, "small write")
     return Advice(
         f"{writes} of the {sent.sender} waited {spent} for delayed ACKs.",
         f"Set TCP_NODELAY at the {sent.sender}, or write each message in one call.",
@@ -116,13 +92,15 @@ def _application(_: Conversation, sent: Direction, spent: str) -> Advice:
     )
 
 
-def _against_the_path(it: Conversation, sent: Direction, cap_bytes: int | None) -> tuple[str, str]:
+def _against_the_path(
+    talk: Conversation, sent: Direction, cap_bytes: int | None
+) -> tuple[str, str]:
     """What a cap on the data in flight allows, and the buffer that would lift it."""
-    if not (cap_bytes and it.base_rtt_ms):
+    if not (cap_bytes and talk.base_rtt_ms):
         return "", "a larger buffer"
-    rtt_s = it.base_rtt_ms / 1e3
+    rtt_s = talk.base_rtt_ms / 1e3
     most = rate(8e-6 * cap_bytes / rtt_s)
-    allows = f" At {number(it.base_rtt_ms)} ms, {size(cap_bytes)} allows {most}"
+    allows = f" At {number(talk.base_rtt_ms)} ms, {size(cap_bytes)} allows {most}"
     bdp_bytes = (sent.peak_rate_mbps or 0) * 1e6 / 8 * rtt_s
     if bdp_bytes > cap_bytes:
         allows += f"; bursts passed at {rate(sent.peak_rate_mbps)}, which takes {size(bdp_bytes)}"
@@ -131,19 +109,19 @@ def _against_the_path(it: Conversation, sent: Direction, cap_bytes: int | None) 
     return f"{allows}.", f"a buffer of {buffer}"
 
 
-def _send_buffer(it: Conversation, sent: Direction, spent: str) -> Advice:
-    allows, buffer = _against_the_path(it, sent, sent.max_flight_bytes)
+def _send_buffer(talk: Conversation, sent: Direction, spent: str) -> Advice:
+    allows, buffer = _against_the_path(talk, sent, sent.max_flight_bytes)
     return Advice(
         f"For {spent} the {sent.sender}'s data in flight was capped below both windows.{allows}",
         f"Give the {sent.sender} {buffer} to send from: SO_SNDBUF, or net.ipv4.tcp_wmem on Linux.",
     )
 
 
-def _receive_window(it: Conversation, sent: Direction, spent: str) -> Advice:
-    allows, buffer = _against_the_path(it, sent, sent.max_window_bytes)
+def _receive_window(talk: Conversation, sent: Direction, spent: str) -> Advice:
+    allows, buffer = _against_the_path(talk, sent, sent.max_window_bytes)
     evidence = f"The {sent.receiver}'s window was full for {spent}.{allows}"
-    if it.clues.unscaled and 2 * (sent.max_window_bytes or 0) > UNSCALED_WINDOW_BYTES:
-        end = it.clues.unscaled[0]
+    if talk.clues.unscaled and 2 * (sent.max_window_bytes or 0) > UNSCALED_WINDOW_BYTES:
+        end = talk.clues.unscaled[0]
         return Advice(
             f"{evidence} The {end} offered no window scaling, so it cannot pass 64 KiB.",
             f"Turn window scaling on at the {end} (Linux:"
@@ -157,8 +135,8 @@ def _receive_window(it: Conversation, sent: Direction, spent: str) -> Advice:
     )
 
 
-def _slow_reader(it: Conversation, sent: Direction, spent: str) -> Advice:
-    zeros, probes = it.clues.count("zero-window"), it.clues.count("window-probe")
+def _slow_reader(talk: Conversation, sent: Direction, spent: str) -> Advice:
+    zeros, probes = talk.clues.count("zero-window"), talk.clues.count("window-probe")
     counts = [counted(n, noun) for n, noun in ((zeros, "zero window"), (probes, "probe")) if n]
     seen = f": {' and '.join(counts)}" if counts else ""
     return Advice(
@@ -185,16 +163,19 @@ def _losses(sent: Direction) -> str:
 
 
 def _congestion(_: Conversation, sent: Direction, spent: str) -> Advice:
-    queue = f"{number(sent.queue_delay_ms, 2)} ms of queueing and " if sent.queue_delay_ms else ""
+    signs = [f"{number(sent.queue_delay_ms, 2)} ms of queueing"] if sent.queue_delay_ms else []
+    if sent.ce_marked_segments:
+        signs.append(f"{percent(sent.ce_marked_segments / sent.data_segments)} ECN marks")
     return Advice(
-        f"The path to the {sent.receiver} was full for {spent}, with {queue}{_losses(sent)}.",
+        f"The path to the {sent.receiver} was full for {spent},"
+        f" with {listed([*signs, _losses(sent)])}.",
         "It can go faster only on a faster link, or at the expense of other traffic.",
     )
 
 
-def _systemic_loss(it: Conversation, sent: Direction, spent: str) -> Advice:
-    mtu_bytes = it.clues.icmp_mtu_bytes
-    if mtu_bytes and 2 * it.clues.count("icmp-too-big") >= sent.lost_segments:
+def _systemic_loss(talk: Conversation, sent: Direction, spent: str) -> Advice:
+    mtu_bytes = talk.clues.icmp_mtu_bytes
+    if mtu_bytes and 2 * talk.clues.count("icmp-too-big") >= sent.lost_segments:
         return Advice(
             f"The {sent.sender} was slowed for {spent} by {_losses(sent)}, mostly of packets"
             f" that ICMP called too big for an MTU of {mtu_bytes:,}.",
@@ -208,51 +189,62 @@ def _systemic_loss(it: Conversation, sent: Direction, spent: str) -> Advice:
 
 
 def _policer(_: Conversation, sent: Direction, spent: str) -> Advice:
-    policer = f"A policer of about {rate(sent.policer_mbps)}" if sent.policer_mbps else "A policer"
+    policer, pace = "A policer", "under the policed rate"
+    if sent.policer_mbps:
+        policer = f"A policer of about {rate(sent.policer_mbps)}"
+        pace = f"at {rate(PACED_SHARE * sent.policer_mbps)}"
     return Advice(
         f"{policer} held the {sent.sender} back for {spent}, with {_losses(sent)}.",
-        pacing(sent.policer_mbps),
+        f"Pace the sender {pace}, or have the rate raised.",
     )
 
 
-def _timeouts(it: Conversation, _: Direction, spent: str) -> Advice:
-    both = it.clues.directions.values()
+def _timeouts(talk: Conversation, _: Direction, spent: str) -> Advice:
+    both = talk.clues.directions.values()
     timers = (
         (sum(each.timeouts for each in both), "retransmission timeout"),
         (sum(each.loss_probes for each in both), "tail-loss probe"),
     )
+    longest = duration(talk.clues.waiting["timeouts"].longest_s)
     fired = " and ".join(counted(count, noun) for count, noun in timers if count)
     return Advice(
-        f"{fired or 'Retransmission timers'} cost {spent}.",
+        f"{fired or 'Retransmission timers'} cost {spent}; the longest stall took {longest}.",
         "Look for outages, or loss at the ends of messages, at the times of the stalls.",
     )
 
 
-def _black_hole(it: Conversation, sent: Direction, spent: str) -> Advice:
+def _black_hole(talk: Conversation, sent: Direction, spent: str) -> Advice:
     passes = sent.black_hole_passes_bytes
     largest = f"; those with up to {passes:,} bytes of data were seen to pass" if passes else ""
-    mtu = it.clues.icmp_mtu_bytes
+    mtu = talk.clues.icmp_mtu_bytes
     told = f" ICMP gave an MTU of {mtu:,}." if mtu else ""
     remedy = f"Let ICMP too-big reach the {sent.sender}, or clamp the MSS at the narrow link."
-    if it.has_failed:  # One that completed has probed already.
+    if talk.has_failed:  # One that completed has probed already.
         remedy += f" Meanwhile, at a Linux {sent.sender}: `sysctl -w net.ipv4.tcp_mtu_probing=1`."
     return Advice(
         f"The {sent.sender}'s full-size segments vanished for {spent}{largest}.{told}", remedy
     )
 
 
-def _handshake(it: Conversation, _: Direction, spent: str) -> Advice:
-    opening = f"Opening {counted(it.connections, 'connection')} took {spent}"
-    if retries := it.clues.count("syn-retry"):
+def _handshake(talk: Conversation, _: Direction, spent: str) -> Advice:
+    opening = f"Opening {counted(talk.connections, 'connection')} took {spent}"
+    if talk.clues.count("handshake-ignored"):
         return Advice(
-            f"{opening}, with {counted(retries, 'SYN')} sent again.",
+            f"{opening}: the server had the client's packets and ignored them,"
+            " as it does when its accept queue is full.",
+            ACCEPT_QUEUE_REMEDY,
+        )
+    if retries := talk.clues.count("syn-retry"):
+        return Advice(
+            f"{opening}, with {counted(retries, 'SYN')} sent again."
+            " From here, a lost SYN looks like one that a busy server ignored.",
             "Look for loss on the path, or a full listen queue at the server.",
         )
     return Advice(f"{opening}.", "Keep connections open, and reuse them.")
 
 
-def _unexplained(it: Conversation, _: Direction, spent: str) -> Advice:
-    if not all(each.acks_seen for each in it.clues.directions.values()):
+def _unexplained(talk: Conversation, _: Direction, spent: str) -> Advice:
+    if not all(each.acks_seen for each in talk.clues.directions.values()):
         return Advice(f"Without its ACKs, {spent} has no known cause.", "Capture both directions.")
     return Advice(
         f"Nothing in the packets explains {spent}.",
@@ -262,7 +254,6 @@ def _unexplained(it: Conversation, _: Direction, spent: str) -> Advice:
 
 _CAUSES: dict[Cause, Callable[[Conversation, Direction, str], Advice]] = {
     "server-time": _server_time,
-    "client-time": _client_time,
     "round-trips": _round_trips,
     "nagle": _nagle,
     "application": _application,

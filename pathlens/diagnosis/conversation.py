@@ -1,0 +1,161 @@
+"""A conversation: all the connections from one client to one server port, and what they show."""
+
+from dataclasses import dataclass, field
+
+from pathlens.diagnosis.terms import Cause, End, Outcome, Side, other_end
+
+
+@dataclass(frozen=True)
+class Percentiles:
+    p50_s: float
+    p95_s: float
+    max_s: float
+
+
+@dataclass(frozen=True)
+class Turns:
+    """Requests that got an answer."""
+
+    count: int
+    server_time: Percentiles
+    #: Before the request.
+    client_time: Percentiles
+    transfer_time: Percentiles
+    #: Those that the server held far longer than the others, and for how long in all.
+    slow_count: int
+    slow_s: float
+
+
+@dataclass(frozen=True)
+class Stall:
+    """A stretch in which one connection passed no new data."""
+
+    start_s: float
+    duration_s: float
+    cause: Cause
+    #: Nobody was waiting: it is a pause of the client's, or of a stream's.
+    is_idle: bool
+    waiting: End
+    client_port: int
+    #: The frames before and after it. None where the input has no frames.
+    first_frame: int | None
+    last_frame: int | None
+    wireshark_filter: str | None
+
+
+@dataclass(frozen=True)
+class Direction:
+    """What one end sent. Sizes and delays are those of its largest flow."""
+
+    sender: End
+    data_bytes: int = 0
+    data_segments: int = 0
+    lost_segments: int = 0
+    loss_episodes: int = 0
+    ce_marked_segments: int = 0
+    timeouts: int = 0
+    loss_probes: int = 0
+    acks_seen: bool = True
+    #: Whether delays or a token bucket gave its losses a cause.
+    has_loss_causes: bool = True
+    max_window_bytes: int | None = None
+    max_flight_bytes: int | None = None
+    queue_delay_ms: float | None = None
+    #: Of its fastest short trains of packets, in IP bits. Behind a shaper, it is the line's rate.
+    peak_rate_mbps: float | None = None
+    policer_mbps: float | None = None
+    black_hole_passes_bytes: int | None = None
+
+    @property
+    def receiver(self) -> End:
+        return other_end(self.sender)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The waits with one cause, in which somebody was waiting."""
+
+    seconds: float
+    count: int
+    longest_s: float
+    #: The end whose packets were awaited for longest.
+    sender: End
+
+
+@dataclass(frozen=True)
+class Failure:
+    outcome: Outcome
+    connections: int
+    #: None in what an earlier release stored.
+    side: Side | None
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a diagnosis rests on."""
+
+    directions: dict[End, Direction]
+    #: Longest first.
+    waiting: dict[Cause, Waiting]
+    #: The end that sent a stream at its own pace, if one did.
+    streamer: End | None
+    #: Commonest first.
+    failures: list[Failure]
+    #: By the names of the view `connection_events`.
+    events: dict[str, int]
+    icmp_mtu_bytes: int | None
+    handshake_seen: bool
+    #: The ends whose SYNs offered no window scaling.
+    unscaled: list[End]
+    #: That the client is the end that asks.
+    role_probability: float
+    #: Nothing timed the path apart from the ends' own time to reply.
+    is_rtt_a_bound: bool
+    #: The share of its capture's packets that the capture missed.
+    missed_share: float
+
+    @property
+    def is_mostly_missed(self) -> bool:
+        return 2 * self.missed_share > 1
+
+    def direction(self, cause: Cause) -> Direction:
+        """The one whose packets were awaited in that cause's waits."""
+        waiting = self.waiting.get(cause)
+        return self.directions[waiting.sender if waiting else self.streamer or "client"]
+
+    def count(self, event: str) -> int:
+        return self.events.get(event, 0)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    #: The id of its first connection, in the view `connections`.
+    id: int
+    client: str
+    server: str
+    server_port: int
+    client_ports: list[int]
+    connections: int
+    failed_connections: int
+    #: The commonest failure, if any connection failed.
+    outcome: Outcome
+    start_s: float
+    duration_s: float
+    data_bytes: int
+    base_rtt_ms: float | None
+    #: The one with most time.
+    cause: Cause
+    #: Longest first. They add up to the duration.
+    seconds: dict[Cause, float]
+    #: The time in which somebody was waiting: all but the client's pauses, and those of streams.
+    waited_s: float
+    #: That, less the time on a full link.
+    lost_s: float
+    turns: Turns | None
+    #: The longest. Pauses come last, since they keep nobody waiting.
+    stalls: list[Stall]
+    clues: Clues = field(metadata={"json": False}, repr=False)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome != "completed"
