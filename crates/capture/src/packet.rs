@@ -65,7 +65,9 @@ pub struct Packet {
     pub transport: Transport,
 }
 
+/// With a tag of its own, which is quicker to read than one hidden in a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Transport {
     Tcp(Tcp),
     Udp(Udp),

@@ -110,7 +110,7 @@ pub trait Sink {
     /// The place of the calls that follow.
     fn visit(&mut self, _place: Place) {}
     fn connect(&mut self, _connection: ConnectionId) {}
-    /// The flow has begun. Its first rows may come much later.
+    /// The flow has begun, and only its identity is known. Its first rows may come much later.
     fn open(&mut self, _flow: &Flow) {}
     /// The next rows of a flow, with what is known of the flow so far.
     fn segments(&mut self, flow: &Flow, rows: &[Segment]);

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 use pathlens_capture::{Packet, Transport};
 
-use crate::grouping::{Batch, Key, Run};
-use crate::tcp::LiveConnection;
+use crate::grouping::{Batch, Key, Run, side};
+use crate::tcp::DeferredConnection;
 use crate::udp::Exchange;
-use crate::{Counts, FlowId, Place, SECOND, Segment, Sink, mptcp};
+use crate::{ConnectionId, Counts, Flow, FlowId, Place, Protocol, SECOND, Segment, Sink, mptcp};
 
 /// An association that has been silent this long is not waiting for an ACK.
 pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
@@ -26,13 +26,38 @@ pub(crate) struct Output<S> {
     pub run: Vec<Segment>,
     /// The time of the latest packet of any association.
     pub now_ns: i64,
+    /// The ids that the connection at hand was given before it was followed.
+    pub given: Ids,
     flows: FlowId,
 }
 
-impl<S> Output<S> {
-    pub fn new_flow_id(&mut self) -> FlowId {
-        self.flows += 1;
-        self.flows - 1
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Ids {
+    pub connection: Option<ConnectionId>,
+    /// By side.
+    pub flows: [Option<FlowId>; 2],
+}
+
+impl<S: Sink> Output<S> {
+    /// Numbers a new connection, and tells the sink.
+    pub fn connect(&mut self) -> ConnectionId {
+        self.given.connection.take().unwrap_or_else(|| {
+            let id = self.counts.tcp_connections as ConnectionId;
+            self.counts.tcp_connections += 1;
+            self.sink.connect(id);
+            id
+        })
+    }
+
+    /// Numbers the flow that `first` begins, and tells the sink.
+    pub fn open(&mut self, protocol: Protocol, first: &Packet) -> Flow {
+        let given = self.given.flows[side(first)].take();
+        let flow = Flow::new(given.unwrap_or(self.flows), protocol, first.src, first.dst);
+        if given.is_none() {
+            self.flows += 1;
+            self.sink.open(&flow);
+        }
+        flow
     }
 }
 
@@ -41,14 +66,20 @@ pub(crate) trait Association: Default {
     fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>);
     /// The number and time of its latest packet.
     fn latest(&self) -> (u64, i64);
-    fn has_ended(&self) -> bool;
     fn needs_rest(&self, idle_ns: i64) -> bool;
     /// Writes out what silence has settled. Returns whether the association is over.
     fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool;
-    fn finish<S: Sink>(self, out: &mut Output<S>);
+    /// Writes out all that is left. Returns whether it had ended by itself.
+    fn finish<S: Sink>(&mut self, out: &mut Output<S>) -> bool;
 }
 
-pub(crate) struct Table<A>(HashMap<Key, Box<A>>);
+struct Slot<A> {
+    /// That of its latest packet, so that choosing among them all need not visit each.
+    frame: u64,
+    live: Box<A>,
+}
+
+pub(crate) struct Table<A>(HashMap<Key, Slot<A>>);
 
 impl<A: Association> Table<A> {
     pub fn len(&self) -> usize {
@@ -56,39 +87,41 @@ impl<A: Association> Table<A> {
     }
 
     pub fn latest_frames(&self) -> impl Iterator<Item = u64> {
-        self.0.values().map(|live| live.latest().0)
+        self.0.values().map(|slot| slot.frame)
     }
 
     fn track<S: Sink>(&mut self, packets: &[Packet], indexes: &[u32], out: &mut Output<S>) {
         let packet = |&index: &u32| &packets[index as usize];
-        let association = self.0.entry(Key::of(packet(&indexes[0]))).or_default();
+        let slot = self.0.entry(Key::of(packet(&indexes[0])));
+        let Slot { frame, live } = slot.or_insert_with(|| Slot { frame: 0, live: Box::default() });
         for (place, index) in indexes.iter().enumerate() {
             if let Some(ahead) = indexes.get(place + PREFETCH_AHEAD_PACKETS) {
                 prefetch(packet(ahead));
             }
-            association.packet(packet(index), out);
+            live.packet(packet(index), out);
         }
+        *frame = live.latest().0;
     }
 
     /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
-    fn longest_idle_first(&self, mut chosen: impl FnMut(&A) -> bool) -> Vec<(u64, Key)> {
-        let chosen = self.0.iter().filter(|(_, live)| chosen(live));
-        let mut keys: Vec<_> = chosen.map(|(key, live)| (live.latest().0, *key)).collect();
+    fn longest_idle_first(&self, chosen: impl Fn(&Slot<A>) -> bool) -> Vec<(u64, Key)> {
+        let chosen = self.0.iter().filter(|(_, slot)| chosen(slot));
+        let mut keys: Vec<_> = chosen.map(|(key, slot)| (slot.frame, *key)).collect();
         keys.sort_unstable();
         keys
     }
 
-    fn finish<S: Sink>(&mut self, key: &Key, out: &mut Output<S>) {
-        if let Some(association) = self.0.remove(key) {
-            association.finish(out);
-        }
+    /// Returns whether it had ended by itself.
+    fn finish<S: Sink>(&mut self, key: &Key, out: &mut Output<S>) -> bool {
+        self.0.remove(key).is_none_or(|mut slot| slot.live.finish(out))
     }
 
     pub fn sweep<S: Sink>(&mut self, step: u64, now_ns: i64, crowded: bool, out: &mut Output<S>) {
-        let idle_ns = |live: &A| now_ns - live.latest().1;
-        for (frame, key) in self.longest_idle_first(|live| live.needs_rest(idle_ns(live))) {
+        let idle_ns = |slot: &Slot<A>| now_ns - slot.live.latest().1;
+        for (frame, key) in self.longest_idle_first(|slot| slot.live.needs_rest(idle_ns(slot))) {
             out.sink.visit(Place(step, frame));
-            if self.0.get_mut(&key).is_some_and(|live| live.rest(idle_ns(live), crowded, out)) {
+            if self.0.get_mut(&key).is_some_and(|slot| slot.live.rest(idle_ns(slot), crowded, out))
+            {
                 self.finish(&key, out);
             }
         }
@@ -97,17 +130,16 @@ impl<A: Association> Table<A> {
     /// Finishes those that have been silent since a frame. Returns how many had not ended.
     pub fn finish_idle<S: Sink>(&mut self, step: u64, since: u64, out: &mut Output<S>) -> u64 {
         let mut unended = 0;
-        for (frame, key) in self.longest_idle_first(|live| live.latest().0 <= since) {
-            unended += u64::from(!self.0[&key].has_ended());
+        for (frame, key) in self.longest_idle_first(|slot| slot.frame <= since) {
             out.sink.visit(Place(step, frame));
-            self.finish(&key, out);
+            unended += u64::from(!self.finish(&key, out));
         }
         unended
     }
 }
 
 pub(crate) struct Shard<S> {
-    pub tcp: Table<LiveConnection>,
+    pub tcp: Table<DeferredConnection>,
     pub udp: Table<Exchange>,
     pub out: Output<S>,
     /// Its runs of the batch at hand.
@@ -116,11 +148,11 @@ pub(crate) struct Shard<S> {
 
 impl<S: Sink> Shard<S> {
     pub fn new(sink: S) -> Self {
-        let (counts, mptcp) = Default::default();
+        let (counts, mptcp, given) = Default::default();
         Self {
             tcp: Table(HashMap::default()),
             udp: Table(HashMap::default()),
-            out: Output { sink, counts, mptcp, run: Vec::new(), now_ns: i64::MIN, flows: 0 },
+            out: Output { sink, counts, mptcp, run: Vec::new(), now_ns: i64::MIN, given, flows: 0 },
             due: Vec::new(),
         }
     }
@@ -141,9 +173,9 @@ impl<S: Sink> Shard<S> {
 fn prefetch(packet: &Packet) {
     const INTO_L1: i32 = 0;
     let start = std::ptr::from_ref(packet);
-    // One line more than it fills, since it need not begin at the start of one.
-    for line in 0..=size_of::<Packet>().div_ceil(CACHE_LINE_BYTES) {
-        let offset = (line * CACHE_LINE_BYTES).min(size_of::<Packet>() - 1);
-        branches::prefetch_read_data::<_, INTO_L1>(start.wrapping_byte_add(offset));
+    for line in 0..size_of::<Packet>().div_ceil(CACHE_LINE_BYTES) {
+        branches::prefetch_read_data::<_, INTO_L1>(
+            start.wrapping_byte_add(line * CACHE_LINE_BYTES),
+        );
     }
 }

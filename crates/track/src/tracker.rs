@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::grouping::{Batch, Run};
 use crate::shard::{Association, Output, Shard, Table};
-use crate::tcp::LiveConnection;
+use crate::tcp::DeferredConnection;
 use crate::udp::Exchange;
 use crate::{Counts, Sink, mptcp};
 
@@ -22,6 +22,8 @@ const MAX_LIVE: usize = 200_000;
 const CROWD: usize = 20_000;
 /// So many associations are begun or finished before the sinks are emptied: about 25 MB.
 const AT_A_TIME: usize = 10_000;
+/// At the end there is no choice among them to make, so they can leave in smaller lots.
+const LAST_AT_A_TIME: usize = 1_000;
 
 type Sinks<'a, S> = Vec<&'a mut S>;
 
@@ -67,19 +69,15 @@ impl<S: Sink + Send> Tracker<S> {
         self.packets_since_sweep += batch.packets.len();
         // A sweep visits every association, so it waits until as many packets have passed.
         if self.packets_since_sweep > self.live(tcp) + self.live(udp) {
-            self.sweep(tcp, now_ns);
-            self.sweep(udp, now_ns);
+            self.sweep(tcp, now_ns, &mut between);
+            self.sweep(udp, now_ns, &mut between);
             self.packets_since_sweep = 0;
         }
     }
 
     pub fn finish(mut self, mut between: impl FnMut(Sinks<S>)) -> (Vec<S>, Counts) {
-        while self.finish_longest_idle(tcp, AT_A_TIME).is_some() {
-            between(self.sinks());
-        }
-        self.pass(|shard, step| _ = shard.tcp.finish_idle(step, u64::MAX, &mut shard.out));
-        self.pass(|shard, step| _ = shard.udp.finish_idle(step, u64::MAX, &mut shard.out));
-        between(self.sinks());
+        self.finish_all(tcp, &mut between);
+        self.finish_all(udp, &mut between);
         let own = Counts { evicted_connections: self.evicted, ..Counts::default() };
         let counts = self.shards.iter().fold(own, |sum, it| sum + it.out.counts);
         (self.shards.into_iter().map(|shard| shard.out.sink).collect(), counts)
@@ -119,13 +117,19 @@ impl<S: Sink + Send> Tracker<S> {
         self.shards.iter_mut().map(|shard| part(shard).0.len()).sum()
     }
 
-    fn sweep<A: Association>(&mut self, part: Part<S, A>, now_ns: i64) {
+    fn sweep<A: Association>(
+        &mut self,
+        part: Part<S, A>,
+        now_ns: i64,
+        mut between: impl FnMut(Sinks<S>),
+    ) {
         let live = self.live(part);
         if live > 0 {
             self.pass(|shard, step| {
                 let (table, out) = part(shard);
                 table.sweep(step, now_ns, live > CROWD, out);
             });
+            between(self.sinks());
         }
     }
 
@@ -137,31 +141,39 @@ impl<S: Sink + Send> Tracker<S> {
     ) {
         if self.live(part) + coming > MAX_LIVE {
             while self.live(part) > MAX_LIVE / 2 {
-                self.evicted += self.finish_longest_idle(part, AT_A_TIME).unwrap_or(0);
+                let since = *self.latest_frames(part).select_nth_unstable(AT_A_TIME - 1).1;
+                self.evicted += self.finish_idle(part, since);
                 between(self.sinks());
             }
         }
     }
 
-    /// Returns how many of them had not ended, or `None` if there are not so many.
-    fn finish_longest_idle<A: Association>(
-        &mut self,
-        part: Part<S, A>,
-        count: usize,
-    ) -> Option<u64> {
+    fn finish_all<A: Association>(&mut self, part: Part<S, A>, mut between: impl FnMut(Sinks<S>)) {
+        let mut frames = self.latest_frames(part);
+        frames.sort_unstable();
+        for lot in frames.chunks(LAST_AT_A_TIME) {
+            self.finish_idle(part, lot[lot.len() - 1]);
+            between(self.sinks());
+        }
+    }
+
+    fn latest_frames<A: Association>(&mut self, part: Part<S, A>) -> Vec<u64> {
         let tables = self.shards.iter_mut().map(|shard| &*part(shard).0);
-        let mut frames: Vec<u64> = tables.flat_map(Table::latest_frames).collect();
-        let since = (frames.len() > count).then(|| *frames.select_nth_unstable(count - 1).1)?;
+        tables.flat_map(Table::latest_frames).collect()
+    }
+
+    /// Finishes those that have been silent since a frame. Returns how many had not ended.
+    fn finish_idle<A: Association>(&mut self, part: Part<S, A>, since: u64) -> u64 {
         let unended = AtomicU64::new(0);
         self.pass(|shard, step| {
             let (table, out) = part(shard);
             unended.fetch_add(table.finish_idle(step, since, out), Ordering::Relaxed);
         });
-        Some(unended.into_inner())
+        unended.into_inner()
     }
 }
 
-fn tcp<S>(shard: &mut Shard<S>) -> (&mut Table<LiveConnection>, &mut Output<S>) {
+fn tcp<S>(shard: &mut Shard<S>) -> (&mut Table<DeferredConnection>, &mut Output<S>) {
     (&mut shard.tcp, &mut shard.out)
 }
 

@@ -15,7 +15,7 @@ use crate::segment_rows::SegmentColumns;
 /// DuckDB's row group. It writes whole groups straight to the file.
 const BATCH_ROWS: usize = 122_880;
 /// Of rows with text, which is slower to cross into Python.
-const BATCH_RECORDS: usize = 16_384;
+const BATCH_RECORDS: usize = 8_192;
 
 pub struct Batches {
     keep: Keep,

@@ -12,7 +12,7 @@ use super::ledger::{Entry, Page};
 use super::{Keep, SHARDS};
 
 /// Enough to keep the workers busy, and a few megabytes.
-const MOST_UNJUDGED: usize = 2048;
+const MOST_UNJUDGED: usize = 1024;
 
 /// Turns each shard's own ids into one sequence.
 struct Numbering {

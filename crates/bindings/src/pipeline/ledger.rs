@@ -7,8 +7,8 @@ use pathlens_track::{Connection, ConnectionId, Event, Flow, FlowId, Place, Segme
 
 use super::Keep;
 
-/// A shard's part of a batch.
-const KEPT_ITEMS: usize = 1024;
+/// A few times a shard's part of a batch, so that an ordinary one finds its storage there.
+const KEPT_ITEMS: usize = 4096;
 
 /// A call of the tracker's, under its shard's own ids.
 pub enum Entry {

@@ -117,8 +117,9 @@ fn track(
     let mut tracker = Tracker::sharded((0..SHARDS).map(|_| Ledger::new(keep)), pool);
     let mut batch = Batch::default();
     packets.drain(|packets| {
-        *packets = batch.replace(take(packets));
+        batch.replace(take(packets));
         tracker.track(&batch, turn_pages);
+        *packets = batch.replace(Vec::new());
         is_heard.get()
     });
     tracker.finish(turn_pages).1

@@ -19,9 +19,9 @@ use crate::{
 };
 
 /// Linux's longest retransmission timeout is 120 s. After that, silence settles everything.
-const LONGEST_TIMEOUT_NS: i64 = 130 * SECOND;
+pub const LONGEST_TIMEOUT_NS: i64 = 130 * SECOND;
 /// Keep-alives begin after two hours (RFC 1122), so an open connection speaks sooner than this.
-const LONGEST_SILENCE_NS: i64 = 7_500 * SECOND;
+pub const LONGEST_SILENCE_NS: i64 = 7_500 * SECOND;
 /// A SYN-ACK that follows its SYN within this came from a host beside the capture point.
 const NEARBY_NS: i64 = 500 * MICROSECOND;
 /// Events wait until it is known which end is the client, but no more of them than this.
@@ -76,11 +76,9 @@ impl LiveConnection {
         };
         [self.ends[OPENER].endpoint, self.ends[LISTENER].endpoint] =
             if from_opener { [packet.src, packet.dst] } else { [packet.dst, packet.src] };
-        self.id = out.counts.tcp_connections as ConnectionId;
+        self.id = out.connect();
         self.first = Some((packet.frame, packet.time_ns));
         (self.timeline, self.account) = (Timeline::new(packet), Account::new(self.id, is_syn));
-        out.counts.tcp_connections += 1;
-        out.sink.connect(self.id);
     }
 
     #[inline]
@@ -292,9 +290,8 @@ impl LiveConnection {
                 .unwrap_or(seq),
             dscp: packet.dscp,
             mptcp_token: self.mptcp_token,
-            ..Flow::new(out.new_flow_id(), Protocol::Tcp, packet.src, packet.dst)
+            ..out.open(Protocol::Tcp, packet)
         };
-        out.sink.open(&flow);
         let (ack, handshake) = (self.ends[1 - end].latest_ack, &self.lifecycle.handshakes[end]);
         let mut stream = Stream::new(flow, packet, ack, handshake);
         // A first answer that was lost whole shows only in the ids since the request's ACK.
@@ -492,13 +489,8 @@ impl Association for LiveConnection {
         self.latest
     }
 
-    fn has_ended(&self) -> bool {
-        self.lifecycle.is_closed()
-    }
-
     fn needs_rest(&self, idle_ns: i64) -> bool {
-        let stages = [PAUSE_NS, LONGEST_TIMEOUT_NS, LONGEST_SILENCE_NS];
-        stages.iter().any(|&stage_ns| self.rested_ns < stage_ns && stage_ns <= idle_ns)
+        needs_rest(self.rested_ns, idle_ns)
     }
 
     fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool {
@@ -517,8 +509,8 @@ impl Association for LiveConnection {
         idle_ns >= LONGEST_SILENCE_NS || (timed_out && !self.lifecycle.is_open())
     }
 
-    fn finish<S: Sink>(mut self, out: &mut Output<S>) {
-        let Some(first) = self.first else { return };
+    fn finish<S: Sink>(&mut self, out: &mut Output<S>) -> bool {
+        let Some(first) = self.first else { return false };
         self.end_flows(out);
         let (handshake, client) = (&self.lifecycle.handshakes[OPENER], self.client());
         let (outcome, failed_by) = self.failure(out.now_ns).unzip();
@@ -535,5 +527,12 @@ impl Association for LiveConnection {
             outcome: outcome.unwrap_or(Outcome::Completed),
             failed_by,
         });
+        self.lifecycle.is_closed()
     }
+}
+
+/// Whether a connection that last rested after `rested_ns` of silence has since reached a new stage.
+pub fn needs_rest(rested_ns: i64, idle_ns: i64) -> bool {
+    let stages = [PAUSE_NS, LONGEST_TIMEOUT_NS, LONGEST_SILENCE_NS];
+    stages.iter().any(|&stage_ns| rested_ns < stage_ns && stage_ns <= idle_ns)
 }

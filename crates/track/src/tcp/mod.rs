@@ -6,15 +6,17 @@
 //! it as a second copy. Beside the streams, `timeline` follows what each packet had waited for.
 
 mod connection;
+mod deferred;
 mod delay;
 mod ending;
 mod fate;
 mod handshake;
 mod lifecycle;
+mod packet_log;
 mod receiver;
 mod scoreboard;
 mod sender;
 mod stream;
 mod timeline;
 
-pub(crate) use connection::LiveConnection;
+pub(crate) use deferred::DeferredConnection;

@@ -94,6 +94,14 @@ pub struct Row {
     pub is_first_echo: bool,
 }
 
+impl Row {
+    #[inline]
+    pub fn new(segment: Segment, presence: Presence) -> Self {
+        let (ack_tsval, ack_may_be_delayed, echo_age_us, is_first_echo) = Default::default();
+        Self { segment, presence, ack_tsval, ack_may_be_delayed, echo_age_us, is_first_echo }
+    }
+}
+
 /// What a packet says about when it was sent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stamp {
@@ -152,15 +160,8 @@ pub struct Rows {
 
 impl Rows {
     #[inline]
-    pub fn push(&mut self, segment: Segment, presence: Presence) -> RowId {
-        self.rows.push_back(Row {
-            segment,
-            presence,
-            ack_tsval: None,
-            ack_may_be_delayed: false,
-            echo_age_us: None,
-            is_first_echo: false,
-        });
+    pub fn push(&mut self, row: Row) -> RowId {
+        self.rows.push_back(row);
         self.next_id() - 1
     }
 
@@ -173,7 +174,8 @@ impl Rows {
         presence: Presence,
         rule: Rule,
     ) -> RowId {
-        self.push(Segment { time_ns, offset, length_bytes, rule, ..Segment::default() }, presence)
+        let segment = Segment { time_ns, offset, length_bytes, rule, ..Segment::default() };
+        self.push(Row::new(segment, presence))
     }
 
     #[inline]
@@ -206,6 +208,11 @@ impl Rows {
         self.rows.len()
     }
 
+    #[inline]
+    pub fn last_mut(&mut self) -> Option<&mut Row> {
+        self.rows.back_mut()
+    }
+
     /// The rows from `id` on that were captured.
     #[inline]
     pub fn seen_since(&mut self, id: RowId) -> impl DoubleEndedIterator<Item = &mut Row> {
@@ -215,10 +222,6 @@ impl Rows {
 
     pub fn iter(&self) -> impl Iterator<Item = &Row> + Clone {
         self.rows.iter()
-    }
-
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Row> {
-        self.rows.iter_mut()
     }
 
     pub fn discard(&mut self, count: usize) {

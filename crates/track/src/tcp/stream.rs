@@ -11,7 +11,7 @@ use super::sender::{Sender, Surroundings};
 use super::timeline::{Acked, Passage, Sent, StreamFacts};
 use crate::clock::unwrap32;
 use crate::shard::{Output, RUN_ROWS};
-use crate::{Counts, Flow, MILLISECOND, Marks, Rule, SECOND, Sink, Trigger, Vantage};
+use crate::{Counts, Flow, MILLISECOND, Marks, Rule, SECOND, Segment, Sink, Trigger, Vantage};
 
 /// After its ACK, data waits two round trips, and at least this, for a DSACK or a straggler.
 const MIN_LINGER_NS: i64 = 250 * MILLISECOND;
@@ -19,8 +19,6 @@ const MIN_LINGER_NS: i64 = 250 * MILLISECOND;
 const ONE_WAY_LINGER_NS: i64 = 10 * SECOND;
 /// A full window of 10 Gb/s over 1 s is 860,000 segments. Beyond this, the oldest are hurried.
 const MAX_UNDECIDED_ROWS: usize = 1 << 20;
-/// The round trip that timing rules assume where none was measured: a short wide-area path.
-const ASSUMED_RTT_NS: i64 = 10 * MILLISECOND;
 /// The largest window that TCP can offer (RFC 7323). An ACK further away is not for this stream.
 const MAX_WINDOW_BYTES: i64 = 1 << 30;
 
@@ -121,12 +119,12 @@ impl Stream {
     }
 
     #[inline]
-    fn sender(&mut self, handshake: &Handshake) -> (&mut Sender, Surroundings<'_>) {
+    fn sender<'a>(&'a mut self, handshake: &'a Handshake) -> (&'a mut Sender, Surroundings<'a>) {
         let surroundings = Surroundings {
             board: &mut self.board,
             feedback: &self.receiver.feedback,
-            rtt_ns: self.delay.base_rtt_ns(handshake).unwrap_or(ASSUMED_RTT_NS),
-            at_receiver: self.delay.vantage(handshake) == Some(Vantage::Receiver),
+            delay: &self.delay,
+            handshake,
             // A host that was only holding its data would have sent an ACK by itself.
             has_own_ip_ids: handshake.has_own_ip_ids || self.acks_anew,
         };
@@ -162,13 +160,9 @@ impl Stream {
             (self.board.is_recovering(), self.sender.size.unseen_bytes());
         self.frame_row = self.board.rows.next_id();
         self.receiver.echoes.is_redundant |= packet.ecn == Ecn::CongestionExperienced;
-        self.enter(offset, (packet, tcp), handshake, counts);
-        let mut segments = self.board.rows.seen_since(self.frame_row).map(|row| &row.segment);
-        let first = segments.next()?;
-        let (is_resend, flight_bytes) =
-            (first.is(Marks::RESENT), segments.next_back().unwrap_or(first).in_flight_bytes);
+        let is_resend = self.enter(offset, (packet, tcp), handshake, counts)?;
+        let flight_bytes = self.board.rows.last_mut()?.segment.in_flight_bytes;
         let repeats_unseen = std::mem::take(&mut self.sender.repeated_unseen);
-        drop(segments);
         let (size, pushed) = (&self.sender.size, tcp.flags.contains(TcpFlags::PSH));
         Some(Sent {
             new_bytes: (end - snd_max).clamp(0, u32::MAX.into()) as u32,
@@ -196,6 +190,7 @@ impl Stream {
     }
 
     /// Enters a frame's segments, each with the flight and the window as its sender saw them.
+    /// Returns whether the first is a resend, or `None` if they were all copies.
     #[inline]
     fn enter(
         &mut self,
@@ -203,7 +198,7 @@ impl Stream {
         (packet, tcp): (&Packet, &Tcp),
         handshake: &Handshake,
         counts: &mut Counts,
-    ) {
+    ) -> Option<bool> {
         let mut echo = self.delay.on_data(
             packet.time_ns,
             offset + i64::from(packet.payload_bytes),
@@ -213,19 +208,21 @@ impl Stream {
         let view =
             self.delay.senders_view(packet.time_ns, handshake, self.receiver.view(&self.board));
         let (sender, mut at) = self.sender(handshake);
-        sender.on_data(offset, (packet, tcp), handshake.mss, &mut at, counts, |row, snd_max| {
-            let bytes = |count: i64| count.clamp(0, u32::MAX.into()) as u32;
-            if let Some(view) = view {
-                row.segment.in_flight_bytes = view.delivered_bytes.map(|it| bytes(snd_max - it));
-                row.segment.window_free_bytes = view.window_end.map(|it| bytes(it - snd_max));
-            }
-            if let Some((age_us, is_first)) = &mut echo {
-                (row.echo_age_us, row.is_first_echo) = (Some(*age_us), std::mem::take(is_first));
-            }
-        });
+        let is_resend =
+            sender.on_data(offset, (packet, tcp), &mut at, counts, |row, snd_max| {
+                let bytes = |count: i64| count.clamp(0, u32::MAX.into()) as u32;
+                if let Some(view) = view {
+                    row.segment.in_flight_bytes =
+                        view.delivered_bytes.map(|it| bytes(snd_max - it));
+                    row.segment.window_free_bytes = view.window_end.map(|it| bytes(it - snd_max));
+                }
+                if let Some((age_us, is_first)) = &mut echo {
+                    (row.echo_age_us, row.is_first_echo) =
+                        (Some(*age_us), std::mem::take(is_first));
+                }
+            })?;
         if handshake.window_scale.is_none()
-            && let Some(Row { segment, .. }) =
-                self.board.rows.seen_since(self.frame_row).next_back()
+            && let Some(Row { segment, .. }) = self.board.rows.last_mut()
             && let Some(flight_bytes) = segment.in_flight_bytes
             && segment.window_free_bytes.is_none()
         {
@@ -233,6 +230,7 @@ impl Stream {
             segment.window_free_bytes =
                 self.receiver.window.room_at_inferred_scale(flight_bytes.into(), mss_bytes);
         }
+        Some(is_resend)
     }
 
     /// Records what let the latest frame go.
@@ -362,9 +360,11 @@ impl Stream {
             _ => true,
         };
         let reader = self.delay.read(rows.iter(), &mut self.flow, handshake);
-        rows.iter_mut().take(ready).for_each(|row| reader.convert(row));
         out.run.clear();
-        out.run.extend(rows.iter().take(ready).filter(stands).map(|row| row.segment));
+        for row in rows.iter().take(ready).filter(stands) {
+            let (rtt_ns, forward_delay_ns) = reader.delays_ns(row);
+            out.run.push(Segment { rtt_ns, forward_delay_ns, ..row.segment });
+        }
         out.counts.missed_segments +=
             out.run.iter().filter(|row| row.rule == Rule::CaptureDrop).count() as u64;
         if self.flow.acks_seen && !self.flow.is_at_receiver() && !self.receiver.uses_sack(handshake)

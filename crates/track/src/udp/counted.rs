@@ -66,9 +66,8 @@ impl CountedStream {
             first_seq: header.counter,
             dscp: packet.dscp,
             ssrc: (header.protocol == Protocol::Rtp).then_some(header.source),
-            ..Flow::new(out.new_flow_id(), header.protocol, packet.src, packet.dst)
+            ..out.open(header.protocol, packet)
         };
-        out.sink.open(&flow);
         let counter = header.counter.wrapping_sub(1);
         let mut stream = Self {
             flow,

@@ -86,10 +86,6 @@ impl Association for Exchange {
         self.latest
     }
 
-    fn has_ended(&self) -> bool {
-        false
-    }
-
     fn needs_rest(&self, idle_ns: i64) -> bool {
         let has_flows = self.quic.is_some() || !self.streams.is_empty();
         idle_ns >= if has_flows { LONGEST_SILENCE_NS } else { PAUSE_NS }
@@ -99,10 +95,11 @@ impl Association for Exchange {
         true
     }
 
-    fn finish<S: Sink>(self, out: &mut Output<S>) {
-        if let Some(quic) = self.quic {
+    fn finish<S: Sink>(&mut self, out: &mut Output<S>) -> bool {
+        if let Some(quic) = self.quic.take() {
             quic.finish(out);
         }
-        self.streams.into_iter().for_each(|stream| stream.finish(out));
+        self.streams.drain(..).for_each(|stream| stream.finish(out));
+        false
     }
 }

@@ -127,9 +127,7 @@ impl Quic {
 
 impl Direction {
     fn new<S: Sink>(packet: &Packet, out: &mut Output<S>) -> Self {
-        let mut flow = Flow::new(out.new_flow_id(), Protocol::Quic, packet.src, packet.dst);
-        flow.dscp = packet.dscp;
-        out.sink.open(&flow);
+        let flow = Flow { dscp: packet.dscp, ..out.open(Protocol::Quic, packet) };
         Self {
             flow,
             rows: Vec::new(),

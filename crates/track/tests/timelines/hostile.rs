@@ -1,7 +1,7 @@
 //! Input that no working network produces.
 
-use pathlens_capture::{Endpoint, Packet, Tcp, TcpFlags, Transport};
-use pathlens_track::{Batch, Marks, SECOND, Tracker};
+use pathlens_capture::{Ecn, Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport, Udp};
+use pathlens_track::{Batch, MILLISECOND, Marks, SECOND, Tracker};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -62,6 +62,44 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    /// With every field that the tracker reads, and the milliseconds of silence before it.
+    fn any_step()(
+        mut packet in any_packet(),
+        gap_ms in prop_oneof![20 => 0..40_i64, 1 => Just(6_000), 1 => Just(200_000)],
+        flags in prop_oneof![12 => Just(0x10), 2 => Just(0x02), 2 => Just(0x12), 1 => 0..0x200_u16],
+        (window, mss, window_scale) in (0..3_u16, proptest::option::of(500..1500_u16), proptest::option::of(0..9_u8)),
+        (sack_permitted, options_cut, is_marked, ttl) in (any::<bool>(), any::<bool>(), any::<bool>(), 63..65_u8),
+    ) -> (i64, Packet) {
+        let flags = TcpFlags::from_bits_retain(flags);
+        if let Transport::Tcp(tcp) = &mut packet.transport {
+            *tcp = Tcp { flags, window: window * 9000, mss, window_scale, sack_permitted, options_cut, ..*tcp };
+        }
+        let payload_bytes = if flags.contains(TcpFlags::SYN) { 0 } else { packet.payload_bytes };
+        let ecn = if is_marked { Ecn::CongestionExperienced } else { Ecn::Capable };
+        (gap_ms, Packet { payload_bytes, ecn, ttl, dscp: ttl / 2, ..packet })
+    }
+}
+
+/// All that the tracker says of a connection, with other traffic that makes it sweep in each gap.
+/// An ICMP error before its first packet tells it nothing, but has it followed from the start.
+fn with_sweeps(steps: &[(i64, Packet)], is_followed_at_once: bool) -> String {
+    let mut tracker = Tracker::new(Outcome::default());
+    let mut time_ns = 0;
+    for (frame, &(gap_ms, own)) in (1..).zip(steps) {
+        time_ns += gap_ms * MILLISECOND;
+        let own = Packet { time_ns, frame, ..own };
+        let other = Packet { transport: Transport::Udp(Udp::default()), ..own };
+        let error = Packet { transport: Transport::Icmp(IcmpError::TimeExceeded), ..own };
+        let first = if frame == 1 && is_followed_at_once { error } else { other };
+        tracker.track(&Batch::of(vec![other; 3]), |_| {});
+        tracker.track(&Batch::of(vec![first, own]), |_| {});
+    }
+    let Outcome { flows, rows, waits, events, connections, .. } =
+        tracker.finish(|_| {}).0.remove(0);
+    format!("{flows:#?} {rows:#?} {waits:#?} {events:#?} {connections:#?}")
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -72,6 +110,11 @@ proptest! {
         for pair in waits.windows(2).filter(|pair| pair[0].connection == pair[1].connection) {
             prop_assert_eq!(pair[0].end_ns, pair[1].start_ns);
         }
+    }
+
+    #[test]
+    fn putting_off_a_connection_changes_none_of_its_rows(steps in proptest::collection::vec(any_step(), 1..12)) {
+        prop_assert_eq!(with_sweeps(&steps, false), with_sweeps(&steps, true));
     }
 
     #[test]

@@ -36,21 +36,21 @@ impl Leg {
     /// arrivals, as the `other_leg`, help to find the rate.
     pub fn calibrate(
         &mut self,
-        samples: impl Iterator<Item = Sample> + Clone,
+        samples: &[Sample],
         sign: i64,
-        other_leg: impl Iterator<Item = Sample> + Clone,
+        other_leg: &[Sample],
         swing_ns: i64,
     ) -> Option<Calibrated> {
         let ticker = self.ticker;
         let tick_ns = self.rate.tick_ns(
             &ticker,
-            (samples.clone().map(|it| (ticker.ticks(it.tsval), sign * it.time_ns)), sign),
-            other_leg.map(|it| (ticker.ticks(it.tsval), it.time_ns)),
+            (samples.iter().map(|it| (ticker.ticks(it.tsval), sign * it.time_ns)), sign),
+            other_leg.iter().map(|it| (ticker.ticks(it.tsval), it.time_ns)),
             swing_ns,
         );
         let Some(scale) = tick_ns.and_then(|tick_ns| self.ticker.scale(tick_ns)) else {
             if self.ticker.span_ns() > PATIENCE_NS.max(10 * swing_ns) {
-                self.restart(samples.clone().next()?);
+                self.restart(*samples.first()?);
             }
             return None;
         };
@@ -59,24 +59,22 @@ impl Leg {
         }
         let step_ns = ticker.step_ns(scale.tick_ns);
         let delay_ns = |it: &Sample| sign * (it.time_ns - scale.time_ns(ticker.ticks(it.tsval)));
+        let delays_ns: Vec<i64> = samples.iter().map(delay_ns).collect();
         let (mut lowest_ns, mut now_ns) = (i64::MAX, 0);
-        for sample in samples.clone() {
-            self.floor.add(sample.time_ns, delay_ns(&sample));
-            (lowest_ns, now_ns) = (lowest_ns.min(delay_ns(&sample)), now_ns.max(sample.time_ns));
+        for (sample, &delay_ns) in samples.iter().zip(&delays_ns) {
+            self.floor.add(sample.time_ns, delay_ns);
+            (lowest_ns, now_ns) = (lowest_ns.min(delay_ns), now_ns.max(sample.time_ns));
         }
         let floor = self.floor.line(step_ns)?;
         let fall_ns = self.fall_ns(lowest_ns, now_ns, step_ns);
         // No leg can have queued for longer than its whole round trip took.
-        let (mut count, mut impossible) = (0, 0);
-        for sample in samples.clone() {
-            let queueing_ns = delay_ns(&sample).saturating_sub(floor.at(sample.time_ns));
-            impossible +=
-                usize::from(queueing_ns > sample.rtt_ns + 2 * step_ns as i64 + swing_ns / 4);
-            count += 1;
-        }
-        if impossible * IMPOSSIBLE_ONE_IN > count || fall_ns > swing_ns {
+        let slack_ns = 2 * step_ns as i64 + swing_ns / 4;
+        let impossible = samples.iter().zip(delays_ns).filter(|(sample, delay_ns)| {
+            delay_ns.saturating_sub(floor.at(sample.time_ns)) > sample.rtt_ns + slack_ns
+        });
+        if impossible.count() * IMPOSSIBLE_ONE_IN > samples.len() || fall_ns > swing_ns {
             self.has_jumped = true;
-            self.restart(samples.clone().next()?);
+            self.restart(*samples.first()?);
             return None;
         }
         self.fallen_ns = self.fallen_ns.saturating_add(fall_ns).min(MAX_RTT_NS);

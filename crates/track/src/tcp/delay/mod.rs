@@ -299,17 +299,18 @@ impl DelayMeter {
         let arrivals = rows.filter_map(|Row { segment, .. }| {
             Some(Sample { time_ns: segment.time_ns, tsval: segment.tsval?, rtt_ns: MAX_RTT_NS })
         });
-        let downstream = if uses_downstream {
-            self.receivers_clock.calibrate(acks.clone(), 1, std::iter::empty(), swing_ns)
-        } else {
-            None
-        };
+        let acks = gather(acks.filter(|_| uses_downstream));
+        let downstream = uses_downstream
+            .then(|| self.receivers_clock.calibrate(&acks, 1, &[], swing_ns))
+            .flatten();
         let upstream = match (uses_upstream, flow.acks_seen) {
             (false, _) => None,
-            (true, true) => self.senders_clock.calibrate(echoes, -1, arrivals, swing_ns),
+            (true, true) => {
+                self.senders_clock.calibrate(&gather(echoes), -1, &gather(arrivals), swing_ns)
+            }
             // With no ACKs to measure drift on, the data's own floor serves, upside down.
             (true, false) => {
-                let leg = self.senders_clock.calibrate(arrivals, 1, std::iter::empty(), swing_ns);
+                let leg = self.senders_clock.calibrate(&gather(arrivals), 1, &[], swing_ns);
                 leg.map(Calibrated::negated)
             }
         };
@@ -360,6 +361,13 @@ fn is_own_delay(elapsed_ns: i64, least_ns: i64, ttl: u8, handshake: &Handshake) 
     !handshake.seen && is_initial_ttl(ttl) && elapsed_ns >= least_ns
 }
 
+/// Calibration passes over its samples several times, and they are a tenth the size of their rows.
+fn gather(samples: impl Iterator<Item = Sample>) -> Vec<Sample> {
+    let mut gathered = Vec::with_capacity(samples.size_hint().1.unwrap_or(0));
+    samples.for_each(|sample| gathered.push(sample));
+    gathered
+}
+
 /// Turns a row's raw readings into its round trip and forward delay.
 pub struct DelayReader {
     uses_downstream: bool,
@@ -371,9 +379,9 @@ pub struct DelayReader {
 }
 
 impl DelayReader {
-    /// In place, to spare a copy. The raw round trip is lost, so convert a row once, as it leaves.
+    /// The whole round trip, and the forward delay.
     #[inline]
-    pub fn convert(&self, row: &mut Row) {
+    pub fn delays_ns(&self, row: &Row) -> (Option<i64>, Option<i64>) {
         let Segment { time_ns, tsval, rtt_ns, .. } = row.segment;
         let upstream_ns = self.upstream.zip(tsval).and_then(|(leg, tsval)| {
             let by_clock_ns = leg.since(tsval, time_ns) + leg.floor.at(time_ns);
@@ -399,8 +407,7 @@ impl DelayReader {
                 |age_ns: &i64| *age_ns <= 2 * upstream_ns.unwrap_or(0).max(self.upstream_min_ns);
             (echo_age_ns(row).filter(|age_ns| row.is_first_echo && is_prompt(age_ns)), upstream_ns)
         };
-        row.segment.rtt_ns = rtt_ns;
-        row.segment.forward_delay_ns = forward_delay_ns.map(|ns| ns + self.fallen_ns);
+        (rtt_ns, forward_delay_ns.map(|ns| ns + self.fallen_ns))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Surroundings;
 use crate::clock::is_after;
-use crate::tcp::scoreboard::{Presence, RowId, Rows, Scoreboard, Stamp};
+use crate::tcp::scoreboard::{Presence, Row, RowId, Rows, Scoreboard, Stamp};
 use crate::{Marks, Rule, Segment};
 
 /// The most earlier spans that a resend looks back over, for holes that it skipped.
@@ -58,7 +58,7 @@ impl Holes {
 
     /// Records unseen data up to `end`. Returns the number of segments that this implies.
     pub fn open(&mut self, end: i64, size: u16, revealed_by: Stamp, at: &mut Surroundings) -> i32 {
-        let (board, size) = (&mut *at.board, i64::from(size));
+        let (rtt_ns, board, size) = (at.rtt_ns(), &mut *at.board, i64::from(size));
         let start = board.snd_max;
         let count = (end - start + size - 1) / size;
         (board.snd_max, board.recover) = (end, end);
@@ -66,8 +66,7 @@ impl Holes {
             board.spans.push(start..end, None, Some(revealed_by));
             return count as i32;
         }
-        for (index, time_ns) in (0..).zip(self.missing_times(count, revealed_by.time_ns, at.rtt_ns))
-        {
+        for (index, time_ns) in (0..).zip(self.missing_times(count, revealed_by.time_ns, rtt_ns)) {
             let bytes = start + index * size..end.min(start + (index + 1) * size);
             let length = (bytes.end - bytes.start) as u16;
             let row =
@@ -87,7 +86,7 @@ impl Holes {
         ids_give_order: bool,
         at: &mut Surroundings,
     ) -> i32 {
-        let board = &mut *at.board;
+        let board = &*at.board;
         let list = &board.spans.list;
         let is_seen = |index: usize| board.rows.presence(list[index].first) == Some(Presence::Seen);
         let hole = Some(spans.start).filter(|_| !spans.is_empty() && !spans.clone().any(is_seen));
@@ -98,16 +97,18 @@ impl Holes {
                 segment.marks |= Marks::DELIVERED | Marks::SPURIOUS;
                 segment.rule = Rule::AckedTooSoon;
             }
-            board.recover = board.snd_max;
+            at.board.recover = at.board.snd_max;
             return 0;
         };
-        let (mut is_resend, rule) = was_sent_after(segment, revealed_by, ids_give_order, at.rtt_ns);
+        let rtt_ns = at.rtt_ns();
+        let (mut is_resend, rule) = was_sent_after(segment, revealed_by, ids_give_order, rtt_ns);
         // When two copies reach the receiver, a slow original is likelier than a loss and two resends.
-        is_resend &= rule != Rule::Timing || state.resends.is_empty() || !at.at_receiver;
+        is_resend &= rule != Rule::Timing || state.resends.is_empty() || !at.is_at_receiver();
         segment.rule = rule;
-        if let Some(stand_in) = state.skipped_resend {
+        let (skipped_resend, board) = (state.skipped_resend, &mut *at.board);
+        if let Some(stand_in) = skipped_resend {
             let skipped_ns = board.rows.get(stand_in).map_or(0, |row| row.segment.time_ns);
-            if !is_resend || segment.time_ns - skipped_ns < at.rtt_ns / 2 {
+            if !is_resend || segment.time_ns - skipped_ns < rtt_ns / 2 {
                 board.rows.withdraw(stand_in);
             }
         }
@@ -170,20 +171,20 @@ impl Holes {
         let acks_data = at
             .feedback
             .sent_data_ns
-            .is_some_and(|sent_ns| self.latest_ns - sent_ns < 2 * at.rtt_ns);
+            .is_some_and(|sent_ns| self.latest_ns - sent_ns < 2 * at.rtt_ns());
         if unexplained > 0 && !acks_data {
             self.infer_lost(unexplained, size, now_ns, at);
         }
     }
 
     pub fn infer_lost(&mut self, count: i32, size: u16, now_ns: i64, at: &mut Surroundings) {
-        let board = &mut *at.board;
+        let (rtt_ns, board) = (at.rtt_ns(), &mut *at.board);
         while self.id_gaps.pop_front_if(|row| board.rows.get(*row).is_none()).is_some() {}
         if !self.may_infer(count.into()) {
             return;
         }
         let offset = board.snd_una.clamp(0, board.snd_max);
-        for time_ns in self.missing_times(count.into(), now_ns, at.rtt_ns) {
+        for time_ns in self.missing_times(count.into(), now_ns, rtt_ns) {
             self.id_gaps.push_back(lost_resend(
                 &mut board.rows,
                 time_ns,
@@ -225,5 +226,5 @@ fn fill_with_original(segment: &mut Segment, spans: &Range<usize>, board: &mut S
 fn lost_resend(rows: &mut Rows, time_ns: i64, offset: i64, length_bytes: u16, rule: Rule) -> RowId {
     let marks = Marks::LOST | Marks::RESENT;
     let segment = Segment { time_ns, offset, length_bytes, marks, rule, ..Segment::default() };
-    rows.push(segment, Presence::Missing)
+    rows.push(Row::new(segment, Presence::Missing))
 }

@@ -8,10 +8,12 @@ use std::num::NonZeroU64;
 
 use pathlens_capture::{Ecn, Packet, Tcp, TcpFlags};
 
-use super::scoreboard::{Feedback, Presence, Row, RowId, Scoreboard, Stamp};
+use super::delay::DelayMeter;
+use super::handshake::Handshake;
+use super::scoreboard::{Feedback, Presence, Row, Scoreboard, Stamp};
 use super::timeline::LEAST_RTO_NS;
 use crate::duplicates::WINDOW_WITH_IP_ID_NS;
-use crate::{Counts, MILLISECOND, Marks, Segment};
+use crate::{Counts, MILLISECOND, Marks, Segment, Vantage};
 use holes::Holes;
 use ip_ids::IpIds;
 use mss::SegmentSize;
@@ -22,15 +24,27 @@ const SHORTEST_PROBE_TIMEOUT_NS: i64 = 10 * MILLISECOND;
 const MAX_JUMP_BYTES: i64 = 1 << 28;
 /// Copies of one span beyond this are not told apart. Linux gives up after 15 timeouts.
 const MAX_RESENDS: usize = 64;
+/// The round trip that timing rules assume where none was measured: a short wide-area path.
+const ASSUMED_RTT_NS: i64 = 10 * MILLISECOND;
 
 /// What the sender's rules need to know of the rest of the stream.
 pub struct Surroundings<'a> {
     pub board: &'a mut Scoreboard,
     pub feedback: &'a Feedback,
-    pub rtt_ns: i64,
-    pub at_receiver: bool,
+    pub delay: &'a DelayMeter,
+    pub handshake: &'a Handshake,
     /// The packet's skipped IP ids cannot be those of other connections, or of lost ACKs.
     pub has_own_ip_ids: bool,
+}
+
+impl Surroundings<'_> {
+    fn rtt_ns(&self) -> i64 {
+        self.delay.base_rtt_ns(self.handshake).unwrap_or(ASSUMED_RTT_NS)
+    }
+
+    fn is_at_receiver(&self) -> bool {
+        self.delay.vantage(self.handshake) == Some(Vantage::Receiver)
+    }
 }
 
 /// A first window and its retries. A longer leap in IP ids is a counter that other connections share.
@@ -110,22 +124,22 @@ impl Sender {
     }
 
     /// Enters a frame's segments. `label` adds what the sender knew as it sent each.
+    /// Returns whether the first is a resend, or `None` if they were all copies.
     #[inline]
     pub fn on_data(
         &mut self,
         offset: i64,
         (packet, tcp): (&Packet, &Tcp),
-        agreed_mss: Option<u16>,
         at: &mut Surroundings,
         counts: &mut Counts,
         mut label: impl FnMut(&mut Row, i64),
-    ) {
+    ) -> Option<bool> {
         let (bytes, pushed) = (packet.payload_bytes, tcp.flags.contains(TcpFlags::PSH));
         let (end, mut segments) = (offset + i64::from(bytes), 0);
         let is_repeat = std::mem::replace(&mut self.latest_end, end) == end;
         let is_cut =
             !(pushed || is_repeat || self.has_mappings || at.feedback.window_end == Some(end));
-        let wire_bytes = self.size.of(bytes, is_cut, tcp.option_bytes, agreed_mss);
+        let wire_bytes = self.size.of(bytes, is_cut, tcp.option_bytes, at.handshake.mss);
         counts.offloaded_frames += u64::from(bytes > wire_bytes.into());
         let mut segment = Segment {
             time_ns: packet.time_ns,
@@ -136,16 +150,17 @@ impl Sender {
             ..Segment::default()
         };
         segment.marks.set(Marks::CE_MARKED, packet.ecn == Ecn::CongestionExperienced);
+        let mut is_resend = None;
         while segment.offset < end {
             segment.length_bytes = (end - segment.offset).min(wire_bytes.into()) as u16;
             segment.marks.set(Marks::PUSHED, pushed && segment.end() == end);
             if self.is_late_copy(&segment, at.board) {
                 counts.duplicate_packets += u64::from(segment.offset == offset);
             } else {
-                let (id, snd_max) = (self.on_segment(segment, at), at.board.snd_max);
-                if let Some(row) = at.board.rows.get_mut(id) {
-                    label(row, snd_max);
-                }
+                let mut row = Row::new(segment, Presence::Seen);
+                label(&mut row, at.board.snd_max.max(segment.end()));
+                let is_repeat = self.on_segment(row, at);
+                is_resend.get_or_insert(is_repeat);
             }
             segment.offset = segment.end();
             segment.ip_id = segment
@@ -155,6 +170,7 @@ impl Sender {
             segments += 1;
         }
         self.latest_frame = (bytes, segments);
+        is_resend
     }
 
     /// A copy that came too many packets after its twin for the connection to notice.
@@ -171,8 +187,10 @@ impl Sender {
         }
     }
 
+    /// Returns whether it is a resend.
     #[inline]
-    fn on_segment(&mut self, mut segment: Segment, at: &mut Surroundings) -> RowId {
+    fn on_segment(&mut self, mut row: Row, at: &mut Surroundings) -> bool {
+        let segment = &mut row.segment;
         let stamp = Stamp { time_ns: segment.time_ns, tsval: segment.tsval, ip_id: segment.ip_id };
         let snd_max = at.board.snd_max;
         let is_new = segment.offset >= snd_max;
@@ -181,7 +199,7 @@ impl Sender {
             1.. => (self.open_hole(segment.offset, stamp, at), 0..0),
             ..0 => {
                 let spans = at.board.spans.isolate(&(segment.offset..segment.end().min(snd_max)));
-                (self.holes.classify_old(&mut segment, &spans, self.ids.give_order(), at), spans)
+                (self.holes.classify_old(segment, &spans, self.ids.give_order(), at), spans)
             }
         };
         if let Some(id) = segment.ip_id {
@@ -197,23 +215,24 @@ impl Sender {
         }
         self.holes.note_seen(segment.time_ns);
         let board = &mut *at.board;
-        let row = board.rows.push(segment, Presence::Seen);
+        let (is_resend, end, time_ns) = (segment.is(Marks::RESENT), segment.end(), segment.time_ns);
+        let row = board.rows.push(row);
         for index in spans {
             let span = &mut board.spans.list[index];
-            if !segment.is(Marks::RESENT) {
+            if !is_resend {
                 span.first = Some(row);
             } else if span.resends().len() < MAX_RESENDS {
                 span.retransmission().resends.push(row);
             }
         }
-        if segment.end() > board.snd_max {
-            board.spans.push(board.snd_max..segment.end(), Some(row), None);
-            board.snd_max = segment.end();
+        if end > board.snd_max {
+            board.spans.push(board.snd_max..end, Some(row), None);
+            board.snd_max = end;
         }
         if board.snd_una > snd_max {
-            board.pass_acknowledged(segment.time_ns);
+            board.pass_acknowledged(time_ns);
         }
-        row
+        is_resend
     }
 
     /// Whether the ids since the last call show packets of its own that were not seen.
@@ -263,9 +282,10 @@ impl Sender {
 
     /// Whether the sender has had no reason to send anything but new data.
     fn is_calm(&self, now_ns: i64, at: &Surroundings) -> bool {
-        let timed_out = now_ns - self.holes.latest_ns >= at.rtt_ns.max(SHORTEST_PROBE_TIMEOUT_NS);
+        let rtt_ns = at.rtt_ns();
+        let timed_out = now_ns - self.holes.latest_ns >= rtt_ns.max(SHORTEST_PROBE_TIMEOUT_NS);
         !(timed_out && self.ids.are_trusted_in_silence())
-            && at.feedback.hole_reported_ns.is_none_or(|at_ns| now_ns - at_ns > 2 * at.rtt_ns)
+            && at.feedback.hole_reported_ns.is_none_or(|at_ns| now_ns - at_ns > 2 * rtt_ns)
             && !at.board.is_recovering()
     }
 }
