@@ -1,13 +1,15 @@
 """The packets worth opening in Wireshark: losses, resends, resets, closed windows and the like."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from pathlens import _core
 from pathlens.features import Flow, Traffic
 from pathlens.features.series import MARKS, Floats
-from pathlens.store import Columns, queries
+from pathlens.store import Columns
 
 #: About 1.5 MB of the report, if each is of another flow.
 MOST_EVENTS = 20_000
@@ -16,34 +18,35 @@ STRETCHES = 500
 #: And each main flow keeps this many times as many as all the others together.
 MAIN_FLOWS_FAVOUR = 8
 
-#: Conditions on `segments`. The view `connection_events` names the other kinds.
+_MARKED_KINDS = ("lost", "resent", "spurious", "reordered", "ce_marked")
+#: Conditions on `segment_rows`. The view `connection_events` names the other kinds.
 _KINDS = {
-    "lost": "fate = 'lost'",
-    "resent": "resent",
-    "timeout": "trigger = 'timeout'",
-    "spurious": "spurious",
-    "reordered": "reordered",
-    "ce-marked": "ce_marked",
+    **{mark.replace("_", "-"): f"marks & {MARKS[mark]} > 0" for mark in _MARKED_KINDS},
+    "timeout": f"trigger_id = {_core.TRIGGERS.index('timeout')}",
 }
-_MARKED = sum(MARKS[it] for it in ("lost", "resent", "spurious", "reordered", "ce_marked"))
+_MARKED = sum(MARKS[mark] for mark in _MARKED_KINDS)
 
-_EVENTS = """
-WITH events AS (
-    SELECT time_ns, frame, flow_id, NULL AS connection_id, NULL AS from_client,
-        unnest(list_filter([{kinds}], lambda kind: kind IS NOT NULL)) AS kind
-    FROM {segments}
-    UNION ALL
+_ALL_EVENTS = """(
+SELECT *, (time_ns - {origin_ns}) // {stretch_ns} AS stretch,
+    if(flow_id IN ({main}), flow_id, 0) AS lane
+FROM (
+    {segments} UNION ALL
     SELECT time_ns, frame, NULL, connection_id, from_client, event FROM event_rows
     WHERE {during} AND connection_id IN (SELECT id FROM connections WHERE {connections})
+))"""
+_OF_KIND = """SELECT time_ns, frame, flow_id, NULL AS connection_id, NULL AS from_client,
+    '{kind}' AS kind FROM {marked} WHERE {condition}"""
+
+#: Only those up to each group's `depth` are put in order, since no later one can be kept.
+_KEPT_EVENTS = """
+WITH groups AS (
+    SELECT kind, stretch, lane, count(*) AS alike_count, min(time_ns, {depth})[-1] AS last_ns
+    FROM {events} GROUP BY ALL
 ), kept AS (
-    SELECT *, row_number() OVER (alike ORDER BY time_ns, frame, flow_id, connection_id) AS place,
-        count(*) OVER alike AS alike_count
-    FROM (
-        SELECT *, (time_ns - {origin_ns}) // {stretch_ns} AS stretch,
-            if(flow_id IN ({main}), flow_id, 0) AS lane
-        FROM events
-    )
-    WINDOW alike AS (PARTITION BY kind, stretch, lane)
+    SELECT *, row_number() OVER (
+        PARTITION BY kind, stretch, lane ORDER BY time_ns, frame, flow_id, connection_id
+    ) AS place
+    FROM {events} JOIN groups USING (kind, stretch, lane) WHERE time_ns <= last_ns
     ORDER BY place / if(lane > 0, {favour}, 1), time_ns, frame, kind, flow_id, connection_id
     LIMIT {most}
 )
@@ -75,17 +78,38 @@ def read_event_log(
     """Of all the selected time. `span` is the part that is charted."""
     connections, parameters = traffic.selection.connection_condition()
     stretch_ns = max(round((span[1] - span[0]) * 1e9 / STRETCHES), 1000)
-    query = _EVENTS.format(
-        kinds=", ".join(f"if({condition}, '{kind}', NULL)" for kind, condition in _KINDS.items()),
-        segments=queries.of_segments(f"marks & {_MARKED} > 0 AND {traffic.condition()}"),
+    marked = traffic.scan("flow_id, time_ns, frame, marks, trigger_id", f"marks & {_MARKED} > 0")
+    all_events = _ALL_EVENTS.format(
+        segments=" UNION ALL ".join(
+            _OF_KIND.format(kind=kind, marked=marked, condition=condition)
+            for kind, condition in _KINDS.items()
+        ),
         during=traffic.selection.time_condition(traffic.origin_ns),
         connections=connections,
         origin_ns=traffic.origin_ns,
         stretch_ns=stretch_ns,
         main=", ".join(map(str, [0, *(flow.id for flow in main_flows)])),
+    )
+    query = f"SELECT lane, count(*) AS events FROM {all_events} GROUP BY kind, stretch, lane"
+    query = _KEPT_EVENTS.format(
+        events=all_events,
+        depth=_depth(traffic.store.columns(query, parameters)),
+        origin_ns=traffic.origin_ns,
         favour=MAIN_FLOWS_FAVOUR,
         most=MOST_EVENTS,
     )
-    events = traffic.store.columns(query, parameters)
+    events = traffic.store.columns(query, parameters * 2)
+    traffic.store.connection.execute(f"DROP TABLE {marked}")
     thinned = np.unique(events.pop("stretch")[events.pop("is_thinned")])
     return EventLog(events, thinned * stretch_ns / 1e9, stretch_ns / 1e9)
+
+
+def _depth(groups: Columns) -> int:
+    """The most that any group keeps, when all are cut back alike until few enough are left."""
+    favour = np.where(groups["lane"] > 0, MAIN_FLOWS_FAVOUR, 1)
+    places = bisect_left(
+        range(MOST_EVENTS),
+        MOST_EVENTS,
+        key=lambda places: np.minimum(groups["events"], places * favour).sum(),
+    )
+    return int(np.minimum(groups["events"], places * favour).max(initial=1))

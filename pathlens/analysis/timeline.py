@@ -22,12 +22,16 @@ MARGIN_BINS = 10
 #: A flow that lasts under this share of the axis is a few pixels wide, and gets bins of its own.
 BRIEF_SHARE = 0.05
 
+#: Each is taken of part of the segments, and then of those parts' answers.
 _MEASURES = {
-    "data_bytes": f"sum(length_bytes) FILTER (marks & {MARKS['resent']} = 0)",
-    "lost": f"count(*) FILTER (marks & {MARKS['lost']} > 0)",
-    "reordered": f"count(*) FILTER (marks & {MARKS['reordered']} > 0)",
-    **{f"rtt_{name}": f"{name}(rtt_ns) / 1e6" for name in ("min", "avg", "max")},
-    **{f"delay_{name}": f"{name}(forward_delay_ns) / 1e6" for name in ("min", "avg", "max")},
+    "data_bytes": ("sum", f"if(marks & {MARKS['resent']} = 0, length_bytes, 0)"),
+    "lost": ("sum", f"(marks & {MARKS['lost']} > 0)::INTEGER"),
+    "reordered": ("sum", f"(marks & {MARKS['reordered']} > 0)::INTEGER"),
+    **{
+        f"{stem}_{name}": (name, column)
+        for stem, column in (("rtt", "rtt_ns"), ("delay", "forward_delay_ns"))
+        for name in ("min", "max", "sum", "count")
+    },
 }
 
 
@@ -114,7 +118,7 @@ def read_timeline(traffic: Traffic, main_flows: Sequence[Flow], span: Span) -> T
     ):
         return None
     bins = Bins.over(*span)
-    rows = _binned(traffic, bins, main_flows, traffic.condition())
+    rows = _binned(traffic, bins, main_flows)
     lanes = [_lane(traffic, rows, flow, bins) for flow in main_flows]
     if traffic.flow_count > len(main_flows):
         lanes.append(_lane(traffic, rows, None, bins))
@@ -133,19 +137,22 @@ def round_up(value: float) -> float:
 
 def _close_up(traffic: Traffic, flow: Flow) -> Lane:
     bins = Bins.over(*span_of([flow]))
-    return _lane(traffic, _binned(traffic, bins, [flow], traffic.condition([flow])), flow, bins)
+    return _lane(traffic, _binned(traffic.only([flow]), bins, [flow]), flow, bins)
 
 
-def _binned(traffic: Traffic, bins: Bins, main_flows: Sequence[Flow], condition: str) -> Columns:
+def _binned(traffic: Traffic, bins: Bins, main_flows: Sequence[Flow]) -> Columns:
     from_ns = traffic.origin_ns + round(bins.from_s * 1e9)
     ids = ", ".join(str(flow.id) for flow in main_flows)
-    measures = ", ".join(f"({sql})::DOUBLE AS {name}" for name, sql in _MEASURES.items())
-    return traffic.store.columns(
-        f"""SELECT CASE WHEN flow_id IN ({ids}) THEN flow_id ELSE 0 END AS lane,
-            (time_ns - {from_ns}) // {round(bins.width_s * 1e9)} AS bin, {measures}
-        FROM segment_rows WHERE {condition} AND time_ns >= {from_ns} AND bin < {bins.count}
-        GROUP BY lane, bin"""
+    parts, wholes = [], []
+    for name, (function, value) in _MEASURES.items():
+        parts.append(f"{function}({value}) AS {name}")
+        wholes.append(f"{function.replace('count', 'sum')}({name})::DOUBLE AS {name}")
+    table = traffic.scan(
+        f"""CASE WHEN flow_id IN ({ids}) THEN flow_id ELSE 0 END AS lane,
+        (time_ns - {from_ns}) // {round(bins.width_s * 1e9)} AS bin, {", ".join(parts)}""",
+        f"time_ns >= {from_ns} AND bin < {bins.count} GROUP BY lane, bin",
     )
+    return traffic.store.columns(f"SELECT lane, bin, {', '.join(wholes)} FROM {table} GROUP BY ALL")
 
 
 def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: Bins) -> Lane:
@@ -157,8 +164,9 @@ def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: Bins) -> Lan
         return values
 
     def envelope(stem: str, floor: Floats | float) -> Envelope:
-        above = (spread(f"{stem}_{it}", np.nan) - floor for it in ("min", "avg", "max"))
-        return Envelope(*(it.clip(min=0) for it in above))
+        mean_ns = spread(f"{stem}_sum", np.nan) / spread(f"{stem}_count", np.nan)
+        values_ns = spread(f"{stem}_min", np.nan), mean_ns, spread(f"{stem}_max", np.nan)
+        return Envelope(*((each_ns / 1e6 - floor).clip(min=0) for each_ns in values_ns))
 
     counts = (spread(name, 0.0) for name in ("data_bytes", "lost", "reordered"))
     data_bytes, lost, reordered = counts

@@ -1,5 +1,6 @@
 """An opened input, and the questions that can be asked of it."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from pathlib import Path
@@ -83,20 +84,47 @@ class Trace(Plotted):
         """Where each conversation's time went. Of more than `top`, those that stand out."""
         return Explanation._of(explain(self._traffic, top))
 
-    @_reads_store
     def series(self, flow: Flow | int) -> FlowSeries:
         """A flow's segments as NumPy arrays."""
-        return FlowSeries._of(self._traffic.series(self._find(flow)))
+        return self.series_of([flow])[0]
 
-    @_reads_store
     def losses(self, flow: Flow | int) -> Losses:
         """When each of a flow's losses was sent, and the probability of each cause."""
-        return Losses._of(features.losses(self._traffic, self._find(flow)))
+        return self.losses_of([flow])[0]
 
-    @_reads_store
     def limits(self, flow: Flow | int) -> Limits:
         """What held a flow back, from when to when."""
-        return Limits._of(features.limits(self._traffic, self._find(flow)))
+        return self.limits_of([flow])[0]
+
+    @_reads_store
+    def series_of(self, flows: Iterable[Flow | int]) -> list[FlowSeries]:
+        """`series` for many flows, with one reading of the store.
+
+        Parameters
+        ----------
+        flows
+            Flows from `flows()`, or their ids.
+
+        Returns
+        -------
+        list of FlowSeries
+            One for each flow, in the same order.
+
+        Examples
+        --------
+        ``sum(series.lost.sum() for series in trace.series_of(trace.flows()))``
+        """
+        return list(map(FlowSeries._of, self._traffic.series_of(self._find(flows))))
+
+    @_reads_store
+    def losses_of(self, flows: Iterable[Flow | int]) -> list[Losses]:
+        """`losses` for many flows. It takes and orders them as `series_of` does."""
+        return list(map(Losses._of, features.losses_of(self._traffic, self._find(flows))))
+
+    @_reads_store
+    def limits_of(self, flows: Iterable[Flow | int]) -> list[Limits]:
+        """`limits` for many flows. It takes and orders them as `series_of` does."""
+        return list(map(Limits._of, features.limits_of(self._traffic, self._find(flows))))
 
     @_reads_store
     def between(self, from_s: Moment | None = None, until_s: Moment | None = None) -> "Trace":
@@ -108,7 +136,7 @@ class Trace(Plotted):
         """Some of its flows, without reading the input again."""
         if not flows:
             raise UsageError("Give at least one flow from flows(), or its id.")
-        return Trace(self._traffic.only([self._find(it) for it in flows]), self._is_anonymous)
+        return Trace(self._traffic.only(self._find(flows)), self._is_anonymous)
 
     @_reads_store
     def detect(
@@ -215,11 +243,13 @@ class Trace(Plotted):
     def _panel(self, figure: str) -> Panel:
         return panels_of(self._traffic, [figure])[0]
 
-    def _find(self, flow: Flow | int) -> Flow:
-        wanted = flow.id if isinstance(flow, Flow) else flow
-        found = self._traffic.flows_where("id::VARCHAR = ?", [str(wanted)])
-        if not found:
+    def _find(self, flows: Iterable[Flow | int]) -> list[Flow]:
+        wanted = [flow.id if isinstance(flow, Flow) else flow for flow in flows]
+        among = "id::VARCHAR IN (SELECT unnest(?::JSON::VARCHAR[]))"
+        found = self._traffic.flows_where(among, [json.dumps(list(map(str, wanted)))])
+        by_id = {str(flow.id): flow for flow in found}
+        if missing := [flow_id for flow_id in wanted if str(flow_id) not in by_id]:
             raise UsageError(
-                f"There is no flow {wanted!r} here. Give a flow from flows(), or its id."
+                f"There is no flow {missing[0]!r} here. Give a flow from flows(), or its id."
             )
-        return found[0]
+        return [by_id[str(flow_id)] for flow_id in wanted]

@@ -10,6 +10,7 @@ from pathlens.cli.options import (
     save_option,
     store_to_save_in,
 )
+from pathlens.cli.progress import progress_bar
 
 
 @click.command("detect")
@@ -63,7 +64,8 @@ def command(
     settings = Settings(**given)
     with request.open() as traffic:
         store = store_to_save_in(traffic) if save else None
-        sharing = detect_by_capture(traffic, settings, tests or None)
+        with progress_bar("Testing for shared bottlenecks") as progress:
+            sharing = detect_by_capture(traffic, settings, tests or None, progress)
     if store:
         from pathlens.analysis.saving import save_results
 

@@ -129,5 +129,5 @@ def _saved(
 def _calibrated(request: Request) -> Scenario:
     from pathlens.replay import calibrate_scenario
 
-    with request.open() as traffic:
+    with request.open(step="Inferring the path") as traffic:
         return calibrate_scenario(traffic)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -100,9 +100,16 @@ class Request:
 
     @contextmanager
     def open(
-        self, *, keep: Keep = "segments", names: Pseudonyms | None = None
+        self,
+        *,
+        keep: Keep = "some segments",
+        names: Pseudonyms | None = None,
+        step: str | None = None,
     ) -> Iterator[Traffic]:
-        """Requests that share `names` give a host the same pseudonym."""
+        """Requests that share `names` give a host the same pseudonym.
+
+        `step` names the work that follows, which a terminal then shows to be under way.
+        """
         from pathlens.features import open_traffic
         from pathlens.features.anonymize import Pseudonyms
 
@@ -117,7 +124,8 @@ class Request:
                 keep=keep,
                 progress=progress,
             )
-        with traffic, traffic.store.explaining_failures():
+        working = progress_bar(step) if step else nullcontext()
+        with traffic, traffic.store.explaining_failures(), working:
             yield (names or Pseudonyms()).apply(traffic) if self.anonymize else traffic
 
 

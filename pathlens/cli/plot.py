@@ -10,6 +10,7 @@ import click
 
 from pathlens.cli import whatif
 from pathlens.cli.options import Request, request_options
+from pathlens.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from pathlens.replay import Change
@@ -107,9 +108,10 @@ def command(
     if changes and OF_WHATIF.keys().isdisjoint(names):
         raise click.UsageError(f"--vary is for the figures {', '.join(OF_WHATIF)}.")
     sheet.check_figure(output, request.inputs)
-    with request.open() as traffic:
+    with request.open(step="Working out the figures") as traffic:
         panels = panels_of(traffic, names, changes)
-    sheet.write(panels, output, size_in=size_in, titles=not no_titles)
+    with progress_bar("Drawing"):
+        sheet.write(panels, output, size_in=size_in, titles=not no_titles)
     for panel in panels:
         if panel.chart.drawn:
             click.echo(harmless(f"{panel.title}. {panel.chart.note or ''}".strip()))

@@ -95,7 +95,10 @@ class Traffic:
             queries.flow_figures(self.store, self.flow_rows, self.origin_ns, FIELDS)
         )
         stride = math.ceil((totals.data_segments or 1) / MOST_DELAY_SAMPLES)
-        sample = queries.of_segments(f"hash(time_ns) % {stride} = 0 AND {self.condition()}")
+        sampled = self.scan(
+            "flow_id, time_ns, forward_delay_ns, rule_id", f"hash(time_ns) % {stride} = 0"
+        )
+        sample = queries.as_segments(sampled)
         p95_ms = self.store.value(f"SELECT quantile_cont(queue_delay_ns, 0.95) / 1e6 FROM {sample}")
         return replace(totals, queue_delay_p95_ms=p95_ms)
 
@@ -129,8 +132,18 @@ class Traffic:
 
     def condition(self, flows: Sequence[Flow] | None = None) -> str:
         """SQL that picks the selected `segment_rows`, of these flows or of all."""
-        among = queries.among("flow_id", self._ids if flows is None else [it.id for it in flows])
-        return f"{among} AND {self.selection.time_condition(self.origin_ns)}"
+        ids = self._ids if flows is None else [flow.id for flow in flows]
+        during = self.selection.time_condition(self.origin_ns)
+        return f"{queries.segments_among(self.store, ids)} AND {during}"
+
+    def scan(self, columns: str, condition: str) -> str:
+        """Names a table of the selected `segment_rows` that meet a condition, or of their sums.
+
+        For a question of all the flows it is quicker than `condition`. Sums may come in parts.
+        """
+        during = self.selection.time_condition(self.origin_ns)
+        query = f"SELECT {columns} FROM segment_rows WHERE {during} AND {condition}"
+        return queries.scan_segments(self.store, self._ids, query)
 
     def delay_floors_ns(self, flows: Sequence[Flow]) -> dict[int, int | None]:
         source = _among("flows", [flow.id for flow in flows])

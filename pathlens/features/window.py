@@ -52,7 +52,7 @@ def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str
 
 def _keep_causes(store: Store, table: str, ids: Sequence[int], during: str) -> None:
     """Each loss keeps the cause that the whole flow gave it, as each wait does."""
-    own = queries.among("flow_id", ids)
+    own = queries.segments_among(store, ids)
     store.connection.execute(
         f"""UPDATE {table} SET systemic_share = round(systemic, 4),
             policer_bps = if(policer > 0, whole.policer_bps, NULL),

@@ -81,7 +81,7 @@ def _chunks(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[tuple[Floats, F
         f"marks & {MARKS['lost']} > 0 AS lost"
     )
     for rows in queries.segment_chunks(traffic.store, traffic.condition(flows), columns):
-        order = np.argsort(rows["time_s"], kind="stable")
+        order = np.lexsort((rows["flow_id"], rows["time_s"]))
         yield rows["time_s"][order], rows["lost"][order], rows["flow_id"][order]
 
 

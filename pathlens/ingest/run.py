@@ -103,7 +103,9 @@ def open_store(
     store = Store.temporary()
     try:
         sources = found.sources(store, ReadOptions(filter))
-        options = ReadOptions(filter, "segments" if len(sources) > 1 else keep)
+        store.may_spool = keep == "some segments" and len(sources) == 1 and not found.tcptrace
+        is_whole = len(sources) > 1 or keep == "some segments"
+        options = ReadOptions(filter, "segments" if is_whole else keep)
         for result in add_sources(store, sources, _reporting(options, sources, progress)):
             if result.outcome == "already stored":
                 warn(

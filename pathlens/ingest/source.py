@@ -14,7 +14,8 @@ from pathlens.store import CaptureSet, SetWriter
 FINGERPRINT_BYTES = 1 << 16
 
 #: The finest rows that will be asked for. Each kind comes with those before it.
-Keep = Literal["flows", "connections", "segments"]
+#: `some segments` are those of a few flows, which are not known yet.
+Keep = Literal["flows", "connections", "some segments", "segments"]
 
 
 class Readable(Protocol):

@@ -18,6 +18,7 @@ from pathlens.store import older, parquet, schema
 from pathlens.store.failures import explaining_failures
 from pathlens.store.manifest import Manifest, is_dataset
 from pathlens.store.schema import FORMAT_VERSION, SEGMENTS
+from pathlens.store.spool import Spool
 
 #: DuckDB's buffers. With the tracker's, a process stays under 1 GB; the rest spills to disk.
 MEMORY_LIMIT = "400MB"
@@ -90,6 +91,9 @@ class Store:
         self.is_closed = False
         #: Of a dataset that was opened for reading.
         self.segment_files: Sequence[Path] = ()
+        #: Whether its one capture set's segments may go to a `spool` in place of their table.
+        self.may_spool = False
+        self.spool: Spool | None = None
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "memory_limit": INGEST_MEMORY_LIMIT if path and not read_only else MEMORY_LIMIT,

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 
+from pathlens.store import spool
 from pathlens.store.database import Columns, Store
 from pathlens.store.flow_table import SHARES, FlowTable
 from pathlens.store.records import CaptureFile, CaptureSet, Flow
-from pathlens.store.schema import VIEWS
+from pathlens.store.schema import SEGMENTS, VIEWS
 
 #: Segments read at a time when all of them need not be in memory: about 100 MB.
 CHUNK_SEGMENTS = 500_000
@@ -42,6 +43,8 @@ _DERIVED = {
     **{name: f"if({_HAS_SHARES}, coalesce({own}, 0), NULL)" for name, own in _TIME_SHARES.items()},
     "policer_mbps": "policer_bps / 1e6",
 }
+
+_table_numbers = count()
 
 
 def capture_sets(store: Store) -> dict[int, CaptureSet]:
@@ -114,9 +117,37 @@ def of_connections(view: str, ids: str) -> str:
     FROM ({"FROM waits" if view == "waits" else VIEWS[view]}))"""
 
 
-def of_segments(condition: str) -> str:
-    """The view `segments`, for the few `segment_rows` that meet a condition before any join."""
-    return f"""(WITH segment_rows AS MATERIALIZED (FROM segment_rows WHERE {condition})
+def segments_among(store: Store, flow_ids: Sequence[int]) -> str:
+    """A condition on `segment_rows` for these flows. It fetches any of theirs that are spooled."""
+    for rows in store.spool.take(flow_ids) if store.spool else ():
+        store.insert(SEGMENTS, rows)
+    return among("flow_id", flow_ids)
+
+
+def scan_segments(store: Store, flow_ids: Sequence[int], query: str) -> str:
+    """Names a temporary table of the answer to a query of these flows' `segment_rows`.
+
+    The query may be put to a part of them at a time, so any sums in it must be added up again.
+    """
+    table, execute = f"scan_{next(_table_numbers)}", store.connection.execute
+
+    def of(source: str, condition: str) -> str:
+        return f"WITH segment_rows AS (FROM {source} WHERE {condition}) {query}"
+
+    if store.spool is None or len(flow_ids) < spool.LEAST_FLOWS:
+        execute(f"CREATE TEMP TABLE {table} AS {of(SEGMENTS, segments_among(store, flow_ids))}")
+        return table
+    execute(f"CREATE TEMP TABLE {table} AS {of(SEGMENTS, 'false')}")
+    condition = among("flow_id", flow_ids)
+    for rows in store.spool.chunks():
+        with store.registered(rows):
+            execute(f"INSERT INTO {table} {of('batch', condition)}")
+    return table
+
+
+def as_segments(rows: str) -> str:
+    """The view `segments`, of a table that has some of the columns of `segment_rows`."""
+    return f"""(WITH segment_rows AS (FROM {rows} UNION ALL BY NAME FROM segment_rows WHERE false)
     FROM ({VIEWS["segments"]}))"""
 
 
@@ -137,14 +168,14 @@ def among(column: str, ids: Sequence[int]) -> str:
 def segment_chunks(store: Store, condition: str, columns: str = "*") -> Iterator[Columns]:
     """Rows of `segment_rows`, a bounded number at a time, each flow's in order."""
     query = f"SELECT count(*), min(time_ns), max(time_ns) FROM segment_rows WHERE {condition}"
-    ((count, first_ns, last_ns),) = store.connection.execute(query).fetchall()
-    if count > CHUNK_SEGMENTS and first_ns < last_ns:
-        edges = np.linspace(0, last_ns + 1 - first_ns, 2 * count // CHUNK_SEGMENTS + 1)[1:-1]
+    ((rows, first_ns, last_ns),) = store.connection.execute(query).fetchall()
+    if rows > CHUNK_SEGMENTS and first_ns < last_ns:
+        edges = np.linspace(0, last_ns + 1 - first_ns, 2 * rows // CHUNK_SEGMENTS + 1)[1:-1]
         cuts = [first_ns, *(first_ns + int(edge) for edge in edges), last_ns + 1]
         for start_ns, end_ns in pairwise(cuts):
             during = f"time_ns >= {start_ns} AND time_ns < {end_ns}"
             yield from segment_chunks(store, f"{condition} AND {during}", columns)
-    elif count:
+    elif rows:
         yield segment_columns(store, columns, condition)
 
 

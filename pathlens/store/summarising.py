@@ -57,7 +57,7 @@ def summarise_stored(
         WHERE start_ns <= last_ns AND end_ns >= first_ns
     )"""
     rows = with_waits(store, flows, during_ns)
-    own = queries.among("flow_id", [row["id"] for row in rows])
+    own = queries.segments_among(store, [row["id"] for row in rows])
     condition = f"{own} AND time_ns >= {during_ns[0]} AND time_ns < {during_ns[1]}"
     segments = queries.segment_chunks(store, condition, _core.Summarising.COLUMNS)
     return summarise(rows, segments, in_detail=in_detail)

@@ -10,6 +10,7 @@ from pathlens.store import schema
 from pathlens.store.database import Columns, Row, Store
 from pathlens.store.records import CaptureSet
 from pathlens.store.saved import forget_saved
+from pathlens.store.spool import Spool
 
 
 class RowWriter(Protocol):
@@ -26,7 +27,16 @@ class SetWriter:
         self.first_ids = {table: next_id(store, table, key) for table, key in schema.KEYS.items()}
 
     def add(self, table: str, columns: Columns) -> None:
-        with self._store.registered(columns):
+        store = self._store
+        if table == schema.SEGMENTS and store.may_spool:
+            store.may_spool = False
+            store.spool = Spool(store.scratch) if Spool.pays_for(columns) else None
+        if table == schema.SEGMENTS and store.spool:
+            store.spool.add(
+                {**columns, "flow_id": columns["flow_id"] + self.first_ids["flow_rows"]}
+            )
+            return
+        with store.registered(columns):
             self.copy(table, "batch", columns)
 
     def copy(self, table: str, source: str, columns: Iterable[str]) -> None:

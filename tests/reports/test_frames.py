@@ -73,3 +73,26 @@ def test_a_notebook_gets_real_tables_in_which_text_stays_text(trace):
     assert rows[0][:2] == ["Flow", "Route"]
     assert rows[1][1].startswith(odd.src)
     assert ["Group 1", "flow 1 has its own bottleneck"] in rows
+
+
+def test_a_listing_gives_the_same_tables_before_and_after_its_flows_are_looked_at(samples):
+    with pathlens.load(samples / "rtp-calls.pcap.zst") as trace:
+        listing = trace.flows()
+    tables = listing.to_pandas(), listing.to_polars(), listing.to_json()
+    assert all(isinstance(flow, pathlens.Flow) for flow in listing)
+    assert listing.to_pandas().equals(tables[0])
+    assert listing.to_polars().equals(tables[1])
+    assert listing.to_json() == tables[2]
+    listing.flows.reverse()
+    assert list(listing.to_pandas().id) == list(tables[0].id)[::-1]
+
+
+def test_one_call_answers_for_many_flows_in_the_order_given(samples):
+    with pathlens.load(samples / "false-sharing.pcap.zst") as trace:
+        flows = trace.flows().flows[::-1]
+        assert [series.flow for series in trace.series_of(flows)] == flows
+        lost = [len(losses.time_s) for losses in trace.losses_of(flow.id for flow in flows)]
+        assert lost == [flow.lost_segments for flow in flows]
+        assert trace.limits_of(flows) == [trace.limits(flow) for flow in flows]
+        with pytest.raises(pathlens.UsageError, match="no flow 99"):
+            trace.series_of([1, 99])
