@@ -9,11 +9,13 @@ from pathlens.features.totals import Totals, add_up
 from pathlens.features.traffic import Traffic, open_traffic
 from pathlens.features.transfers import Transfer
 from pathlens.store import Flow, Limit, Route
+from pathlens.store.flow_table import FlowTable, chunks, field_values
 
 __all__ = [
     "Capture",
     "Flow",
     "FlowSeries",
+    "FlowTable",
     "Limit",
     "Limits",
     "Losses",
@@ -26,7 +28,9 @@ __all__ = [
     "Traffic",
     "Transfer",
     "add_up",
+    "chunks",
     "describe_capture",
+    "field_values",
     "limits",
     "limits_of",
     "losses",

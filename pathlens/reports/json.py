@@ -10,8 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from pathlens.store import Flow
-from pathlens.store.flow_table import FlowTable, chunks, field_values
+from pathlens.features import Flow, FlowTable, chunks, field_values
 
 #: Raised only if a key changes its meaning. New keys may appear within a version.
 SCHEMA_VERSION = 1
