@@ -1,5 +1,6 @@
 """Causes and limits on simulated paths whose every drop is known."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 from pathlens.features import Transfer, open_traffic
 from pathlens.path.simulator import Fates, record
 from pathlens.path.wiring import (
+    Batches,
     Capture,
     Connection,
     Jitter,
@@ -19,6 +21,7 @@ from pathlens.path.wiring import (
     LossChain,
     Policer,
     Stack,
+    Steps,
     Wiring,
 )
 from pathlens.store import Limit
@@ -75,11 +78,15 @@ def _policed(rate_mbps: float, burst_bytes: float) -> Case:
 
 _BBR = Connection([], [], "bbr")
 _RADIO = Jitter(4, long_tailed=True, hold_ms=20)
+_WANDERING = Steps(0.5, tuple(2 ** math.sin(step**1.3 / 3) for step in range(64)))
 
 CASES = {
     "drop-tail": Case("congestion"),
     "drop-tail, 5 rivals": Case("congestion", rivals=5),
     "drop-tail, radio jitter": Case("congestion", faults=Link(jitter=_RADIO), rivals=2),
+    "drop-tail, varying rate": Case(
+        "congestion", Link(rate_factors=_WANDERING), mbps=10, buffer_bdps=2
+    ),
     "buffer of 1 ms": Case("congestion", mbps=100, buffer_bdps=0.017, seconds=15),
     "RED, 5 rivals": Case("congestion", Link(aqm="red"), rivals=5),
     "CoDel": Case("congestion", Link(aqm="codel"), mbps=12, rtt_ms=50, buffer_bdps=3),
@@ -94,6 +101,9 @@ CASES = {
     ),
     "0.5% loss": Case("systemic-loss", faults=_random(0.005), mbps=100),
     "0.5% loss, radio jitter": Case("systemic-loss", faults=_random(0.005, _RADIO), mbps=100),
+    "0.8% loss, batches": Case(
+        "systemic-loss", Link(batches=Batches(5, 10)), _random(0.008), mbps=100, streams=3
+    ),
     "bursts, 4 streams": Case(
         "systemic-loss", faults=Link(loss=LossChain.bursts(1, 0.1, 0.3)), mbps=200, streams=4
     ),

@@ -87,22 +87,28 @@ def _choose(pairs: Iterable[Twins]) -> tuple[list[Twins], list[Twins]]:
 
 
 def _batches(pairs: Iterable[Twins]) -> Iterator[list[Twins]]:
-    """Each is from two sets. So their joined flows get adjacent ids, and one file in a dataset."""
+    """Each is from two sets. So their joined flows get adjacent ids, and one file in a dataset.
+
+    Flows between the same hosts stay together if they fit, since a policer shows only in their sum.
+    """
 
     def sets(pair: Twins) -> tuple[int, int]:
         return pair.upstream.set_id, pair.downstream.set_id
 
-    for _, group in groupby(sorted(pairs, key=lambda it: (sets(it), it.upstream.id)), sets):
+    in_order = sorted(pairs, key=lambda pair: (sets(pair), pair.upstream.hosts, pair.upstream.id))
+    for _, group in groupby(in_order, sets):
         batch: list[Twins] = []
         segments = 0
         for pair in group:
             more = pair.upstream.data_segments + pair.downstream.data_segments
-            if batch and (len(batch) == BATCH_FLOWS or segments + more > queries.CHUNK_SEGMENTS):
-                yield batch
+            is_sibling = batch and batch[-1].upstream.hosts == pair.upstream.hosts
+            most = 2 * MAX_JOINED_SEGMENTS if is_sibling else queries.CHUNK_SEGMENTS
+            if batch and (len(batch) == BATCH_FLOWS or segments + more > most):
+                yield sorted(batch, key=lambda pair: pair.upstream.id)
                 batch, segments = [], 0
             batch.append(pair)
             segments += more
-        yield batch
+        yield sorted(batch, key=lambda pair: pair.upstream.id)
 
 
 def _join(store: Store, pairs: Sequence[Twins]) -> dict[int, int]:

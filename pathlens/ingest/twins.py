@@ -23,6 +23,7 @@ SELECT
     id, set_id, src_port, dst_port, start_ns, end_ns, data_segments,
     first_seq::BIGINT AS first_seq,
     hash(protocol, src, src_port, dst, dst_port) AS endpoints,
+    hash(src, dst) AS hosts,
     protocol = 'tcp' AS is_tcp,
     if(is_tcp, data_bytes, data_segments) AS extent,
     if(protocol = 'rtp', 65536, 4294967296) AS modulus,
@@ -48,6 +49,7 @@ SAME_PACKET_NS, MOST_DRIFT = 2_000_000, 1e-3
 #: One segment in about this many is compared. It is prime, so that no MSS is a multiple of it.
 COMPARED_ONE_IN = 61
 
+#: The pairs, seen at one end, that are two runs of a simulator and not two copies.
 _OUT_OF_STEP = f"""
 SELECT pair FROM (
     SELECT pair, min(one.time_ns) AS time_ns, min(one.time_ns) - min(other.time_ns) AS apart_ns
@@ -58,6 +60,13 @@ SELECT pair FROM (
 ) GROUP BY pair
 HAVING mad(apart_ns) > {SAME_PACKET_NS} + {MOST_DRIFT} * (max(time_ns) - min(time_ns))"""
 
+#: The pairs in which the later flow's first segment has the same time in the other.
+_IN_STEP = """
+SELECT DISTINCT pair FROM batch
+JOIN segment_rows other ON other.flow_id = b AND other.time_ns = later_ns
+JOIN segment_rows one ON one.flow_id = a AND one.time_ns = later_ns
+    AND other.stream_offset + shift = one.stream_offset"""
+
 Indices = NDArray[np.intp]
 
 
@@ -66,6 +75,8 @@ class Sighting(NamedTuple):
 
     set_id: int
     id: int
+    #: A digest of its sender and its receiver.
+    hosts: int
     data_segments: int
     #: The sequence numbers that it spans: bytes for TCP, and otherwise datagrams.
     extent: int
@@ -100,25 +111,28 @@ def candidates(store: Store) -> Iterator[Twins]:
     for pairs in alike, _through_nat(flows):
         found = [_plausible(flows, *pair) for pair in pairs]
         a, b, shift, is_sequel = map(np.concatenate, zip(*found, strict=True))
+        pair = {"pair": np.arange(len(a)), "a": flows["id"][a], "b": flows["id"][b], "shift": shift}
+        pair["later_ns"] = np.maximum(flows["start_ns"][a], flows["start_ns"][b])
         at_one_point = is_sequel | (flows["position"][a] == flows["position"][b])
+        # Without its handshake, a flow's vantage may have been misjudged.
+        is_doubtful = ~at_one_point & ~(flows["handshake_seen"][a] & flows["handshake_seen"][b])
+        is_at_one_end = at_one_point & ~is_sequel & (flows["position"][a] != 1)
+        at_one_point[_among(store, _IN_STEP, pair, is_doubtful)] = True
         apart_ns = abs(flows["start_ns"][a] - flows["start_ns"][b])
         order = np.lexsort((flows["id"][b], flows["id"][a], apart_ns, abs(shift), ~at_one_point))
-        at_one_end = np.flatnonzero(at_one_point & ~is_sequel & (flows["position"][a] != 1))
-        pairs_there = {"pair": at_one_end, "shift": shift[at_one_end]}
-        pairs_there |= {"a": flows["id"][a[at_one_end]], "b": flows["id"][b[at_one_end]]}
-        order = order[~np.isin(order, _out_of_step(store, pairs_there))]
+        order = order[~np.isin(order, _among(store, _OUT_OF_STEP, pair, is_at_one_end))]
         ends = (_sightings(flows, end[order]) for end in (a, b))
         relations = (column[order].tolist() for column in (shift, at_one_point, is_sequel))
-        for pair in map(Twins, *ends, *relations):
-            yield pair.from_the_start() if pair.at_one_point else pair
+        for twins in map(Twins, *ends, *relations):
+            yield twins.from_the_start() if twins.at_one_point else twins
 
 
-def _out_of_step(store: Store, pairs: Columns) -> Indices:
-    """Of pairs seen at one end, those that are two runs of a simulator and not two copies."""
-    if not len(pairs["pair"]):
-        return pairs["pair"]
-    with store.registered(pairs):
-        return store.columns(_OUT_OF_STEP)["pair"]
+def _among(store: Store, query: str, pairs: Columns, asked: NDArray[np.bool_]) -> Indices:
+    """Of the pairs that are asked about, those that the query finds."""
+    if not asked.any():
+        return np.flatnonzero(asked)
+    with store.registered({name: column[asked] for name, column in pairs.items()}):
+        return store.columns(query)["pair"]
 
 
 def _sightings(flows: Columns, which: Indices) -> Iterator[Sighting]:
@@ -159,12 +173,15 @@ def _plausible(flows: Columns, one: Indices, other: Indices) -> tuple[NDArray[An
     )
     a, b = ({name: column[end] for name, column in flows.items()} for end in (earlier, later))
     at_one_place = a["position"] == b["position"]
+    can_follow = ~b["handshake_seen"] & (b["start_ns"] - a["end_ns"] <= LONGEST_GAP_NS)
     is_sequel = (
-        (at_one_place | a["is_anywhere"] | b["is_anywhere"])
-        & ~b["handshake_seen"]
+        can_follow
+        & (at_one_place | a["is_anywhere"] | b["is_anywhere"])
         & (b["set_first_ns"] >= a["set_last_ns"] - OVERLAP_NS)
-        & (b["start_ns"] - a["end_ns"] <= LONGEST_GAP_NS)
     )
+    # A flow that takes up at the very byte at which another paused follows it in any case.
+    adjoins = (b["first_seq"] - a["first_seq"] - a["extent"]) % a["modulus"] == 0
+    is_sequel |= can_follow & adjoins & a["is_tcp"] & (b["start_ns"] > a["end_ns"])
     # Sequence numbers wrap. On one clock, the time tells how far the earlier flow had come.
     progress = (b["start_ns"] - a["start_ns"]) / np.maximum(a["end_ns"] - a["start_ns"], 1)
     expected = (a["extent"] * progress.clip(0, 1) * (at_one_place | is_sequel)).astype(np.int64)

@@ -8,6 +8,7 @@ from benchmarks.causes import CASES, Case, share_error
 from pathlens.features import limits, losses, losses_of, open_traffic
 from pathlens.path.simulator import record
 from pathlens.path.wiring import Capture, Connection, Link, LossChain
+from pathlens.store import queries
 
 MIXTURES = [name for name, case in CASES.items() if case.limit is None]
 
@@ -124,3 +125,14 @@ def test_the_detail_from_a_store_adds_up_to_the_summary(window, samples):
             for limit, share in flow.limit_shares.items():
                 spent_s = sum(span.end_s - span.start_s for span in spans if span.limit == limit)
                 assert spent_s / flow.duration_s == pytest.approx(share, abs=1e-3)
+
+
+def test_streams_that_are_joined_from_both_ends_keep_their_policer(tmp_path, monkeypatch):
+    monkeypatch.setattr(queries, "CHUNK_SEGMENTS", 5000)
+    ends = {tmp_path / end: Capture(end) for end in ("sender", "receiver")}
+    record(CASES["policer, 4 streams"].scenario(0), ends)
+    with open_traffic(list(ends)) as traffic:
+        found = {
+            (flow.vantage, flow.limit, round(flow.systemic_share, 1)) for flow in traffic.flows
+        }
+    assert found == {("both", "policer", 0)}

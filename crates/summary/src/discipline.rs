@@ -3,6 +3,7 @@
 use pathlens_track::MILLISECOND;
 
 use crate::evidence::FlowEvidence;
+use crate::gauge::{Gauge, Readings};
 use crate::median;
 
 /// The shares of segments whose delay may lie above a full buffer's: stalls and delayed ACKs.
@@ -18,6 +19,8 @@ const SHALLOW_LAST_WAIT: f64 = 0.6;
 const CODEL_TARGET_NS: f64 = 5.0 * MILLISECOND as f64;
 /// A queue is shallow under this part of the round trip, and under CoDel's target.
 const SHALLOW_RTTS: f64 = 0.1;
+/// The odds that a link's rate varies.
+const VARYING_RATE_ODDS: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -39,20 +42,12 @@ impl Kind {
             Self::Codel | Self::Red => 0.05,
         }
     }
-
-    /// The prior probability that it causes all of a flow's losses, and that it causes some.
-    pub fn priors(self) -> (f64, f64) {
-        match self {
-            Self::DropTail => (0.05, 0.03),
-            Self::Shallow => (0.002, 0.0),
-            Self::Codel | Self::Red => (0.03, 0.002),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Discipline {
     pub kind: Kind,
+    gauge: Gauge,
     /// The delay from which it drops most readily.
     pub full_ns: f64,
     /// How far below that it begins to.
@@ -71,50 +66,63 @@ impl Discipline {
         }
     }
 
-    /// Those that a flow's delays allow. `exceeded_by` gives the delay above a share of segments.
-    pub fn candidates(evidence: &FlowEvidence, exceeded_by: impl Fn(f64) -> f64) -> Vec<Self> {
-        let noise_ns = evidence.delay_resolution_ns().max(1.0);
+    /// The prior probability that it causes all of a flow's losses, and that it causes some.
+    pub fn priors(self) -> (f64, f64) {
+        let (alone, mixed) = match self.kind {
+            Kind::DropTail => (0.05, 0.03),
+            Kind::Shallow => (0.002, 0.0),
+            Kind::Codel | Kind::Red => (0.06, 0.002),
+        };
+        let odds = if self.gauge == Gauge::Backlog { VARYING_RATE_ODDS } else { 1.0 };
+        (odds * alone, odds * mixed)
+    }
+
+    /// Those that decide by this gauge, at the heights that its readings allow.
+    pub fn candidates(evidence: &FlowEvidence, gauge: Gauge, readings: &Readings) -> Vec<Self> {
+        match gauge {
+            Gauge::Delay | Gauge::Backlog => Self::tails(evidence, gauge, readings),
+            // A queue that marks this flow's packets does not drop them early.
+            _ if evidence.totals.ce_marked > 0 => Vec::new(),
+            Gauge::Standing => Self::ramps(evidence, Kind::Codel, gauge, readings),
+            Gauge::Average => Self::ramps(evidence, Kind::Red, gauge, readings),
+        }
+    }
+
+    fn tails(evidence: &FlowEvidence, gauge: Gauge, readings: &Readings) -> Vec<Self> {
+        let (noise_ns, deep_ns) = (evidence.delay_resolution_ns().max(1.0), deep_ns(evidence));
         let tails = |kind, full_ns: f64| {
             let width_ns = move |width: f64| (width * full_ns).max(noise_ns / 2.0);
-            TAIL_WIDTHS.map(|width| Self { kind, full_ns, width_ns: width_ns(width) })
+            TAIL_WIDTHS.map(|width| Self { kind, gauge, full_ns, width_ns: width_ns(width) })
         };
-        let (highest_ns, high_ns) = (exceeded_by(RARE), exceeded_by(UNCOMMON));
+        let (highest_ns, high_ns) = (readings.exceeded_by(RARE), readings.exceeded_by(UNCOMMON));
         let mut found = Vec::new();
-        if highest_ns >= deep_ns(evidence) {
+        if highest_ns >= deep_ns {
             found.extend(tails(Kind::DropTail, highest_ns));
-        } else if wait_before_events_ns(evidence) >= Some(SHALLOW_LAST_WAIT * highest_ns) {
+        } else if gauge == Gauge::Delay
+            && wait_before_events_ns(evidence) >= Some(SHALLOW_LAST_WAIT * highest_ns)
+        {
             found.extend(tails(Kind::Shallow, highest_ns));
         }
         // A long flow that filled its queue once did so too briefly for any share to show it.
-        let at_losses = evidence.seen.losses.iter().filter_map(evidence.queue_ns());
-        let peak_ns = at_losses.fold(0.0, f64::max);
-        if peak_ns >= deep_ns(evidence).max(OVERFULL * highest_ns) {
+        let peak_ns = readings.at_losses_ns.iter().copied().fold(0.0, f64::max);
+        if peak_ns >= deep_ns.max(OVERFULL * highest_ns) {
             found.extend(tails(Kind::DropTail, peak_ns));
         }
-        if high_ns >= deep_ns(evidence) {
+        if high_ns >= deep_ns {
             found.extend(tails(Kind::DropTail, high_ns));
-        }
-        // A queue that marks this flow's packets does not drop them early.
-        if evidence.totals.ce_marked == 0 {
-            found.extend(Self::early(deep_ns(evidence), exceeded_by(0.5), high_ns));
         }
         found
     }
 
-    /// None drops at delays that a sender's own bursts make.
-    fn early(deep_ns: f64, usual_ns: f64, high_ns: f64) -> impl Iterator<Item = Self> {
-        let (least_ns, usual_ns) = (deep_ns / 3.0, usual_ns.max(deep_ns));
-        let ramps = [
-            (Kind::Codel, least_ns, deep_ns),
-            (Kind::Codel, 2.0 * least_ns, deep_ns),
-            (Kind::Codel, least_ns, usual_ns),
-            (Kind::Codel, least_ns, high_ns),
-            (Kind::Red, least_ns, usual_ns),
-            (Kind::Red, least_ns, high_ns),
-            (Kind::Red, least_ns.max(high_ns / 2.0), high_ns),
-        ];
-        let ramp = |(kind, start_ns, full_ns)| Self { kind, full_ns, width_ns: full_ns - start_ns };
-        ramps.map(ramp).into_iter().filter(move |_| high_ns > 2.0 * least_ns)
+    /// Up to the usual reading, and to a high one. None drops at what a sender's own bursts make.
+    fn ramps(evidence: &FlowEvidence, kind: Kind, gauge: Gauge, readings: &Readings) -> Vec<Self> {
+        let (start_ns, high_ns) = (deep_ns(evidence) / 3.0, readings.exceeded_by(UNCOMMON));
+        if high_ns <= 2.0 * start_ns {
+            return Vec::new();
+        }
+        let usual_ns = readings.exceeded_by(0.5).max(deep_ns(evidence));
+        let ramp = |full_ns| Self { kind, gauge, full_ns, width_ns: full_ns - start_ns };
+        vec![ramp(usual_ns), ramp(high_ns)]
     }
 }
 

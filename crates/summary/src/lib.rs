@@ -9,6 +9,7 @@ mod curve;
 mod discipline;
 mod evidence;
 mod floor;
+mod gauge;
 mod jitter;
 mod ledger;
 mod limits;

@@ -24,6 +24,8 @@ const STRAIGHT_BYTES: u64 = 12_000;
 const SAME_INSTANT_NS: i64 = 100 * MICROSECOND;
 /// One sample this far above both its neighbours holds most of that delay.
 const SPIKE_NS: i64 = 30 * MILLISECOND;
+/// A queue stands if it does not drain for this long: CoDel's interval (RFC 8289).
+const STANDING_NS: i64 = 100 * MILLISECOND;
 
 /// A lost segment.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +41,8 @@ pub struct Loss {
     pub after_ns: Option<i64>,
     /// The mean forward delay of the round before.
     pub recent_ns: Option<i64>,
+    /// The least forward delay of late.
+    pub standing_ns: Option<i64>,
     /// For one loss of each loss event: how long after the first its fast retransmission passed.
     pub repair_ns: Option<i64>,
     /// The number of its loss event.
@@ -49,6 +53,17 @@ impl Loss {
     pub fn delay_ns(&self) -> Option<i64> {
         self.before_ns.max(self.after_ns)
     }
+
+    pub fn moment(&self) -> Option<Moment> {
+        let delay_ns = self.delay_ns()?;
+        Some(Moment {
+            time_ns: self.time_ns,
+            passed_bytes: self.passed_bytes,
+            delay_ns,
+            recent_ns: self.recent_ns.unwrap_or(delay_ns),
+            standing_ns: self.standing_ns.unwrap_or(delay_ns),
+        })
+    }
 }
 
 impl Absorb for Loss {
@@ -57,14 +72,40 @@ impl Absorb for Loss {
 
 /// The forward delays around any segment, measured as for a [`Loss`].
 #[derive(Clone, Copy, Debug)]
-pub struct Exposure {
+pub struct Moment {
     pub time_ns: i64,
+    pub passed_bytes: u64,
     /// The higher of two successive samples.
     pub delay_ns: i64,
     pub recent_ns: i64,
+    pub standing_ns: i64,
 }
 
-impl Absorb for Exposure {
+/// The least delay of the latest `STANDING_NS`, or of half as long.
+#[derive(Clone, Copy, Debug, Default)]
+struct Standing {
+    until_ns: i64,
+    /// Of the half that is under way, and of the one before.
+    least_ns: [Option<i64>; 2],
+}
+
+impl Standing {
+    #[inline]
+    fn add(&mut self, time_ns: i64, delay_ns: i64) {
+        if time_ns >= self.until_ns {
+            self.until_ns = time_ns + STANDING_NS / 2;
+            self.least_ns = [None, self.least_ns[0]];
+        }
+        self.least_ns[0] = Some(self.least_ns[0].map_or(delay_ns, |ns| ns.min(delay_ns)));
+    }
+
+    #[inline]
+    fn delay_ns(&self) -> Option<i64> {
+        self.least_ns.into_iter().flatten().min()
+    }
+}
+
+impl Absorb for Moment {
     #[inline]
     fn absorb(&mut self, _: &Self) {}
 }
@@ -90,7 +131,7 @@ impl Absorb for Pause {
 #[derive(Clone, Debug)]
 pub struct Observations {
     pub losses: Thinned<Loss, 32_768>,
-    pub exposures: Thinned<Exposure, 512>,
+    pub exposures: Thinned<Moment, 512>,
     pub pauses: Thinned<Pause, 8192>,
     pub rounds: Thinned<Round, 2048>,
     pub trains: Trains,
@@ -110,6 +151,7 @@ pub struct Observations {
     delays_ns: [Option<i64>; 2],
     least_delay_ns: i64,
     recent_ns: Option<i64>,
+    standing: Standing,
     events: LossEvents,
     /// The offset and the time of the latest loss event's first loss, until it is resent.
     unrepaired: Option<(i64, i64)>,
@@ -136,6 +178,7 @@ impl Observations {
             delays_ns: [None; 2],
             least_delay_ns: i64::MAX,
             recent_ns: None,
+            standing: Standing::default(),
             events: LossEvents::default(),
             unrepaired: None,
             sender: SenderState::default(),
@@ -198,6 +241,7 @@ impl Observations {
                 self.settle_losses(delay_ns);
             }
             self.delays_ns = [Some(delay_ns), self.delays_ns[0]];
+            self.standing.add(self.latest_ns, delay_ns);
             let flight_bytes = row.in_flight_bytes.unwrap_or(0);
             self.round.add_delay(delay_ns, flight_bytes, self.bursts.sent_bytes);
             self.least_delay_ns = self.least_delay_ns.min(delay_ns);
@@ -206,8 +250,13 @@ impl Observations {
             }
         }
         if let Some(delay_ns) = self.delays_ns[0].max(self.delays_ns[1]) {
-            let recent_ns = self.recent_ns.unwrap_or(delay_ns);
-            self.exposures.add(Exposure { time_ns: self.latest_ns, delay_ns, recent_ns });
+            self.exposures.add(Moment {
+                time_ns: self.latest_ns,
+                passed_bytes: self.passed_bytes,
+                delay_ns,
+                recent_ns: self.recent_ns.unwrap_or(delay_ns),
+                standing_ns: self.standing.delay_ns().unwrap_or(delay_ns),
+            });
         }
     }
 
@@ -264,6 +313,7 @@ impl Observations {
             before_ns: self.delays_ns[0],
             after_ns: None,
             recent_ns: self.recent_ns,
+            standing_ns: self.standing.delay_ns(),
             repair_ns: None,
             event: self.events.count as u32,
         });

@@ -1,18 +1,20 @@
 //! Which losses a queue caused.
 //!
 //! Systemic loss strikes at any queueing delay, so its victims met the same delays as all other
-//! segments. A queue drops when it is long. Each way of doing so is a [`Discipline`], and a flow's
-//! losses are a mixture of one of them with systemic loss. Every discipline and every mixture is
-//! weighed by Bayes' rule, and each loss gets the average of what they say of it.
+//! segments. A queue drops when it is long. Each way of doing so is a [`Discipline`], which
+//! reads the queue by its own [`Gauge`]. A flow's losses are a mixture of one of them with systemic
+//! loss. Every discipline and every mixture is weighed by Bayes' rule, and each loss gets the
+//! average of what they say of it.
 //!
-//! Priors and weights, here and in [`Kind`], were set on testbed and simulator runs.
+//! Priors and weights, here and in [`Discipline`], were set on testbed and simulator runs.
 
 use crate::discipline::{Discipline, Kind};
 use crate::evidence::FlowEvidence;
+use crate::gauge::{Gauge, Readings};
 
 /// The systemic shares of loss events that are tried with each discipline.
 const SHARES: [f64; 12] = [0.0, 0.03, 0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85, 0.95, 1.0];
-/// The prior probability that no queue drops anything, on the scale of [`Kind::priors`].
+/// The prior probability that no queue drops anything, on the scale of [`Discipline::priors`].
 const NO_QUEUE_PRIOR: f64 = 0.1;
 /// Any loss ends a sender's rise, and so lies near a peak. However rare that peak, it counts as
 /// though this share of the segments had met it.
@@ -23,48 +25,14 @@ const QUANTILES: usize = 128;
 const MOST_WITNESSES: f64 = 3.0;
 /// Slow start's overshoot falls within this many events. A systemic loss can come first.
 const OPENING_EVENTS: usize = 3;
-/// The weight of an overflow, by the tail that fits it best, at a queue that drops early.
-const EARLY_OVERFLOW: f64 = 0.01;
+/// The weight of such an overflow, by the tail that fits it best, whatever drops later.
+const OPENING_OVERFLOW: f64 = 0.1;
 /// A discipline with less of the posterior than this is not worth applying.
 const NEGLIGIBLE: f64 = 1e-3;
 
-/// The queueing delays that a flow met.
-struct Delays {
-    /// Of a sample of all segments, in rising order.
-    everywhere_ns: Vec<f64>,
-    /// Of each loss.
-    at_losses_ns: Vec<f64>,
-    event_sizes: Vec<usize>,
-}
-
-impl Delays {
-    /// `with_memory`, each is the higher of its own and the mean of the round before.
-    fn of(evidence: &FlowEvidence, with_memory: bool) -> Option<Self> {
-        let (floor_ns, seen) = (evidence.usable_floor_ns()?, &evidence.seen);
-        let queue_ns = |delay_ns: Option<i64>, recent_ns: Option<i64>| {
-            Some(delay_ns.max(recent_ns.filter(|_| with_memory))? as f64 - floor_ns)
-        };
-        let everywhere =
-            seen.exposures.iter().map(|it| queue_ns(Some(it.delay_ns), Some(it.recent_ns)));
-        let at_losses = seen.losses.iter().map(|it| queue_ns(it.delay_ns(), it.recent_ns));
-        let mut everywhere_ns: Vec<f64> = everywhere.flatten().collect();
-        everywhere_ns.sort_unstable_by(f64::total_cmp);
-        Some(Self {
-            everywhere_ns,
-            at_losses_ns: at_losses.collect::<Option<_>>()?,
-            event_sizes: seen.loss_events().map(<[_]>::len).collect(),
-        })
-    }
-
-    fn exceeded_by(&self, share: f64) -> f64 {
-        let above = (share * self.everywhere_ns.len() as f64) as usize;
-        self.everywhere_ns.iter().nth_back(above).copied().unwrap_or(0.0)
-    }
-
-    /// Cuts a value for each loss into events.
-    fn events<'a>(&'a self, mut rest: &'a [f64]) -> impl Iterator<Item = &'a [f64]> {
-        self.event_sizes.iter().filter_map(move |&size| rest.split_off(..size))
-    }
+/// Cuts a value for each loss into events.
+fn events<'a>(sizes: &'a [usize], mut rest: &'a [f64]) -> impl Iterator<Item = &'a [f64]> {
+    sizes.iter().filter_map(move |&size| rest.split_off(..size))
 }
 
 /// How much likelier a loss event's delays are if the queue caused it.
@@ -101,7 +69,7 @@ struct Hypothesis {
 }
 
 impl Hypothesis {
-    fn new(discipline: Discipline, delays: &Delays) -> Self {
+    fn new(discipline: Discipline, delays: &Readings, event_sizes: &[usize]) -> Self {
         let spread = delays.everywhere_ns.chunks(delays.everywhere_ns.len().div_ceil(QUANTILES));
         let hazards =
             spread.map(|alike| alike.len() as f64 * discipline.hazard(alike[alike.len() / 2]));
@@ -110,7 +78,7 @@ impl Hypothesis {
         let scale = (1.0 - stray) / mean_hazard.max(LEAST_MEAN_HAZARD);
         let ratio = |&queue_ns: &f64| scale * discipline.hazard(queue_ns) + stray;
         let loss_ratios: Vec<f64> = delays.at_losses_ns.iter().map(ratio).collect();
-        let events = delays.events(&loss_ratios);
+        let events = events(event_sizes, &loss_ratios);
         let ratios = events.map(|ratios| Ratio::of(ratios, discipline.kind)).collect();
         Self { discipline, ratios, weights: [0.0; SHARES.len()] }
     }
@@ -122,7 +90,7 @@ impl Hypothesis {
     }
 
     fn log_weight(&self, share: f64, rivals: usize) -> f64 {
-        let (alone, mixed) = self.discipline.kind.priors();
+        let (alone, mixed) = self.discipline.priors();
         let prior = match share {
             0.0 => alone,
             1.0 => NO_QUEUE_PRIOR / rivals as f64,
@@ -136,9 +104,9 @@ impl Hypothesis {
     }
 
     /// Adds this hypothesis's part of each loss's probability of congestion.
-    fn vote(&self, delays: &Delays, congestion: &mut [f64]) {
+    fn vote(&self, event_sizes: &[usize], congestion: &mut [f64]) {
         let mut congestion = congestion.iter_mut();
-        for (event, &size) in delays.event_sizes.iter().enumerate() {
+        for (event, &size) in event_sizes.iter().enumerate() {
             let ratio = self.ratios[event].own;
             let of_event = |(&share, weight): (&f64, &f64)| {
                 let share = self.systemic_prior(event, share);
@@ -150,14 +118,13 @@ impl Hypothesis {
     }
 }
 
-/// A queue that drops early has a tail too, and slow start can reach it.
+/// Slow start can overrun any way of dropping, and reach a tail that no later loss does.
 fn allow_for_overflow(hypotheses: &mut [Hypothesis]) {
-    let (tails, early): (Vec<_>, Vec<_>) =
-        hypotheses.iter_mut().partition(|it| it.discipline.kind == Kind::DropTail);
-    for hypothesis in early {
-        for (event, ratio) in hypothesis.ratios.iter_mut().enumerate().take(OPENING_EVENTS) {
-            let overflows = tails.iter().map(|tail| EARLY_OVERFLOW * tail.ratios[event].own);
-            ratio.own = overflows.fold(ratio.own, f64::max);
+    for event in 0..OPENING_EVENTS.min(hypotheses[0].ratios.len()) {
+        let tails = hypotheses.iter().filter(|it| it.discipline.kind == Kind::DropTail);
+        let overflow = OPENING_OVERFLOW * tails.map(|it| it.ratios[event].own).fold(0.0, f64::max);
+        for hypothesis in &mut *hypotheses {
+            hypothesis.ratios[event].own = hypothesis.ratios[event].own.max(overflow);
         }
     }
 }
@@ -203,22 +170,20 @@ pub fn judge(evidence: &FlowEvidence) -> Option<(Vec<f64>, QueuePosterior)> {
     if evidence.seen.losses.is_empty() {
         return Some(Default::default());
     }
-    let delays = Delays::of(evidence, false)?;
-    let disciplines = Discipline::candidates(evidence, |share| delays.exceeded_by(share));
-    let mut congestion = vec![0.0; delays.at_losses_ns.len()];
-    if disciplines.is_empty() {
+    let event_sizes: Vec<usize> = evidence.seen.loss_events().map(<[_]>::len).collect();
+    let mut hypotheses = Vec::new();
+    for gauge in Gauge::ALL {
+        let readings = Readings::of(evidence, gauge)?;
+        let disciplines = Discipline::candidates(evidence, gauge, &readings).into_iter();
+        hypotheses.extend(disciplines.map(|it| Hypothesis::new(it, &readings, &event_sizes)));
+    }
+    let (mut congestion, rivals) = (vec![0.0; evidence.seen.losses.len()], hypotheses.len());
+    if hypotheses.is_empty() {
         return Some((congestion, QueuePosterior::default()));
     }
-    let has_red = disciplines.iter().any(|it| it.kind == Kind::Red);
-    let averaged = if has_red { Delays::of(evidence, true) } else { None };
-    let weigh = |&discipline: &Discipline| {
-        let own = averaged.as_ref().filter(|_| discipline.kind == Kind::Red);
-        Hypothesis::new(discipline, own.unwrap_or(&delays))
-    };
-    let mut hypotheses: Vec<_> = disciplines.iter().map(weigh).collect();
     allow_for_overflow(&mut hypotheses);
     for hypothesis in &mut hypotheses {
-        hypothesis.weights = SHARES.map(|share| hypothesis.log_weight(share, disciplines.len()));
+        hypothesis.weights = SHARES.map(|share| hypothesis.log_weight(share, rivals));
     }
     let best = hypotheses.iter().flat_map(|it| it.weights).fold(f64::MIN, f64::max);
     for hypothesis in &mut hypotheses {
@@ -226,7 +191,7 @@ pub fn judge(evidence: &FlowEvidence) -> Option<(Vec<f64>, QueuePosterior)> {
     }
     hypotheses.retain(|it| it.weights.iter().sum::<f64>() > NEGLIGIBLE);
     let total: f64 = hypotheses.iter().flat_map(|it| it.weights).sum();
-    hypotheses.iter().for_each(|hypothesis| hypothesis.vote(&delays, &mut congestion));
+    hypotheses.iter().for_each(|hypothesis| hypothesis.vote(&event_sizes, &mut congestion));
     let congestion = congestion.into_iter().map(|sum| (sum / total).min(1.0));
     Some((congestion.collect(), QueuePosterior::of(&hypotheses, total)))
 }

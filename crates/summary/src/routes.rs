@@ -58,13 +58,16 @@ pub fn level(evidence: &mut FlowEvidence) {
         byte_ns += extra_ns(round.start_ns) as f64 * round.passed_bytes as f64;
     }
     for loss in seen.losses.iter_mut() {
-        for delay_ns in [&mut loss.before_ns, &mut loss.after_ns, &mut loss.recent_ns] {
+        for delay_ns in
+            [&mut loss.before_ns, &mut loss.after_ns, &mut loss.recent_ns, &mut loss.standing_ns]
+        {
             *delay_ns = delay_ns.map(|ns| ns - extra_ns(loss.time_ns));
         }
     }
     for exposure in seen.exposures.iter_mut() {
         exposure.delay_ns -= extra_ns(exposure.time_ns);
         exposure.recent_ns -= extra_ns(exposure.time_ns);
+        exposure.standing_ns -= extra_ns(exposure.time_ns);
     }
     totals.not_queueing_ns += (byte_ns / seen.passed_bytes.max(1) as f64) as i64;
 }

@@ -1,0 +1,111 @@
+//! How long a queue was, by each of the measures on which queues decide to drop.
+
+use pathlens_track::Vantage;
+
+use crate::evidence::FlowEvidence;
+use crate::median;
+use crate::observations::Moment;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gauge {
+    /// A buffer is full at one delay if its link's rate is steady.
+    Delay,
+    /// If the rate varies, it is full at one backlog. The flow's own bytes in it stand for all.
+    Backlog,
+    /// The least delay of late, which neither a burst nor a wait for the link's turn raises.
+    Standing,
+    /// The higher of the delay and its mean over the round before, less what does not stand.
+    Average,
+}
+
+impl Gauge {
+    pub const ALL: [Self; 4] = [Self::Delay, Self::Backlog, Self::Standing, Self::Average];
+}
+
+/// A flow's queue by one gauge, as a delay above its floor.
+pub struct Readings {
+    /// Of a sample of all segments, in rising order.
+    pub everywhere_ns: Vec<f64>,
+    pub at_losses_ns: Vec<f64>,
+}
+
+impl Readings {
+    /// `None` without delays to judge by.
+    pub fn of(evidence: &FlowEvidence, gauge: Gauge) -> Option<Self> {
+        let (floor_ns, seen) = (evidence.usable_floor_ns()?, &evidence.seen);
+        let departures = (gauge == Gauge::Backlog).then(|| Departures::of(evidence, floor_ns));
+        let passing = seen.exposures.iter().map(|it| (it.delay_ns - it.standing_ns) as f64);
+        let passing_ns = median(passing).unwrap_or(0.0);
+        let read = |moment: &Moment| match (&departures, gauge) {
+            (Some(departures), _) => departures.backlog_ns(moment),
+            (_, Gauge::Standing) => moment.standing_ns as f64 - floor_ns,
+            (_, Gauge::Average) => {
+                moment.delay_ns.max(moment.recent_ns) as f64 - floor_ns - passing_ns
+            }
+            _ => moment.delay_ns as f64 - floor_ns,
+        };
+        let mut everywhere_ns: Vec<f64> = seen.exposures.iter().map(read).collect();
+        everywhere_ns.sort_unstable_by(f64::total_cmp);
+        let at_losses = seen.losses.iter().map(|loss| Some(read(&loss.moment()?)));
+        Some(Self { everywhere_ns, at_losses_ns: at_losses.collect::<Option<_>>()? })
+    }
+
+    pub fn exceeded_by(&self, share: f64) -> f64 {
+        let above = (share * self.everywhere_ns.len() as f64) as usize;
+        self.everywhere_ns.iter().nth_back(above).copied().unwrap_or(0.0)
+    }
+}
+
+/// The bytes of a flow that had left its queue, over time.
+struct Departures {
+    floor_ns: f64,
+    /// 1 if the capture's times are those of entering the queue, and 0 if of leaving it.
+    waits_ahead: f64,
+    /// Times and bytes, both rising.
+    curve: Vec<(f64, f64)>,
+    /// The mean time in which the link passed one of the flow's bytes.
+    ns_per_byte: f64,
+}
+
+impl Departures {
+    fn of(evidence: &FlowEvidence, floor_ns: f64) -> Self {
+        let is_before = matches!(evidence.flow.vantage, Some(Vantage::Sender | Vantage::Both));
+        let waits_ahead = f64::from(is_before);
+        let mut departures = Self { floor_ns, waits_ahead, curve: Vec::new(), ns_per_byte: 1.0 };
+        let mut left_ns = f64::MIN;
+        for moment in evidence.seen.exposures.iter() {
+            left_ns = left_ns.max(departures.stay_ns(moment).1);
+            departures.curve.push((left_ns, moment.passed_bytes as f64));
+        }
+        let (mut waited_ns, mut backlog_bytes) = (0.0, 0.0);
+        for moment in evidence.seen.exposures.iter() {
+            waited_ns += moment.delay_ns as f64 - floor_ns;
+            backlog_bytes += departures.backlog_ns(moment);
+        }
+        Self { ns_per_byte: waited_ns / backlog_bytes.max(1.0), ..departures }
+    }
+
+    /// When a segment entered the queue, and when it left.
+    fn stay_ns(&self, moment: &Moment) -> (f64, f64) {
+        let waited_ns = moment.delay_ns as f64 - self.floor_ns;
+        let left_ns = moment.time_ns as f64 + self.waits_ahead * waited_ns;
+        (left_ns - waited_ns, left_ns)
+    }
+
+    /// What left while a segment waited was ahead of it.
+    fn backlog_ns(&self, moment: &Moment) -> f64 {
+        let (entered_ns, left_ns) = self.stay_ns(moment);
+        self.ns_per_byte * (self.bytes_at(left_ns) - self.bytes_at(entered_ns))
+    }
+
+    fn bytes_at(&self, time_ns: f64) -> f64 {
+        let next = self.curve.partition_point(|&(left_ns, _)| left_ns <= time_ns);
+        let before = next.checked_sub(1).map(|index| self.curve[index]);
+        match (before, self.curve.get(next)) {
+            (Some((from_ns, from_bytes)), Some(&(until_ns, until_bytes))) => {
+                from_bytes + (until_bytes - from_bytes) * (time_ns - from_ns) / (until_ns - from_ns)
+            }
+            (before, after) => before.or(after.copied()).map_or(0.0, |(_, bytes)| bytes),
+        }
+    }
+}
