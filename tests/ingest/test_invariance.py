@@ -76,6 +76,19 @@ def mirrored(rng, records):
     return [pcap(sorted(records + copies, key=lambda record: record[0]))]
 
 
+def translated(rng, records):
+    """Each packet again, a hop further on and with another address for the client."""
+    client, public = bytes([192, 0, 2, 2]), bytes([203, 0, 113, 7])
+    copies = [
+        (
+            at_us + 15,
+            data[:22] + bytes([data[22] - 1]) + data[23:34].replace(client, public) + data[34:],
+        )
+        for at_us, data in records
+    ]
+    return [pcap(sorted(records + copies, key=lambda record: record[0]))]
+
+
 def given_twice(rng, records):
     return [pcap(records), rng.choice([pcap, snoop])(records)]
 
@@ -100,7 +113,8 @@ def flows_of(files, folder):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
-    "refile", [compressed, rotated, overlapping, concatenated, tagged, mirrored, given_twice]
+    "refile",
+    [compressed, rotated, overlapping, concatenated, tagged, mirrored, translated, given_twice],
 )
 def test_refiling_changes_no_flow(captures, tmp_path, refile, seed):
     rng, capture = random.Random(seed), captures[seed % 2]

@@ -163,6 +163,7 @@ fn set_row<'py>(
     reading: Reading,
     counts: &Counts,
 ) -> PyResult<Bound<'py, PyDict>> {
+    let counts = *counts + reading.translations.counts;
     let row = [
         ("frames", reading.frames),
         ("filtered_frames", reading.filtered_frames),

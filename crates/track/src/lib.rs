@@ -18,6 +18,7 @@ mod segment;
 mod shard;
 mod tcp;
 mod tracker;
+mod translations;
 mod udp;
 mod wait;
 
@@ -30,6 +31,7 @@ pub use order::TimeOrder;
 pub use rule::Rule;
 pub use segment::{Marks, Segment};
 pub use tracker::Tracker;
+pub use translations::Translations;
 pub use wait::{Cause, Trigger, Wait};
 
 /// Raised whenever the same capture would give different rows.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use pathlens_capture::{Decoder, Error, Packet, Reader, Skip, Transport};
-use pathlens_track::TimeOrder;
+use pathlens_track::{TimeOrder, Translations};
 
 use super::conveyor::Feed;
 use super::{Job, Source};
@@ -19,6 +19,7 @@ pub struct Reading {
     pub clock_steps: u64,
     pub skipped: BTreeMap<Skip, u64>,
     pub period: Period,
+    pub translations: Translations,
     /// The same for the same packets, however they were filed or compressed.
     pub digest: u64,
 }
@@ -72,7 +73,9 @@ pub fn read(mut job: Job, batches: &Feed<Vec<Packet>>) -> Result<Reading, (usize
             match decoder.decode_into(&frame, reading.frames, packet) {
                 Ok(()) => {
                     reading.note_packet(packet);
-                    order.keep();
+                    if !reading.translations.is_copy(packet) {
+                        order.keep();
+                    }
                 }
                 Err(reason) => *reading.skipped.entry(reason).or_default() += 1,
             }
