@@ -14,7 +14,7 @@ mod frame;
 pub mod limits;
 mod packet;
 
-pub use decode::{Decoder, Skip};
+pub use decode::{Decoder, DnsMessage, Naming, Record, RecordKind, Skip, server_name};
 pub use error::Error;
 pub use file::{Reader, decompressed};
 pub use filter::Filter;

@@ -24,6 +24,18 @@ pub const MAX_PENDING_DATAGRAMS: usize = 4096;
 /// Separate runs of bytes in one such datagram. 64 kB over Ethernet is 45 fragments.
 pub const MAX_FRAGMENT_RUNS: usize = 64;
 
+/// A host name, in DNS or in a ClientHello (RFC 1035, section 2.3.4).
+pub const MAX_NAME_BYTES: usize = 253;
+
+/// Addresses kept of one DNS response. No more fit in its classic 512 bytes.
+pub const MAX_DNS_ADDRESSES: usize = 32;
+
+/// How far into a ClientHello its name is looked for: four times one with post-quantum keys.
+pub const MAX_HELLO_BYTES: usize = 8192;
+
+/// ClientHellos that wait for their next segment. The oldest gives way.
+pub const MAX_PENDING_HELLOS: usize = 16;
+
 /// Timestamps are clamped to between 1970 and this, the end of pcap's range in 2106, so that
 /// the sum or difference of any two fits in an `i64`.
 pub const MAX_TIME_NS: i64 = (1 << 32) * 1_000_000_000;

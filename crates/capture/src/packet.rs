@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
+use crate::Record;
+
 /// An IP address. IPv4 is held in its IPv6-mapped form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub [u8; 16]);
@@ -16,6 +18,10 @@ impl Address {
 
     pub fn is_v4(self) -> bool {
         Ipv6Addr::from(self.0).to_ipv4_mapped().is_some()
+    }
+
+    pub fn is_multicast(self) -> bool {
+        Ipv6Addr::from(self.0).to_canonical().is_multicast()
     }
 
     /// Whether both lie in one subnet of the usual size: a /24, or for IPv6 a /64.
@@ -128,6 +134,7 @@ pub struct Tcp {
     pub sack_blocks: [(u32, u32); 4],
     pub sack_count: u8,
     pub mptcp: Option<Mptcp>,
+    pub record: Option<Record>,
 }
 
 impl Tcp {

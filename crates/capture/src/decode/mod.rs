@@ -9,6 +9,7 @@ mod fragments;
 mod icmp;
 mod ip;
 mod link;
+mod payload;
 mod shim;
 mod skip;
 mod tcp;
@@ -20,6 +21,8 @@ use crate::{Endpoint, Frame, Packet, Transport, link_type};
 use cursor::{Cursor, be16};
 use fragments::{Fragment, Reassembly};
 use ip::Ip;
+use payload::Payloads;
+pub use payload::{DnsMessage, Naming, Record, RecordKind, server_name};
 pub use skip::Skip;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,10 +47,11 @@ const TCP: Next = Next::IpProtocol(6);
 const UDP: Next = Next::IpProtocol(17);
 const IPV6_FRAGMENT: Next = Next::IpProtocol(44);
 
-/// Finds the innermost TCP or UDP header of each frame. Its only state is unfinished datagrams.
+/// Finds the innermost TCP or UDP header of each frame. Its only state is unfinished messages.
 #[derive(Default)]
 pub struct Decoder {
     reassembly: Reassembly,
+    payloads: Payloads,
 }
 
 /// What the headers passed so far have told us.
@@ -87,10 +91,26 @@ impl Decoder {
             next = ip::header(&mut rest, &mut walk.ip, &mut fragment)?;
         }
         match (fragment, next) {
-            (None, TCP) => walk.end_in_tcp(rest, packet),
+            (None, TCP) => self.end_in_tcp(&walk, rest, packet),
             (None, _) => self.descend(walk, next, rest, packet),
             (Some(fragment), _) => self.reassemble(walk, fragment, rest, packet),
         }
+    }
+
+    /// What the latest packet said of names. Whoever wants that takes it after every packet.
+    #[inline]
+    pub fn take_naming(&mut self) -> Option<Naming> {
+        self.payloads.naming.take()
+    }
+
+    #[inline(always)]
+    fn end_in_tcp(&mut self, walk: &Walk, rest: Cursor, packet: &mut Packet) -> Result<(), Skip> {
+        let (ports, payload) = tcp::segment(rest, &walk.ip, &mut packet.transport)?;
+        walk.end(ports, payload.wire_bytes, packet);
+        if !payload.data.is_empty() {
+            self.payloads.read_segment(payload.data, packet);
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -107,12 +127,13 @@ impl Decoder {
             next = match next {
                 IP | IPV4 | IPV6 => ip::header(&mut rest, &mut walk.ip, &mut fragment)?,
                 IPV6_FRAGMENT => ip::v6_fragment(&mut rest, &mut fragment)?,
-                TCP => return walk.end_in_tcp(rest, packet),
+                TCP => return self.end_in_tcp(&walk, rest, packet),
                 UDP => {
                     let ports = udp::header(&mut rest)?;
                     let Some(inner) = tunnel::over_udp(ports, &mut rest) else {
                         packet.transport = Transport::Udp(udp::head(rest));
                         walk.end(ports, rest.wire_bytes, packet);
+                        self.payloads.read_datagram(rest, packet);
                         return Ok(());
                     };
                     inner
@@ -167,13 +188,6 @@ impl Ports {
 }
 
 impl Walk {
-    #[inline(always)]
-    fn end_in_tcp(&self, rest: Cursor, packet: &mut Packet) -> Result<(), Skip> {
-        let (ports, payload_bytes) = tcp::segment(rest, &self.ip, &mut packet.transport)?;
-        self.end(ports, payload_bytes, packet);
-        Ok(())
-    }
-
     #[inline(always)]
     fn end(&self, ports: Ports, payload_bytes: usize, packet: &mut Packet) {
         let Ip { src, dst, id, ecn, dscp, ttl, .. } = self.ip;

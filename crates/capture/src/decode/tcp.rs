@@ -21,9 +21,13 @@ const SACK: u8 = 5;
 const TIMESTAMPS: u8 = 8;
 const MPTCP: u8 = 30;
 
-/// Fills in `transport`. Returns the ports, and the length of the payload on the wire.
+/// Fills in `transport`. Returns the ports and the payload.
 #[inline(always)]
-pub fn segment(rest: Cursor, ip: &Ip, transport: &mut Transport) -> Result<(Ports, usize), Skip> {
+pub fn segment<'a>(
+    rest: Cursor<'a>,
+    ip: &Ip,
+    transport: &mut Transport,
+) -> Result<(Ports, Cursor<'a>), Skip> {
     let header = rest.peek::<NEEDED_BYTES>("TCP")?;
     let header_bytes = usize::from(header[12] >> 4) * 4;
     if header_bytes < FIXED_BYTES || header_bytes > rest.wire_bytes {
@@ -46,7 +50,9 @@ pub fn segment(rest: Cursor, ip: &Ip, transport: &mut Transport) -> Result<(Port
     // Tools that strip a SYN's options may leave its IP length. That is no Fast Open payload.
     let phantom_bytes = if flags.contains(TcpFlags::SYN) { ip.excess_bytes } else { 0 };
     let stated_bytes = (rest.wire_bytes - header_bytes).saturating_sub(phantom_bytes);
-    Ok((Ports::of(header), stated_bytes + unstated_bytes(stated_bytes, ip.surplus_bytes)))
+    let wire_bytes = stated_bytes + unstated_bytes(stated_bytes, ip.surplus_bytes);
+    let data = rest.data.get(header_bytes..).unwrap_or_default();
+    Ok((Ports::of(header), Cursor { data: &data[..data.len().min(wire_bytes)], wire_bytes }))
 }
 
 /// With Linux's partial offload, the lengths describe one segment of a frame that holds several.

@@ -6,5 +6,6 @@ mod filter;
 mod formats;
 mod headers;
 mod links;
+mod payloads;
 mod properties;
 mod tunnels;

@@ -1,9 +1,9 @@
 //! A connection's packets in about 25 bytes each: the words that differ from its sender's last.
 
-use pathlens_capture::{Ecn, Endpoint, Packet, Tcp, TcpFlags, Transport};
+use pathlens_capture::{Ecn, Endpoint, Packet, Record, RecordKind, Tcp, TcpFlags, Transport};
 
 /// The words of a packet, but for its SACK blocks, which follow them as they are.
-const WORDS: usize = 13;
+const WORDS: usize = 14;
 /// Room for a handshake and a first window.
 const FIRST_CAPACITY_WORDS: usize = 160;
 /// An entry starts with a bit for each word that follows, and this one for its side.
@@ -104,6 +104,7 @@ fn words(packet: &Packet, tcp: &Tcp) -> Words {
         sack_blocks: _,
         sack_count,
         mptcp: _,
+        record,
     } = *tcp;
     let bits = u8::from(ip_id.is_some())
         | u8::from(timestamps.is_some()) << 1
@@ -127,6 +128,12 @@ fn words(packet: &Packet, tcp: &Tcp) -> Words {
         halves(flags.bits(), u16::from_le_bytes([option_bytes, sack_count])),
         u32::from_le_bytes([ttl, dscp, ecn as u8, bits]),
         halves(mss.unwrap_or(0), window_scale.unwrap_or(0).into()),
+        record.map_or(0, |Record { kind, follows_cipher_change, content_bytes }| {
+            halves(
+                content_bytes,
+                u16::from_le_bytes([kind as u8 + 1, follows_cipher_change.into()]),
+            )
+        }),
     ]
 }
 
@@ -136,8 +143,9 @@ fn packet(words: &Words, src: Endpoint, dst: Endpoint) -> Packet {
         *words;
     let wide = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
     let halves = |word: u32| ((word >> 16) as u16, word as u16);
-    let [(window, ip_id), (flags, lengths), (mss, window_scale)] =
-        [words[9], words[10], words[12]].map(halves);
+    let [(window, ip_id), (flags, lengths), (mss, window_scale), (content_bytes, record)] =
+        [words[9], words[10], words[12], words[13]].map(halves);
+    let [record_kind, follows_cipher_change] = record.to_le_bytes();
     let [option_bytes, sack_count] = lengths.to_le_bytes();
     let [ttl, dscp, ecn, bits] = words[11].to_le_bytes();
     let bit = |place: u8| bits >> place & 1 == 1;
@@ -165,6 +173,11 @@ fn packet(words: &Words, src: Endpoint, dst: Endpoint) -> Packet {
             sack_blocks: Default::default(),
             sack_count,
             mptcp: None,
+            record: record_kind.checked_sub(1).map(|kind| Record {
+                kind: RecordKind::ALL[usize::from(kind)],
+                follows_cipher_change: follows_cipher_change == 1,
+                content_bytes,
+            }),
         }),
     }
 }
