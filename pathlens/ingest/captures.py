@@ -20,6 +20,8 @@ class CaptureFiles:
     paths: Sequence[Path]
     #: The frames at the start of a file that another file, or the store, has too.
     repeated_frames: Mapping[Path, int] = field(default_factory=dict)
+    #: Those that have been taken already.
+    known_fingerprints: Mapping[Path, str | None] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -28,7 +30,7 @@ class CaptureFiles:
 
     @cached_property
     def fingerprints(self) -> list[str]:
-        return [fingerprint(path) for path in self.paths]
+        return [self.known_fingerprints.get(path) or fingerprint(path) for path in self.paths]
 
     def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
         sources = [(path, self.repeated_frames.get(path, 0)) for path in self.paths]

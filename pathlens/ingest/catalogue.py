@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pathlens import _core
+from pathlens.ingest.captures import CaptureFiles
 from pathlens.ingest.source import Source, fingerprint, is_in_place
 from pathlens.store import CaptureSet, Store, queries
 
@@ -30,7 +31,12 @@ class Catalogue:
 
     def holding_files(self, source: Source, packet_filter: str | None) -> int | None:
         """The current set that holds all of the source's files, if one does."""
-        wanted = {fingerprint(path) for path in source.paths} if self.sets else set()
+        if not self.sets:
+            return None
+        if isinstance(source, CaptureFiles):
+            wanted = set(source.fingerprints)
+        else:
+            wanted = {fingerprint(path) for path in source.paths}
         for set_id, known in current_sets(self.marked(wanted), packet_filter).items():
             if wanted <= {file.fingerprint for file in known.files}:
                 return set_id

@@ -50,7 +50,7 @@ def file_captures(
     current = current_sets(stored, options.filter)
     held = {file.fingerprint for known in current.values() for file in known.files}
     new = list(surveyor([path for key, path in given.items() if key not in held]))
-    named = {path.resolve() for path in given.values()}
+    named = {path.resolve() for path in given.values()} if new else set()
     again: dict[int, list[Path]] = {}
     for set_id in _neighbours(store, stored, new):
         known = stored[set_id]
@@ -64,15 +64,16 @@ def file_captures(
     surveys = [*new, *surveyor(sorted(path for path in further if path.resolve() not in surveyed))]
     staying = [known for set_id, known in current.items() if set_id not in again]
     stored_frames = _stored_frames(staying, surveys, given)
+    fingerprints = {path: key for key, path in given.items()}
     sources = [
-        CaptureFiles(own)
+        CaptureFiles(own, known_fingerprints=fingerprints)
         for known in staying
         if (own := [given[file.fingerprint] for file in known.files if file.fingerprint in given])
     ]
     for files in sort_into_sets(surveys):
         repeated = {it.path: max(it.repeated_frames, stored_frames[it.path]) for it in files}
         if any(path.resolve() in named for path in repeated):
-            sources.append(CaptureFiles([*repeated], repeated))
+            sources.append(CaptureFiles([*repeated], repeated, fingerprints))
     return sources
 
 

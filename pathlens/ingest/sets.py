@@ -83,12 +83,12 @@ def _filling_backlog(store: Store, options: ReadOptions) -> Iterator[Backlog]:
     try:
         yield backlog
     finally:
-        with store.transaction():
-            backlog.write()
-            if backlog.sets:
+        if backlog.sets:
+            with store.transaction():
+                backlog.write()
                 expect_join(store)
-            if backlog.sets and options.keep == "segments":
-                store_transfers(store, min(backlog.sets), max(backlog.sets))
+                if options.keep == "segments":
+                    store_transfers(store, min(backlog.sets), max(backlog.sets))
 
 
 def _read_new(

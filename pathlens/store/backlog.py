@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,15 @@ class Backlog:
         self._store = store
         self.sets: dict[int, CaptureSet] = {}
         self._batches: defaultdict[str, list[Columns]] = defaultdict(list)
-        self._next_ids = {table: next_id(store, table, key) for table, key in schema.KEYS.items()}
-        self._first_set_id = next_id(store, "capture_sets")
         self._rows = 0
+
+    @cached_property
+    def _next_ids(self) -> dict[str, int]:
+        return {table: next_id(self._store, table, key) for table, key in schema.KEYS.items()}
+
+    @cached_property
+    def _first_set_id(self) -> int:
+        return next_id(self._store, "capture_sets")
 
     @property
     def is_full(self) -> bool:
