@@ -32,6 +32,8 @@ COMMANDS: dict[str, Command] = {
     "`explain`": (PATHLENS, "explain", ...),
     "`ingest` into a store": (PATHLENS, "ingest", ..., "--db", "store.duckdb"),
     "`ingest` into a dataset": (PATHLENS, "ingest", ..., "--db", "dataset.parquet"),
+    "`flows --json`": (PATHLENS, "flows", ..., "--json"),
+    "`report`": (PATHLENS, "report", ..., "-o", "report.html"),
     "`analyze`": (PATHLENS, "analyze", ..., "-o", "analysis"),
 }
 SLOW_COMMANDS: dict[str, Command] = {

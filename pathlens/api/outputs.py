@@ -77,7 +77,8 @@ def write_analysis(
                 traffic = Pseudonyms().apply(traffic)
                 copy_store(store, draft / STORE)
             analysis = analyze(traffic, thorough=thorough, steps=steps)
-        files = _write_folder(analysis, draft, _subjects(sets)[0])
+        with steps("Writing the report"):
+            files = _write_folder(analysis, draft, _subjects(sets)[0])
         _publish(draft, folder, _names(folder, kept))
     if not anonymize:
         files = replace(files, **{key: it and folder / it for key, it in vars(files).items()})

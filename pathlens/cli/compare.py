@@ -40,7 +40,7 @@ def command(request: Request, output: Path | None, as_json: bool) -> None:
     check_output(output, "comparison", request.inputs)
     names, sides = Pseudonyms(), []
     for each in request.inputs:
-        with replace(request, inputs=(each,)).open(names=names) as traffic:
+        with replace(request, inputs=(each,)).open(names=names, step="Examining") as traffic:
             sides.append(examine(traffic))
     result = compare(*sides)
     if output:

@@ -12,6 +12,8 @@ from pathlens.files import check_output
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from pathlens.ingest import Keep
+
 
 @click.command("flows")
 @request_options
@@ -60,7 +62,8 @@ def command(
     if as_csv and (as_json or output):
         raise click.UsageError("--csv goes with neither --json nor -o.")
     check_output(output, "table", request.inputs)
-    with request.open(keep="segments" if events or reordering else "flows") as traffic:
+    keep: Keep = "segments" if events or reordering else "flows"
+    with request.open(keep=keep, step=None if as_csv else "Listing flows") as traffic:
         most = None if as_json or as_csv or output else top
         listing = list_flows(traffic, most=most, with_events=events, with_reordering=reordering)
         flow_count = traffic.flow_count

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,15 +105,18 @@ class Request:
         keep: Keep = "some segments",
         names: Pseudonyms | None = None,
         step: str | None = None,
+        preload: Sequence[str] = (),
     ) -> Iterator[Traffic]:
         """Requests that share `names` give a host the same pseudonym.
 
         `step` names the work that follows, which a terminal then shows to be under way.
+        `preload` names the modules that it will import.
         """
         from pathlens.features import open_traffic
         from pathlens.features.anonymize import Pseudonyms
+        from pathlens.machine import importing_meanwhile
 
-        with progress_bar("Reading") as progress:
+        with progress_bar("Reading") as progress, importing_meanwhile(*preload):
             traffic = open_traffic(
                 self.inputs,
                 from_s=self.from_s,

@@ -27,12 +27,13 @@ def command(request: Request, output: Path, thorough: bool, as_json: bool) -> No
       pathlens report transfer.pcap -o transfer.html
       pathlens report transfer.pathlens --anonymize -o for-the-vendor.html
     """
-    from pathlens.analysis.stages import analyze
-    from pathlens.api.outputs import write_report
-    from pathlens.reports.terminal.analyze import render
-
     check_output(output, "report", request.inputs)
-    with request.open() as traffic:
+    with request.open(preload=["pathlens.api.outputs", "scipy.optimize"]) as traffic:
+        from pathlens.analysis.stages import analyze
+        from pathlens.api.outputs import write_report
+        from pathlens.reports.terminal.analyze import render
+
         analysis = analyze(traffic, thorough=thorough, steps=progress_bar)
-    analysis = write_report(analysis, output, anonymize=request.anonymize)
+    with progress_bar("Writing the report"):
+        analysis = write_report(analysis, output, anonymize=request.anonymize)
     answer(analysis, lambda: render(analysis), as_json=as_json)

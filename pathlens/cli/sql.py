@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pathlens.cli.options import anonymize_option, answer, json_option
+from pathlens.cli.progress import progress_bar
 from pathlens.cli.tables import csv_option, table_file_option
 from pathlens.errors import UsageError
 from pathlens.files import check_output, is_vacant
@@ -73,7 +74,8 @@ def command(
             save(relation)
             return
         names = relation.columns
-        rows = (relation if as_json else relation.limit(SHOWN_ROWS + 1)).fetchall()
+        with progress_bar("Querying"):
+            rows = (relation if as_json else relation.limit(SHOWN_ROWS + 1)).fetchall()
     shown = table(*(harmless(name).lstrip(">") for name in names))
     for row in rows[: 0 if as_json else SHOWN_ROWS]:
         shown.add_row(*(UNKNOWN if cell is None else harmless(cell) for cell in row))

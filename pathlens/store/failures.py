@@ -25,16 +25,20 @@ def explaining_failures(place: Path | str) -> Iterator[None]:
         if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
             raise KeyboardInterrupt from None
         if is_disk_full(error) and "duckdb_temp_" in str(error):
-            raise PathlensError(
-                "$folder has no room for temporary files. Free space there, or "
-                "set TMPDIR to another folder.",
-                folder=tempfile.gettempdir(),
-            ) from error
+            raise no_temporary_room() from error
         if advice := _advice(error):
             raise PathlensError(
                 f"$place {advice}", place=place, cause=_first_line(error)
             ) from error
         raise
+
+
+def no_temporary_room() -> PathlensError:
+    return PathlensError(
+        "$folder has no room for temporary files. Free space there, or "
+        "set TMPDIR to another folder.",
+        folder=tempfile.gettempdir(),
+    )
 
 
 def is_disk_full(error: Exception) -> bool:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pathlens.store.failures import is_disk_full, no_temporary_room
+
 #: With fewer flows or segments than this in the first batch, most would be asked for anyway.
 LEAST_FLOWS = 64
 LEAST_SEGMENTS = 100_000
@@ -65,10 +67,15 @@ class Spool:
 
     def _append(self, name: str, array: NDArray[Any]) -> None:
         """A mask starts with a hole, which reads as false, for the batches that had no nulls."""
-        (path := self._folder / f"{name}.spool").touch()
-        with path.open("r+b") as file:
-            file.seek(self._rows * array.itemsize)
-            file.write(array.data)
+        try:
+            (path := self._folder / f"{name}.spool").touch()
+            with path.open("r+b") as file:
+                file.seek(self._rows * array.itemsize)
+                file.write(array.data)
+        except OSError as error:
+            if is_disk_full(error):
+                raise no_temporary_room() from error
+            raise
 
     def _column(self, name: str, start: int, rows: int) -> NDArray[Any]:
         def mapped(stem: str, kind: np.dtype[Any]) -> NDArray[Any]:

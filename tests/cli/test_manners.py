@@ -49,6 +49,14 @@ def test_progress_and_colour_are_for_terminals_only(run, capture):
     assert "\x1b" not in piped.stdout
 
 
+@pytest.mark.parametrize(
+    ("words", "step"),
+    [(["detect"], "Testing"), (["export", "--to", "netem"], "Inferring"), (["flows"], "Listing")],
+)
+def test_the_work_after_reading_shows_progress_too(capture, words, step):
+    assert step in on_a_terminal(*words, capture)
+
+
 def test_no_color_is_obeyed(capture):
     shown = on_a_terminal("compare", capture, capture, NO_COLOR="1")
     assert "Goodput" in shown
