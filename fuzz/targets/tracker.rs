@@ -118,7 +118,7 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
             payload_bytes: step.payload.of(SEGMENT_BYTES).unsigned_abs() as u32 % (1 << 17),
             transport: match step.body {
                 Body::Tcp(header) => Transport::Tcp(tcp(header, &mut ends[own], peer_end)),
-                Body::Udp(head) => Transport::Udp(Udp { head, head_bytes: 16 }),
+                Body::Udp(head) => Transport::Udp(Udp::of(&head)),
             },
         }
     }));

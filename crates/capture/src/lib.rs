@@ -13,6 +13,7 @@ mod filter;
 mod frame;
 pub mod limits;
 mod packet;
+mod quic;
 
 pub use decode::{Decoder, DnsMessage, Naming, Record, RecordKind, Skip, server_name};
 pub use error::Error;
@@ -20,3 +21,4 @@ pub use file::{Reader, decompressed};
 pub use filter::Filter;
 pub use frame::{Frame, link_type};
 pub use packet::{Address, Ecn, Endpoint, IcmpError, Mptcp, Packet, Tcp, TcpFlags, Transport, Udp};
+pub use quic::{FlowLimits, Level, Quic, QuicEnd, QuicFrame, Seal};

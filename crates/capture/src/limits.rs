@@ -9,6 +9,9 @@ pub const MAX_BLOCK_BYTES: usize = 16 << 20;
 /// Interfaces in one pcapng section. The original packet block numbered them in 16 bits.
 pub const MAX_INTERFACES: usize = 1 << 16;
 
+/// The TLS key logs within a pcapng file: the secrets of 300,000 connections.
+pub const MAX_KEY_LOG_BYTES: usize = 256 << 20;
+
 /// A decompressor's window: four times that of `xz -9`, twice that of `zstd --ultra -22`.
 pub const MAX_WINDOW_BYTES: u64 = 256 << 20;
 

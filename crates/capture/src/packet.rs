@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
-use crate::Record;
+use crate::{Quic, QuicEnd, Record};
 
 /// An IP address. IPv4 is held in its IPv6-mapped form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,7 +76,9 @@ pub struct Packet {
 #[repr(u8)]
 pub enum Transport {
     Tcp(Tcp),
+    /// ESP straight over IP counts as UDP between ports 0.
     Udp(Udp),
+    Quic(Quic),
     /// An error about a TCP packet. The endpoints are those of that packet.
     Icmp(IcmpError),
 }
@@ -153,14 +155,26 @@ pub enum Mptcp {
     Join { token: u32 },
 }
 
-/// The start of a datagram: enough to recognise RTP, iperf3 and QUIC. It is never stored.
+/// The start of a datagram: enough to recognise its protocol, and to tell it from the others of its
+/// flow. It is never stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Udp {
-    pub head: [u8; 16],
+    pub head: [u8; 32],
     pub head_bytes: u8,
+    /// Set by `pathlens-quic`, where it has seen the handshake.
+    pub quic: Option<QuicEnd>,
 }
 
 impl Udp {
+    #[inline]
+    pub fn of(payload: &[u8]) -> Self {
+        let mut udp = Self::default();
+        let count = payload.len().min(udp.head.len());
+        udp.head[..count].copy_from_slice(&payload[..count]);
+        udp.head_bytes = count as u8;
+        udp
+    }
+
     #[inline]
     pub fn head(&self) -> &[u8] {
         &self.head[..usize::from(self.head_bytes)]

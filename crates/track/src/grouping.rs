@@ -29,7 +29,7 @@ impl Key {
         Self {
             addresses: ends.map(|end| u128::from_ne_bytes(end.address.0)),
             ports: ends.map(|end| end.port),
-            is_tcp: !matches!(packet.transport, Transport::Udp(_)),
+            is_tcp: !matches!(packet.transport, Transport::Udp(_) | Transport::Quic(_)),
         }
     }
 

@@ -164,7 +164,9 @@ impl<S: Sink> Shard<S> {
             Transport::Tcp(_) | Transport::Icmp(_) => {
                 self.tcp.track(packets, indexes, &mut self.out)
             }
-            Transport::Udp(_) => self.udp.track(packets, indexes, &mut self.out),
+            Transport::Udp(_) | Transport::Quic(_) => {
+                self.udp.track(packets, indexes, &mut self.out)
+            }
         }
     }
 }

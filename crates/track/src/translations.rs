@@ -40,7 +40,7 @@ impl Translations {
         let mark = match &packet.transport {
             Transport::Tcp(tcp) => FixedState::default().hash_one((tcp.seq, tcp.ack)),
             Transport::Udp(udp) => FixedState::default().hash_one(udp.head()),
-            Transport::Icmp(_) => return false,
+            Transport::Icmp(_) | Transport::Quic(_) => return false,
         };
         let ends = conversation(packet);
         if opens {

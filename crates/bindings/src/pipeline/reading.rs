@@ -120,7 +120,7 @@ impl Reading {
         const FNV_PRIME: u64 = 0x100_0000_01b3;
         let seq = match &packet.transport {
             Transport::Tcp(tcp) => tcp.seq,
-            Transport::Udp(_) => packet.payload_bytes,
+            Transport::Udp(_) | Transport::Quic(_) => packet.payload_bytes,
             // It becomes an event of its connection, but belongs to no flow.
             Transport::Icmp(_) => {
                 return *self.skipped.entry(Skip::icmp(packet.src.address)).or_default() += 1;

@@ -16,8 +16,10 @@ mod tcp;
 mod tunnel;
 mod udp;
 
+use std::ops::Range;
+
 use crate::limits::MAX_HEADERS;
-use crate::{Endpoint, Frame, Packet, Transport, link_type};
+use crate::{Endpoint, Frame, Packet, Transport, Udp, link_type};
 use cursor::{Cursor, be16};
 use fragments::{Fragment, Reassembly};
 use ip::Ip;
@@ -46,12 +48,15 @@ const NSH: Next = Next::EtherType(0x894f);
 const TCP: Next = Next::IpProtocol(6);
 const UDP: Next = Next::IpProtocol(17);
 const IPV6_FRAGMENT: Next = Next::IpProtocol(44);
+const ESP: Next = Next::IpProtocol(50);
 
 /// Finds the innermost TCP or UDP header of each frame. Its only state is unfinished messages.
 #[derive(Default)]
 pub struct Decoder {
     reassembly: Reassembly,
     payloads: Payloads,
+    /// The addresses in memory of the latest datagram's payload.
+    datagram: Range<usize>,
 }
 
 /// What the headers passed so far have told us.
@@ -131,12 +136,15 @@ impl Decoder {
                 UDP => {
                     let ports = udp::header(&mut rest)?;
                     let Some(inner) = tunnel::over_udp(ports, &mut rest) else {
-                        packet.transport = Transport::Udp(udp::head(rest));
-                        walk.end(ports, rest.wire_bytes, packet);
+                        self.end_in_datagram(&walk, ports, rest, packet);
                         self.payloads.read_datagram(rest, packet);
                         return Ok(());
                     };
                     inner
+                }
+                ESP => {
+                    self.end_in_datagram(&walk, Ports { src: 0, dst: 0 }, rest, packet);
+                    return Ok(());
                 }
                 Next::IpProtocol(number @ (icmp::V4 | icmp::V6)) => {
                     let (error, ip, ports) =
@@ -157,6 +165,20 @@ impl Decoder {
             }
         }
         Err(Skip::TooDeep)
+    }
+
+    #[inline]
+    fn end_in_datagram(&mut self, walk: &Walk, ports: Ports, rest: Cursor, packet: &mut Packet) {
+        let start = rest.data.as_ptr().addr();
+        self.datagram = start..start + rest.data.len();
+        packet.transport = Transport::Udp(Udp::of(rest.data));
+        walk.end(ports, rest.wire_bytes, packet);
+    }
+
+    /// What was captured of the datagram that `frame` has just given. `None` if it was reassembled.
+    pub fn udp_payload<'a>(&self, frame: &Frame<'a>) -> Option<&'a [u8]> {
+        let start = self.datagram.start.checked_sub(frame.data.as_ptr().addr())?;
+        frame.data.get(start..start + self.datagram.len())
     }
 
     #[cold]

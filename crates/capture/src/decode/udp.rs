@@ -2,7 +2,6 @@
 
 use super::cursor::{Cursor, be16};
 use super::{Ports, Skip};
-use crate::Udp;
 
 const HEADER_BYTES: usize = 8;
 
@@ -15,13 +14,4 @@ pub fn header(rest: &mut Cursor) -> Result<Ports, Skip> {
         bytes => rest.set_length(rest.wire_bytes.min(bytes - HEADER_BYTES)),
     }
     Ok(Ports::of(header))
-}
-
-#[inline]
-pub fn head(payload: Cursor) -> Udp {
-    let mut udp = Udp::default();
-    let count = payload.data.len().min(udp.head.len());
-    udp.head[..count].copy_from_slice(&payload.data[..count]);
-    udp.head_bytes = count as u8;
-    udp
 }

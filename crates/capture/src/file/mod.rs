@@ -94,6 +94,14 @@ impl Reader {
         }
     }
 
+    /// The lines of a TLS key log that the file has held since the last call.
+    pub fn take_key_log(&mut self) -> Vec<u8> {
+        match &mut self.format {
+            Format::Pcapng(pcapng) => std::mem::take(&mut pcapng.key_log),
+            _ => Vec::new(),
+        }
+    }
+
     /// Why reading ended before the file did, as a phrase such as "cut off after frame 12".
     pub fn damage(&self) -> Option<&str> {
         self.damage.as_deref()

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Buffer, NS_PER_S, Record, Stop, bad_length, order::Order, sum_known};
-use crate::limits::{MAX_BLOCK_BYTES, MAX_INTERFACES};
+use crate::limits::{MAX_BLOCK_BYTES, MAX_INTERFACES, MAX_KEY_LOG_BYTES};
 use crate::link_type;
 
 const SECTION: u32 = 0x0a0d_0d0a;
@@ -12,6 +12,7 @@ const OBSOLETE_PACKET: u32 = 2;
 const SIMPLE_PACKET: u32 = 3;
 const STATISTICS: u32 = 5;
 const ENHANCED_PACKET: u32 = 6;
+const DECRYPTION_SECRETS: u32 = 10;
 /// Journal entries, sysdig events and custom blocks, to which Wireshark gives frame numbers.
 const NUMBERED_BLOCKS: [u32; 6] = [9, 0x204, 0x216, 0x221, 0xbad, 0x4000_0bad];
 
@@ -21,6 +22,7 @@ const EPB_DROPCOUNT: u16 = 4;
 const ISB_IFDROP: u16 = 5;
 const ISB_OSDROP: u16 = 7;
 
+const TLS_KEY_LOG: u32 = 0x544c_534b;
 const BYTE_ORDER_MAGIC: u32 = 0x1a2b_3c4d;
 /// The type and the length in front of a block's body, and the length again behind it.
 const FRAMING_BYTES: usize = 12;
@@ -32,6 +34,8 @@ pub struct Pcapng {
     dropped_in_earlier_sections: Option<u64>,
     /// Blocks that have no timestamp take that of the packet before.
     last_time_ns: i64,
+    /// The lines of its TLS key logs that have not been taken yet.
+    pub key_log: Vec<u8>,
 }
 
 impl Pcapng {
@@ -40,8 +44,13 @@ impl Pcapng {
             return Ok(None);
         }
         let Some(order) = section_order(input.need(FRAMING_BYTES)?) else { return Ok(None) };
-        let mut pcapng =
-            Self { order, interfaces: vec![], dropped_in_earlier_sections: None, last_time_ns: 0 };
+        let mut pcapng = Self {
+            order,
+            interfaces: vec![],
+            dropped_in_earlier_sections: None,
+            last_time_ns: 0,
+            key_log: vec![],
+        };
         pcapng.block(input)?;
         Ok(Some(pcapng))
     }
@@ -126,6 +135,7 @@ impl Pcapng {
             }
             INTERFACE => self.interfaces.push(Interface::parse(self.order, body)?),
             STATISTICS => self.statistics(body),
+            DECRYPTION_SECRETS => self.secrets(body),
             SIMPLE_PACKET => return self.simple_packet(body).map(Some),
             _ if NUMBERED_BLOCKS.contains(&kind) => {
                 let (time_ns, link_type) = (self.last_time_ns, link_type::NOT_A_PACKET);
@@ -143,6 +153,17 @@ impl Pcapng {
         let captured_bytes = room_bytes.min(wire_bytes.min(interface.snap_bytes) as usize);
         let data = 4..4 + captured_bytes;
         Ok(Record { time_ns, link_type: interface.link_type, wire_bytes, data })
+    }
+
+    fn secrets(&mut self, body: &[u8]) {
+        if let Some((fields, rest)) = body.split_at_checked(8)
+            && self.order.u32(fields, 0) == TLS_KEY_LOG
+            && let Some(lines) = rest.get(..self.order.u32(fields, 4) as usize)
+            && self.key_log.len() < MAX_KEY_LOG_BYTES
+        {
+            self.key_log.extend_from_slice(lines);
+            self.key_log.push(b'\n');
+        }
     }
 
     fn statistics(&mut self, body: &[u8]) {

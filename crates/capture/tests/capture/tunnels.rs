@@ -59,7 +59,7 @@ fn other_traffic_on_a_tunnel_port_stays_udp() {
     let rtp = under("8060 0001 000000a0 12345678", &[0; 160]);
     for port in [1701, 2152, 3544, 4754, 4789, 4790, 5072, 5247, 6081, 6635, 8472, 37008] {
         let packet = decode_ip(&ipv4(17, &udp(port, &rtp))).unwrap();
-        assert!(matches!(packet.transport, Transport::Udp(udp) if udp.head() == &rtp[..16]));
+        assert!(matches!(packet.transport, Transport::Udp(udp) if udp.head()[..16] == rtp[..16]));
         assert_eq!(packet.payload_bytes, 172);
     }
 }

@@ -36,7 +36,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     fn follow<S: Sink>(&mut self, packet: &Packet, udp: &Udp, out: &mut Output<S>) {
         self.latest = (packet.frame, packet.time_ns);
-        out.counts.udp_packets += 1;
+        out.counts.udp_packets += u64::from((packet.src.port, packet.dst.port) != (0, 0));
         if self.quic.is_none() && headers::opens_quic(udp.head()) {
             self.quic = Some(Box::default());
         }
