@@ -70,7 +70,8 @@ def _verdicts(
     """By flow id: whether each of its losses in turn is modelled."""
     if options.losses == "all":
         return {flow.id: repeat(True) for flow in flows}
-    causes = zip(flows, losses_of(traffic, flows), strict=True)
+    lossy = [flow for flow in flows if flow.lost_segments]
+    causes = zip(lossy, losses_of(traffic, lossy) if lossy else [], strict=True)
     return {flow.id: iter(losses.systemic > _LIKELY) for flow, losses in causes}
 
 

@@ -92,8 +92,8 @@ class _Visit:
         # Simultaneous captures are copies of one traffic, or runs whose clocks started alike.
         if max(self.span_s[0], other.span_s[0]) < min(self.span_s[1], other.span_s[1]):
             return False
-        ranges = zip(self.loss_ranges, other.loss_ranges, strict=True)
-        return not any(exceeds(a, b) or exceeds(b, a) for a, b in ranges)
+        own, others = self.loss_ranges, other.loss_ranges
+        return not (any(map(exceeds, own, others)) or any(map(exceeds, others, own)))
 
 
 def exceeds(rate: Range, other: Range) -> bool:

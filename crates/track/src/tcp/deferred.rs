@@ -14,6 +14,8 @@ use crate::{Protocol, Sink};
 
 /// A log of this many is about as large as a `LiveConnection` without its streams.
 const MOST_LOGGED_PACKETS: u8 = 48;
+/// The silences that a log can outlast. A rest goes only by the longest that it has reached.
+const REST_STAGES_NS: [i64; 2] = [PAUSE_NS, LONGEST_TIMEOUT_NS];
 
 #[derive(Debug)]
 pub enum DeferredConnection {
@@ -35,21 +37,20 @@ pub struct Log {
     /// The handshake is over, and it has not begun to close.
     is_established: bool,
     is_closing: bool,
-    /// After its pause, and after its timeout.
+    /// One for each of `REST_STAGES_NS`.
     rests: [Option<Rest>; 2],
 }
 
 /// A call of [`Association::rest`], and the time at which it came.
 #[derive(Clone, Copy, Debug)]
 struct Rest {
-    idle_ns: i64,
     crowded: bool,
     now_ns: i64,
 }
 
 impl Log {
     fn rested_ns(&self) -> i64 {
-        self.rests[1].or(self.rests[0]).map_or(0, |rest| rest.idle_ns)
+        self.rests.iter().rposition(Option::is_some).map_or(0, |stage| REST_STAGES_NS[stage])
     }
 
     /// Whether the packet surely continues a plain connection, whose data opens a flow each way.
@@ -102,7 +103,8 @@ impl Log {
         self.packets.replay(self.ends, |packet| live.packet(packet, out));
         debug_assert_eq!(out.given, Ids::default());
         out.given = Ids::default();
-        for Rest { idle_ns, crowded, now_ns } in self.rests.into_iter().flatten() {
+        for (rest, idle_ns) in self.rests.into_iter().zip(REST_STAGES_NS) {
+            let Some(Rest { crowded, now_ns }) = rest else { continue };
             let present_ns = std::mem::replace(&mut out.now_ns, now_ns);
             let is_over = live.rest(idle_ns, crowded, out);
             debug_assert!(!is_over);
@@ -163,7 +165,7 @@ impl Association for DeferredConnection {
                     log.packets.close();
                 }
                 let stage = usize::from(idle_ns >= LONGEST_TIMEOUT_NS);
-                log.rests[stage] = Some(Rest { idle_ns, crowded, now_ns: out.now_ns });
+                log.rests[stage] = Some(Rest { crowded, now_ns: out.now_ns });
                 false
             }
             _ => self.live(out).rest(idle_ns, crowded, out),

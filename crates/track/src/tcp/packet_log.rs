@@ -1,4 +1,4 @@
-//! A connection's packets in about 25 bytes each: the words that differ from its sender's last.
+//! A connection's packets in about 20 bytes each: the words that differ from its sender's last.
 
 use pathlens_capture::{Ecn, Endpoint, Packet, Record, RecordKind, Tcp, TcpFlags, Transport};
 
@@ -6,8 +6,10 @@ use pathlens_capture::{Ecn, Endpoint, Packet, Record, RecordKind, Tcp, TcpFlags,
 const WORDS: usize = 14;
 /// Room for a handshake and a first window.
 const FIRST_CAPACITY_WORDS: usize = 160;
-/// An entry starts with a bit for each word that follows, and this one for its side.
-const SIDE_BIT: u32 = 31;
+/// An entry's head has a bit for each word that follows, this one for its side, and above that the
+/// IP id, which changes with every packet.
+const SIDE_BIT: u32 = 15;
+const _: () = assert!(WORDS <= SIDE_BIT as usize);
 const ECN_VALUES: [Ecn; 3] = [Ecn::NotCapable, Ecn::Capable, Ecn::CongestionExperienced];
 
 type Words = [u32; WORDS];
@@ -42,7 +44,7 @@ impl PacketLog {
             length += usize::from(differs);
             changed |= u32::from(differs) << place;
         }
-        (entry[0], *latest) = (changed, words);
+        (entry[0], *latest) = (u32::from(packet.ip_id.unwrap_or(0)) << 16 | changed, words);
         self.entries.extend_from_slice(&entry[..length]);
         for &(left, right) in tcp.sacks() {
             self.entries.extend([left, right]);
@@ -61,12 +63,12 @@ impl PacketLog {
         let (mut entries, mut latest) = (self.entries.iter().copied(), [[0; WORDS]; 2]);
         while let Some(head) = entries.next() {
             let mut next = || entries.next().unwrap_or(0);
-            let (side, mut changed) = ((head >> SIDE_BIT) as usize, head & !(1 << SIDE_BIT));
+            let (side, mut changed) = ((head >> SIDE_BIT & 1) as usize, head % (1 << SIDE_BIT));
             while changed != 0 {
                 latest[side][changed.trailing_zeros() as usize] = next();
                 changed &= changed - 1;
             }
-            let mut packet = packet(&latest[side], ends[side], ends[1 - side]);
+            let mut packet = packet(&latest[side], (head >> 16) as u16, ends[side], ends[1 - side]);
             if let Transport::Tcp(tcp) = &mut packet.transport {
                 tcp.sack_blocks[..tcp.sack_count.into()].fill_with(|| (next(), next()));
             }
@@ -124,7 +126,7 @@ fn words(packet: &Packet, tcp: &Tcp) -> Words {
         tsval,
         tsecr,
         payload_bytes,
-        halves(window, ip_id.unwrap_or(0)),
+        window.into(),
         halves(flags.bits(), u16::from_le_bytes([option_bytes, sack_count])),
         u32::from_le_bytes([ttl, dscp, ecn as u8, bits]),
         halves(mss.unwrap_or(0), window_scale.unwrap_or(0).into()),
@@ -138,12 +140,12 @@ fn words(packet: &Packet, tcp: &Tcp) -> Words {
 }
 
 #[inline]
-fn packet(words: &Words, src: Endpoint, dst: Endpoint) -> Packet {
+fn packet(words: &Words, ip_id: u16, src: Endpoint, dst: Endpoint) -> Packet {
     let [time_low, time_high, frame_low, frame_high, seq, ack, tsval, tsecr, payload_bytes, ..] =
         *words;
     let wide = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
     let halves = |word: u32| ((word >> 16) as u16, word as u16);
-    let [(window, ip_id), (flags, lengths), (mss, window_scale), (content_bytes, record)] =
+    let [(_, window), (flags, lengths), (mss, window_scale), (content_bytes, record)] =
         [words[9], words[10], words[12], words[13]].map(halves);
     let [record_kind, follows_cipher_change] = record.to_le_bytes();
     let [option_bytes, sack_count] = lengths.to_le_bytes();
