@@ -28,6 +28,7 @@ __all__ = [
     "schedule_knots",
     "simulate",
     "simulate_and_record",
+    "simulate_and_track",
     "survey",
 ]
 
@@ -84,6 +85,9 @@ def join(
 CONGESTION_CONTROLS: list[str]
 
 def simulate(wirings: str, threads: int) -> str: ...
+def simulate_and_track(
+    wirings: str, capture: str, threads: int
+) -> list[dict[str, NDArray[Any]]]: ...
 def simulate_and_record(
     wiring: str, captures: list[tuple[str, str | PathLike[str]]]
 ) -> tuple[str, dict[str, NDArray[Any]]]: ...

@@ -31,6 +31,12 @@ def _size_bytes(text: str) -> int:
     return round(float(found[1]) * _UNIT_BYTES[found[2].lower()])
 
 
+def _switch(text: str) -> bool:
+    if text not in ("on", "off"):
+        raise ValueError(text)
+    return text == "on"
+
+
 def _loss_model(text: str) -> LossModel:
     """A rate of independent loss, or the path of a model file."""
     from pathlens.fit import Bernoulli, load_model
@@ -117,8 +123,8 @@ def _setting(
     str,
     "NAME",
     "bbr",
-    "Congestion control: reno, cubic, bbr, pert, pert-pi, fractional or combined; lia couples"
-    " the streams as MPTCP does, and macroflow gives them one window.",
+    "Congestion control: reno, cubic, bbr, dctcp, pert, pert-pi, fractional or combined; lia"
+    " couples the streams as MPTCP does, and macroflow gives them one window.",
 )
 @_setting(
     "--combined-j",
@@ -158,6 +164,25 @@ def _setting(
     "0 or 0.001",
     "Independent loss in place of the path's systemic loss; 0 repairs the path.",
 )
+@_setting("--pacing", _switch, "on|off", "on", "Pace a sender that does not pace itself.")
+@_setting("--pacing-mbps", float, "RATE", "50", "Pace each stream at up to this; 0 lifts a cap.")
+@_setting("--ecn", _switch, "on|off", "on", "The hosts use ECN, and an AQM marks.")
+@_setting("--mark-packets", int, "N", "20", "The queue marks from this length on, as for DCTCP.")
+@_setting("--mtu-bytes", int, "N", "9000", "The size of a full packet.")
+@_setting("--policer-mbps", float, "RATE", "20", "A policer before the queue; 0 removes one.")
+@_setting("--policer-burst-bytes", _size_bytes, "SIZE", "256K", "The policer's bucket.")
+@_setting("--competing-flows", int, "N", "2", "N long flows replace those that compete.")
+@_setting("--competing-cc", str, "NAME", "bbr", "What they run: cubic, reno, bbr or dctcp.")
+@_setting("--competing-rtt-ms", float, "MS", "20", "Their base round trip.")
+@_setting("--background-mbps", float, "RATE", "5", "Other traffic that ignores loss.")
+@_setting("--background-pulses", _switch, "on|off", "off", "It comes in pulses, or else steadily.")
+@_setting("--others-from-s", float, "S", "5", "When the competing flows and the background begin.")
+@_setting("--others-until-s", float, "S", "15", "When they end.")
+@_setting("--short-flows-mbps", float, "RATE", "5", "The load of short flows that come at random.")
+@_setting("--return-flows", int, "N", "1", "Long flows that go the other way, beside the ACKs.")
+@_setting("--return-mbps", float, "RATE", "2", "The rate of the link that they fill.")
+@_setting("--reorder-rate", float, "SHARE", "0.01", "The share of packets that are held back.")
+@_setting("--reorder-ms", float, "MS", "5", "For how long.")
 @_setting(
     "--split",
     str,

@@ -11,6 +11,8 @@ _OPPORTUNITY_BYTES = 1504
 _NEGLIGIBLE_LOSS = 1e-6
 #: The step of Mahimahi's clock.
 _TICK_S = 1e-3
+#: Rounding the round trip by more than this share is worth a caveat.
+_NOTICED_SHARE = 0.05
 
 
 def write(job: Job) -> str:
@@ -24,7 +26,13 @@ def write(job: Job) -> str:
     elif path.buffer_packets:
         job.caveats.append("The buffer is left out: Mahimahi has no queue without a rate.")
     if path.rtt_ms:
-        shells.insert(0, f"mm-delay {round(path.rtt_ms / 2)}")
+        delay_ms = round(path.rtt_ms / 2)
+        shells.insert(0, f"mm-delay {delay_ms}")
+        if not math.isclose(2 * delay_ms, path.rtt_ms, rel_tol=_NOTICED_SHARE):
+            job.caveats.append(
+                f"The round trip of {number(path.rtt_ms, 3)} ms became {2 * delay_ms} ms: Mahimahi"
+                " delays each way by whole milliseconds."
+            )
     return job.render("mahimahi.sh.j2", shells=shells, opportunities=opportunities)
 
 

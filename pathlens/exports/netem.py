@@ -5,6 +5,8 @@ import math
 from pathlens.exports.job import PACKET_BYTES, Job, number
 from pathlens.fit.models import Bernoulli, FourState, GilbertElliott
 
+ETHERNET_HEADER_BYTES = 14
+
 NetemModel = Bernoulli | FourState | GilbertElliott
 
 
@@ -34,7 +36,8 @@ def _path(job: Job) -> list[str]:
     if path.rtt_ms:
         settings.append(f"delay {number(path.rtt_ms)}ms")
     if path.rate_mbps:
-        settings.append(f"rate {number(path.rate_mbps)}mbit")
+        # netem times whole frames, and the path's rate counts IP bytes.
+        settings.append(f"rate {number(path.rate_mbps)}mbit -{ETHERNET_HEADER_BYTES}")
     # netem's limit counts the packets that it is delaying as well as those that are queued.
     if delayed := (path.rate_mbps or 0) * (path.rtt_ms or 0) * 1e3 / (8 * PACKET_BYTES):
         limit = math.ceil(delayed) + job.scenario.topology.main.buffer_packets

@@ -101,7 +101,10 @@ class Network:
         least, most = BUFFER_RANGE_BYTES
         return cls(
             bottlenecks,
-            [_route(necks.index(neck), [links[it] for it in back]) for neck, *back in ways],
+            [
+                _route(necks.index(neck), links[neck], [links[it] for it in back])
+                for neck, *back in ways
+            ],
             flows,
             [(source, firsts[source.forward[-1]]) for source in laid_out.sources],
             topology.is_work,
@@ -131,8 +134,8 @@ def _tidied(path: PathModel) -> PathModel:
     return replace(path, streams=tuple(streams))
 
 
-def _route(bottleneck: int, way_back: list[Link]) -> Route:
-    jitters = [link.jitter for link in way_back if link.jitter]
+def _route(bottleneck: int, neck: Link, way_back: list[Link]) -> Route:
+    jitters = [link.jitter for link in (neck, *way_back) if link.jitter]
     return Route(
         bottleneck,
         rtt_ms=sum(link.delay_ms for link in way_back),

@@ -9,8 +9,9 @@ from pathlens.fit.models import Hacker
 from pathlens.fit.models.machine import Machine
 
 _LACKS = (
-    omissions.PARALLEL_LINKS,
-    omissions.UNDERWAY,
+    *omissions.BEYOND_PROGRAMS,
+    omissions.TIMED_BACKGROUND,
+    omissions.PACING,
     omissions.controls_but("cubic", "reno", "fractional", "combined"),
     omissions.disciplines_but({"droptail", "red"}, "red", "RED"),
     omissions.VARYING_DELAY,

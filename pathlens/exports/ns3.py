@@ -6,8 +6,8 @@ from pathlens.exports.network import Network
 from pathlens.fit import LossModel, Machine
 
 _LACKS = (
-    omissions.PARALLEL_LINKS,
-    omissions.UNDERWAY,
+    *omissions.BEYOND_PROGRAMS,
+    omissions.TIMED_BACKGROUND,
     omissions.controls_but("cubic", "reno", "bbr", "fractional", "combined"),
 )
 

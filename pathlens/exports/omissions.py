@@ -80,6 +80,28 @@ def _without_small_bucket(path: PathModel) -> PathModel:
     return replace(path, burst_bytes=0.0) if path.burst_bytes > 2 * path.packet_bytes else path
 
 
+def _without_short_flows(path: PathModel) -> PathModel:
+    load_mbps = path.background_mbps + path.short_flows_mbps
+    return replace(path, short_flows_mbps=0.0, background_mbps=load_mbps)
+
+
+def _lasting_background(path: PathModel) -> PathModel:
+    """At its mean over the run. The competing flows stay as long as it does."""
+    until_s = min(path.others_until_s or path.duration_s, path.duration_s)
+    share = max(until_s - path.others_from_s, 0) / path.duration_s
+    if not path.background_mbps or share == 1:
+        return path
+    mbps = share * path.background_mbps
+    return replace(path, background_mbps=mbps, others_from_s=0.0, others_until_s=None)
+
+
+def _capped_by_writer(stream: Stream) -> Stream:
+    if not stream.pacing_mbps:
+        return stream
+    mbps = min(stream.pacing_mbps, stream.app_mbps or stream.pacing_mbps)
+    return replace(stream, pacing_mbps=None, app_mbps=mbps)
+
+
 def controls_but(*known: str) -> Omission:
     """Reno stands in for the schemes built on it, and CUBIC for BBR."""
 
@@ -112,14 +134,33 @@ JITTER = Omission(
     "Jitter became its mean.", lambda it: replace(_lengthened(it, it.jitter_ms), jitter_ms=0.0)
 )
 UNDERWAY = Omission(
-    "The transfer was already running, and here it begins with slow start.",
-    lambda it: replace(it, is_underway=False),
+    "Flows that were already running begin with slow start here.",
+    lambda it: replace(it, is_underway=False, others_are_underway=False),
 )
 BATCHES = Omission("Waits for batches became a fixed delay.", _without_batches)
 SHAPER_BUCKET = Omission("The shaper's bucket is left out.", _without_small_bucket)
 POLICER = Omission("The policer is left out.", lambda it: replace(it, policer=None))
 OTHER_TRAFFIC = Omission(
-    "Competing traffic is left out.", lambda it: replace(it, competing_flows=0, background_mbps=0.0)
+    "Competing traffic is left out.",
+    lambda it: replace(it, competing_flows=0, background_mbps=0.0, short_flows_mbps=0.0),
+)
+SHORT_FLOWS = Omission(
+    "Short flows became background traffic of the same load.", _without_short_flows
+)
+TIMED_BACKGROUND = Omission("Background traffic is there throughout.", _lasting_background)
+RETURN_FLOWS = Omission(
+    "The flows that go the other way are left out.", lambda it: replace(it, return_flows=0)
+)
+REORDERING = Omission("Reordering is left out.", lambda it: replace(it, reordering=None))
+MARKING = Omission(
+    "The queue's marking threshold is left out.", lambda it: replace(it, mark_packets=None)
+)
+PACING = Omission(
+    "The senders do not pace.", lambda it: replace(it, stack=replace(it.stack, pacing=False))
+)
+PACING_CAP = Omission(
+    "Each stream's cap on pacing became a limit of its application.",
+    _each_stream(_capped_by_writer),
 )
 EXCHANGES = Omission("Requests and answers became one write.", _each_stream(_in_one_write))
 SLEEPING_WRITER = Omission(
@@ -137,11 +178,24 @@ OLDER_RECOVERY = Omission(
         else replace(it, stack=replace(LINUX, ecn=it.stack.ecn, ack_every=it.stack.ack_every))
     ),
 )
+#: What none of the programs builds.
+BEYOND_PROGRAMS = (
+    PARALLEL_LINKS,
+    UNDERWAY,
+    SHORT_FLOWS,
+    RETURN_FLOWS,
+    REORDERING,
+    MARKING,
+    PACING_CAP,
+)
 #: All that one lossy link with a drop-tail queue lacks.
 BEYOND_ONE_LINK = (
     PARALLEL_LINKS,
     POLICER,
     OTHER_TRAFFIC,
+    RETURN_FLOWS,
+    REORDERING,
+    MARKING,
     disciplines_but({"droptail"}, "droptail", "drop-tail"),
     VARYING_RATE,
     VARYING_DELAY,

@@ -22,6 +22,9 @@ DURATION_RANGE_S = (1e-6, 18 * 3600)
 _COUNTS = {
     "streams": (1, MAX_STREAMS),
     "competing_flows": (0, MAX_STREAMS),
+    "return_flows": (0, MAX_STREAMS),
+    "mark_packets": (0, MAX_BUFFER_PACKETS),
+    "mtu_bytes": (68, 65_000),
     "buffer_packets": (1, MAX_BUFFER_PACKETS),
     "window_bytes": (1, MAX_WINDOW_BYTES),
     "send_buffer_bytes": (1, MAX_WINDOW_BYTES),
@@ -32,10 +35,18 @@ _COUNTS = {
 _AMOUNTS = {
     "capacity_mbps": RATE_RANGE_MBPS,
     "app_mbps": RATE_RANGE_MBPS,
-    "policer_mbps": RATE_RANGE_MBPS,
+    "return_mbps": RATE_RANGE_MBPS,
+    "policer_mbps": (0, RATE_RANGE_MBPS[1]),
+    "pacing_mbps": (0, RATE_RANGE_MBPS[1]),
+    "short_flows_mbps": (0, RATE_RANGE_MBPS[1]),
     "background_mbps": (0, RATE_RANGE_MBPS[1]),
     "rtt_ms": RTT_RANGE_MS,
     "base_rtt_ms": RTT_RANGE_MS,
+    "competing_rtt_ms": RTT_RANGE_MS,
+    "reorder_ms": RTT_RANGE_MS,
+    "reorder_rate": (0, 1),
+    "others_from_s": (0, DURATION_RANGE_S[1]),
+    "others_until_s": DURATION_RANGE_S,
     "duration_s": DURATION_RANGE_S,
     "loss": (0, MAX_LOSS_RATE),
     "loss_rate": (0, MAX_LOSS_RATE),
@@ -45,8 +56,12 @@ _AMOUNTS = {
     "pert_probability": (1e-6, 1),
     "pert_decrease": (0.01, 0.99),
 }
-_CHOICES = {
+_CHOICES: dict[str, tuple[object, ...]] = {
     "cc": get_args(Control),
+    "competing_cc": ("cubic", "reno", "bbr", "dctcp"),
+    "pacing": (True, False),
+    "ecn": (True, False),
+    "background_pulses": (True, False),
     "aqm": get_args(Discipline),
     "split": get_args(SplitMethod),
     "split_policy": get_args(SplitPolicy),
@@ -61,7 +76,7 @@ def checked(name: str, value: Any) -> Any:
         if value not in _CHOICES[name]:
             choices = ", ".join(map(str, _CHOICES[name]))
             raise UsageError(f"{label} must be one of {choices}, not {value!r}.")
-        return value
+        return _CHOICES[name][_CHOICES[name].index(value)]
     if name in _AMOUNTS:
         check_range(label, value, *_AMOUNTS[name])
         return float(value)

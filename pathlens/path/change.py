@@ -9,10 +9,30 @@ from pathlens.errors import UsageError
 from pathlens.path.bounds import check_fields
 from pathlens.path.model import Control, Discipline, PathModel, Stream, Topology
 from pathlens.path.parallel import Parallel, ParallelLink
-from pathlens.path.wiring import LossChain, SendBuffer, SplitMethod, SplitPolicy
+from pathlens.path.wiring import (
+    HEADER_BYTES,
+    LossChain,
+    Policer,
+    Reordering,
+    SendBuffer,
+    SplitMethod,
+    SplitPolicy,
+)
 
 #: Linux wakes a writer once a third of its buffer is free.
 WAKE_SHARE = 2 / 3
+#: DCTCP keeps a link full if marks begin above a seventh of a bandwidth-delay product (Alizadeh et
+#: al. 2010), and above one offloaded burst at its rate of 1 Gb/s, for which the paper takes 20.
+DCTCP_MARK_BDPS = 1 / 7
+DCTCP_MIN_MARK_PACKETS = 20
+USUAL_POLICER_BURST_BYTES = 100_000
+USUAL_REORDER_RTTS = 0.25
+#: The settings that a path holds under the same name and with the same meaning.
+_AS_GIVEN = (
+    *("cc", "combined_j", "capacity_mbps", "buffer_packets", "aqm"),
+    *("competing_flows", "competing_cc", "competing_rtt_ms", "others_from_s", "others_until_s"),
+    *("background_mbps", "background_pulses", "short_flows_mbps", "return_flows", "return_mbps"),
+)
 #: Each of PERT's settings: its name in the simulator, and its value in the paper.
 PERT_SETTINGS = {
     "pert_min_ms": ("min_threshold_ms", 5.0),
@@ -51,10 +71,37 @@ class Change:
     pert_max_ms: float | None = None
     pert_probability: float | None = None
     pert_decrease: float | None = None
+    #: Whether a sender paces that would not by itself, and a cap on each stream; 0 lifts the cap.
+    pacing: bool | None = None
+    pacing_mbps: float | None = None
+    #: Whether hosts and queue use ECN, and the queue's length from which it marks; 0 for none.
+    ecn: bool | None = None
+    mark_packets: int | None = None
+    mtu_bytes: int | None = None
+    #: A token bucket before the queue; a rate of 0 removes it.
+    policer_mbps: float | None = None
+    policer_burst_bytes: int | None = None
+    #: Unseen long flows, and traffic that ignores loss, and when both are there.
+    competing_flows: int | None = None
+    competing_cc: Control | None = None
+    competing_rtt_ms: float | None = None
+    background_mbps: float | None = None
+    background_pulses: bool | None = None
+    others_from_s: float | None = None
+    others_until_s: float | None = None
+    short_flows_mbps: float | None = None
+    #: Long flows that go the other way, and the rate of the link that they share with the ACKs.
+    return_flows: int | None = None
+    return_mbps: float | None = None
+    #: The share of packets that are held back, and for how long.
+    reorder_rate: float | None = None
+    reorder_ms: float | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)
         self._check_pert()
+        if self.ecn is False and (self.mark_packets or self.cc == "dctcp"):
+            raise UsageError("Marks need ECN; leave out --ecn off.")
         if self.split_policy and not self.split:
             raise UsageError("split-policy applies only to a split; add --split dch.")
         if self.combined_j is not None and self.cc != "combined":
@@ -79,7 +126,7 @@ class Change:
         """The change as options of `pathlens whatif`."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return " ".join(
-            f"--{name.replace('_', '-')} {value if isinstance(value, str) else f'{value:.10g}'}"
+            f"--{name.replace('_', '-')} {_typed(value)}"
             for name, value in values.items()
             if value is not None
         )
@@ -97,45 +144,83 @@ class Change:
         )
 
     def _on_path(self, path: PathModel, further_ms: float) -> PathModel:
+        given = {name: value for name in _AS_GIVEN if (value := getattr(self, name)) is not None}
+        path = self._on_link(self._on_hosts(replace(path, **given)))
+        if path.others_from_s >= (path.others_until_s or math.inf):
+            raise UsageError("others-until-s must come after others-from-s.")
         for name in ("window_bytes", "send_buffer_bytes"):
             if (getattr(self, name) or math.inf) < path.mss_bytes:
                 raise UsageError(
                     f"{name.replace('_', '-')} must hold a segment of {path.mss_bytes} bytes."
                 )
-        size = self.send_buffer_bytes
-        streams = (
-            replace(
-                stream,
-                base_rtt_ms=stream.base_rtt_ms + further_ms,
-                window_bytes=self.window_bytes or stream.window_bytes,
-                send_buffer=SendBuffer(size, int(WAKE_SHARE * size))
-                if size
-                else stream.send_buffer,
-            )
-            for stream in path.streams
+        streams = tuple(self._on_stream(stream, further_ms) for stream in path.streams)
+        return replace(path, streams=streams)
+
+    def _on_stream(self, stream: Stream, further_ms: float) -> Stream:
+        if size := self.send_buffer_bytes:
+            stream = replace(stream, send_buffer=SendBuffer(size, int(WAKE_SHARE * size)))
+        if self.pacing_mbps is not None or self.pacing is False:
+            stream = replace(stream, pacing_mbps=self.pacing_mbps or None)
+        return replace(
+            stream,
+            base_rtt_ms=stream.base_rtt_ms + further_ms,
+            window_bytes=self.window_bytes or stream.window_bytes,
         )
-        if self.loss_rate is not None:
-            path = replace(
-                path, loss=LossChain.independent(self.loss_rate) if self.loss_rate else None
-            )
-        if self.capacity_mbps:
-            path = replace(path, capacity_mbps=self.capacity_mbps, tested_mbps=None)
+
+    def _on_hosts(self, path: PathModel) -> PathModel:
+        stack = path.stack
+        if self.pacing is not None:
+            stack = replace(stack, pacing=self.pacing)
+        if self.ecn is not None or self.mark_packets or self.cc == "dctcp":
+            stack = replace(stack, ecn=self.ecn is not False)
         return replace(
             path,
-            parallel=path.parallel and self._resplit(path.parallel),
-            streams=tuple(streams),
-            cc=self.cc or path.cc,
-            combined_j=self.combined_j or path.combined_j,
+            stack=stack,
+            mss_bytes=self.mtu_bytes - HEADER_BYTES if self.mtu_bytes else path.mss_bytes,
             pert_options=self._pert_options if self.cc == "pert" else path.pert_options,
-            buffer_packets=self.buffer_packets or path.buffer_packets,
-            aqm=self.aqm or path.aqm,
         )
+
+    def _on_link(self, path: PathModel) -> PathModel:
+        if self.loss_rate is not None:
+            loss = LossChain.independent(self.loss_rate) if self.loss_rate else None
+            path = replace(path, loss=loss)
+        if self.capacity_mbps:
+            path = replace(path, tested_mbps=None)
+        if self.mark_packets is not None:
+            path = replace(path, mark_packets=self.mark_packets or None)
+        elif self.cc == "dctcp" and path.aqm == "droptail" and not path.mark_packets:
+            packets = max(math.ceil(DCTCP_MARK_BDPS * path.bdp_packets), DCTCP_MIN_MARK_PACKETS)
+            path = replace(path, mark_packets=packets)
+        return replace(
+            path,
+            policer=self._policer(path.policer),
+            reordering=self._reordering(path),
+            parallel=path.parallel and self._resplit(path.parallel),
+        )
+
+    def _policer(self, before: Policer | None) -> Policer | None:
+        before = before or Policer(0, USUAL_POLICER_BURST_BYTES)
+        rate_mbps = before.rate_mbps if self.policer_mbps is None else self.policer_mbps
+        burst_bytes = self.policer_burst_bytes or before.burst_bytes
+        return Policer(rate_mbps, burst_bytes) if rate_mbps else None
+
+    def _reordering(self, path: PathModel) -> Reordering | None:
+        before = path.reordering or Reordering(0, USUAL_REORDER_RTTS * path.base_rtt_ms)
+        rate = before.probability if self.reorder_rate is None else self.reorder_rate
+        return Reordering(rate, self.reorder_ms or before.delay_ms) if rate else None
 
     def _resplit(self, parallel: Parallel) -> Parallel:
         if parallel.is_bottleneck and (self.buffer_packets or self.aqm or self.capacity_mbps):
             raise UsageError("The links set capacity and queues; change them in the links file.")
         method, policy = self.split or parallel.method, self.split_policy or parallel.policy
         return replace(parallel, method=method, policy=policy)
+
+
+def _typed(value: str | float) -> str:
+    """As it is written on the command line."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return value if isinstance(value, str) else f"{value:.10g}"
 
 
 def as_parallel_links(topology: Topology) -> PathModel:
@@ -203,6 +288,7 @@ def _restream(topology: Topology, count: int) -> Topology:
             app_mbps=app_megabits / duration_s / count if math.isfinite(app_megabits) else None,
             window_bytes=stream.window_bytes,
             send_buffer=stream.send_buffer,
+            pacing_mbps=stream.pacing_mbps,
         )
 
     return Topology(

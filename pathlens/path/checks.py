@@ -47,6 +47,8 @@ def _check_path(path: PathModel) -> None:
     check_range("capacity_mbps", path.capacity_mbps, 1e-6, RATE_RANGE_MBPS[1])
     check_range("buffer_packets", path.buffer_packets, 1, MAX_BUFFER_PACKETS)
     check_range("competing_flows", path.competing_flows, 0, MAX_STREAMS)
+    check_range("return_flows", path.return_flows, 0, MAX_STREAMS)
+    check_range("mss_bytes", path.mss_bytes, 1, 65_000)
     check_range("initial_window", path.stack.initial_window, 1, MAX_BUFFER_PACKETS)
     for place, stream in enumerate(path.streams):
         check_range("base_rtt_ms", stream.base_rtt_ms, 1e-6, 10 * RTT_RANGE_MS[1])

@@ -13,6 +13,7 @@ from pathlens.path.wiring import (
     LINUX,
     LossChain,
     Policer,
+    Reordering,
     SendBuffer,
     Stack,
     Steps,
@@ -20,7 +21,7 @@ from pathlens.path.wiring import (
 
 #: The congestion controls that a transfer can be found to use, or be given.
 Control = Literal[
-    "reno", "cubic", "bbr", "pert", "pert-pi", "fractional", "combined", "lia", "macroflow"
+    "reno", "cubic", "bbr", "dctcp", "pert", "pert-pi", "fractional", "combined", "lia", "macroflow"
 ]
 DELAY_BASED: tuple[Control, ...] = ("pert", "pert-pi")
 #: `fq-codel` gives each flow a CoDel queue of its own.
@@ -58,6 +59,8 @@ class Stream:
     exchanges: tuple[Exchange, ...] = ()
     #: `start_s` counts from when this earlier stream finishes.
     after: int | None = None
+    #: It paces, and never faster than this, in IP bytes.
+    pacing_mbps: float | None = None
 
     @property
     def work_bytes(self) -> int | None:
@@ -91,7 +94,7 @@ class PathModel:
     #: Systemic loss: what neither the queue nor the policer causes.
     loss: LossChain | None = None
     policer: Policer | None = None
-    #: Unseen long flows with the transfer's round trip.
+    #: Unseen long flows.
     competing_flows: int = 0
     competing_cc: Control = "cubic"
     #: The mean rate of unseen traffic that does not respond to loss.
@@ -118,6 +121,24 @@ class PathModel:
     pert_options: Mapping[str, float] = field(default_factory=dict)
     #: Where the capture never filled the link, the most that it sustained, in IP bytes.
     tested_mbps: float | None = None
+    #: The competing flows' round trip, if it is not the transfer's.
+    competing_rtt_ms: float | None = None
+    #: Background traffic comes in pulses, or else at a steady rate.
+    background_pulses: bool = True
+    #: The mean load of unseen flows that arrive at random and soon end.
+    short_flows_mbps: float = 0.0
+    #: When the competing flows and the background traffic are there.
+    others_from_s: float = 0.0
+    others_until_s: float | None = None
+    #: The competing flows had built their queue before the transfer began.
+    others_are_underway: bool = False
+    #: Long flows that go the other way and share a queue with the ACKs, at this rate or the link's.
+    return_flows: int = 0
+    return_mbps: float | None = None
+    return_buffer_packets: int | None = None
+    reordering: Reordering | None = None
+    #: The queue marks ECN-capable packets from this length on.
+    mark_packets: int | None = None
 
     @property
     def base_rtt_ms(self) -> float:
@@ -128,6 +149,10 @@ class PathModel:
         edges = [(stream.start_s, 1) for stream in self.streams if stream.after is None]
         edges += [(stream.stop_s, -1) for stream in self.streams if stream.stop_s is not None]
         return max(1, *accumulate(step for _, step in sorted(edges)))
+
+    @property
+    def has_others(self) -> bool:
+        return bool(self.competing_flows or self.background_mbps or self.short_flows_mbps)
 
     @property
     def packet_bytes(self) -> int:

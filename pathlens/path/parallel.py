@@ -77,7 +77,11 @@ class Parallel:
             )
             for link, loss in zip_longest(self.links, self.losses)
         ]
-        return [replace(Link() if self.is_bottleneck else first, split=split), *rest, *own]
+        return [
+            replace(Link(jitter=first.jitter) if self.is_bottleneck else first, split=split),
+            *rest,
+            *own,
+        ]
 
     def _steps(self) -> list[list[float]]:
         """The two-state chain with the capture's share of slow packets and of switches."""

@@ -46,11 +46,8 @@ class Run:
 
 
 def lay_out(topology: Topology, seed: int) -> Wiring:
-    """At full size and length. Only the transfer's own streams show in a capture."""
-    laid_out = to_wiring(topology, Plan(1, topology.main.duration_s, 0), checked("seed", seed))
-    own = len(topology.streams)
-    competing = [replace(flow, captured=False) for flow in laid_out.flows[own:]]
-    return replace(laid_out, flows=[*laid_out.flows[:own], *competing])
+    """At full size and length."""
+    return to_wiring(topology, Plan(1, topology.main.duration_s, 0), checked("seed", seed))
 
 
 def run_all(cases: Sequence[tuple[Topology, Change, int]]) -> list[Run]:
@@ -92,7 +89,7 @@ def _measure(outcome: simulator.Outcome, topology: Topology, change: Change, see
         queue_delay_ms=outcome.queue_delay_ms(own),
         fairness=outcome.fairness(own),
         stream_goodputs_mbps=tuple(outcome.goodput_mbps(slice(it, it + 1)) for it in range(count)),
-        competing_goodput_mbps=outcome.goodput_mbps(slice(count, None)),
+        competing_goodput_mbps=outcome.goodput_mbps(slice(count, count + topology.competing_flows)),
         sent_segments=sum(flow.sent_segments for flow in flows),
         congestion_losses=sum(flow.congestion_losses for flow in flows),
         systemic_losses=sum(flow.systemic_losses for flow in flows),

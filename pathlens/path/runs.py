@@ -36,7 +36,7 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Run:
+class Replay:
     """One replay, at the path's real size and length. The figures are the transfer's."""
 
     plan: Plan
@@ -63,7 +63,7 @@ class Run:
         return float(self.duration_s + left / late_mbps)
 
 
-def replay(groups: Sequence[Sequence[Topology]], effort: Effort, seed: int) -> list[list[Run]]:
+def replay(groups: Sequence[Sequence[Topology]], effort: Effort, seed: int) -> list[list[Replay]]:
     """Replay each topology with this effort.
 
     Those at the same place in their groups have the same seed. The first of each group gets a
@@ -88,9 +88,9 @@ def replay(groups: Sequence[Sequence[Topology]], effort: Effort, seed: int) -> l
     return [[next(runs) for _ in group] for group in groups]
 
 
-def _measure(topology: Topology, plan: Plan, outcome: Outcome) -> Run:
+def _measure(topology: Topology, plan: Plan, outcome: Outcome) -> Replay:
     count = len(topology.streams)
-    own, competing = outcome.flows[:count], outcome.flows[count:]
+    own, competing = outcome.flows[:count], outcome.flows[count : count + topology.competing_flows]
     stretch = topology.main.duration_s / plan.duration_s
     simulated_s = plan.duration_s
     if topology.is_work:
@@ -110,7 +110,7 @@ def _measure(topology: Topology, plan: Plan, outcome: Outcome) -> Run:
     events = 0 if topology.main.cc == "bbr" else sum(flow.loss_events for flow in own)
     lost = sum(flow.lost_segments for flow in own) - events * (1 - 1 / plan.scale)
     step_s, duration_s = simulated_s / len(steps), stretch * simulated_s
-    return Run(
+    return Replay(
         plan=plan,
         duration_s=duration_s,
         goodput_mbps=float(8e-6 * delivered_bytes * plan.scale / duration_s),
@@ -145,7 +145,11 @@ def _weights(topology: Topology, stretch: float, steps: int) -> Floats:
     that was cut. Whatever comes, goes or varies was squeezed, and every step stretches alike.
     """
     duration_s = topology.main.duration_s
-    is_steady = not any(path.rate_factors or path.detour_ms for path in topology.paths) and all(
+    varies = any(
+        path.rate_factors or path.detour_ms or path.others_from_s or path.others_until_s
+        for path in topology.paths
+    )
+    is_steady = not varies and all(
         not stream.work_bytes
         and (stream.stop_s or duration_s) - stream.start_s >= THROUGHOUT * duration_s
         for stream in topology.streams

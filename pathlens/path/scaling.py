@@ -81,7 +81,9 @@ def plan_replay(topology: Topology, effort: Effort) -> Plan:
 
 def _warmup_s(topology: Topology) -> float:
     is_timed = not any(stream.work_bytes for stream in topology.streams)
-    is_needed = is_timed and topology.main.is_underway
+    is_needed = is_timed and any(
+        path.is_underway or path.others_are_underway for path in topology.paths
+    )
     return WARMUP_RTTS * topology.main.base_rtt_ms / 1e3 if is_needed else 0.0
 
 
@@ -113,7 +115,10 @@ def _room_packets(path: PathModel) -> float:
 
 def _packets(path: PathModel, in_flight: float) -> float:
     """About how many a full replay would send."""
-    background_per_s = path.background_mbps / 8e-6 / path.packet_bytes
+    unseen_mbps = path.background_mbps + path.short_flows_mbps
+    if path.return_flows:
+        unseen_mbps += path.return_mbps or path.capacity_mbps
+    background_per_s = unseen_mbps / 8e-6 / path.packet_bytes
     offered_per_s = in_flight / (path.base_rtt_ms / 1e3)
     per_s = min(offered_per_s, path.packets_per_s * _passing_share(path))
     size_bytes = sum(stream.work_bytes or math.inf for stream in path.streams)
@@ -147,7 +152,7 @@ def _window_packets(path: PathModel) -> float:
         min(
             stream.window_bytes or math.inf,
             stream.send_buffer.size_bytes if stream.send_buffer else math.inf,
-            (stream.app_mbps or math.inf) / 8e-6 * rtt_s,
+            min(stream.app_mbps or math.inf, stream.pacing_mbps or math.inf) / 8e-6 * rtt_s,
         )
         for stream in path.streams
     )

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pathlens.errors import UsageError
 from pathlens.files import write_whole
@@ -17,9 +17,9 @@ from pathlens.path.change import Change
 from pathlens.path.checks import check_topology
 from pathlens.path.description import describe
 from pathlens.path.file import Origin, Setting, chain_of, read_scenario, scenario_text
-from pathlens.path.model import Control, Discipline, PathModel, Stream, Topology
+from pathlens.path.model import PathModel, Stream, Topology
 from pathlens.path.running import Run
-from pathlens.path.wiring import Capture, Policer
+from pathlens.path.wiring import Capture
 
 File = str | os.PathLike[str]
 #: The path under a loss model that comes without one.
@@ -29,6 +29,23 @@ EXAMPLE_MBPS, EXAMPLE_RTT_MS, EXAMPLE_DURATION_S = 100.0, 40.0, 100.0
 class Scenario:
     """A transfer, the path under it and the traffic that it meets. It never changes.
 
+    Parameters
+    ----------
+    capacity_mbps, rtt_ms
+        The bottleneck's rate in IP bytes, and the round trip without queueing.
+    loss
+        Systemic loss: a probability, a loss model, or a `ModelFile`.
+    app_mbps
+        What the application offers over all streams; by default all that they can send.
+    duration_s
+        How long it sends.
+    **settings
+        Any setting of a `Change`, such as `streams`, `cc`, `buffer_packets`, `aqm`, `pacing`,
+        `ecn`, `mtu_bytes` or `competing_flows`. Without any, one CUBIC stream is alone at a
+        drop-tail queue of a usual size.
+
+    Examples
+    --------
     >>> Scenario(capacity_mbps=20, rtt_ms=40, loss=0.01, streams=2)
     2 streams of cubic for 30.0 s.
     Bottleneck: 20.0 Mb/s, 40 ms round trip, droptail queue of 83 packets, 1.0% independent loss.
@@ -39,44 +56,25 @@ class Scenario:
         *,
         capacity_mbps: float,
         rtt_ms: float,
-        buffer_packets: int | None = None,
-        aqm: Discipline = "droptail",
         loss: float | LossModel | ModelFile = 0.0,
-        policer_mbps: float | None = None,
-        policer_burst_bytes: int = 100_000,
-        competing_flows: int = 0,
-        background_mbps: float = 0.0,
-        streams: int = 1,
-        cc: Control = "cubic",
-        window_bytes: int | None = None,
         app_mbps: float | None = None,
         duration_s: float = 30.0,
+        **settings: Any,
     ) -> None:
-        """One bottleneck. `loss` is a probability or a model; `app_mbps` is for all streams."""
+        if unknown := settings.keys() - vars(Change()).keys():
+            raise UsageError(f"A scenario has no setting {', '.join(sorted(unknown))}.")
         if not isinstance(loss, LossModel | ModelFile):
             loss = Bernoulli(checked("loss", loss))
-        models = loss if isinstance(loss, ModelFile) else ModelFile(loss)
-        rest = Change(
-            streams=streams,
-            cc=cc,
-            aqm=aqm,
-            window_bytes=window_bytes,
-            buffer_packets=buffer_packets,
-        )
-        rtt_ms = checked("rtt_ms", rtt_ms)
-        known = PathSettings(checked("capacity_mbps", capacity_mbps), rtt_ms)
+        models, rest = loss if isinstance(loss, ModelFile) else ModelFile(loss), Change(**settings)
         app_mbps = None if app_mbps is None else checked("app_mbps", app_mbps)
-        policer = None
-        if policer_mbps is not None:
-            burst_bytes = checked("policer_burst_bytes", policer_burst_bytes)
-            policer = Policer(checked("policer_mbps", policer_mbps), burst_bytes)
+        streams = (Stream(checked("rtt_ms", rtt_ms), app_mbps=app_mbps),)
+        duration_s = checked("duration_s", duration_s)
+        bare = PathModel(duration_s, streams, checked("capacity_mbps", capacity_mbps), 1)
+        bare = Change(mtu_bytes=rest.mtu_bytes).apply(Topology.of(bare)).main
         path = replace(
-            Scenario._around(models, known).topology.main,
-            duration_s=checked("duration_s", duration_s),
-            streams=(Stream(rtt_ms, app_mbps=app_mbps),),
-            policer=policer,
-            competing_flows=checked("competing_flows", competing_flows),
-            background_mbps=checked("background_mbps", background_mbps),
+            bare,
+            buffer_packets=bare.usual_buffer_packets,
+            loss=chain_of(models.model, models, bare),
         )
         self.topology: Topology = rest.apply(Topology.of(path))
         self.origin = Origin()

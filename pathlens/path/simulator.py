@@ -1,7 +1,7 @@
 """Running wirings in the native simulator."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -128,6 +128,25 @@ class Fates:
         return np.isnan(self.arrived_s)
 
 
+@dataclass(frozen=True)
+class Tracked:
+    """What the tracker makes of each transmission in a capture. Unknown is NaN."""
+
+    flow: Integers
+    time_s: Floats
+    #: Above a constant of each flow's own.
+    forward_delay_ms: Floats
+    rtt_ms: Floats
+    #: The bits of `features.series.MARKS`.
+    marks: Integers
+
+
+@dataclass(frozen=True)
+class _Counts:
+    flows: list[FlowOutcome]
+    links: list[LinkOutcome]
+
+
 def simulate(wiring: Wiring) -> Outcome:
     """Run one wiring. Raises `UsageError` if it is impossible."""
     return simulate_all([wiring])[0]
@@ -135,24 +154,36 @@ def simulate(wiring: Wiring) -> Outcome:
 
 def simulate_all(wirings: Sequence[Wiring]) -> list[Outcome]:
     """Run wirings side by side, one on each core."""
-    try:
-        outcomes = json.loads(_core.simulate(_to_json(list(wirings)), cores()))
-    except ValueError as error:
-        raise UsageError(f"Cannot simulate this: {error}.") from None
-    return [_outcome(*pair) for pair in zip(wirings, outcomes, strict=True)]
+    with _refusals():
+        counts = msgspec.json.decode(_core.simulate(_to_json(wirings), cores()), type=list[_Counts])
+    return list(map(_outcome, wirings, counts))
+
+
+def track_all(wirings: Sequence[Wiring], capture: Capture) -> list[Tracked]:
+    """Run wirings side by side, and read a capture of each as a real one is read."""
+    with _refusals():
+        tracked = _core.simulate_and_track(_to_json(wirings), _to_json(capture), cores())
+    return [Tracked(**columns) for columns in tracked]
 
 
 def record(wiring: Wiring, captures: Mapping[Path, Capture] | None = None) -> tuple[Outcome, Fates]:
     """Run one wiring, write each capture to its path as a pcap, and tell what really happened."""
     files = [(_to_json(capture), path) for path, capture in (captures or {}).items()]
     try:
-        outcome, columns = _core.simulate_and_record(_to_json(wiring), list(files))
-    except ValueError as error:
-        raise UsageError(f"Cannot simulate this: {error}.") from None
+        with _refusals():
+            counts, columns = _core.simulate_and_record(_to_json(wiring), list(files))
     except OSError as error:
         names = ", ".join(str(path) for _, path in files)
         raise PathlensError(f"Cannot write $files: {error}.", files=names) from None
-    return _outcome(wiring, json.loads(outcome)), Fates(**columns)
+    return _outcome(wiring, msgspec.json.decode(counts, type=_Counts)), Fates(**columns)
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(f"Cannot simulate this: {error}.") from None
 
 
 def plain(value: np.generic | Floats) -> Any:
@@ -164,10 +195,5 @@ def _to_json(value: object) -> str:
     return msgspec.json.encode(value, enc_hook=plain).decode()
 
 
-def _outcome(wiring: Wiring, counts: dict[str, Any]) -> Outcome:
-    flows = [
-        FlowOutcome(**flow | {"timeline": [Sample(**sample) for sample in flow["timeline"]]})
-        for flow in counts["flows"]
-    ]
-    links = [LinkOutcome(**link) for link in counts["links"]]
-    return Outcome(wiring.duration_s - wiring.warmup_s, flows, links)
+def _outcome(wiring: Wiring, counts: _Counts) -> Outcome:
+    return Outcome(wiring.duration_s - wiring.warmup_s, counts.flows, counts.links)

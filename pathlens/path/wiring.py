@@ -165,7 +165,7 @@ class Link:
     reordering: Reordering | None = None
     #: A router at its far end. A packet crosses one of that router's links, then goes on its route.
     split: Split | None = None
-    #: One queue for each flow in place of the classes, all of equal weight.
+    #: One queue for each flow in place of the classes, all of equal weight. They share the buffer.
     per_flow: bool = False
     #: Multiples of the rate over time.
     rate_factors: Steps | None = None
@@ -174,6 +174,8 @@ class Link:
     batches: Batches | None = None
     #: Further delay over time, as from a queue that other traffic fills.
     extra_delay_ms: Steps | None = None
+    #: Marks every ECN-capable packet that finds this many waiting, as DCTCP expects.
+    mark_packets: int | None = None
 
 
 @dataclass(frozen=True)
@@ -263,10 +265,12 @@ class Connection:
     traffic_class: int = 0
     #: In a scaled-down replay, how many real segments each one stands for.
     scale: float = 1.0
-    #: Whether it appears in captures and has a timeline. Flow `i` goes to port 5001 + `i`.
+    #: Whether it appears in captures. Flow `i` goes to port 5001 + `i`.
     captured: bool = True
     #: Captured flows with the same number end at the same address.
     receiver_host: int = 0
+    #: It paces, and never faster than this, in IP bytes.
+    pacing_mbps: float | None = None
 
 
 @dataclass(frozen=True)
@@ -283,6 +287,8 @@ class CrossTraffic:
     pareto_shape: float | None = None
     packet_bytes: int = 1000
     traffic_class: int = 0
+    start_s: float = 0.0
+    stop_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -296,9 +302,9 @@ class Wiring:
     seed: int = 0
     #: Counting starts here; it is part of `duration_s`.
     warmup_s: float = 0.0
-    #: The step of each captured flow's timeline.
+    #: The step of the timeline of each flow that is captured or endless.
     sample_s: float | None = None
-    #: The run ends early once every flow that has a size or turns has finished.
+    #: The run ends early once every captured flow that has a size or turns has finished.
     ends_with_work: bool = False
 
 

@@ -28,10 +28,8 @@ def captured(tmp_path):
     def captured(path, capture=None):
         topology = path if isinstance(path, Topology) else Topology.of(path)
         scenario = to_wiring(topology, Plan(1, topology.main.duration_s, 0), seed=99)
-        own = len(topology.streams)
-        flows = [replace(flow, captured=i < own) for i, flow in enumerate(scenario.flows)]
         file = tmp_path / f"{len(opened)}.pcap"
-        record(replace(scenario, flows=flows), {file: capture or Capture()})
+        record(scenario, {file: capture or Capture()})
         opened.append(open_traffic([file]))
         return opened[-1]
 

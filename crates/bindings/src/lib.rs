@@ -16,6 +16,7 @@ mod sim;
 mod stored;
 mod survey;
 mod text;
+mod watched;
 
 use pyo3::prelude::*;
 

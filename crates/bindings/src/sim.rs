@@ -1,4 +1,4 @@
-//! The simulator. Scenarios and outcomes cross as JSON; `pathlens.replay` gives them their types.
+//! The simulator. Scenarios and outcomes cross as JSON; `pathlens.path` gives them their types.
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -12,10 +12,12 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::signals::until_interrupted;
+use crate::watched::Watcher;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("CONGESTION_CONTROLS", pathlens_sim::congestion_controls())?;
     module.add_function(wrap_pyfunction!(simulate, module)?)?;
+    module.add_function(wrap_pyfunction!(simulate_and_track, module)?)?;
     module.add_function(wrap_pyfunction!(simulate_and_record, module)?)
 }
 
@@ -31,6 +33,34 @@ fn simulate(py: Python<'_>, wirings: &str, threads: usize) -> PyResult<String> {
         let outcomes = pathlens_sim::run_all(&wirings, threads, stop).map_err(invalid)?;
         serde_json::to_string(&outcomes).map_err(invalid)
     })
+}
+
+/// Runs a list of wirings, and returns what the tracker makes of each capture.
+#[pyfunction]
+fn simulate_and_track<'py>(
+    py: Python<'py>,
+    wirings: &str,
+    capture: &str,
+    threads: usize,
+) -> PyResult<Vec<Bound<'py, PyDict>>> {
+    let tracked = until_interrupted(py, |stop| {
+        let wirings: Vec<Wiring> = serde_json::from_str(wirings).map_err(invalid)?;
+        let capture: Capture = serde_json::from_str(capture).map_err(invalid)?;
+        let track = |wiring: &Wiring| {
+            record::watch(wiring, capture, Watcher::new(), stop).map(Watcher::finish)
+        };
+        pathlens_sim::side_by_side(&wirings, threads, track).map_err(invalid)
+    })?;
+    let columns = tracked.into_iter().map(|rows| {
+        let columns = PyDict::new(py);
+        columns.set_item("flow", rows.flow.into_pyarray(py))?;
+        columns.set_item("time_s", rows.time_s.into_pyarray(py))?;
+        columns.set_item("forward_delay_ms", rows.forward_delay_ms.into_pyarray(py))?;
+        columns.set_item("rtt_ms", rows.rtt_ms.into_pyarray(py))?;
+        columns.set_item("marks", rows.marks.into_pyarray(py))?;
+        Ok(columns)
+    });
+    columns.collect()
 }
 
 /// Runs one wiring, writes each capture to its path, and returns the outcome and every fate.

@@ -43,11 +43,20 @@ pub fn run_all(
     threads: usize,
     stop: &AtomicBool,
 ) -> Result<Vec<Outcome>, InvalidWiring> {
+    side_by_side(wirings, threads, |wiring| run_until(wiring, stop))
+}
+
+/// What `job` makes of each wiring, in order, from up to `threads` threads.
+pub fn side_by_side<T: Send>(
+    wirings: &[Wiring],
+    threads: usize,
+    job: impl Fn(&Wiring) -> Result<T, InvalidWiring> + Sync,
+) -> Result<Vec<T>, InvalidWiring> {
     let next = AtomicUsize::new(0);
     let work = || {
         std::iter::from_fn(|| {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            Some((index, run_until(wirings.get(index)?, stop)))
+            Some((index, job(wirings.get(index)?)))
         })
         .collect::<Vec<_>>()
     };

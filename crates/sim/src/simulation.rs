@@ -40,7 +40,7 @@ pub struct Simulation<'a, O> {
     splitters: Vec<Option<Splitter<'a>>>,
     connections: Vec<Connection>,
     sources: Vec<OnOff<'a>>,
-    /// The finite flows that have not finished.
+    /// The captured, finite flows that have not finished.
     unfinished: usize,
 }
 
@@ -77,7 +77,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
             splitters,
             connections,
             sources,
-            unfinished: wiring.flows.iter().filter(|flow| flow.is_finite()).count(),
+            unfinished: wiring.flows.iter().filter(|flow| flow.is_work()).count(),
         })
     }
 
@@ -199,7 +199,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
 
     fn on_finished(&mut self, index: usize) {
         let flows = &self.wiring.flows;
-        self.unfinished -= usize::from(flows[index].is_finite());
+        self.unfinished -= usize::from(flows[index].is_work());
         for (next, flow) in flows.iter().enumerate().filter(|(_, flow)| flow.after == Some(index)) {
             let start = self.now + time::from_s(flow.start_s);
             self.connections[next].start_at(start);
@@ -241,7 +241,7 @@ impl<'a, O: Observer> Simulation<'a, O> {
 
     fn sample(&mut self) {
         let flows = self.connections.iter_mut().zip(&self.wiring.flows);
-        for (connection, _) in flows.filter(|(_, flow)| flow.captured) {
+        for (connection, _) in flows.filter(|(_, flow)| flow.captured || !flow.is_finite()) {
             let cwnd_segments = connection.cwnd_segments();
             let FlowOutcome { delivered_bytes, arrived_segments, queued_ms, .. } =
                 connection.outcome;

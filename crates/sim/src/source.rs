@@ -24,6 +24,8 @@ impl<'a> OnOff<'a> {
             source.on_until = if starts_on { source.period(spec.mean_on_s) } else { 0 };
             source.skip_pauses();
         }
+        source.next_at += time::from_s(spec.start_s);
+        source.on_until = (source.on_until + time::from_s(spec.start_s)).min(NEVER);
         source
     }
 
@@ -32,6 +34,9 @@ impl<'a> OnOff<'a> {
         let sent_at = self.next_at;
         self.next_at += self.spacing;
         self.skip_pauses();
+        if self.spec.stop_s.is_some_and(|stop_s| time::to_s(self.next_at) > stop_s) {
+            self.next_at = NEVER;
+        }
         Packet {
             kind: Kind::Datagram,
             flow: index as u32,

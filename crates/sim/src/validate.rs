@@ -120,6 +120,7 @@ impl Wiring {
             "the window must hold a segment",
         )?;
         require(flow.app_mbps.is_none_or(is_rate), "the application's rate is out of range")?;
+        require(flow.pacing_mbps.is_none_or(is_rate), "the pacing rate is out of range")?;
         require(
             flow.app_bursts.is_none_or(|bursts| {
                 flow.app_mbps.is_some()

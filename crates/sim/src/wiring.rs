@@ -17,9 +17,9 @@ pub struct Wiring {
     /// Counting starts here; it is part of `duration_s`.
     #[serde(default)]
     pub warmup_s: f64,
-    /// The step of each captured flow's timeline.
+    /// The step of the timeline of each flow that is captured or endless.
     pub sample_s: Option<f64>,
-    /// The run ends early once every flow that has a size or turns has finished.
+    /// The run ends early once every captured flow that has a size or turns has finished.
     #[serde(default)]
     pub ends_with_work: bool,
 }
@@ -43,9 +43,11 @@ pub struct Link {
     pub aqm: Aqm,
     /// Whether the AQM marks ECN-capable packets instead of dropping them.
     pub ecn: bool,
+    /// Marks every ECN-capable packet that finds this many waiting, as DCTCP expects.
+    pub mark_packets: Option<usize>,
     /// One queue for each weight, served by weighted fair queueing.
     pub class_weights: Vec<f64>,
-    /// One queue for each flow instead, all of equal weight.
+    /// One queue for each flow instead, all of equal weight. They share the buffer.
     pub per_flow: bool,
     pub loss: Option<LossChain>,
     pub policer: Option<Policer>,
@@ -67,6 +69,7 @@ impl Default for Link {
             buffer_packets: 1000,
             aqm: Aqm::DropTail,
             ecn: false,
+            mark_packets: None,
             class_weights: vec![1.0],
             per_flow: false,
             loss: None,
@@ -244,13 +247,15 @@ pub struct Flow {
     pub app_mbps: Option<f64>,
     /// It writes at `app_mbps` only during these, a segment at a time.
     pub app_bursts: Option<Bursts>,
+    /// It paces, and never faster than this, in IP bytes (`SO_MAX_PACING_RATE`).
+    pub pacing_mbps: Option<f64>,
     /// The receive window.
     pub window_bytes: Option<u64>,
     pub traffic_class: u8,
     /// In a scaled-down replay, how many real segments each one stands for. Windows then grow at
     /// the real pace in time, and in proportion to the path.
     pub scale: f64,
-    /// Whether it appears in captures and has a timeline.
+    /// Whether it appears in captures.
     pub captured: bool,
     /// Captured flows with the same number end at the same address.
     pub receiver_host: u8,
@@ -259,6 +264,10 @@ pub struct Flow {
 impl Flow {
     pub fn is_finite(&self) -> bool {
         self.size_bytes.is_some() || !self.turns.is_empty()
+    }
+
+    pub fn is_work(&self) -> bool {
+        self.captured && self.is_finite()
     }
 }
 
@@ -279,6 +288,7 @@ impl Default for Flow {
             send_buffer: None,
             app_mbps: None,
             app_bursts: None,
+            pacing_mbps: None,
             window_bytes: None,
             traffic_class: 0,
             scale: 1.0,
@@ -367,5 +377,8 @@ pub struct CrossTraffic {
     /// Periods are Pareto with this shape, or else exponential.
     pub pareto_shape: Option<f64>,
     pub packet_bytes: u32,
+    #[serde(default)]
+    pub start_s: f64,
+    pub stop_s: Option<f64>,
     pub traffic_class: u8,
 }

@@ -12,7 +12,7 @@ import numpy as np
 from pathlens.features.series import Floats
 from pathlens.path.effort import Effort
 from pathlens.path.model import Control, PathModel, Topology
-from pathlens.path.runs import Run, replay
+from pathlens.path.runs import Replay, replay
 from pathlens.replay.calibration.queue import Queue
 
 #: Added before taking logarithms, so that near-zero figures do not count as far apart.
@@ -89,7 +89,7 @@ class _Trials:
     def __init__(
         self,
         choices: Choices,
-        run: Callable[[Sequence[Hypothesis]], list[list[Run]]],
+        run: Callable[[Sequence[Hypothesis]], list[list[Replay]]],
         observed: Observed,
         tolerance: Floats,
     ) -> None:
@@ -141,7 +141,7 @@ def weigh_hypotheses(
 ) -> dict[Hypothesis, float]:
     """The probability of each hypothesis tried. It varies one choice at a time, from the best."""
 
-    def run(hypotheses: Sequence[Hypothesis]) -> list[list[Run]]:
+    def run(hypotheses: Sequence[Hypothesis]) -> list[list[Replay]]:
         return replay(
             [[Topology.of(to_path(hypothesis))] * effort.trials for hypothesis in hypotheses],
             effort,
@@ -210,7 +210,7 @@ def _with_traffic(
     return hypotheses
 
 
-def _figures(source: Observed | Run) -> Floats:
+def _figures(source: Observed | Replay) -> Floats:
     values = [
         source.goodput_mbps,
         source.queue_delay_ms,

@@ -11,7 +11,7 @@ import numpy as np
 from pathlens.path.change import Change
 from pathlens.path.effort import Effort
 from pathlens.path.model import Topology
-from pathlens.path.runs import Run, replay
+from pathlens.path.runs import Replay, replay
 from pathlens.replay.calibration import Observed
 from pathlens.replay.prediction.ranges import (
     MODEL_ERROR,
@@ -77,7 +77,7 @@ class Ensemble:
         return [_competing_loss(before, runs) if runs else None for runs in after]
 
     def _effect(
-        self, change: Change, members: Sequence[Topology], runs: Sequence[Run], doubt: float
+        self, change: Change, members: Sequence[Topology], runs: Sequence[Replay], doubt: float
     ) -> Effect:
         before, replayed = self.baseline, self._summarise(members, runs, doubt)
         after = within_evidence(self._anchored(replayed, members), members)
@@ -133,7 +133,7 @@ class Ensemble:
         return seen.goodput_mbps * seen.duration_s / floored(self._megabits) if seen else 1.0
 
     def _summarise(
-        self, members: Sequence[Topology], runs: Sequence[Run], doubt: float
+        self, members: Sequence[Topology], runs: Sequence[Replay], doubt: float
     ) -> Prediction:
         def mean(name: str) -> float:
             return fmean(getattr(run, name) for run in runs)
@@ -191,7 +191,7 @@ def _with_competitor(members: Sequence[Topology]) -> list[Topology]:
     ]
 
 
-def _competing_loss(before: Sequence[Run], after: Sequence[Run]) -> float | None:
+def _competing_loss(before: Sequence[Replay], after: Sequence[Replay]) -> float | None:
     old, new = (sum(run.competing_goodput_mbps for run in runs) for runs in (before, after))
     return 1 - new / old if old else None
 

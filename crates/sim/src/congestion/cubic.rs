@@ -88,6 +88,13 @@ impl Controller for Cubic {
         window.cwnd * BETA
     }
 
+    /// The curve stands still while nothing is sent.
+    fn on_restart(&mut self, now: Nanos, idle: Nanos) {
+        if let Some(epoch) = &mut self.epoch {
+            epoch.start = (epoch.start + idle).min(now);
+        }
+    }
+
     fn on_timeout(&mut self, _window: &mut Window) {
         let hystart = HyStart { is_paced: self.hystart.is_paced, ..HyStart::default() };
         *self = Self { hystart, ..Self::default() };

@@ -2,6 +2,7 @@
 
 mod bbr;
 mod cubic;
+mod dctcp;
 mod lia;
 mod macroflow;
 mod pert;
@@ -31,6 +32,7 @@ const CONTROLLERS: &[(&str, Constructor)] = &[
     ("reno", reno::build),
     ("cubic", cubic::build),
     ("bbr", bbr::build),
+    ("dctcp", dctcp::build),
     ("pert", pert::build_red),
     ("pert-pi", pert::build_pi),
     ("vegas", vegas::build),
@@ -46,6 +48,19 @@ pub trait Controller {
 
     /// A loss, a mark or a timeout has begun a reduction; returns its target (`ssthresh`).
     fn on_congestion(&mut self, window: &Window) -> f64;
+
+    /// As `on_congestion`, for a reduction that a mark began.
+    fn on_mark(&mut self, window: &Window) -> f64 {
+        self.on_congestion(window)
+    }
+
+    /// Whether the receiver must echo just the marked segments (RFC 8257 section 3.2).
+    fn needs_every_mark(&self) -> bool {
+        false
+    }
+
+    /// Data leaves again after the flight was empty for `idle` (`CA_EVENT_TX_START`).
+    fn on_restart(&mut self, _now: Nanos, _idle: Nanos) {}
 
     /// The handshake has finished, and took `rtt` (`init`).
     fn on_connected(&mut self, _now: Nanos, _rtt: Nanos, _window: &mut Window) {}
@@ -87,6 +102,7 @@ pub struct Ack {
     pub rtt: Option<Nanos>,
     /// It is a plain ACK of a lone segment, so `rtt` may include the delayed-ACK timer.
     pub may_be_delayed: bool,
+    pub echoes_mark: bool,
     pub smoothed_rtt: Nanos,
     pub rate: Option<RateSample>,
 }

@@ -53,7 +53,7 @@ impl Codel {
 
     /// Judges a packet that leaves after `sojourn`, with `waiting` others left at its link.
     pub fn signals(&mut self, now: Nanos, sojourn: Nanos, waiting: usize) -> bool {
-        if sojourn < Self::TARGET || waiting == 0 {
+        if sojourn < Self::TARGET || waiting <= 1 {
             (self.above_since, self.dropping) = (None, false);
             return false;
         }
@@ -102,6 +102,8 @@ impl Pie {
     /// No drop comes before the first accumulated probability, and one comes at the second.
     const SPACING: (f64, f64) = (0.85, 8.5);
     const IDLE_DECAY: f64 = 0.98;
+    /// Above this probability it drops even what it could mark (section 5.1).
+    const MOST_MARKED: f64 = 0.1;
 
     pub fn new(random: Random) -> Self {
         let (probability, delay_s, old_delay_s) = (0.0, 0.0, 0.0);
@@ -116,6 +118,10 @@ impl Pie {
         }
     }
 
+    pub fn may_mark(&self) -> bool {
+        self.probability <= Self::MOST_MARKED
+    }
+
     pub fn on_departure(&mut self, now: Nanos, sojourn: Nanos, waiting: usize) {
         self.catch_up(now);
         self.delay_s = if waiting == 0 { 0.0 } else { time::to_s(sojourn) };
@@ -124,7 +130,7 @@ impl Pie {
     /// Judges a packet that arrives to find `waiting` others.
     pub fn signals(&mut self, now: Nanos, waiting: usize) -> bool {
         self.catch_up(now);
-        let is_mild = self.old_delay_s < Self::TARGET_S / 2.0 && self.probability < 0.2;
+        let is_mild = self.delay_s < Self::TARGET_S / 2.0 && self.probability < 0.2;
         if now <= self.tolerant_until || is_mild || waiting < 2 {
             return false;
         }

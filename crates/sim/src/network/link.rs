@@ -73,8 +73,11 @@ impl<'a> Link<'a> {
             return Err(Cause::Congestion);
         }
         if was_empty {
+            // A flow that has had less than its share goes first (RFC 8290 section 4.2).
+            let is_sparse = self.spec.per_flow && queue.virtual_start <= self.virtual_time;
             queue.virtual_start = queue.virtual_start.max(self.virtual_time);
-            self.backlogged.push(Reverse((queue.virtual_start.to_bits(), index)));
+            let turn = if is_sparse { 0 } else { queue.virtual_start.to_bits() };
+            self.backlogged.push(Reverse((turn, index)));
         }
         self.waiting_packets += 1;
         Ok(())
@@ -96,6 +99,12 @@ impl<'a> Link<'a> {
     /// Starts the next transmission if the transmitter is free. If the AQM drops that packet
     /// instead, it is returned, and the caller should ask again.
     pub fn serve(&mut self, now: Nanos) -> Option<Packet> {
+        if self.spec.per_flow
+            && self.waiting_packets > self.spec.buffer_packets
+            && let Some(dropped) = self.drop_from_longest()
+        {
+            return Some(dropped);
+        }
         let transmitter = self.transmitter.as_mut()?;
         if self.waiting_packets == 0 || !transmitter.is_ready(now, self.waiting_packets) {
             return None;
@@ -105,7 +114,7 @@ impl<'a> Link<'a> {
         self.waiting_packets -= 1;
         let Departure { mut packet, wait, dropped } = queue.pop(now, self.waiting_packets)?;
         if !dropped {
-            self.virtual_time = queue.virtual_start;
+            self.virtual_time = self.virtual_time.max(queue.virtual_start);
             queue.virtual_start += f64::from(packet.size_bytes) / queue.weight;
         }
         if !queue.is_empty() {
@@ -119,6 +128,16 @@ impl<'a> Link<'a> {
         self.outcome.queued_ms += time::to_ms(wait);
         self.transmit(now, packet);
         None
+    }
+
+    /// Flows' queues share one limit, and the longest pays for exceeding it (RFC 8290 section 4.1).
+    fn drop_from_longest(&mut self) -> Option<Packet> {
+        let backlogged = self.backlogged.iter().map(|&Reverse((_, index))| index);
+        let longest = backlogged.max_by_key(|&index| self.queues[index].len())?;
+        let dropped = self.queues[longest].give_up_oldest()?;
+        self.waiting_packets -= 1;
+        self.outcome.dropped_packets += 1;
+        Some(dropped)
     }
 
     fn transmit(&mut self, now: Nanos, packet: Packet) {

@@ -20,6 +20,7 @@ pub struct Queue {
     limit_packets: usize,
     discipline: Discipline,
     marks: bool,
+    mark_packets: usize,
     pub weight: f64,
     /// The virtual time at which its next packet starts (start-time fair queueing).
     pub virtual_start: f64,
@@ -45,6 +46,7 @@ impl Queue {
             limit_packets: link.buffer_packets,
             discipline,
             marks: link.ecn,
+            mark_packets: link.mark_packets.unwrap_or(usize::MAX),
             weight,
             virtual_start: 0.0,
         }
@@ -52,6 +54,17 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// Drops the oldest packet to make room for another queue's, unless that would empty it.
+    pub fn give_up_oldest(&mut self) -> Option<Packet> {
+        let has_more = self.waiting.len() > 1;
+        let oldest = self.waiting.pop_front_if(|(_, packet)| has_more && !packet.is_handshake());
+        oldest.map(|(_, packet)| packet)
     }
 
     pub fn is_full(&self) -> bool {
@@ -65,7 +78,9 @@ impl Queue {
             Discipline::Pie(pie) => pie.signals(now, self.waiting.len()),
             _ => false,
         };
-        let refused = self.is_full() || (signalled && !self.mark(&mut packet));
+        let may_mark = !matches!(&self.discipline, Discipline::Pie(pie) if !pie.may_mark());
+        let refused = self.is_full() || (signalled && !(may_mark && self.mark(&mut packet)));
+        packet.ce_marked |= packet.ecn_capable && self.waiting.len() >= self.mark_packets;
         let admitted = !refused || packet.is_handshake();
         if admitted {
             self.waiting.push_back((now, packet));

@@ -2,12 +2,14 @@
 
 mod frame;
 mod pcap;
+mod tap;
 
 use std::io::{self, Write};
 use std::sync::atomic::AtomicBool;
 
 use pcap::PcapWriter;
-pub use pcap::{Capture, End};
+use tap::Tap;
+pub use tap::{Capture, EPOCH_NS, End, Frames};
 
 pub use crate::packet::Cause;
 use crate::packet::{Kind, Packet};
@@ -50,29 +52,34 @@ pub fn record<W: Write>(
     captures: Vec<(Capture, W)>,
     stop: &AtomicBool,
 ) -> Result<io::Result<Record>, InvalidWiring> {
-    let writers = captures.into_iter().map(|(capture, sink)| PcapWriter::new(capture, sink));
-    let mut recorder = Recorder { wiring, writers: writers.collect(), transmissions: Vec::new() };
+    let taps = captures.into_iter().map(|(at, sink)| Tap::new(wiring, at, PcapWriter::new(sink)));
+    let mut recorder = Recorder { wiring, taps: taps.collect(), transmissions: Vec::new() };
     let outcome = Simulation::new(wiring, &mut recorder)?.run(stop);
-    let Recorder { writers, mut transmissions, .. } = recorder;
+    let Recorder { taps, mut transmissions, .. } = recorder;
     transmissions.sort_by_key(|sent| (sent.sent_ns, sent.flow, sent.segment));
-    let written = writers.into_iter().try_for_each(PcapWriter::finish);
+    let written = taps.into_iter().try_for_each(|tap| tap.frames.finish());
     Ok(written.map(|()| Record { outcome, transmissions }))
+}
+
+/// Runs a wiring, and hands the frames of one capture to `frames`.
+pub fn watch<F: Frames>(
+    wiring: &Wiring,
+    capture: Capture,
+    frames: F,
+    stop: &AtomicBool,
+) -> Result<F, InvalidWiring> {
+    let mut tap = Tap::new(wiring, capture, frames);
+    Simulation::new(wiring, &mut tap)?.run(stop);
+    Ok(tap.frames)
 }
 
 struct Recorder<'a, W> {
     wiring: &'a Wiring,
-    writers: Vec<PcapWriter<W>>,
+    taps: Vec<Tap<'a, PcapWriter<W>>>,
     transmissions: Vec<Transmission>,
 }
 
 impl<W: Write> Recorder<'_, W> {
-    fn capture(&mut self, now: Nanos, packet: &Packet, end: End) {
-        let flow = &self.wiring.flows[packet.flow as usize];
-        for writer in self.writers.iter_mut().filter(|writer| flow.captured && writer.is_at(end)) {
-            writer.write(now, flow, packet);
-        }
-    }
-
     fn settle(&mut self, packet: &Packet, fate: Result<Nanos, Cause>) {
         if packet.kind == Kind::Data && self.wiring.flows[packet.flow as usize].captured {
             let &Packet { flow, seq: segment, resent, sent_at: sent_ns, queued: queued_ns, .. } =
@@ -91,11 +98,11 @@ impl<W: Write> Recorder<'_, W> {
 
 impl<W: Write> Observer for Recorder<'_, W> {
     fn sent(&mut self, now: Nanos, packet: &Packet) {
-        self.capture(now, packet, if packet.is_reply() { End::Receiver } else { End::Sender });
+        self.taps.iter_mut().for_each(|tap| tap.sent(now, packet));
     }
 
     fn arrived(&mut self, now: Nanos, packet: &Packet) {
-        self.capture(now, packet, if packet.is_reply() { End::Sender } else { End::Receiver });
+        self.taps.iter_mut().for_each(|tap| tap.arrived(now, packet));
         self.settle(packet, Ok(now));
     }
 

@@ -69,10 +69,9 @@ impl LossDetector {
         }
     }
 
-    /// A retransmission was spurious, so the path reorders more than was allowed for.
+    /// A retransmission was spurious. On a path that reorders, more must be allowed for.
     pub fn on_dsack(&mut self, board: &Scoreboard) {
-        self.reordering_seen = true;
-        if board.snd_una >= self.widened_at {
+        if self.reordering_seen && board.snd_una >= self.widened_at {
             self.window_quarters += 1;
             (self.widened_at, self.widened_for) = (board.next(), WIDENING_RECOVERIES);
         }
@@ -85,8 +84,10 @@ impl LossDetector {
         }
     }
 
-    /// Verdicts were taken back, so those segments must be judged afresh.
-    pub fn on_undo(&mut self) {
+    /// Verdicts were taken back, so those segments must be judged afresh. If an original
+    /// filled a hole while others remain, it had been overtaken (`tcp_try_undo_partial`).
+    pub fn on_undo(&mut self, is_partial: bool) {
+        self.reordering_seen |= is_partial;
         self.judged = 0;
     }
 

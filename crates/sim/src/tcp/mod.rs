@@ -1,6 +1,7 @@
 //! A TCP connection: a sender, a receiver, and the count of what passed between them.
 
 mod application;
+mod autotuning;
 mod delivery;
 mod loss_detection;
 mod pacer;
@@ -51,9 +52,10 @@ impl Connection {
             .map_err(|error| InvalidWiring(format!("flow {index}: {error}")))?;
         let template =
             Packet { flow: index as u32, class: flow.traffic_class, ..Packet::default() };
+        let receiver = Receiver::new(flow, template, controller.needs_every_mark());
         Ok(Self {
             sender: Sender::new(flow, template, application, controller),
-            receiver: Receiver::new(flow.stack, template),
+            receiver,
             mss_bytes: flow.mss_bytes,
             newest_arrival: 0,
             episodes: Episodes::default(),

@@ -4,15 +4,13 @@
 
 use std::collections::VecDeque;
 
+use super::autotuning::Autotuning;
 use crate::packet::{Block, HEADER_BYTES, Kind, MAX_SACK_BLOCKS, Packet, Seq};
 use crate::time::{self, MILLISECOND, NEVER, Nanos};
-use crate::wiring::Stack;
+use crate::wiring::{Flow, Stack};
 
 /// Linux's `TCP_MAX_QUICKACKS`.
 const QUICK_ACKS: u32 = 16;
-/// It also acknowledges each segment while it first opens its window (`tcp_grow_window`). Captures
-/// of kernels 6.1 to 7 show 100 to 190 such ACKs.
-const OPENING_ACKS: u32 = 150;
 /// Linux goes back to quick ACKs after a silence of its own RTO: one round trip and this.
 const SILENCE_MARGIN: Nanos = 200 * MILLISECOND;
 /// Linux lets a timestamp be one tick of a millisecond too old, so on average this much.
@@ -20,6 +18,8 @@ const PAWS_WINDOW: Nanos = 3 * MILLISECOND / 2;
 
 pub struct Receiver {
     stack: Stack,
+    /// Each ACK tells whether its own segment was marked, in place of echoing until CWR.
+    echoes_each_mark: bool,
     /// The next ACK, apart from its blocks. Its `seq` is RCV.NXT and its `echo` TS.Recent.
     ack: Packet,
     /// Data held above a hole, in order.
@@ -28,6 +28,7 @@ pub struct Receiver {
     recent: [Seq; MAX_SACK_BLOCKS],
     unacknowledged: u32,
     quick_acks: u32,
+    window: Autotuning,
     last_arrival: Nanos,
     handshake_rtt: Option<Nanos>,
     /// Linux's `ato`: how long a delayed ACK would wait for another segment.
@@ -36,14 +37,17 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub fn new(stack: Stack, template: Packet) -> Self {
+    pub fn new(flow: &Flow, template: Packet, echoes_each_mark: bool) -> Self {
+        let stack = flow.stack;
         Self {
             stack,
+            echoes_each_mark,
             ack: Packet { kind: Kind::Ack, size_bytes: HEADER_BYTES, ..template },
             held: VecDeque::new(),
             recent: [0; MAX_SACK_BLOCKS],
             unacknowledged: 0,
-            quick_acks: OPENING_ACKS,
+            quick_acks: QUICK_ACKS,
+            window: Autotuning::new(flow),
             last_arrival: 0,
             handshake_rtt: None,
             patience: time::from_ms(stack.delayed_ack_ms),
@@ -84,14 +88,17 @@ impl Receiver {
             self.quick_acks = QUICK_ACKS;
         }
         let delay = self.ack_delay(silence);
-        self.ack.ecn_signal = packet.ce_marked || (self.ack.ecn_signal && !packet.ecn_signal);
+        let keeps_echoing = self.ack.ecn_signal && !packet.ecn_signal && !self.echoes_each_mark;
+        self.ack.ecn_signal = packet.ce_marked || keeps_echoing;
         if self.holds(packet.seq) {
             return Some(self.acknowledge(now, Some(packet.seq)));
         }
         let is_plain = packet.seq == self.ack.seq && self.held.is_empty() && !packet.ce_marked;
         self.store(packet.seq);
         self.unacknowledged += 1;
-        let is_quick = self.stack.quick_acks && (self.quick_acks > 0 || packet.push);
+        let rtt = self.handshake_rtt.unwrap_or(0);
+        let opens = is_plain && self.window.opens(now, self.ack.seq, rtt);
+        let is_quick = self.stack.quick_acks && (self.quick_acks > 0 || packet.push || opens);
         if !is_plain || is_quick || self.unacknowledged >= self.stack.ack_every {
             return Some(self.acknowledge(now, None));
         }

@@ -128,6 +128,11 @@ impl Scoreboard {
         in_flight
     }
 
+    /// Whether any segment was sent again and is still not known to have arrived.
+    pub fn has_open_repair(&self) -> bool {
+        self.segments.iter().any(|segment| segment.resent && segment.state == State::InFlight)
+    }
+
     /// Takes back every verdict of loss.
     pub fn unmark_lost(&mut self) {
         while let Some(seq) = self.first_lost() {

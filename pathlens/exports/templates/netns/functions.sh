@@ -132,11 +132,11 @@ listen() { need iperf3 && helper inside "$1" iperf3 --server --port "$2" >/dev/n
 
 # Servers have this long to start.
 settle() { sleep 0.5; }
-later() { sleep "$1" && "${@:2}"; }
+later() { settle && sleep "$1" && "${@:2}"; }
 
-compete() { # FROM TO PORT IPERF3_OPTION...
+compete() { # FROM TO PORT START_SECONDS SECONDS IPERF3_OPTION...
     listen "$2" "$3"
-    helper later 0.5 inside "$1" iperf3 --client "${address[$2]}" --port "$3" --time 86400 --interval 0 "${@:4}" >/dev/null
+    helper later "$4" inside "$1" iperf3 --client "${address[$2]}" --port "$3" --time "$5" --interval 0 "${@:6}" >/dev/null
 }
 
 send() { # TO PORT START_SECONDS AFTER_PORT IPERF3_OPTION...

@@ -9,7 +9,7 @@ use model::Model;
 use super::{Ack, Built, Controller, Setup, Window};
 use crate::random::Random;
 use crate::tcp::{Phase, burst_segments};
-use crate::time::{self, MILLISECOND, Nanos};
+use crate::time::{self, MILLISECOND, NEVER, Nanos};
 
 /// 2/ln 2, which doubles the rate in each round trip.
 const STARTUP_GAIN: f64 = 2.885;
@@ -76,7 +76,7 @@ impl Bbr {
 
     /// Adds what the hosts' bursts and delayed ACKs hold (`bbr_quantization_budget`).
     fn with_headroom(&self, segments: f64) -> f64 {
-        let bursts = 3 * burst_segments(self.pacing_rate, self.mss_bytes);
+        let bursts = 3 * burst_segments(self.pacing_rate, self.mss_bytes, NEVER);
         let probing = matches!(self.mode, Mode::ProbeBandwidth { step: 0, .. });
         // Rounds up without `ceil`, a library call on baseline x86-64.
         let whole = segments as u32 + u32::from(f64::from(segments as u32) < segments);
@@ -202,6 +202,7 @@ impl Controller for Bbr {
 
     fn on_timeout(&mut self, _window: &mut Window) {
         self.last_phase = Phase::Loss;
+        self.model.forget_growth();
     }
 
     fn uses_prr(&self) -> bool {

@@ -55,6 +55,11 @@ impl Model {
         if self.is_pipe_full() { most } else { 0.0 }
     }
 
+    /// After a timeout, any rate counts as growth again (`full_bw`).
+    pub fn forget_growth(&mut self) {
+        self.rate_to_beat = 0.0;
+    }
+
     pub fn restart_round(&mut self, ack: &Ack) {
         self.round_ends_at_delivered = ack.total_delivered;
     }

@@ -41,9 +41,21 @@ impl Sender {
             self.count_duplicates(packet, &mut news);
         }
         self.restart_timeout(now, packet, &news);
+        let answers_probe = matches!(self.probe, Probe::Sent { resent: true, .. });
+        if packet.dsack && !answers_probe {
+            self.detector.on_dsack(&self.board);
+        }
         self.settle_probe(packet, outcome);
         self.undo_if_spurious(packet, &news);
+        let was_recovering = self.is_recovering();
         let reduction_ended = self.end_reduction();
+        // Linux counts a segment as lost until it arrives (`lost_out`). So a loss beyond the
+        // recovery point costs a reduction of its own, even if it has been sent again already.
+        let has_recovered = was_recovering && !self.is_recovering();
+        if has_recovered && self.has_rack() && self.board.has_open_repair() {
+            self.begin_reduction(Phase::Recovery, outcome);
+            self.undo = None;
+        }
         if packet.ecn_signal && self.phase == Phase::Open && !reduction_ended {
             self.begin_reduction(Phase::Cwr, outcome);
         }
@@ -79,6 +91,7 @@ impl Sender {
             may_be_delayed: news.delivered == 1
                 && packet.block_count == 0
                 && self.stack.ack_every > 1,
+            echoes_mark: packet.ecn_signal,
             smoothed_rtt: self.rtt.smoothed,
             rate,
         };
@@ -145,9 +158,6 @@ impl Sender {
     }
 
     fn undo_if_spurious(&mut self, packet: &Packet, news: &News) {
-        if packet.dsack {
-            self.detector.on_dsack(&self.board);
-        }
         let is_recovering = self.is_recovering();
         let spurious = self.undo.take_if(|undo| {
             (packet.dsack && undo.on_dsack())
@@ -157,7 +167,7 @@ impl Sender {
             self.window.cwnd = self.window.cwnd.max(undo.window.cwnd);
             self.window.ssthresh = self.window.ssthresh.max(undo.window.ssthresh);
             self.board.unmark_lost();
-            self.detector.on_undo();
+            self.detector.on_undo(is_recovering && packet.seq < self.reduction.until);
             self.phase = Phase::Open;
         }
     }

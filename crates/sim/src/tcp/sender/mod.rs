@@ -57,6 +57,8 @@ pub struct Sender {
     rtt: RttEstimator,
     delivery: Delivery,
     pacer: Pacer,
+    /// The cap on the pacing rate, in segments.
+    most_per_s: f64,
     phase: Phase,
     reduction: Reduction,
     undo: Option<Undo>,
@@ -83,11 +85,12 @@ impl Sender {
         controller: Box<dyn Controller>,
     ) -> Self {
         let window_bytes = flow.window_bytes.map_or(MAX_WINDOW_BYTES, |w| w.min(MAX_WINDOW_BYTES));
+        let size_bytes = flow.mss_bytes + HEADER_BYTES;
         Self {
             stack: flow.stack,
             mss_bytes: flow.mss_bytes,
             receive_window: window_bytes as u32 / flow.mss_bytes,
-            template: Packet { size_bytes: flow.mss_bytes + HEADER_BYTES, ..template },
+            template: Packet { size_bytes, ..template },
             handshake: Handshake::NotStarted,
             application,
             controller,
@@ -97,6 +100,7 @@ impl Sender {
             rtt: RttEstimator::new(time::from_ms(flow.stack.min_rto_ms)),
             delivery: Delivery::default(),
             pacer: Pacer::default(),
+            most_per_s: flow.pacing_mbps.unwrap_or(f64::INFINITY) / 8e-6 / f64::from(size_bytes),
             phase: Phase::Open,
             reduction: Reduction::default(),
             undo: None,
@@ -194,7 +198,11 @@ impl Sender {
             let can_undo = phase == Phase::Recovery && self.has_rack();
             self.undo = can_undo.then(|| Undo::new(self.window));
             self.reduction = Reduction::new(0, self.window.cwnd);
-            self.lower_ssthresh();
+            let target = match phase {
+                Phase::Cwr => self.controller.on_mark(&self.window),
+                _ => self.controller.on_congestion(&self.window),
+            };
+            self.window.set_ssthresh(target);
             self.template.ecn_signal = self.stack.ecn;
         }
         self.reduction.until = self.board.next();

@@ -61,7 +61,9 @@ impl Sender {
         let mut segments = ready.min(1);
         if self.stack.offload && ready > 0 {
             let rate = paced.unwrap_or_else(|| window_rate(&self.window, self.rtt.smoothed));
-            let full = burst_segments(rate, self.mss_bytes).min(ready);
+            // A sender that paces itself also sizes its own bursts.
+            let min_rtt = self.controller.pacing_rate().map_or(self.rtt.min, |_| NEVER);
+            let full = burst_segments(rate, self.mss_bytes, min_rtt).min(ready);
             let may_wait = !self.is_recovering() && self.board.in_flight() > 0;
             if may_wait && self.pacer.should_defer(now, room, full, self.window.cwnd) {
                 self.full_until = self.board.next();
@@ -71,6 +73,9 @@ impl Sender {
             segments = full.min(room).min((self.window.cwnd as u32 / 2).max(1));
         }
         (segments > 0).then(|| {
+            if self.board.outstanding() == 0 {
+                self.controller.on_restart(now, now - self.pacer.last_burst_at);
+            }
             self.pacer.on_burst(now, segments, paced);
             (self.burst_left, self.burst_pushes) = (segments, segments > 1 || segments == backlog);
             self.board.next()
@@ -98,8 +103,10 @@ impl Sender {
     }
 
     fn pacing_rate(&self) -> Option<f64> {
+        let is_paced = self.stack.pacing || self.most_per_s.is_finite();
         (self.controller.pacing_rate())
-            .or_else(|| self.stack.pacing.then(|| window_rate(&self.window, self.rtt.smoothed)))
+            .or_else(|| is_paced.then(|| window_rate(&self.window, self.rtt.smoothed)))
+            .map(|rate| rate.min(self.most_per_s))
     }
 
     fn transmit(&mut self, now: Nanos, seq: Seq) -> Packet {
@@ -132,7 +139,7 @@ impl Sender {
             push,
             sent_at: now,
             // RFC 3168 section 6.1.5 keeps both ECT and CWR off retransmissions.
-            ecn_capable: self.stack.ecn && !resent,
+            ecn_capable: self.stack.ecn && (!resent || self.controller.needs_every_mark()),
             ecn_signal: !resent && std::mem::take(&mut self.template.ecn_signal),
             ..self.template
         }
