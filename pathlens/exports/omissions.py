@@ -11,7 +11,7 @@ from pathlens.path.wiring import LINUX, SendBuffer
 from pathlens.wording import number, rate
 
 #: Both sides run on the same seeds, so that few runs show the difference.
-_EFFORT = Effort(members=8, trials=1, packets=60_000)
+_EFFORT = Effort(members=8, packets=60_000)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 class Effort:
     #: Plausible paths, each of which replays the baseline and every change.
     members: int
-    #: Runs that test each reading of the capture.
-    trials: int
     #: The packets in one run; a faster or longer transfer is scaled down or shortened to fit.
     packets: float
     #: The paths that are also replayed beside a competitor which the capture does not show.
@@ -17,9 +15,21 @@ class Effort:
     coarseness: float = 1.0
     #: The ranking leaves out the schemes' rivals, and what a useless change would cost others.
     is_brief: bool = False
+    #: Calibration tries paths in runs of so many packets, up to so many runs or packets in all.
+    trial_packets: float = 25_000
+    most_trials: int = 400
+    search_packets: float = 5e6
 
 
 #: For one change; for a sweep or the ranking, which replay about ten; and for a first screen.
-THOROUGH = Effort(members=20, trials=4, packets=150_000, probes=8)
-BROAD = Effort(members=10, trials=3, packets=80_000, probes=6)
-QUICK = Effort(members=4, trials=2, packets=20_000, probes=2, coarseness=4.0, is_brief=True)
+THOROUGH = Effort(members=20, packets=150_000, probes=8)
+BROAD = Effort(members=10, packets=80_000, probes=6, search_packets=3e6)
+QUICK = Effort(
+    members=4,
+    packets=20_000,
+    probes=2,
+    coarseness=4.0,
+    is_brief=True,
+    trial_packets=10_000,
+    search_packets=4e5,
+)

@@ -132,6 +132,8 @@ class PathModel:
     others_until_s: float | None = None
     #: The competing flows had built their queue before the transfer began.
     others_are_underway: bool = False
+    #: What even the quickest round trip of the capture spent in that queue.
+    hidden_queue_ms: float = 0.0
     #: Long flows that go the other way and share a queue with the ACKs, at this rate or the link's.
     return_flows: int = 0
     return_mbps: float | None = None

@@ -17,7 +17,7 @@ from pathlens.path.runs import MAX_PACKETS
 from pathlens.path.scaling import Plan, plan_replay
 from pathlens.path.wiring import Capture, Wiring
 
-_UNSCALED = Effort(members=1, trials=1, packets=math.inf)
+_UNSCALED = Effort(members=1, packets=math.inf)
 #: A recording holds every packet's fate in memory: about a gigabyte.
 MAX_RECORDED_PACKETS = 10e6
 

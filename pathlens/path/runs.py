@@ -42,6 +42,7 @@ class Replay:
     plan: Plan
     duration_s: float
     goodput_mbps: float
+    #: Above the least that the capture showed, as the capture's own is.
     queue_delay_ms: float
     loss_rate: float
     loss_episodes: float
@@ -114,7 +115,7 @@ def _measure(topology: Topology, plan: Plan, outcome: Outcome) -> Replay:
         plan=plan,
         duration_s=duration_s,
         goodput_mbps=float(8e-6 * delivered_bytes * plan.scale / duration_s),
-        queue_delay_ms=float(queued_ms / max(arrived, 1)),
+        queue_delay_ms=max(float(queued_ms / max(arrived, 1)) - topology.main.hidden_queue_ms, 0),
         loss_rate=lost / max(sum(flow.sent_segments for flow in own), 1),
         loss_episodes=stretch * sum(flow.loss_episodes for flow in own),
         ce_marked_segments=stretch * sum(flow.ce_marked_segments for flow in own),

@@ -48,7 +48,7 @@ class Scenario:
     --------
     >>> Scenario(capacity_mbps=20, rtt_ms=40, loss=0.01, streams=2)
     2 streams of cubic for 30.0 s.
-    Bottleneck: 20.0 Mb/s, 40 ms round trip, droptail queue of 83 packets, 1.0% independent loss.
+    Bottleneck: 20.0 Mb/s, 40.0 ms round trip, droptail queue of 83 packets, 1.0% independent loss.
     """
 
     def __init__(

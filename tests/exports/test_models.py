@@ -176,7 +176,9 @@ def test_tc_parses_the_netem_export(name, program, tmp_path):
     script = text_of(MODELS[name], "netem", path=PATH)
     arguments = arguments_given_to("tc", script, tmp_path, "pathlens-absent")
 
-    assert " ".join(arguments[6:12]) == "delay 50ms rate 12mbit limit 130"
+    assert arguments[:2] == ["qdisc", "del"]
+    arguments = arguments[5:]
+    assert " ".join(arguments[6:13]) == "delay 50ms rate 12mbit -14 limit 130"
     assert tc_parses(program, arguments)
     assert not tc_parses(program, [*arguments[:-1], "half"])
 

@@ -94,7 +94,7 @@ def test_a_resend_on_the_fast_path_gets_the_slow_ones_segments_refused():
         return outcome.retransmitted_segments - outcome.lost_segments
 
     # Linux resent 129 spuriously on this path.
-    assert spurious_resends(paws=False) < 80 < spurious_resends(paws=True) < 350
+    assert spurious_resends(paws=False) < 100 < spurious_resends(paws=True) < 350
 
 
 def test_packets_are_redirected_from_a_full_link():

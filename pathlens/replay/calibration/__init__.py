@@ -4,7 +4,7 @@ from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.ensemble import Calibration, calibrate
 from pathlens.replay.calibration.estimates import Estimate, PathEstimates
 from pathlens.replay.calibration.measurement import Withheld
-from pathlens.replay.calibration.selection import Observed
+from pathlens.replay.calibration.streams import Observed
 
 __all__ = [
     "Assumptions",

@@ -58,6 +58,10 @@ class Gaps:
         return float(self.bits.sum() / seconds / 1e6) if seconds else 0.0
 
 
+def is_coalesced(series: FlowSeries) -> bool:
+    return series.flow.vantage == "receiver" and bool(series.coalesced.mean() > COALESCING_SHARE)
+
+
 def departures(series: FlowSeries, trusts_acks: bool) -> Departures:
     """ACKs time departures finely. Where their own path disturbs them, timestamps have to do."""
     flow, waited_s, tick_s = series.flow, series.queue_delay_ms / 1e3, 0.0
@@ -67,18 +71,18 @@ def departures(series: FlowSeries, trusts_acks: bool) -> Departures:
         # An offloaded frame is stamped when its last segment has arrived.
         is_last = ~np.append(series.coalesced[1:], False)[: len(series.lost)]
         timed = is_last & ~series.lost & ~series.reordered
-        if series.coalesced.mean() > COALESCING_SHARE:
+        if is_coalesced(series):
             timed &= series.coalesced
         left_s, waited_s = series.time_s, series.queue_delay_ms / 1e3
     elif trusts_acks:
-        left_s = series.time_s + series.rtt_ms / 1e3
+        left_s = series.time_s + series.rtt_ms / 1e3 - rtt_s
         timed = np.isfinite(left_s)
     else:
-        left_s, tick_s = series.time_s + rtt_s + waited_s, (flow.delay_resolution_ms or 0) / 1e3
+        left_s, tick_s = series.time_s + waited_s, (flow.delay_resolution_ms or 0) / 1e3
         timed = np.isfinite(left_s)
     unhindered_s = np.full(len(left_s), -np.inf)
     if flow.vantage in ("sender", "both") and rtt_s:
-        unhindered_s = series.time_s + rtt_s
+        unhindered_s = series.time_s
     bits = 8.0 * (series.length_bytes + HEADER_BYTES) * ~series.lost
     totals = bits.cumsum(), np.arange(len(bits), dtype=float), series.lost.cumsum(dtype=float)
     columns = (values[timed] for values in (left_s, unhindered_s, waited_s, *totals))

@@ -1,6 +1,7 @@
 """What calibration found, how it knows, and what the capture cannot reveal."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Generic, Literal, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 from pathlens.fit import PathSettings
 from pathlens.path.model import PathModel
 from pathlens.replay.calibration.measurement import Measurement
-from pathlens.replay.calibration.selection import Hypothesis
+from pathlens.replay.calibration.posterior import Posterior
 from pathlens.wording import number
 
 T = TypeVar("T")
@@ -19,6 +20,8 @@ Provenance = Literal["measured", "inferred", "assumed", "given"]
 
 #: A choice that is less probable than this counts as assumed.
 SURE = 0.8
+#: So does an amount whose range spans this factor.
+VAGUE_FACTOR = 1.3
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,14 @@ class PathEstimates:
     flows: list[int]
     #: What the capture cannot reveal, and what was done about it.
     unknowns: list[str]
+    #: What the competing flows run, and from when to when they and the background are there.
+    competing_cc: str | None = None
+    others_s: tuple[float, float] | None = None
+    short_flows_mbps: float | None = None
+    reorder_rate: float | None = None
+    #: The queue's length from which it marks, and each stream's cap on pacing.
+    mark_packets: int | None = None
+    pacing_mbps: float | None = None
 
     def path_settings(self) -> PathSettings:
         """For a model file, which carries nothing that was only assumed."""
@@ -74,71 +85,119 @@ class PathEstimates:
         )
 
 
-def describe(
-    path: PathModel,
-    members: Sequence[PathModel],
-    measured: Measurement,
-    weights: Mapping[Hypothesis, float],
-) -> PathEstimates:
-    given, capacity = measured.given, measured.capacity
+def structure(path: PathModel) -> dict[str, object]:
+    """Its kind, apart from amounts."""
+    return {
+        "cc": path.cc,
+        "aqm": path.aqm,
+        "link": (bool(path.batch_wait_ms), bool(path.rate_factors)),
+        "others": _kind_of_others(path),
+        "passing": bool(path.others_from_s or path.others_until_s),
+        "loss": (bool(path.loss), bool(path.policer)),
+    }
+
+
+def _kind_of_others(path: PathModel) -> str:
+    if path.competing_flows:
+        return "long flows"
+    if path.background_mbps:
+        return "traffic that ignores loss"
+    return "short flows" if path.short_flows_mbps else "an idle path"
+
+
+def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> PathEstimates:
+    """`path` is the one of the posterior's that stands for all."""
+    given, paths = measured.given, posterior.paths
 
     def number(
         value: T, name: str, override: object, source: Provenance = "inferred"
     ) -> Estimate[T]:
-        low, high = np.quantile(
-            [getattr(member, name) for member in members], [0.05, 0.95]
-        ).tolist()
+        low, high = np.quantile([getattr(other, name) for other in paths], [0.05, 0.95]).tolist()
         return Estimate(value, _source(override, source), (low, high) if low < high else None)
 
-    def by_vote(holds: Callable[[Hypothesis], bool]) -> Provenance:
-        return "inferred" if sum(p for r, p in weights.items() if holds(r)) >= SURE else "assumed"
+    def by_vote(name: str, override: object) -> Estimate[str]:
+        value = getattr(path, name)
+        share = fmean(getattr(other, name) == value for other in paths)
+        return Estimate(value, _source(override, "inferred" if share >= SURE else "assumed"))
 
-    queue_source = by_vote(lambda hypothesis: not hypothesis.queue.is_lower_bound)
-    aqm_source = by_vote(
-        lambda r: (
-            r.queue.aqm == path.aqm and (r.queue.aqm, r.queue.is_lower_bound) != ("droptail", True)
-        )
-    )
-    windows = [stream.window_bytes for stream in path.streams if stream.window_bytes]
+    held_packets = measured.course.timed[1].max(initial=0) / 1e3 * path.packets_per_s
+    hidden_packets = path.hidden_queue_ms / 1e3 * path.packets_per_s
+    drops = any(map(len, measured.evidence.drops_s.values()))
+    has_filled = drops and path.buffer_packets < VAGUE_FACTOR * (held_packets + hidden_packets)
+    windows = [stream.window_bytes for stream in measured.path.streams if stream.window_bytes]
     buffers = [stream.send_buffer.size_bytes for stream in path.streams if stream.send_buffer]
     rates_mbps = [
         path.capacity_mbps * it for it in (path.rate_factors.values if path.rate_factors else ())
     ]
     ack_delays = path.ack_path.extra_delay_ms
+    back_ms = float(measured.course.return_queue_ms.mean()) if path.return_flows else None
     app_mbps = sum(stream.app_mbps or 0.0 for stream in path.streams)
-    capacity_source: Provenance = "assumed" if capacity.spread is None else "inferred"
+    is_guess = all(
+        link.spread is None for link in measured.links if link.tested_mbps == path.tested_mbps
+    )
+    least_rtt_ms = min(other.base_rtt_ms for other in paths)
+    may_hide_queue = measured.path.base_rtt_ms > VAGUE_FACTOR * least_rtt_ms
+    is_fitted = path.loss in (measured.path.loss, *measured.plausible_losses)
+    loss_model = None
+    if path.loss:
+        own_title = "Bernoulli" if len(path.loss.initial) == 1 else "Gilbert"
+        loss_model = measured.loss.title if is_fitted else own_title
+    cc = by_vote("cc", given.cc)
+    if posterior.has_strange_sender and not given.cc:
+        cc = Estimate("unknown", "inferred")
+    is_passing = path.others_from_s or path.others_until_s
     estimates = PathEstimates(
         capacity_mbps=number(
-            path.capacity_mbps, "capacity_mbps", given.capacity_mbps, capacity_source
+            path.capacity_mbps,
+            "capacity_mbps",
+            given.capacity_mbps,
+            "assumed" if is_guess else "inferred",
         ),
-        base_rtt_ms=Estimate(path.base_rtt_ms, _source(given.base_rtt_ms, "measured")),
+        base_rtt_ms=number(
+            path.base_rtt_ms,
+            "base_rtt_ms",
+            given.base_rtt_ms,
+            "assumed" if may_hide_queue else "measured",
+        ),
         buffer_packets=number(
-            path.buffer_packets, "buffer_packets", given.buffer_packets, queue_source
+            path.buffer_packets,
+            "buffer_packets",
+            given.buffer_packets,
+            "inferred" if has_filled or path.aqm == "red" else "assumed",
         ),
-        aqm=Estimate(path.aqm, _source(given.aqm, aqm_source)),
+        aqm=by_vote("aqm", given.aqm),
         loss_rate=number(path.systemic_loss_rate, "systemic_loss_rate", given.loss),
-        loss_model=Estimate(measured.loss.title if path.loss else None, _source(given.loss)),
+        loss_model=Estimate(loss_model, _source(given.loss)),
         policer_mbps=Estimate(path.policer.rate_mbps if path.policer else None, "inferred"),
         competing_flows=number(path.competing_flows, "competing_flows", given.competing_flows),
         background_mbps=number(path.background_mbps, "background_mbps", given.background_mbps),
-        cc=Estimate(
-            path.cc, _source(given.cc, by_vote(lambda hypothesis: hypothesis.cc == path.cc))
-        ),
+        cc=cc,
         loss_recovery=Estimate(path.stack.recovery, "inferred"),
         window_bytes=Estimate(max(windows, default=None), _source(given.window_bytes, "measured")),
         app_mbps=Estimate(app_mbps or None, _source(given.app_mbps)),
         send_buffer_bytes=Estimate(max(buffers, default=None), "inferred"),
         capacity_at_least_mbps=path.tested_mbps,
         capacity_varies_mbps=(min(rates_mbps), max(rates_mbps)) if rates_mbps else None,
-        shaper_burst_bytes=round(capacity.burst_bytes) or None,
+        shaper_burst_bytes=round(path.burst_bytes)
+        if path.burst_bytes > 2 * path.packet_bytes
+        else None,
         batch_wait_ms=path.batch_wait_ms or None,
         ack_batch_wait_ms=path.ack_path.batch_wait_ms or None,
-        ack_queue_ms=fmean(ack_delays.values) if ack_delays else None,
+        ack_queue_ms=fmean(ack_delays.values) if ack_delays else back_ms,
         link_jitter_ms=path.jitter_ms or None,
         flows=[flow.id for flow in measured.evidence.flows],
         unknowns=[],
+        competing_cc=path.competing_cc if path.competing_flows else None,
+        others_s=(path.others_from_s, path.others_until_s or path.duration_s)
+        if is_passing
+        else None,
+        short_flows_mbps=path.short_flows_mbps or None,
+        reorder_rate=path.reordering.probability if path.reordering else None,
+        mark_packets=path.mark_packets,
+        pacing_mbps=path.streams[0].pacing_mbps,
     )
     estimates.unknowns.extend(_unknowns(estimates, measured))
+    estimates.unknowns.extend(_doubts(paths))
     return estimates
 
 
@@ -150,7 +209,7 @@ def _unknowns(estimates: PathEstimates, measured: Measurement) -> Iterator[str]:
     if (tested_mbps := estimates.capacity_at_least_mbps) and not estimates.policer_mbps.value:
         basis = (
             "is a guess"
-            if measured.capacity.spread is None
+            if estimates.capacity_mbps.source == "assumed"
             else "rests on packet spacing, which a shaper can hide behind"
         )
         yield (
@@ -165,14 +224,34 @@ def _unknowns(estimates: PathEstimates, measured: Measurement) -> Iterator[str]:
         yield "Too few drops show the buffer's size, so it is a usual one for such a path."
     if estimates.cc.source == "assumed":
         yield "More than one congestion control fits the sender; the ranges cover those that do."
-    if estimates.competing_flows.value:
+    if estimates.cc.value == "unknown":
+        yield "The sender is like none that is simulated, so the nearest stands in."
+    if estimates.base_rtt_ms.source == "assumed":
         yield (
-            "Competing flows are counted as long flows with this transfer's round trip. If they"
-            " never let the queue empty, the base round trip includes some of it."
+            "Competing flows may never have let the queue empty, so some of the least round trip"
+            " may be their queue. Ping the idle path, and add --assume base-rtt-ms=RTT."
         )
-    if estimates.background_mbps.value:
-        yield "The unseen background traffic is taken not to give way, though it may."
+    if estimates.others_s:
+        yield "Other traffic is replayed as it came and went. Later it will differ."
     if estimates.app_mbps.value:
         yield "The application is taken to offer the same total rate over any number of streams."
     if measured.path.detour_ms:
         yield "The route changed. The replay changes its delay likewise, but keeps one bottleneck."
+
+
+def _doubts(paths: Sequence[PathModel]) -> Iterator[str]:
+    """Where the capture cannot tell two kinds of path apart, what would settle it."""
+    (kind, count), *others = Counter(map(_kind_of_others, paths)).most_common()
+    if count < SURE * len(paths):
+        yield (
+            f"The capture cannot tell {kind} from {others[0][0]}, and the ranges span both."
+            " Capture a run with four streams, or add --assume competing-flows=N or"
+            " --assume background-mbps=RATE."
+        )
+    low_mbps, high_mbps = np.quantile([path.capacity_mbps for path in paths], [0.05, 0.95])
+    if high_mbps > VAGUE_FACTOR * low_mbps and not any(path.tested_mbps for path in paths):
+        yield (
+            f"The capture cannot tell a link of {number(low_mbps)} Mb/s from one of"
+            f" {number(high_mbps)} Mb/s that others share, and the ranges span both. Capture when"
+            " the path is idle, or add --assume capacity-mbps=RATE."
+        )

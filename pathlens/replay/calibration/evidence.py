@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from pathlens.features import Flow, FlowSeries, Traffic, losses_of
-from pathlens.features.series import Flags, Floats
-from pathlens.path.wiring import HEADER_BYTES
+from pathlens.features.series import Floats
 from pathlens.replay.calibration.send_buffer import buffered_flows
 
 #: Segments are read from this many of the largest flows, and about this many in all.
@@ -36,38 +34,11 @@ class Evidence:
     def series(self) -> list[FlowSeries]:
         return [series for excerpt in self.excerpts for series in excerpt]
 
-    def congestion_losses(self) -> list[tuple[FlowSeries, Flags]]:
-        return [(series, self._dropped(series)) for series in self.series]
-
-    @cached_property
-    def overflows(self) -> Floats:
-        """At the first drop of each burst of them: how long the last segment before it waited, in
-        seconds, and the bits that the transfer itself had sent in so long a time."""
-        found = [np.empty((2, 0))]
-        for excerpt in self.excerpts:
-            sent = np.hstack([[it.time_s, it.length_bytes + HEADER_BYTES] for it in excerpt])
-            sent_s, sizes = sent[:, np.argsort(sent[0], kind="stable")]
-            bits = np.append(0, 8 * sizes.cumsum())
-            for series in excerpt:
-                known = np.flatnonzero(np.isfinite(series.queue_delay_ms))
-                drops = np.flatnonzero(self._dropped(series))
-                rtt_s = (series.flow.rtt_mean_ms or 0.0) / 1e3
-                firsts = drops[np.diff(series.time_s[drops], prepend=-np.inf) > rtt_s]
-                places = np.searchsorted(known, firsts) - 1
-                before = known[places[places >= 0]]
-                at_s, waited_s = series.time_s[before], series.queue_delay_ms[before] / 1e3
-                start, end = np.searchsorted(sent_s, [at_s - waited_s, at_s], "right")
-                found.append(np.array([waited_s, bits[end] - bits[start]]))
-        return np.hstack(found)
-
     @property
     def is_underway(self) -> bool:
         """The transfer had begun before the capture, or before the part of it that is selected."""
         first = min(self.series, key=lambda series: series.time_s[0], default=None)
         return bool(first and (first.offset[0] > 0 or first.flow.handshake_seen is False))
-
-    def _dropped(self, series: FlowSeries) -> Flags:
-        return series.lost & np.isin(series.time_s, self.drops_s[series.flow.id])
 
 
 def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:

@@ -10,7 +10,7 @@ from pathlens.features import Flow, add_up
 from pathlens.path.model import PathModel, Topology
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.measurement import ETHERNET_MSS_BYTES, MIN_SEGMENTS
-from pathlens.replay.calibration.selection import Observed
+from pathlens.replay.calibration.streams import Observed
 
 MAX_BOTTLENECKS = 8
 _Grouping = frozenset[frozenset[int]]

@@ -28,13 +28,15 @@ MODE_WIDTH = 1.2
 COMMON = 0.3
 #: Trains within this share of a rate left at that very rate.
 SAME_RATE = 0.05
-#: Under fair queueing the link's own rate shows in at least this share of trains, and the other
-#: gaps keep to its packet time at least this well (the mean cosine of their phase).
-RARE = 0.015
-IN_STEP = 0.6
-#: That must beat how well they keep to the common rate's by this much.
-BETTER_STEP = 0.05
+#: Gaps keep step with a rate if the mean cosine of their phase in its packet time is this high.
+#: Only rates count that do this well beside the best. Multiples of a link's rate keep step too, so
+#: each must beat the lower ones by this much.
+IN_STEP = 0.3
+NEAR_BEST, BETTER_STEP = 0.7, 0.05
+#: Rates are tried this factor apart, up to this many times the common one, on this many gaps.
+RATE_STEP = 1.004
 MOST_QUEUES = 16
+MOST_GAPS = 500
 #: Gaps this long still keep the phase of a mode that is 1% off. Chance gives so many a mean cosine
 #: with a deviation of 0.07.
 LONG_GAP_PACKETS = (2.5, 10.5)
@@ -113,28 +115,29 @@ def keeps_step(mode_mbps: float, gaps: Gaps, packet_bits: float) -> bool:
     """Long gaps are whole packet times too, as behind others' packets and not between batches."""
     packets = gaps.gap_s[gaps.is_backlogged] * mode_mbps * 1e6 / packet_bits
     packets = packets[(packets > LONG_GAP_PACKETS[0]) & (packets < LONG_GAP_PACKETS[1])]
-    return bool(len(packets) >= MIN_LONG_GAPS and np.cos(2 * np.pi * packets).mean() > IN_STEP / 2)
+    return bool(len(packets) >= MIN_LONG_GAPS and np.cos(2 * np.pi * packets).mean() > IN_STEP)
 
 
-def fair_queue_mbps(mode_mbps: float, seen: Trains, gaps: Gaps, packet_bits: float) -> float | None:
-    """The rate of a link that serves flows in turn, if the spacing shows one.
+def rates_in_step(mode_mbps: float, gaps: Gaps, packet_bits: float) -> list[float]:
+    """The rates at which a backlog's gaps are whole packet times: peaks of their periodogram.
 
-    It parts even segments that arrived together, so its own rate is rare. Yet every gap is a whole
-    number of its packet times, and not always of the common rate's.
+    Where flows are served in turn, even segments that arrived together are parted, so the link's
+    own rate is rare among the trains. Yet every gap holds a whole number of packets.
     """
-    gaps_s = gaps.gap_s[gaps.is_backlogged]
-
-    def in_step(mbps: float) -> float:
-        return float(
-            np.cos(2 * np.pi * gaps_s * mbps * 1e6 / packet_bits).sum() / max(len(gaps_s), 1)
-        )
-
-    to_beat = max(IN_STEP, in_step(mode_mbps) + BETTER_STEP)
-    # An ACK covers two segments, so the mode may lie halfway between two multiples.
-    for halves in range(3, 2 * MOST_QUEUES + 1):
-        near = seen.mbps[np.abs(seen.mbps / (mode_mbps * halves / 2) - 1) < SAME_RATE]
-        if len(near) >= max(MIN_TRAINS, RARE * len(seen.mbps)):
-            mbps = float(np.median(near))
-            if in_step(mbps) > to_beat:
-                return mbps
-    return None
+    gaps = gaps[gaps.is_backlogged & (gaps.gap_s > MIN_SPACING_S)]
+    if len(gaps) < MIN_LONG_GAPS:
+        return []
+    gaps = gaps[np.arange(0, len(gaps), math.ceil(len(gaps) / MOST_GAPS))]
+    rates_mbps = (
+        np.exp(np.arange(-math.log(2), math.log(MOST_QUEUES), math.log(RATE_STEP))) * mode_mbps
+    )
+    packets = np.outer(rates_mbps * 1e6 / packet_bits, gaps.gap_s)
+    has_room = packets > gaps.bits / packet_bits - 0.5
+    steps = np.where(has_room, np.cos(2 * np.pi * packets), 0).mean(axis=1)
+    found, to_beat = [], max(IN_STEP, NEAR_BEST * steps.max())
+    while (steps > to_beat).any():
+        foot_mbps = rates_mbps[np.argmax(steps > to_beat)]
+        peak = np.argmax(np.where(rates_mbps < foot_mbps * MODE_WIDTH, steps, 0))
+        found.append(float(rates_mbps[peak]))
+        to_beat = steps[peak] + BETTER_STEP
+    return found

@@ -1,14 +1,15 @@
 """The transfer's flows as streams to replay, with the limits that their ends put on them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pathlens.features import Flow, add_up
 from pathlens.path.model import Stream
 from pathlens.path.wiring import SendBuffer
 from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.evidence import Evidence
-from pathlens.replay.calibration.selection import Observed
 from pathlens.replay.calibration.send_buffer import buffer_for, infer_send_buffer, keeps_own_time
+from pathlens.replay.calibration.sender import pacing_cap_mbps
 
 #: A window that held a flow back for this share of the time is a setting, not a passing state:
 #: receivers that tune their window raise it as the flow grows.
@@ -21,6 +22,18 @@ GROWN_WINDOW_RTTS = 50
 SAME_PATH = 1.1
 #: A flow that ends this near the end of the transfer runs to the end.
 END_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The transfer in the capture. These figures are measured."""
+
+    goodput_mbps: float
+    queue_delay_ms: float | None
+    loss_rate: float | None
+    loss_episodes: int | None
+    duration_s: float
+    ce_marked_segments: int | None
 
 
 def span_s(flows: Sequence[Flow]) -> tuple[float, float]:
@@ -93,6 +106,9 @@ def to_streams(
         buffer = None if given.app_mbps else _send_buffer(evidence, flow, base_rtt_ms)
         is_paced = (flow.limit == "application" and not buffer) or _has_slow_reader(flow)
         app_mbps = flow.goodput_mbps if is_paced and not given.window_bytes else None
+        own = [series for series in evidence.series if series.flow.id == flow.id]
+        pacing_mbps = pacing_cap_mbps(own[-1]) if app_mbps and own and not given.app_mbps else None
+        app_mbps = None if pacing_mbps else app_mbps
         is_bound = not is_paced and _window_share(flow) >= WINDOW_BOUND_SHARE
         window_bytes = given.window_bytes or (flow.max_window_bytes if is_bound else None)
         own_ms = flow.base_rtt_ms or base_rtt_ms
@@ -106,6 +122,7 @@ def to_streams(
             app_mbps=given.app_mbps / max(running, 1) if given.app_mbps else app_mbps,
             window_bytes=window_bytes and max(window_bytes, mss_bytes),
             send_buffer=buffer,
+            pacing_mbps=pacing_mbps,
         )
 
     return tuple(map(stream, flows))

@@ -19,7 +19,7 @@ from pathlens.replay.calibration.measurement import (
     Withheld,
     mss_of,
 )
-from pathlens.replay.calibration.sender import infer_stack, plausible_controls
+from pathlens.replay.calibration.sender import infer_stack
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import span_s, to_streams
 
@@ -67,7 +67,7 @@ def over_links(
         streams=_streams(evidence, least_rtt_ms, mss_bytes, given),
         capacity_mbps=sum(link.capacity_mbps or 0 for link in links),
         buffer_packets=sum(link.buffer(mss_bytes + HEADER_BYTES) for link in links),
-        cc=given.cc or plausible_controls(series, stack)[0],
+        cc=given.cc or "cubic",
         stack=stack,
         mss_bytes=mss_bytes,
         parallel=parallel,

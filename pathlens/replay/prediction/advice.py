@@ -30,7 +30,7 @@ _VERDICT_ORDER = ("faster", "uncertain", "less-delay", "no-gain", "slower", None
 
 @dataclass(frozen=True)
 class Suggestion:
-    #: `streams`, `rtt`, `window`, `send-buffer`, `buffer`, or a queue, split or sender's name.
+    #: `streams`, `rtt`, `window`, `send-buffer`, `pacing`, `buffer`, or a scheme's name.
     name: str
     title: str
     #: Whether it can be had today with a stock kernel or router.
@@ -75,6 +75,8 @@ def candidates(
         steps = commands.allow_window(window_bytes)[1:] + iperf3()
         suggestion = Suggestion("send-buffer", f"{size}iB send buffer", True, steps)
         yield suggestion, Change(send_buffer_bytes=window_bytes)
+    if any(stream.pacing_mbps for stream in topology.streams):
+        yield Suggestion("pacing", "No cap on pacing", True), Change(pacing_mbps=0)
     for change in (Change(cc="bbr"), Change(cc="cubic")):
         if change.cc and change.cc != path.cc:
             steps = iperf3(cc=change.cc)

@@ -50,7 +50,7 @@ class WhatIf:
     path: PathEstimates | None = None
     #: The replay without any change, to be held against `observed`.
     baseline: Prediction | None = None
-    #: `loose` if the capture lies outside the baseline's range; every range is then widened.
+    #: `loose` if a figure of the baseline is unlike the capture's; every range is then widened.
     agreement: Literal["good", "loose", "poor"] | None = None
     #: One change fills `prediction` and several fill `sweep`. With none, `suggestions` ranks those
     #: worth trying and `sweep` varies the number of streams.

@@ -18,6 +18,7 @@ from pathlens.replay.prediction.ranges import (
     QUEUE_ERROR,
     capped,
     floored,
+    middle,
     model_error,
     range_of,
     within_evidence,
@@ -141,7 +142,10 @@ class Ensemble:
         scale = max(run.plan.scale for run in runs)
         simulated_s = min(run.plan.duration_s for run in runs)
         error = math.hypot(model_error(members[0], scale, simulated_s, self.effort), doubt)
-        goodput_mbps, queue_delay_ms = mean("goodput_mbps"), mean("queue_delay_ms")
+        goodput_mbps, queue_delay_ms = (
+            middle([getattr(run, name) for run in runs])
+            for name in ("goodput_mbps", "queue_delay_ms")
+        )
         durations_s = [
             run.duration_s if members[0].is_work else run.time_for(self._megabits) for run in runs
         ]

@@ -37,6 +37,12 @@ def model_error(topology: Topology, scale: float, simulated_s: float, effort: Ef
     return math.hypot(MODEL_ERROR, scaling_error, sender_error)
 
 
+def middle(values: Sequence[float]) -> float:
+    """The mean of the middle half, which a few unlikely paths cannot move."""
+    left_out = len(values) // 4
+    return float(np.mean(sorted(values)[left_out : len(values) - left_out]))
+
+
 def range_of(centre: float, values: Sequence[float], error: float) -> Range:
     """A log-normal range with its own spread on each side, since capacity bounds only one."""
     median, count = floored(float(np.median(values))), len(values)

@@ -62,6 +62,8 @@ def obstacle(
         return None
     if all(stream.app_mbps for stream in streams):
         return "an application sets the rate"
+    if all(stream.pacing_mbps for stream in streams) and not change.streams and not is_full:
+        return "each stream's pacing sets the rate"
     if is_pert and baseline.queue_delay_ms < DELAY_CUT_MS:
         return "no queue to respond to"
     if change.split and path.parallel and path.parallel.is_bottleneck:

@@ -108,18 +108,19 @@ def path_rows(path: PathEstimates) -> Iterator[tuple[str, str]]:
             "ACKs",
             f"wait {number(wait_ms, 2)} ms {'in a queue' if path.ack_queue_ms else 'for a batch'}",
         )
+    marks = f"; marks from {path.mark_packets:,} packets" if path.mark_packets else ""
+    buffer = _finding(path.buffer_packets, " packets", _count)
     yield (
         "Queue",
-        f"{_finding(path.buffer_packets, ' packets', _count)}; {_finding(path.aqm, show=str)}",
+        f"{buffer}; {_finding(path.aqm, show=str)}{marks}",
     )
     if path.loss_model.value:
         yield "Loss", f"{path.loss_model.value}, {_finding(path.loss_rate, ' systemic', percent)}"
     if path.policer_mbps.value:
         yield "Policer", _finding(path.policer_mbps, " Mb/s")
-    others = [_finding(path.competing_flows, " unseen long flows", _count)]
-    if path.background_mbps.value:
-        others.append(_finding(path.background_mbps, " Mb/s of background traffic"))
-    yield "Others", "; ".join(others)
+    if path.reorder_rate:
+        yield "Reordering", f"{percent(path.reorder_rate)} of packets are late, inferred"
+    yield "Others", "; ".join(_others(path))
     sender = [_finding(path.cc, show=str)]
     if path.window_bytes.value:
         sender.append(f"receive window {_finding(path.window_bytes, show=size)}")
@@ -127,7 +128,20 @@ def path_rows(path: PathEstimates) -> Iterator[tuple[str, str]]:
         sender.append(f"send buffer {_finding(path.send_buffer_bytes, show=size)}")
     if path.app_mbps.value:
         sender.append(f"application {_finding(path.app_mbps, ' Mb/s')}")
+    if path.pacing_mbps:
+        sender.append(f"each stream paced at {number(path.pacing_mbps)} Mb/s, inferred")
     yield "Sender", "; ".join(sender)
+
+
+def _others(path: PathEstimates) -> Iterator[str]:
+    kind = " unseen BBR flows" if path.competing_cc == "bbr" else " unseen long flows"
+    yield _finding(path.competing_flows, kind, _count)
+    if path.background_mbps.value:
+        yield _finding(path.background_mbps, " Mb/s of background traffic")
+    if path.others_s:
+        yield "from {} to {} s".format(*(number(time_s, 2) for time_s in path.others_s))
+    if path.short_flows_mbps:
+        yield f"{number(path.short_flows_mbps, 2)} Mb/s of short flows, inferred"
 
 
 def _figures(result: WhatIf, baseline: Prediction) -> RenderableType:

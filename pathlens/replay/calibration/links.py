@@ -1,7 +1,8 @@
-"""How the bottleneck serves its queue: how fast, how steadily, and whether in batches.
+"""The links that could have spaced a transfer's departures: how fast, how steady, and how bunched.
 
 A link proves its rate only while a queue stands at it. Spacing without a queue may be a shaper's
-line rate, a radio's batch or compressed ACKs.
+line rate, a radio's batch or compressed ACKs. Nor can spacing tell a fast link that others share
+from a slow one that serves in batches, so each reading is kept, and the replays weigh them.
 """
 
 import math
@@ -24,14 +25,15 @@ SUSTAINED_PARTS = 20
 MIN_PART_SAMPLES = 200
 #: A sustained rate this near the mode shows that the link was full, and is the finer measure.
 SATURATED = 0.95
-#: Standard deviations of the logarithm of the estimate: for a full link, from a mode, from one
-#: that spare tokens may have raised, and from batches that others share.
+#: Standard deviations of the logarithm of the estimate: for a full link, from a mode, and from one
+#: that spare tokens may have raised.
 SATURATED_SPREAD = 0.005
 MODE_SPREAD = 0.02
 SHAPED_SPREAD = 0.1
-SHARED_BATCH_SPREAD = 0.2
+#: The odds of a reading for which the spacing shows a particular sign, against the plain one.
+SIGNED_ODDS = 2.0
 #: A queue stands once this many trains have waited this long and this share of a round trip or
-#: of a full queue.
+#: of the longest wait.
 STANDING_TRAINS = 20
 STANDING_S = 0.002
 STANDING_RTTS = 0.2
@@ -42,20 +44,12 @@ LINE_RATE_FACTOR = 25.0
 WIDEST_SWING = 8.0
 #: A transfer that gets this share of the link whenever it has a backlog has it to itself.
 ALONE = 0.92
-#: That takes a backlog for this share of the time; rarer ones are mostly loss recovery.
-OFTEN = 0.05
-#: A sender's own bursts make it wait for this many packets on an idle link.
-OWN_QUEUE_PACKETS = 1.5
-#: In batches, the wait jumps between neighbours (at this quantile) by this much, by this many
-#: ticks, and by this many times the narrow gaps (at the opposite quantile).
+#: In batches, the wait jumps between neighbours (at this quantile) by this much and so many ticks.
 JUMP_QUANTILE = 0.88
 MIN_JUMP_S = 0.002
 MIN_JUMP_TICKS = 2
-JUMP_OVER_GAP = 6.0
 #: The wait takes this share of the usual gap between two batches; the rest goes on sending.
 WAIT_OVER_GAP = 0.75
-#: A gap over this many mean waits was another's turn.
-LONGEST_WAITS = 3.5
 #: A rate is followed in steps of this length, each of this many samples.
 STEP_S = 0.125
 MIN_STEP_SAMPLES = 4
@@ -76,19 +70,21 @@ OUTRUN = 2.0
 
 
 @dataclass(frozen=True)
-class Capacity:
+class Link:
     #: In IP bytes; the mean, where it varies.
     mbps: float
     #: The standard deviation of its logarithm; None if `mbps` is only a lower bound.
     spread: float | None
     #: Where no queue ever stood, the most that was sustained. Nothing beyond it is tested.
     tested_mbps: float | None = None
-    #: Whether other traffic held the transfer up, and whether each flow had its own queue.
-    is_shared: bool = False
+    #: Each flow seems to have a queue of its own.
     is_fair: bool = False
     factors: Steps | None = None
     burst_bytes: float = 0.0
     batch_wait_ms: float = 0.0
+    #: Where `mbps` is what the transfer got of the batches, the rate of the largest among them.
+    largest_mbps: float | None = None
+    odds: float = 1.0
 
     @property
     def mimics_jitter(self) -> bool:
@@ -96,85 +92,107 @@ class Capacity:
         return bool(self.batch_wait_ms or self.burst_bytes)
 
 
-def estimate_capacity(
+def possible_links(
     excerpts: Sequence[Sequence[Departures]],
     span_s: tuple[float, float],
     packet_bytes: int,
-    acks_batch: bool,
-    full_queue_s: float,
     is_sprayed: bool,
-) -> Capacity | None:
-    """Each excerpt holds the transfer's flows over one stretch of the span.
+    is_coalesced: bool,
+) -> list[Link]:
+    """Likeliest first. Each excerpt holds the transfer's flows over one stretch of the span.
 
-    `full_queue_s` is the wait at which the queue drops, or infinite if it never did.
+    Paths of unequal delay mimic both a rate that varies and batches, and a receiver that coalesces
+    segments mimics batches.
     """
     flows = [flow for excerpt in excerpts for flow in excerpt]
     sustained_mbps = max((_sustained_mbps(gaps([each])) for each in excerpts), default=0.0)
     if not sustained_mbps:
-        return None
-    between = gaps(excerpts)
-    at_least = Capacity(sustained_mbps, None, tested_mbps=sustained_mbps)
+        return []
+    between, seen = gaps(excerpts), spacing.trains(flows)
+    at_least = Link(sustained_mbps, None, tested_mbps=sustained_mbps)
     tick_s = max(flow.tick_s for flow in flows)
-    seen = every_train = spacing.trains(flows)
     mode_mbps = spacing.fastest_mode(seen.mbps, tick_s > 0)
-    rtt_s = min(flow.rtt_s for flow in flows)
-    standing_s = max(STANDING_S, min(STANDING_RTTS * rtt_s, STANDING_FULL * full_queue_s))
+    links = [at_least]
+    if mode_mbps:
+        links = _in_turn(flows, between, seen, mode_mbps, at_least, packet_bytes, span_s)
+        links = [link for link in links if not (is_sprayed and link.factors)]
+    in_step = not tick_s and any(
+        link.spread
+        and link.mbps < LINE_RATE_FACTOR * sustained_mbps
+        and spacing.keeps_step(link.mbps, between, 8 * packet_bytes)
+        for link in links
+    )
+    may_batch = not (is_sprayed or is_coalesced or in_step) and _may_batch(between, tick_s)
+    if may_batch and (batched := _in_batches(between, tick_s, span_s, at_least)):
+        links = [link for link in links if link.mbps < LINE_RATE_FACTOR * sustained_mbps] + batched
+    stood = between[between.is_backlogged & (between.waited_s > STANDING_S)]
+    if not any(link.spread for link in links) and len(stood) > max(len(between) / 4, MIN_TRAINS):
+        # Paced streams take turns, so no train shows the rate. Together they still fill the link.
+        full = Link(max(stood.mbps, sustained_mbps), SATURATED_SPREAD, odds=SIGNED_ODDS)
+        links = [full, *(replace(link, tested_mbps=None) for link in links)]
+    return sorted(links, key=lambda link: -link.odds)
+
+
+def _in_turn(
+    flows: Sequence[Departures],
+    between: Gaps,
+    every_train: Trains,
+    mode_mbps: float,
+    at_least: Link,
+    packet_bytes: int,
+    span_s: tuple[float, float],
+) -> list[Link]:
+    """The links that send one packet after another: a steady one, and any that varies."""
+    tick_s, rtt_s = max(flow.tick_s for flow in flows), min(flow.rtt_s for flow in flows)
+    seen, sustained_mbps = every_train, at_least.mbps
+    longest_s = np.nanmax(seen.waited_s, initial=0)
+    standing_s = max(STANDING_S, min(STANDING_RTTS * rtt_s, STANDING_FULL * longest_s))
     queued = seen[seen.waited_s > standing_s]
     has_stood = len(queued.mbps) >= STANDING_TRAINS
     queued_mbps = spacing.fastest_mode(queued.mbps, tick_s > 0) if has_stood else None
-
-    # Paths of unequal delay mimic both batches and a rate that varies; rivals' bursts, the first.
-    in_step = mode_mbps and not tick_s and spacing.keeps_step(mode_mbps, between, 8 * packet_bytes)
-    leaves_together = bool(queued_mbps and _is_apart(queued_mbps, queued.mbps))
-    if not (is_sprayed or in_step) and _has_batches(between, tick_s, acks_batch or leaves_together):
-        return _in_batches(between, max(tick_s, MIN_JUMP_S / 2), span_s, at_least)
-    if mode_mbps is None:
-        return at_least
     backlogged = between[between.is_backlogged]
     # Without the times of sending, only a wait shows that the link and not the sender set a gap.
     knows_sending = all(np.isfinite(flow.unhindered_s).all() for flow in flows)
 
-    def varying(among: Trains, top_mbps: float) -> Steps | None:
-        if is_sprayed:
-            return None
-        among = among if knows_sending else queued
+    def varying(top_mbps: float) -> Steps | None:
+        among = every_train if knows_sending else queued
         return _varying_mbps(among[among.mbps < OUTRUN * top_mbps], top_mbps, backlogged, span_s)
 
     if queued_mbps and sustained_mbps / MODE_WIDTH < queued_mbps < mode_mbps / OUTRUN:
         # Segments that did not wait passed at a shaper's line rate, or while the link was faster.
-        if mode_mbps > WIDEST_SWING * queued_mbps or not varying(seen, mode_mbps):
+        if mode_mbps > WIDEST_SWING * queued_mbps or not varying(mode_mbps):
             seen, mode_mbps = queued, queued_mbps
     elif not has_stood and mode_mbps > LINE_RATE_FACTOR * sustained_mbps:
-        return _behind_line_rate(seen, at_least, tick_s)
+        return [_behind_line_rate(seen, at_least, tick_s)]
 
-    # A clock's ticks would pass for a link's packet times.
-    fair_mbps = (
-        None if tick_s else spacing.fair_queue_mbps(mode_mbps, seen, between, 8 * packet_bytes)
-    )
     spread = math.hypot(MODE_SPREAD, (MODE_WIDTH - 1) / len(seen.mbps) ** 0.5)
-    found = Capacity(fair_mbps or mode_mbps, spread, is_fair=bool(fair_mbps))
-    paired_mbps = found.mbps
-    if not fair_mbps and (rates := varying(every_train, mode_mbps)):
-        found = _varying(rates, spread=2 * SATURATED_SPREAD)
-    elif sustained_mbps > MODE_WIDTH * found.mbps:
-        return at_least
-    elif sustained_mbps > SATURATED * found.mbps:
+    tested_mbps = None if has_stood else sustained_mbps
+    steady = Link(mode_mbps, spread, tested_mbps)
+    paired_mbps = steady.mbps
+    if sustained_mbps > MODE_WIDTH * steady.mbps:
+        steady = at_least
+    elif sustained_mbps > SATURATED * steady.mbps:
         # Brief idle spells lower the sustained rate, but not the backlogged one.
-        busy_mbps = min(backlogged.mbps, found.mbps)
-        found, has_stood = Capacity(max(sustained_mbps, busy_mbps), SATURATED_SPREAD), True
-    is_steady = not (found.factors or tick_s)
-    # Light traffic of others lowers what is sustained, and a burst at the link's own rate would
-    # then seem early.
-    link_mbps = max(found.mbps, paired_mbps)
-    return replace(
-        found,
-        tested_mbps=None if has_stood else sustained_mbps,
-        is_shared=_is_shared(between, found, span_s[0], 8 * packet_bytes),
-        burst_bytes=_burst_bytes(flows, every_train, link_mbps, packet_bytes) if is_steady else 0.0,
-    )
+        steady = Link(max(sustained_mbps, min(backlogged.mbps, steady.mbps)), SATURATED_SPREAD)
+    if steady.spread and not tick_s:
+        # Light traffic of others lowers what is sustained, and a burst at the link's own rate would
+        # then seem early.
+        link_mbps = max(steady.mbps, paired_mbps)
+        steady = replace(
+            steady, burst_bytes=_burst_bytes(flows, every_train, link_mbps, packet_bytes)
+        )
+    links = [steady]
+    # A clock's ticks would pass for a link's packet times.
+    for mbps in () if tick_s else spacing.rates_in_step(mode_mbps, between, 8 * packet_bytes):
+        if mbps > sustained_mbps and not 1 / MODE_WIDTH < mbps / mode_mbps < MODE_WIDTH:
+            is_fair = mbps > mode_mbps
+            links.append(Link(mbps, SATURATED_SPREAD, tested_mbps, is_fair, odds=SIGNED_ODDS))
+    if rates := varying(mode_mbps):
+        links.append(replace(_varying(rates), tested_mbps=tested_mbps))
+    return links
 
 
-def _behind_line_rate(seen: Trains, at_least: Capacity, tick_s: float) -> Capacity:
+def _behind_line_rate(seen: Trains, at_least: Link, tick_s: float) -> Link:
     """Trains that outlast a shaper's bucket leave at about its rate, which beats a blind guess."""
     slower_mbps = seen.mbps[seen.mbps < LINE_RATE_FACTOR * at_least.mbps]
     mbps = spacing.fastest_mode(slower_mbps, tick_s > 0)
@@ -193,27 +211,11 @@ def _sustained_mbps(between: Gaps) -> float:
     return float(np.quantile(rates, SUSTAINED_QUANTILE))
 
 
-def _is_shared(between: Gaps, link: Capacity, start_s: float, packet_bits: float) -> bool:
-    """Others take part of the link while the transfer waits, or are in the queue when it is not."""
-    between = between[np.isfinite(between.waited_s)]
-    own_s = OWN_QUEUE_PACKETS * packet_bits / link.mbps / 1e6
-    if not len(between) or between.waited_s.mean() < own_s:
-        return False
-    busy, idle = between[between.waited_s > between.gap_s + own_s], between[~between.is_backlogged]
-    factors = link.factors.at(busy.left_s - start_s) if link.factors else 1.0
-    is_often_busy = busy.gap_s.sum() > OFTEN * between.gap_s.sum()
-    if is_often_busy and busy.bits.sum() < ALONE * 1e6 * link.mbps * (factors * busy.gap_s).sum():
-        return True
-    return bool(idle.gap_s.sum() > busy.gap_s.sum() and idle.waited_s.mean() > own_s)
-
-
 def _burst_bytes(
     flows: Sequence[Departures], seen: Trains, mbps: float, packet_bytes: int
 ) -> float:
     """What a shaper let through early: the wait that a plain queue would have made (Lindley)."""
-    sent = np.hstack(
-        [[it.unhindered_s[1:] - it.rtt_s, it.waited_s[1:], np.diff(it.bits)] for it in flows]
-    )
+    sent = np.hstack([[it.unhindered_s[1:], it.waited_s[1:], np.diff(it.bits)] for it in flows])
     sent_s, waited_s, bits = sent[:, np.argsort(sent[0], kind="stable")]
     if len(sent_s) < MIN_PART_SAMPLES or not np.isfinite(sent_s[0]):
         return 0.0
@@ -239,9 +241,16 @@ def _varying_mbps(
     busy_mbps = Binned(backlogged.left_s, span_s, STEP_S).mbps(backlogged.bits, backlogged.gap_s)
     is_own = (paired_mbps / MODE_WIDTH < busy_mbps) & (busy_mbps < paired_mbps * MODE_WIDTH)
     at_mode = steps.sum(np.abs(seen.mbps / mode_mbps - 1) < spacing.SAME_RATE)[is_known]
-    if 2 * np.count_nonzero(at_mode) >= len(at_mode) and is_own.sum() <= ALONE * len(at_mode):
+    is_steady = 2 * np.count_nonzero(at_mode) >= len(at_mode)
+    if not len(backlogged) or (is_steady and is_own.sum() <= ALONE * len(at_mode)):
         return None
-    return _wandering(steps.step_s, np.where(is_own, busy_mbps, paired_mbps), VARYING)
+    # A link that stalls leaves no trains, only a long gap with packets waiting.
+    middles_s = span_s[0] + steps.step_s * (np.arange(len(is_known)) + 0.5)
+    gap = backlogged[np.searchsorted(backlogged.left_s, middles_s).clip(max=len(backlogged) - 1)]
+    is_stalled = ~is_known & (gap.left_s - gap.gap_s < middles_s) & (middles_s <= gap.left_s)
+    mbps = np.where(is_own, busy_mbps, paired_mbps)
+    mbps[is_stalled] = gap[is_stalled].bits / gap[is_stalled].gap_s / 1e6
+    return _wandering(steps.step_s, mbps, VARYING)
 
 
 def _wandering(step_s: float, rates: Floats, least_deviation: float) -> Steps | None:
@@ -258,61 +267,40 @@ def _wandering(step_s: float, rates: Floats, least_deviation: float) -> Steps | 
     )
 
 
-def _varying(rates: Steps, spread: float) -> Capacity:
+def _varying(rates: Steps) -> Link:
     mbps = float(np.mean(rates.values))
     factors = tuple(round(rate / mbps, 3) or 0.001 for rate in rates.values)
-    return Capacity(mbps, spread, factors=Steps(rates.step_s, factors))
+    return Link(mbps, MODE_SPREAD, factors=Steps(rates.step_s, factors), odds=SIGNED_ODDS)
 
 
-def _jumps_s(between: Gaps) -> Floats:
-    return between.jump_s[np.isfinite(between.jump_s)]
-
-
-def _is_apart(mode_mbps: float, mbps: Floats) -> bool:
-    """Most trains are far slower, and hardly any a little, as others' packets would make some."""
-    between = (mode_mbps / WIDEST_SWING < mbps) & (mbps < mode_mbps / OUTRUN)
-    return bool(mode_mbps > LINE_RATE_FACTOR * np.median(mbps) and between.mean() < spacing.RARE)
-
-
-def _has_batches(between: Gaps, tick_s: float, is_likely: bool) -> bool:
-    """Behind other flows a wait changes by a few packet times; in batches, by very many.
-
-    Any clear jumps will do where batches are likely: the link batches ACKs, or some segments leave
-    a standing queue together. Small batches that others share leave few narrow gaps.
-    """
-    jumps_s = _jumps_s(between)
-    if len(jumps_s) < MIN_PART_SAMPLES:
-        return False
-    narrow_s = 0 if is_likely else np.quantile(between.gap_s, 2 * (1 - JUMP_QUANTILE))
-    least_s = max(MIN_JUMP_S, MIN_JUMP_TICKS * tick_s, JUMP_OVER_GAP * narrow_s)
-    return bool(np.quantile(jumps_s, JUMP_QUANTILE) > least_s)
+def _may_batch(between: Gaps, tick_s: float) -> bool:
+    jumps_s = between.jump_s[np.isfinite(between.jump_s)]
+    least_s = max(MIN_JUMP_S, MIN_JUMP_TICKS * tick_s)
+    return len(jumps_s) >= MIN_PART_SAMPLES and bool(np.quantile(jumps_s, JUMP_QUANTILE) > least_s)
 
 
 def _in_batches(
-    between: Gaps, tick_s: float, span_s: tuple[float, float], at_least: Capacity
-) -> Capacity:
-    """The rate of the batches that were full, each with the wait that followed it."""
+    between: Gaps, tick_s: float, span_s: tuple[float, float], at_least: Link
+) -> list[Link]:
+    """From the rate of the batches that were full, each with the wait that followed it."""
+    tick_s = max(tick_s, MIN_JUMP_S / 2)
     ends = np.flatnonzero(between.gap_s > 1.5 * tick_s)
-    if len(ends) < MIN_TRAINS:
-        return at_least
     after = between[ends]
-    gap_s, bits = (np.diff(it.cumsum()[ends], prepend=0) for it in (between.gap_s, between.bits))
     waiting_gaps_s = after.gap_s[after.is_backlogged]
     if len(waiting_gaps_s) < MIN_TRAINS:
-        return at_least
-    wait_s = WAIT_OVER_GAP * float(np.median(waiting_gaps_s))
-    left_behind = after.waited_s > after.gap_s + 1.5 * tick_s
-    full = replace(after, gap_s=gap_s, bits=bits)[left_behind]
-    own = full[after.gap_s[left_behind] < LONGEST_WAITS * wait_s]
-    if len(own) < STANDING_TRAINS:
-        return replace(at_least, batch_wait_ms=1e3 * wait_s)
-    is_shared = full.mbps < ALONE**3 * own.mbps
-    own = own if is_shared else full
-    steps = Binned(own.left_s, span_s, BATCHED_STEP_S)
-    rates = np.where(steps.sizes >= STANDING_TRAINS, steps.mbps(own.bits, own.gap_s), np.nan)
-    spread = SHARED_BATCH_SPREAD if is_shared else math.hypot(SATURATED_SPREAD, 1 / len(own) ** 0.5)
-    wandering = None if is_shared else _wandering(steps.step_s, rates, BATCHED_VARYING)
-    found = _varying(wandering, spread) if wandering else Capacity(own.mbps, spread)
-    if not wandering and found.mbps < at_least.mbps / MODE_WIDTH:
-        found = at_least
-    return replace(found, is_shared=is_shared, batch_wait_ms=1e3 * wait_s)
+        return []
+    gap_s, bits = (np.diff(it.cumsum()[ends], prepend=0) for it in (between.gap_s, between.bits))
+    period_s = float(np.median(waiting_gaps_s))
+    wait_ms = 1e3 * WAIT_OVER_GAP * period_s
+    full = replace(after, gap_s=gap_s, bits=bits)[after.waited_s > after.gap_s + 1.5 * tick_s]
+    if len(full) < STANDING_TRAINS:
+        return [replace(at_least, batch_wait_ms=wait_ms)]
+    mbps = max(full.mbps, at_least.mbps / MODE_WIDTH)
+    largest_mbps = float(np.quantile(full.bits, ALONE)) / period_s / 1e6
+    spread = math.hypot(SATURATED_SPREAD, 1 / len(full) ** 0.5)
+    links = [Link(mbps, spread, batch_wait_ms=wait_ms, largest_mbps=largest_mbps, odds=SIGNED_ODDS)]
+    steps = Binned(full.left_s, span_s, BATCHED_STEP_S)
+    rates = np.where(steps.sizes >= STANDING_TRAINS, steps.mbps(full.bits, full.gap_s), np.nan)
+    if wandering := _wandering(steps.step_s, rates, BATCHED_VARYING):
+        links.append(replace(_varying(wandering), batch_wait_ms=wait_ms, odds=1.0))
+    return links
