@@ -90,7 +90,9 @@ def examine(traffic: Traffic) -> Side:
     seconds, failed = _budget(traffic)
     if transfer is None:
         return Side(capture, without_flows(capture), None, seconds, failed)
-    totals, verdict = focus.assess(traffic, transfer, explain(traffic, 1, transfer.flows).subject)
+    totals, verdict = focus.assess(
+        traffic, transfer, explain(traffic, 1, transfer.flows, replays=False).subject
+    )
     return Side(capture, verdict, totals, seconds, failed, _course(traffic, transfer))
 
 

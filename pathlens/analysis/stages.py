@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from pathlens import detect, replay
 from pathlens.analysis import focus
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.survey import survey
+from pathlens.diagnosis.pricing import causes_to_replay, priced
 from pathlens.features import Traffic
 from pathlens.fit import FitOptions, fit
 from pathlens.ingest import Progress
@@ -38,7 +40,20 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
         transfer = focus.subject(traffic)
         replayed = transfer if transfer and transfer.flows[0].protocol == "tcp" else None
         whatif = replay.whatif(
-            traffic, quick=not thorough, sharing=sharing, transfer=replayed, fitted=fitted
+            traffic,
+            quick=not thorough,
+            sharing=sharing,
+            transfer=replayed,
+            fitted=fitted,
+            causes=causes_to_replay(found.subject),
         )
+        subjects = [found.subject] if found.subject else []
+        talks = priced(
+            traffic,
+            [*found.conversations, *subjects],
+            whatif.mended,
+            most_replays=1 - bool(whatif.mended),
+        )
+        found = replace(found, subject=talks.pop() if subjects else None, conversations=talks)
     values: dict[str, Any] = vars(found) | {"left_out": [*found.left_out, *sharing.left_out]}
     return Analysis(**values, sharing=sharing, fit=fitted, whatif=whatif)

@@ -26,7 +26,9 @@ MOST_REORDERING_SEGMENTS = 100_000
 
 def survey(traffic: Traffic) -> Survey:
     transfer = focus.subject(traffic)
-    explained = explain(traffic, MOST_CONVERSATIONS, transfer.flows if transfer else ())
+    explained = explain(
+        traffic, MOST_CONVERSATIONS, transfer.flows if transfer else (), replays=False
+    )
     found = Survey(
         **vars(explained),
         verdict=without_flows(explained.capture),

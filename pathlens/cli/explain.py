@@ -12,6 +12,9 @@ from pathlens.files import check_output
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+#: Up to this size a capture's segments are kept, for a closer replay than its totals allow.
+SMALL_BYTES = 20_000_000
+
 
 @click.command("explain")
 @request_options
@@ -47,7 +50,11 @@ def command(request: Request, top: int, as_json: bool, as_csv: bool, output: Pat
     check_output(output, "table", request.inputs)
     # A screen ranks a few conversations in each of four ways.
     most = max(top, MOST_CONVERSATIONS) if as_json or as_csv or output else 20 * top
-    with request.open(keep="connections") as traffic:
+    files = [Path(name) for name in request.inputs]
+    is_small = (
+        all(map(Path.is_file, files)) and sum(file.stat().st_size for file in files) < SMALL_BYTES
+    )
+    with request.open(keep="segments" if is_small else "connections") as traffic:
         result = explain(traffic, most)
         if as_csv or output:
             table = records_table(traffic.store.connection, Diagnosis, result.conversations)

@@ -256,6 +256,6 @@ def command(
             )
         result = whatif_on(load_scenario(file), changes, seed=seed)
     else:
-        with request.open() as traffic:
+        with request.open(step="Replaying changes") as traffic:
             result = whatif(traffic, changes, assume=assume, links=links, seed=seed)
     answer(result, lambda: render(result), as_json=as_json)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlens.diagnosis.critical_path import CriticalPath, conversations_of, critical_path
 from pathlens.diagnosis.diagnosis import Diagnosis, by_urgency, diagnose
 from pathlens.diagnosis.overview import Overview, leading, overview
+from pathlens.diagnosis.pricing import priced
 from pathlens.diagnosis.reading import read_conversations
 from pathlens.errors import UsageError
 from pathlens.features import Capture, Flow, Traffic, describe_capture
@@ -29,8 +30,13 @@ class Explanation:
 
 
 def explain(
-    traffic: Traffic, most: int = MOST_CONVERSATIONS, subject: Sequence[Flow] = ()
+    traffic: Traffic,
+    most: int = MOST_CONVERSATIONS,
+    subject: Sequence[Flow] = (),
+    *,
+    replays: bool = True,
 ) -> Explanation:
+    """Without `replays`, the causes that set a rate are left for `pricing.priced`."""
     if most < 1:
         raise UsageError("Ask for at least one conversation.")
     capture = describe_capture(traffic)
@@ -48,7 +54,10 @@ def explain(
     if len(own) > 1:
         with critical_path(traffic, as_one=own) as path:
             (together,) = _diagnosed(traffic, path, own[:1])
-    return Explanation(capture, everything, by_urgency(conversations), left_out, together)
+    conversations = by_urgency(conversations)
+    if replays:
+        conversations = priced(traffic, conversations, {})
+    return Explanation(capture, everything, conversations, left_out, together)
 
 
 def _diagnosed(traffic: Traffic, path: CriticalPath, ids: Sequence[int]) -> list[Diagnosis]:

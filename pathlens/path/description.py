@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlens.path.model import PathModel, Topology
 from pathlens.wording import counted, duration, number, percent, rate, size
 
-ETHERNET_MTU_BYTES = 1500
+JUMBO_BYTES = 2000
 
 
 def describe(topology: Topology) -> list[str]:
@@ -32,7 +32,7 @@ def _habits(path: PathModel) -> Iterator[str]:
         yield "paced"
     if path.stack.ecn:
         yield "with ECN"
-    if path.packet_bytes > ETHERNET_MTU_BYTES:
+    if path.packet_bytes > JUMBO_BYTES:
         yield f"in packets of {path.packet_bytes:,} bytes"
 
 

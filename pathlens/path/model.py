@@ -42,6 +42,8 @@ class Exchange:
     wait_s: float
     round_trips: int
     size_bytes: int
+    #: The part of the wait that the server took.
+    server_s: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,8 @@ class Replay:
     loss_episodes: float
     ce_marked_segments: float
     fairness: float
+    #: Of the data that was delivered.
+    stream_shares: Floats
     path_oscillation: float
     competing_goodput_mbps: float
     #: One step for a run that lasts until its work is done.
@@ -110,6 +112,7 @@ def _measure(topology: Topology, plan: Plan, outcome: Outcome) -> Replay:
     # An event of one scaled segment is one real loss; any more are losses in proportion.
     events = 0 if topology.main.cc == "bbr" else sum(flow.loss_events for flow in own)
     lost = sum(flow.lost_segments for flow in own) - events * (1 - 1 / plan.scale)
+    delivered = np.array([flow.delivered_bytes for flow in own])
     step_s, duration_s = simulated_s / len(steps), stretch * simulated_s
     return Replay(
         plan=plan,
@@ -120,6 +123,7 @@ def _measure(topology: Topology, plan: Plan, outcome: Outcome) -> Replay:
         loss_episodes=stretch * sum(flow.loss_episodes for flow in own),
         ce_marked_segments=stretch * sum(flow.ce_marked_segments for flow in own),
         fairness=outcome.fairness(slice(count)),
+        stream_shares=delivered / max(delivered.sum(), 1),
         path_oscillation=outcome.path_oscillation(slice(count)),
         competing_goodput_mbps=float(8e-6 * competing_bytes * plan.scale / duration_s),
         timeline=Timeline(

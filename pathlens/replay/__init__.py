@@ -13,9 +13,16 @@ from pathlens.replay.calibration.splitting import Splitting
 from pathlens.replay.formulas.closed_forms import ClosedForms, HackerLaws, PertFluid
 from pathlens.replay.formulas.pert_signal import PertSignal
 from pathlens.replay.prediction.advice import Suggestion
-from pathlens.replay.prediction.answer import WhatIf, check_sweep_size, whatif, whatif_on
+from pathlens.replay.prediction.answer import (
+    WhatIf,
+    check_sweep_size,
+    mend_causes,
+    whatif,
+    whatif_on,
+)
 from pathlens.replay.prediction.commands import Step
 from pathlens.replay.prediction.links_file import load_links
+from pathlens.replay.prediction.mending import Mended
 from pathlens.replay.prediction.results import Effect, Prediction
 from pathlens.replay.prediction.verdicts import NOTICEABLE
 from pathlens.replay.scenario import calibrate_scenario
@@ -28,6 +35,7 @@ __all__ = [
     "Effect",
     "Estimate",
     "HackerLaws",
+    "Mended",
     "Observed",
     "ParallelLink",
     "PathEstimates",
@@ -42,6 +50,7 @@ __all__ = [
     "calibrate_scenario",
     "check_sweep_size",
     "load_links",
+    "mend_causes",
     "whatif",
     "whatif_on",
 ]

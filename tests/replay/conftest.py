@@ -25,9 +25,9 @@ def captured(tmp_path):
     """Opens a capture of a path's transfer, in which the competing flows are unseen."""
     opened = []
 
-    def captured(path, capture=None):
+    def captured(path, capture=None, seed=99):
         topology = path if isinstance(path, Topology) else Topology.of(path)
-        scenario = to_wiring(topology, Plan(1, topology.main.duration_s, 0), seed=99)
+        scenario = to_wiring(topology, Plan(1, topology.main.duration_s, 0), seed)
         file = tmp_path / f"{len(opened)}.pcap"
         record(scenario, {file: capture or Capture()})
         opened.append(open_traffic([file]))

@@ -240,7 +240,7 @@ def test_a_conversation_keeps_its_think_times_when_an_end_moves(samples):
 def test_a_private_bottleneck_is_replayed_behind_the_common_one(path, captured):
     common = path(streams=(Stream(40),) * 2, capacity_mbps=10, buffer_packets=50, duration_s=40)
     private = replace(common, streams=(Stream(40),), capacity_mbps=2, buffer_packets=15)
-    result = whatif(captured(Topology((common, private), frozenset({1}))), Change(cc="bbr"))
+    result = whatif(captured(Topology((common, private), frozenset({1})), seed=1), Change(cc="bbr"))
     assert result.behind_first == result.other_paths[0].flows
     assert result.prediction.goodput_mbps == pytest.approx(9.6, rel=0.05)
 

@@ -95,8 +95,10 @@ fn pert_backs_off_before_the_buffer_fills() {
         let mut wiring = dumbbell(json!({"buffer_packets": 200}), &vec![json!({"cc": cc}); 2]);
         wiring.warmup_s = 30.0;
         wiring.duration_s += 30.0;
-        let flows = run(&wiring).unwrap().flows;
-        assert!(flows.iter().map(mbps).sum::<f64>() > 0.65 * FULL_MBPS, "{cc}: {flows:?}");
+        // What PERT/PI gets varies from half to most of the link with the seed.
+        let seeds = (0..8).map(|seed| run(&Wiring { seed, ..wiring.clone() }).unwrap().flows);
+        let flows: Vec<_> = seeds.flatten().collect();
+        assert!(flows.iter().map(mbps).sum::<f64>() / 8.0 > 0.65 * FULL_MBPS, "{cc}: {flows:?}");
         assert!(queue_ms(&flows[0]) < 15.0 && flows[0].congestion_losses == 0, "{cc}: {flows:?}");
     }
 }

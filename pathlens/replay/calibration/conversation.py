@@ -18,7 +18,7 @@ from pathlens.store import queries
 
 MAX_TURNS = 200_000
 #: A transfer is bulk if its streams' longest answers hold this share of the conversation's data,
-#: and they are this large.
+#: and of its time, and they are this large.
 BULK_SHARE = 0.9
 BULK_BYTES = 2**20
 #: A request that waited under this share of a round trip was pipelined behind the one before.
@@ -51,6 +51,7 @@ GROUP BY connection_id, turn ORDER BY connection_id, turn LIMIT {limit}
 """
 _CAUSES = {
     "thinking_s": "'client-time', 'server-time'",
+    "server_s": "'server-time'",
     "handshake_s": "'handshake'",
     "nagle_s": "'nagle'",
     "round_trips_s": "'round-trips'",
@@ -86,7 +87,10 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
         return None
     longest = sorted(max(turn["size_bytes"] for turn in turns) for turns in connections)
     total_bytes = sum(turn["size_bytes"] for turns in connections for turn in turns)
-    if sum(longest[-len(flows) :]) >= max(BULK_SHARE * total_bytes, BULK_BYTES):
+    thinking_s = sum(turn["thinking_s"] for turns in connections for turn in turns)
+    open_s = sum(turns[-1]["end_s"] - turns[0]["start_s"] for turns in connections)
+    is_bulk = sum(longest[-len(flows) :]) >= max(BULK_SHARE * total_bytes, BULK_BYTES)
+    if is_bulk and (thinking_s < (1 - BULK_SHARE) * open_s or len(connections) > len(flows)):
         return None
     connections.sort(key=lambda turns: turns[0]["start_s"])
     ids = queries.among("connection_id", [turns[0]["connection_id"] for turns in connections])
@@ -129,22 +133,23 @@ def _turns(traffic: Traffic, flows: Sequence[Flow]) -> list[list[_Turn]]:
 
 def _stream(turns: Sequence[_Turn], rtt_s: float, window_bytes: int | None) -> Stream:
     exchanges: list[Exchange] = []
-    wait_s, round_trips = 0.0, 0
+    wait_s, server_s, round_trips = 0.0, 0.0, 0
     for turn in turns:
         # A Nagle stall is a timer and a round trip; a handshake's retries are timers alone.
         timers_s = max(turn["nagle_s"] - turn["nagles"] * rtt_s, 0) + max(
             turn["handshake_s"] - rtt_s, 0
         )
         wait_s, round_trips = wait_s + turn["thinking_s"] + timers_s, round_trips + turn["nagles"]
+        server_s += turn["server_s"]
         is_pipelined = turn["round_trips_s"] < PIPELINED_RTTS * rtt_s
         if exchanges and is_pipelined and wait_s < rtt_s:
             exchanges[-1] = replace(
                 exchanges[-1], size_bytes=exchanges[-1].size_bytes + turn["size_bytes"]
             )
-            wait_s = 0.0
+            wait_s = server_s = 0.0
         elif turn["size_bytes"]:
-            exchanges.append(Exchange(wait_s, round_trips, turn["size_bytes"]))
-            wait_s, round_trips = 0.0, 0
+            exchanges.append(Exchange(wait_s, round_trips, turn["size_bytes"], server_s))
+            wait_s, server_s, round_trips = 0.0, 0.0, 0
 
     def total(name: str) -> float:
         return float(sum(turn[name] for turn in turns))

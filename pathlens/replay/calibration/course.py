@@ -76,7 +76,9 @@ class Course:
 
     @classmethod
     def _of(cls, rows: Tracked, view: View, megabits: float, scale: float) -> Self:
-        queue_ms = rows.forward_delay_ms - _lowest_of_flow(rows.forward_delay_ms, rows.flow)
+        # An overtaken segment's delay is a detour's, and not the queue's.
+        delay_ms = np.where(rows.marks & MARKS["reordered"], np.nan, rows.forward_delay_ms)
+        queue_ms = delay_ms - _lowest_of_flow(delay_ms, rows.flow)
         if view.has_one_rtt:
             # Even a flow's lowest delay may have been in a queue.
             queued_ms = _lowest_of_flow(rows.rtt_ms, rows.flow) - view.base_rtt_ms

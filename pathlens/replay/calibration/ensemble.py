@@ -30,6 +30,11 @@ class Calibration:
     topology: Topology
     members: list[Topology]
 
+    @property
+    def flows(self) -> list[Flow]:
+        """Those that are replayed. A bulk transfer's are in the order of the topology's streams."""
+        return [flow for evidence in self.evidence for flow in evidence.flows]
+
 
 @dataclass(frozen=True)
 class _Bottleneck:

@@ -122,7 +122,7 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
 
     held_packets = measured.course.timed[1].max(initial=0) / 1e3 * path.packets_per_s
     hidden_packets = path.hidden_queue_ms / 1e3 * path.packets_per_s
-    drops = any(map(len, measured.evidence.drops_s.values()))
+    drops = measured.evidence.has_overflowed
     has_filled = drops and path.buffer_packets < VAGUE_FACTOR * (held_packets + hidden_packets)
     windows = [stream.window_bytes for stream in measured.path.streams if stream.window_bytes]
     buffers = [stream.send_buffer.size_bytes for stream in path.streams if stream.send_buffer]
@@ -132,8 +132,9 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
     ack_delays = path.ack_path.extra_delay_ms
     back_ms = float(measured.course.return_queue_ms.mean()) if path.return_flows else None
     app_mbps = sum(stream.app_mbps or 0.0 for stream in path.streams)
-    is_guess = all(
-        link.spread is None for link in measured.links if link.tested_mbps == path.tested_mbps
+    is_guess = bool(path.tested_mbps) and not any(
+        link.spread and abs(path.capacity_mbps / link.mbps - 1) < 3 * link.spread
+        for link in measured.links
     )
     least_rtt_ms = min(other.base_rtt_ms for other in paths)
     may_hide_queue = measured.path.base_rtt_ms > VAGUE_FACTOR * least_rtt_ms

@@ -16,6 +16,7 @@ MAX_SEGMENTS = 600_000
 EXCERPTS = 4
 #: A loss is put down to a cause that is at least this probable.
 LIKELY = 0.5
+LEAST_OVERFLOWS = 3
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,20 @@ class Evidence:
     early_drop_probability: float
     #: The ids of the flows that a send buffer held back.
     buffered: set[int]
+    #: The rate of the fastest short trains, in IP bytes.
+    peak_mbps: float | None
 
     @property
     def series(self) -> list[FlowSeries]:
         return [series for excerpt in self.excerpts for series in excerpt]
+
+    @cached_property
+    def has_overflowed(self) -> bool:
+        """Congestion caused most losses, or some at several times. One burst of systemic loss may
+        fall on the longest queue by chance."""
+        drops_s = np.concatenate([[], *self.drops_s.values()])
+        lost = sum(flow.lost_segments or 0 for flow in self.flows if flow.id in self.drops_s)
+        return 2 * len(drops_s) > lost or len(np.unique(drops_s.round())) >= LEAST_OVERFLOWS
 
     @property
     def is_underway(self) -> bool:
@@ -61,7 +72,15 @@ def gather(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
         FROM {traffic.only(largest).flow_rows} WHERE lost_segments > 0"""
     )
     excerpts = [excerpt for excerpt in excerpts if excerpt]
-    return Evidence(list(flows), excerpts, drops_s, early or 0.0, buffered_flows(traffic, flows))
+    totals = outline_evidence(traffic, flows)
+    return replace(totals, excerpts=excerpts, drops_s=drops_s, early_drop_probability=early or 0.0)
+
+
+def outline_evidence(traffic: Traffic, flows: Sequence[Flow]) -> Evidence:
+    """What needs no segments."""
+    peak = f"SELECT max(peak_rate_bps) / 1e6 FROM {traffic.only(flows).flow_rows}"
+    buffered = buffered_flows(traffic, flows)
+    return Evidence(list(flows), [], {}, 0.0, buffered, traffic.store.value(peak))
 
 
 def _on_its_way(series: FlowSeries) -> FlowSeries:

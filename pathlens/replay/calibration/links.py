@@ -30,6 +30,8 @@ SATURATED = 0.95
 SATURATED_SPREAD = 0.005
 MODE_SPREAD = 0.02
 SHAPED_SPREAD = 0.1
+#: The same for the fastest trains, which beyond so many times the sustained rate are a line rate.
+PEAK_SPREAD, MOST_PEAK_FACTOR = 0.25, 60.0
 #: The odds of a reading for which the spacing shows a particular sign, against the plain one.
 SIGNED_ODDS = 2.0
 #: A queue stands once this many trains have waited this long and this share of a round trip or
@@ -122,7 +124,10 @@ def possible_links(
         and spacing.keeps_step(link.mbps, between, 8 * packet_bytes)
         for link in links
     )
-    may_batch = not (is_sprayed or is_coalesced or in_step) and _may_batch(between, tick_s)
+    is_full = links[0].spread and sustained_mbps > SATURATED * links[0].mbps
+    may_batch = not (is_sprayed or is_coalesced or in_step or is_full) and _may_batch(
+        between, tick_s
+    )
     if may_batch and (batched := _in_batches(between, tick_s, span_s, at_least)):
         links = [link for link in links if link.mbps < LINE_RATE_FACTOR * sustained_mbps] + batched
     stood = between[between.is_backlogged & (between.waited_s > STANDING_S)]
@@ -131,6 +136,21 @@ def possible_links(
         full = Link(max(stood.mbps, sustained_mbps), SATURATED_SPREAD, odds=SIGNED_ODDS)
         links = [full, *(replace(link, tested_mbps=None) for link in links)]
     return sorted(links, key=lambda link: -link.odds)
+
+
+def with_peak(links: Sequence[Link], peak_mbps: float | None, policer_mbps: float) -> list[Link]:
+    """Where no queue ever stood, the usual spacing may be the sender's own, or a policer's.
+
+    The fastest trains, such as a first window's, are then a further reading.
+    """
+    tested = [link.tested_mbps for link in links if link.tested_mbps]
+    if len(tested) < len(links) or not peak_mbps:
+        return list(links)
+    is_faster = all(MODE_WIDTH * link.mbps < peak_mbps for link in links)
+    if not is_faster or peak_mbps > MOST_PEAK_FACTOR * max(tested):
+        return list(links)
+    beyond = [link for link in links if link.mbps > MODE_WIDTH * policer_mbps]
+    return [Link(peak_mbps, PEAK_SPREAD, max(tested)), *beyond]
 
 
 def _in_turn(
@@ -173,7 +193,10 @@ def _in_turn(
         steady = at_least
     elif sustained_mbps > SATURATED * steady.mbps:
         # Brief idle spells lower the sustained rate, but not the backlogged one.
-        steady = Link(max(sustained_mbps, min(backlogged.mbps, steady.mbps)), SATURATED_SPREAD)
+        busy_mbps = max(sustained_mbps, min(backlogged.mbps, steady.mbps))
+        # The mode of a fine clock's spacing is the better measure where the two differ.
+        is_short = not tick_s and busy_mbps < (1 - MODE_SPREAD) * steady.mbps
+        steady = Link(steady.mbps, MODE_SPREAD) if is_short else Link(busy_mbps, SATURATED_SPREAD)
     if steady.spread and not tick_s:
         # Light traffic of others lowers what is sustained, and a burst at the link's own rate would
         # then seem early.
@@ -182,6 +205,9 @@ def _in_turn(
             steady, burst_bytes=_burst_bytes(flows, every_train, link_mbps, packet_bytes)
         )
     links = [steady]
+    if steady.tested_mbps and steady.spread and not knows_sending:
+        # The sender's own clock may have spaced them, on a faster link.
+        links.append(replace(steady, spread=None, burst_bytes=0.0, odds=1 / SIGNED_ODDS**2))
     # A clock's ticks would pass for a link's packet times.
     for mbps in () if tick_s else spacing.rates_in_step(mode_mbps, between, 8 * packet_bytes):
         if mbps > sustained_mbps and not 1 / MODE_WIDTH < mbps / mode_mbps < MODE_WIDTH:

@@ -17,7 +17,7 @@ from pathlens.replay.calibration.conversation import Work
 from pathlens.replay.calibration.course import Course, View
 from pathlens.replay.calibration.departures import departures, is_coalesced
 from pathlens.replay.calibration.evidence import Evidence, gather
-from pathlens.replay.calibration.links import Link, possible_links
+from pathlens.replay.calibration.links import Link, possible_links, with_peak
 from pathlens.replay.calibration.sender import infer_stack
 from pathlens.replay.calibration.splitting import infer_parallel
 from pathlens.replay.calibration.streams import (
@@ -69,7 +69,7 @@ def measure(traffic: Traffic, work: Work, loss: SystemicLoss, given: Assumptions
     flows, span = work.flows, work.span_s
     mss_bytes = ETHERNET_MSS_BYTES if work.is_chatty else mss_of(flows)
     stream_rtts_ms = [stream.base_rtt_ms for stream in work.streams]
-    base_rtt_ms = min(stream_rtts_ms, default=0) or _base_rtt_ms(flows, given)
+    base_rtt_ms = min(stream_rtts_ms, default=0) or base_rtt_of(flows, given)
     start_s, end_s = span
     evidence, parallel = gather(traffic, flows), infer_parallel(traffic, flows)
     ack_path = infer_ack_path(evidence.series, span)
@@ -149,7 +149,7 @@ def check_size(flows: Sequence[Flow]) -> None:
         )
 
 
-def _base_rtt_ms(flows: Sequence[Flow], given: Assumptions) -> float:
+def base_rtt_of(flows: Sequence[Flow], given: Assumptions) -> float:
     known_ms = filter(None, (flow.base_rtt_ms for flow in flows))
     base_rtt_ms = given.base_rtt_ms or min(known_ms, default=None)
     if base_rtt_ms is None:
@@ -182,6 +182,9 @@ def _links(
         is_sprayed,
         any(map(is_coalesced, evidence.series)),
     )
+    if links:
+        policer = find_policer(work.flows)
+        links = with_peak(links, evidence.peak_mbps, policer.rate_mbps if policer else 0)
     if mbps := given.capacity_mbps:
         waits_ms = dict.fromkeys([0.0, *(link.batch_wait_ms for link in links)])
         return [Link(mbps, 0.0, batch_wait_ms=wait_ms) for wait_ms in waits_ms]

@@ -23,7 +23,9 @@ from pathlens.replay.calibration.fingerprint import SENDER_KINDS
 from pathlens.replay.calibration.prior import FAMILY_CHOICES, SWEEPS, Prior
 from pathlens.replay.calibration.trials import Judge, Trial
 
-LEAST_TRIALS = 20
+LEAST_TRIALS = 12
+#: A sweep that would take over a third of the trials left skips paths this much more surprising.
+MOST_SURPRISE = 4.0
 #: Up to this many of the best paths are run again, twice over, to measure chance.
 REPEATED = 6
 #: The trials in a round of breeding.
@@ -61,7 +63,8 @@ def sample_posterior(prior: Prior, effort: Effort, seed: int) -> Posterior:
     search.repeat_best()
     for names in SWEEPS[1:]:
         search.sweep(names)
-    search.repeat_best()
+    if search.trials_left > 0:
+        search.repeat_best()
     for temperature in np.geomspace(*TEMPERATURES, max(search.trials_left // BROOD, 0)):
         if search.is_settled:
             break
@@ -99,11 +102,15 @@ class _Search:
 
     def sweep(self, names: Sequence[str]) -> None:
         """Tries every combination of these choices on the best path so far, if it can afford to."""
+        if self.trials_left <= 0:
+            return
         draws = [self._best(1)[0].draw]
         for name in names:
             draws += [self._made(other) for draw in draws for other in draw.alternatives(name)]
         is_amount = names[0] in draws[0].ranks
         fresh = [draw for draw in draws[1:] if is_amount or draw.structure not in self._tried]
+        if 3 * len(fresh) > self.trials_left:
+            fresh = [draw for draw in fresh if draw.surprise < draws[0].surprise + MOST_SURPRISE]
         if len(fresh) <= self.trials_left:
             self._tried.update(draw.structure for draw in fresh)
             self.trials += self._judge.run(fresh)

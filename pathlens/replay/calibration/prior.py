@@ -23,6 +23,8 @@ CONTROLS: dict[Control, float] = {"cubic": 0.5, "bbr": 0.25, "reno": 0.25}
 AQMS: dict[Discipline, float] = {"fq-codel": 0.45, "codel": 0.2, "pie": 0.2, "red": 0.15}
 AQM_PROBABILITIES = (0.25, 0.7)
 OTHERS = {"none": 0.35, "rivals": 0.3, "bbr": 0.08, "steady": 0.11, "pulses": 0.04, "short": 0.12}
+#: Being alone is this much likelier for a transfer that takes all of a link whenever it queues.
+ALONE_ODDS = 50
 #: What caused the losses that no queue did: as the summary and the fit have it, or otherwise.
 LOSSES = {"fitted": 0.55, "none": 0.15, "independent": 0.12, "runs": 0.15}
 #: The probability of a policer that the summary did not see, where this share or more is lost.
@@ -37,6 +39,7 @@ PASSING, PASSING_DEVIATION = 0.04, 0.04
 UNSEEN_CAPACITY_FACTORS = (1.5, 6.0)
 #: The deviation of the logarithm of a buffer, around the usual size or around the longest queue.
 USUAL_BUFFER_SPREAD, SEEN_BUFFER_SPREAD = 0.45, 0.04
+LEAST_BUFFER_PACKETS = 4
 #: RED drops between a sixth and a half of its buffer.
 RED_BUFFER_OVER_QUEUE = (2.5, 6.0)
 #: Rivals number this many times as many as equal shares of the link imply.
@@ -98,7 +101,7 @@ class Prior:
     def path(self, draw: Draw) -> PathModel:
         """The path that these choices give."""
         link = draw.choice("link", [(link, link.odds) for link in self.measured.links])
-        others = self._kind_of_others(draw)
+        others = self._kind_of_others(draw, link)
         path = self._with_link(draw, self._with_sender(draw), link, is_shared=others != "none")
         path = self._with_others(draw, self._with_policer(draw, path, others != "none"), others)
         path = self._with_queue(draw, self._with_standing_queue(draw, path), link)
@@ -136,15 +139,18 @@ class Prior:
             jitter_ms=path.jitter_ms if has_jitter else 0.0,
         )
 
-    def _kind_of_others(self, draw: Draw) -> str:
+    def _kind_of_others(self, draw: Draw, link: Link) -> str:
         odds = dict(OTHERS)
         if self._given.competing_flows is not None:
             odds |= {"rivals": 0, "bbr": 0, "short": 0}
         if self._given.background_mbps is not None:
             odds |= {"steady": 0, "pulses": 0, "short": 0}
-        if self.measured.path.streams[0].exchanges:
-            # Work in turns is replayed too roughly for a small miss to be put down to others.
-            odds["none"] = 20
+        path = self.measured.path
+        own_mbps = self._mbps_while_queued((0, 1)) * path.packet_bytes / path.mss_bytes
+        is_full = not link.largest_mbps and own_mbps > (1 - LEAST_LOAD_SHARE) * link.mbps
+        # Work is replayed too roughly for a small miss to be put down to others.
+        if path.streams[0].work_bytes or (is_full and link.spread):
+            odds["none"] *= ALONE_ODDS
         return draw.choice("others", list(odds.items()))
 
     def _with_others(self, draw: Draw, path: PathModel, kind: str) -> PathModel:
@@ -223,16 +229,17 @@ class Prior:
         is_active = link.is_fair or (path.stack.ecn and path.cc != "dctcp")
         early = max(evidence.early_drop_probability, is_active)
         active = float(np.interp(early, (0, 1), AQM_PROBABILITIES))
-        has_drops = any(map(len, evidence.drops_s.values()))
-        overflows = LIKELY if has_drops else 1 - LIKELY
+        has_drops = not link.tested_mbps and evidence.has_overflowed
+        held_packets = self._longest_ms[link] / 1e3 * path.packets_per_s
+        is_idle = link.tested_mbps and (path.policer or held_packets < LEAST_BUFFER_PACKETS)
+        usual = 1 if is_idle else LIKELY
         options: list[tuple[tuple[Discipline, bool], float]] = [
-            (("droptail", has_drops), (1 - active) * max(overflows, 1 - overflows)),
-            (("droptail", not has_drops), (1 - active) * min(overflows, 1 - overflows)),
+            (("droptail", has_drops), (1 - active) * usual),
+            (("droptail", not has_drops), (1 - active) * (1 - usual)),
             *(((aqm, False), active * odds) for aqm, odds in AQMS.items()),
         ]
         allowed = [option for option in options if self._given.aqm in (None, option[0][0])]
-        if is_active:
-            allowed.sort(key=lambda option: -option[1])
+        allowed.sort(key=lambda option: -option[1])
         aqm, is_full = draw.choice("queue", allowed)
         # To a flow that is alone, a queue of its own is the same as a common one.
         is_alone = not path.has_others and len(path.streams) == 1 and not self._given.aqm

@@ -29,8 +29,13 @@ DEGREES_OF_FREEDOM = 4
 MISSING_DEVIATIONS = 2
 #: The figures depend on each other, so together they count for only this share of their sum.
 KERNEL_WEIGHT = 0.5
+#: The misfit of the true path, for each figure.
+USUAL_MISFIT = 0.35
+ENOUGH_TRIALS = 100
 #: Scaled down by more than this, a replay does not show how single packets are bunched.
 MOST_PACKET_SCALE = 2
+#: Scaled down or shortened that much, it misses by this many times more.
+REDUCED_TOLERANCE = 1.5
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,14 @@ class Judge:
         self._yardstick = Yardstick.of(prior.course)
         kinds, figures = fingerprint(prior.course, self._yardstick)
         self._compared = np.isfinite(figures)
-        scale = plan_replay(Topology.of(prior.path(Draw())), effort).scale
-        if scale > MOST_PACKET_SCALE or any(map(is_coalesced, prior.measured.evidence.series)):
+        usual = prior.path(Draw())
+        plan = plan_replay(Topology.of(usual), effort)
+        if plan.scale > MOST_PACKET_SCALE or any(map(is_coalesced, prior.measured.evidence.series)):
             self._compared &= ~np.isin(kinds, PACKET_KINDS)
         self._figures, self.kinds = figures[self._compared], np.array(kinds)[self._compared]
         self._tolerances = np.array([TOLERANCES[kind] for kind in self.kinds])
+        if plan.scale > MOST_PACKET_SCALE or plan.duration_s < usual.duration_s / MOST_PACKET_SCALE:
+            self._tolerances *= REDUCED_TOLERANCE
         self._variances = self._tolerances**2
         #: The difference between two runs of each path that was repeated.
         self._differences: list[Floats] = []
@@ -92,4 +100,8 @@ class Judge:
         """Minus the logarithm of the prior times the kernel, so that lower is better."""
         terms = np.log1p(self.deviations(trials) ** 2 / DEGREES_OF_FREEDOM)
         misfits = (DEGREES_OF_FREEDOM + 1) / 2 * terms.sum(axis=1)
-        return np.asarray(KERNEL_WEIGHT * misfits + [trial.draw.surprise for trial in trials])
+        # Where no path fits, something is not modelled, and small gains in fit mean less.
+        weight = KERNEL_WEIGHT * min(1, USUAL_MISFIT * len(self.kinds) / max(misfits.min(), 1))
+        # Among few trials the best is often only the luckiest.
+        weight *= min(1, len(trials) / ENOUGH_TRIALS) ** 0.5
+        return np.asarray(weight * misfits + [trial.draw.surprise for trial in trials])

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pathlens.features import Flow
+import numpy as np
+
+from pathlens.features import FlowSeries
 from pathlens.path.model import PathModel
+from pathlens.replay.calibration.evidence import Evidence
 from pathlens.replay.formulas.pert_model import FluidModel
 
 #: Mathis's constant for periodic loss, when the window grows by a segment in each round trip.
@@ -50,7 +53,7 @@ class PertFluid:
 
 @dataclass(frozen=True)
 class ClosedForms:
-    #: The measured inputs: loss episodes per segment, and the round trip with its queue.
+    #: The measured inputs: loss events per segment, and the round trip with its queue.
     loss_event_rate: float | None
     rtt_ms: float
     #: For all the transfer's streams, whatever the capacity. None without loss.
@@ -80,14 +83,29 @@ def hacker_laws(one_mbps: float, streams: int, j: float, ceiling_mbps: float) ->
     return HackerLaws(streams, *(min(times * one_mbps, ceiling_mbps) for times in multiples))
 
 
-def closed_forms(path: PathModel, flows: Sequence[Flow], counts: Iterable[int]) -> ClosedForms:
+def _events_per_episode(flows: Sequence[FlowSeries], rtt_s: float) -> float:
+    """An episode lasts while losses follow closely, and an event one round trip (RFC 5348)."""
+    events = episodes = 0
+    for series in flows:
+        lost_s = series.time_s[series.lost]
+        episodes += int(np.count_nonzero(np.diff(lost_s, prepend=-np.inf) > rtt_s))
+        place = 0
+        while place < len(lost_s):
+            events, place = events + 1, int(np.searchsorted(lost_s, lost_s[place] + rtt_s, "right"))
+    return events / episodes if episodes else 1.0
+
+
+def closed_forms(path: PathModel, evidence: Evidence, counts: Iterable[int]) -> ClosedForms:
     """Hacker's laws are given for the transfer's own number of streams and for each of `counts`."""
+    flows = evidence.flows
     streams, segment_mbit = path.most_streams_at_once, 8e-6 * path.mss_bytes
     segments = sum(flow.data_segments or 0 for flow in flows)
     queued_ms = sum((flow.queue_delay_ms or 0) * (flow.data_segments or 0) for flow in flows)
     rtt_s = (path.base_rtt_ms + queued_ms / max(segments, 1)) / 1e3
     is_known = segments and all(flow.loss_episodes is not None for flow in flows)
-    event_rate = sum(flow.loss_episodes or 0 for flow in flows) / segments if is_known else None
+    per_episode = _events_per_episode(evidence.series, rtt_s)
+    events = per_episode * sum(flow.loss_episodes or 0 for flow in flows)
+    event_rate = events / segments if is_known else None
 
     mathis_mbps = padhye_mbps = None
     if event_rate:
@@ -100,7 +118,7 @@ def closed_forms(path: PathModel, flows: Sequence[Flow], counts: Iterable[int]) 
     hacker = []
     systemic = sum((flow.loss_episodes or 0) * (flow.systemic_share or 0) for flow in flows)
     if path.loss and systemic and segments:
-        one_mbps = segment_mbit * mathis_packets_per_s(rtt_s, systemic / segments)
+        one_mbps = segment_mbit * mathis_packets_per_s(rtt_s, per_episode * systemic / segments)
         hacker = [
             hacker_laws(one_mbps, count, path.combined_j, path.max_goodput_mbps)
             for count in sorted({streams, *counts})

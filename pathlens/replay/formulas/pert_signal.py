@@ -76,7 +76,11 @@ class _Stretch:
         return len(warned), len(at_loss) - len(warned), len(np.setdiff1d(ended, spell[warned]))
 
 
-def pert_signal(excerpts: Sequence[Sequence[FlowSeries]], base_rtt_ms: float) -> PertSignal:
+def pert_signal(
+    excerpts: Sequence[Sequence[FlowSeries]],
+    base_rtt_ms: float,
+    systemic_share: float | None = None,
+) -> PertSignal:
     """Each excerpt holds the transfer's flows over one stretch of time."""
     flows = [series.flow for excerpt in excerpts for series in excerpt]
     flow = max(flows, key=lambda each: each.data_bytes, default=None)
@@ -94,7 +98,7 @@ def pert_signal(excerpts: Sequence[Sequence[FlowSeries]], base_rtt_ms: float) ->
     on_share = float(np.mean(smoothed_ms > THRESHOLD_MS))
     step = -(-len(smoothed_ms) // PLOT_POINTS)
     return PertSignal(
-        *_judge(warned, unwarned, alarms, on_share),
+        *_judge(warned, unwarned, alarms, on_share, systemic_share or 0),
         flow=flow.id,
         on_share=on_share,
         warned_losses=warned,
@@ -113,9 +117,13 @@ def _share(count: int, others: int) -> float | None:
     return count / (count + others) if count + others else None
 
 
-def _judge(warned: int, unwarned: int, alarms: int, on_share: float) -> tuple[SignalVerdict, str]:
+def _judge(
+    warned: int, unwarned: int, alarms: int, on_share: float, systemic_share: float
+) -> tuple[SignalVerdict, str]:
     if warned + unwarned >= MIN_EVENTS and unwarned > MAX_ERROR * (warned + unwarned):
         return "misses-losses", "most losses come without a queue, so PERT could not avoid them"
+    if warned + unwarned >= MIN_EVENTS and systemic_share > MAX_ERROR:
+        return "misses-losses", "no queue causes most losses, so yielding would not avoid them"
     if warned + alarms >= MIN_EVENTS and alarms > MAX_ERROR * (warned + alarms):
         return (
             "false-alarms",

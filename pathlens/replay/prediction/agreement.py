@@ -20,6 +20,10 @@ class _Rule:
     loose_factor: float
     poor_factor: float
 
+    def factor(self, first: float, second: float) -> float:
+        low, high = sorted(max(figure, 0) + self.offset for figure in (first, second))
+        return high / low
+
 
 _GOODPUT = _Rule("goodput", " Mb/s", offset=1e-6, loose_factor=1.15, poor_factor=2.0)
 #: One overshoot of slow start can double a short run's losses.
@@ -40,20 +44,29 @@ class Agreement:
 
 
 def compare(observed: Observed, baseline: Prediction) -> Agreement:
-    """By the figures that the two rows show."""
+    """The two rows agree by the figures that they show. A capture may be one lucky run, so only a
+    miss beyond the replay's range adds much doubt, or makes it poor."""
+    low_loss, high_loss = baseline.loss_rate_range
     figures = [
-        (_GOODPUT, observed.goodput_mbps, baseline.goodput_mbps),
-        (_LOSS, observed.loss_rate and 100 * observed.loss_rate, 100 * baseline.loss_rate),
-        (_DELAY, observed.queue_delay_ms, baseline.queue_delay_ms),
+        (_GOODPUT, observed.goodput_mbps, baseline.goodput_mbps, baseline.goodput_range_mbps),
+        (
+            _LOSS,
+            observed.loss_rate and 100 * observed.loss_rate,
+            100 * baseline.loss_rate,
+            (100 * low_loss, 100 * high_loss),
+        ),
+        (_DELAY, observed.queue_delay_ms, baseline.queue_delay_ms, baseline.queue_delay_range_ms),
     ]
     doubt, misses, is_poor = 0.0, [], False
-    for rule, seen, replayed in figures:
-        if seen is None:
+    for rule, seen, replayed, (low, high) in figures:
+        if seen is None or rule.factor(seen, replayed) <= rule.loose_factor:
             continue
-        miss = abs(math.log((replayed + rule.offset) / (max(seen, 0) + rule.offset)))
-        if miss > math.log(rule.loose_factor):
-            own, other = (number(figure) + rule.unit for figure in (replayed, seen))
-            misses.append(f"{rule.name} of {own} where the capture shows {other}")
-            is_poor |= miss > math.log(rule.poor_factor)
-            doubt = math.hypot(doubt, miss / Z_90 if rule is _GOODPUT else SIDE_DOUBT)
+        own, other = (number(figure) + rule.unit for figure in (replayed, seen))
+        misses.append(f"{rule.name} of {own} where the capture shows {other}")
+        beyond = rule.factor(seen, min(max(seen, low), high))
+        is_poor |= beyond > rule.poor_factor or rule.factor(seen, replayed) > 2 * rule.poor_factor
+        if rule is _GOODPUT and beyond > 1:
+            doubt = math.hypot(doubt, math.log(rule.factor(seen, replayed)) / Z_90)
+        else:
+            doubt = math.hypot(doubt, SIDE_DOUBT)
     return Agreement("poor" if is_poor else "loose" if misses else "good", doubt, misses)

@@ -1,6 +1,6 @@
 """The what-if stage: calibrate, replay the baseline, then replay each change."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
@@ -23,6 +23,8 @@ from pathlens.replay.calibration import (
     Withheld,
     calibrate,
 )
+from pathlens.replay.calibration.conversation import Work, conversation_of
+from pathlens.replay.calibration.outline import has_segments_to_read, outline_path
 from pathlens.replay.calibration.splitting import NO_LINKS, Splitting
 from pathlens.replay.calibration.streams import observe, span_s
 from pathlens.replay.calibration.workload import over_links, workload
@@ -32,6 +34,7 @@ from pathlens.replay.prediction import advice, agreement
 from pathlens.replay.prediction.advice import Suggestion
 from pathlens.replay.prediction.ensemble import Ensemble
 from pathlens.replay.prediction.links_file import check_links
+from pathlens.replay.prediction.mending import Mended, mend
 from pathlens.replay.prediction.results import Effect, Prediction
 
 MAX_CHANGES = 64
@@ -72,6 +75,8 @@ class WhatIf:
     disagreements: list[str] = field(default_factory=list)
     #: The scenario in words, where one was given in place of a capture.
     scenario: str | None = None
+    #: The replay with each cause mended that was asked about.
+    mended: dict[str, Mended] = field(default_factory=dict, metadata={"json": False}, repr=False)
 
 
 def whatif(
@@ -85,6 +90,7 @@ def whatif(
     sharing: detect.Sharing | None = None,
     transfer: Transfer | None = None,
     fitted: FitResult | None = None,
+    causes: Collection[str] = (),
 ) -> WhatIf:
     """Predict what each change would do to a transfer, or with none rank the options.
 
@@ -92,7 +98,7 @@ def whatif(
     replayed over those in place of the captured path, and without a change every way of splitting
     them is tried.
     `quick` ranks fewer options, with rougher figures. `sharing` and `fitted` spare it testing the
-    streams and fitting their losses again.
+    streams and fitting their losses again. Each of `causes` is also replayed mended.
     """
     changes = [changes] if isinstance(changes, Change) else list(changes)
     check_sweep_size(len(changes))
@@ -112,7 +118,10 @@ def whatif(
             sharing = sharing or detect.detect(traffic.only(result.flows), detect.QUICK, tests=())
         calibration = calibrate(traffic, result.flows, given, effort, seed, sharing, fitted)
         ensemble = Ensemble(calibration.members, effort, seed, calibration.observed)
-        return _on_its_path(result, calibration, ensemble, changes, given != Assumptions())
+        result = _on_its_path(result, calibration, ensemble, changes, given != Assumptions())
+        if result.withheld:
+            return result
+        return replace(result, mended=mend(ensemble, calibration.flows, causes))
     except Withheld as reason:
         return replace(result, withheld=str(reason))
     except TooLargeError:
@@ -120,6 +129,31 @@ def whatif(
             raise
         too_large = "the transfer is too large to replay. Pick a stretch with --from and --until"
         return replace(result, withheld=too_large)
+
+
+def mend_causes(
+    traffic: Traffic, flows: Sequence[Flow], causes: Collection[str]
+) -> dict[str, Mended]:
+    """Replays a transfer, or its conversation, with each cause mended that the replay holds.
+
+    It spends a first screen's effort. Empty if the path cannot be inferred or the replay disagrees.
+    """
+    try:
+        if has_segments_to_read(traffic, flows):
+            sharing = (
+                detect.detect(traffic.only(flows), detect.QUICK, tests=()) if flows[1:] else None
+            )
+            calibration = calibrate(traffic, flows, Assumptions(), QUICK, 0, sharing)
+            members, observed, flows = calibration.members, calibration.observed, calibration.flows
+        else:
+            work = conversation_of(traffic, flows) or Work(list(flows), span_s(flows))
+            members = [Topology.of(outline_path(traffic, work))] * QUICK.members
+            observed, flows = observe(work.flows, work.span_s), work.flows
+        ensemble = Ensemble(members, QUICK, 0, observed)
+        is_poor = agreement.compare(observed, ensemble.baseline).grade == "poor"
+        return {} if is_poor else mend(ensemble, flows, causes)
+    except (Withheld, TooLargeError):
+        return {}
 
 
 def whatif_on(scenario: Scenario, changes: Sequence[Change] = (), *, seed: int = 0) -> WhatIf:
@@ -155,9 +189,7 @@ def _on_its_path(
             for place in sorted(topology.behind_first)
             for flow in calibration.estimates[place].flows
         ],
-        flows=[flow for each in calibration.evidence for flow in each.flows]
-        if topology.exchanges
-        else result.flows,
+        flows=calibration.flows if topology.exchanges else result.flows,
         turns=topology.exchanges,
         baseline=ensemble.baseline,
         agreement=match.grade,
@@ -198,9 +230,11 @@ def _with_papers(result: WhatIf, calibration: Calibration, changes: Sequence[Cha
         result,
         splitting=Splitting.of(parallel, "inferred") if parallel else None,
         closed_forms=closed_forms(
-            replace(path, combined_j=j), evidence.flows, counts if changes else FORMULA_STREAMS
+            replace(path, combined_j=j), evidence, counts if changes else FORMULA_STREAMS
         ),
-        pert_signal=pert_signal(evidence.excerpts, path.base_rtt_ms),
+        pert_signal=pert_signal(
+            evidence.excerpts, path.base_rtt_ms, Transfer(tuple(evidence.flows)).systemic_share
+        ),
     )
 
 

@@ -40,7 +40,7 @@ class Ensemble:
         seed: int,
         observed: Observed | None = None,
     ) -> None:
-        self._members, self._observed, self.effort = members, observed, effort
+        self.members, self.observed, self.effort = members, observed, effort
         self._replay = partial(replay, effort=effort, seed=seed)
         self._baseline_runs = self._replay([members])[0]
         self._megabits = fmean(run.goodput_mbps * run.duration_s for run in self._baseline_runs)
@@ -48,10 +48,10 @@ class Ensemble:
 
     def effects(self, changes: Sequence[Change], doubt: float) -> list[Effect]:
         """`doubt` widens the ranges: a further standard deviation of their logarithm."""
-        changed = [[change.apply(member) for member in self._members] for change in changes]
+        changed = [[change.apply(member) for member in self.members] for change in changes]
         runs = self._replay(changed)
         effects = [self._effect(*case, doubt) for case in zip(changes, changed, runs, strict=True)]
-        if _mostly_compete(self._members):
+        if _mostly_compete(self.members):
             losses = [_competing_loss(self._baseline_runs, after) for after in runs]
         else:
             losses = self._probe(effects, changed)
@@ -60,12 +60,17 @@ class Ensemble:
             for effect, loss in zip(effects, losses, strict=True)
         ]
 
+    def predict(self, members: Sequence[Topology]) -> Prediction:
+        """For these altered members, corrected as a change's prediction is."""
+        replayed = self._summarise(members, self._replay([members])[0], doubt=0.0)
+        return within_evidence(self._anchored(replayed, members), members)
+
     def _probe(
         self, effects: Sequence[Effect], changed: Sequence[Sequence[Topology]]
     ) -> list[float | None]:
         """What one long flow would lose to each change, on a path where none showed."""
-        parallel = self._members[0].main.parallel
-        if self._members[0].is_work or (parallel and parallel.is_bottleneck):
+        parallel = self.members[0].main.parallel
+        if self.members[0].is_work or (parallel and parallel.is_bottleneck):
             # That would depend on the flow's hash, or on when the work ends.
             return [None] * len(effects)
         groups = [
@@ -73,7 +78,7 @@ class Ensemble:
             for effect, members in zip(effects, changed, strict=True)
         ]
         before, *after = self._replay(
-            [_with_competitor(it[: self.effort.probes]) for it in (self._members, *groups)]
+            [_with_competitor(it[: self.effort.probes]) for it in (self.members, *groups)]
         )
         return [_competing_loss(before, runs) if runs else None for runs in after]
 
@@ -82,7 +87,7 @@ class Ensemble:
     ) -> Effect:
         before, replayed = self.baseline, self._summarise(members, runs, doubt)
         after = within_evidence(self._anchored(replayed, members), members)
-        base_mbps = floored((self._observed or before).goodput_mbps)
+        base_mbps = floored((self.observed or before).goodput_mbps)
         gain, (low_mbps, high_mbps) = after.goodput_mbps / base_mbps, after.goodput_range_mbps
         gain_range = low_mbps / base_mbps, high_mbps / base_mbps
         # The capture is one run. A change is credited only with what it gains on equal seeds too.
@@ -105,9 +110,9 @@ class Ensemble:
         Short answers keep the time that the replay lacks. A transfer keeps the factor, but the less
         of it the more the change fills the link, whose rate was measured.
         """
-        if self._observed is None:
+        if self.observed is None:
             return replayed
-        before, seen = self.baseline, self._observed
+        before, seen = self.baseline, self.observed
         miss = math.log(seen.goodput_mbps / floored(before.goodput_mbps))
         luck = float(np.var([math.log(floored(run.goodput_mbps)) for run in self._baseline_runs]))
         bias = max(MODEL_ERROR**2, miss**2 - luck)
@@ -117,7 +122,7 @@ class Ensemble:
                 replayed.duration_s + before.duration_s * math.expm1(-miss)
             )
         else:
-            room_before = _room(min(seen.goodput_mbps, before.goodput_mbps), self._members)
+            room_before = _room(min(seen.goodput_mbps, before.goodput_mbps), self.members)
             factor = math.exp(miss * min(1, _room(replayed.goodput_mbps, members) / room_before))
         return replace(
             replayed,
@@ -130,7 +135,7 @@ class Ensemble:
     @property
     def _work_ratio(self) -> float:
         """The capture's data over the baseline's, which may deliver a little more or less."""
-        seen = self._observed
+        seen = self.observed
         return seen.goodput_mbps * seen.duration_s / floored(self._megabits) if seen else 1.0
 
     def _summarise(
@@ -173,6 +178,7 @@ class Ensemble:
                 scale=scale,
                 simulated_s=simulated_s,
                 timeline=runs[0].timeline,
+                stream_shares=np.mean([run.stream_shares for run in runs], axis=0),
             ),
             members,
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pathlens.features.series import Floats
 from pathlens.path.change import Change
 from pathlens.path.runs import Timeline
 
@@ -36,6 +37,8 @@ class Prediction:
     simulated_s: float
     #: One of the runs.
     timeline: Timeline = field(metadata={"json": False}, repr=False, compare=False)
+    #: What each stream delivers of the data.
+    stream_shares: Floats = field(metadata={"json": False}, repr=False, compare=False)
     source: Literal["simulated"] = "simulated"
 
 

@@ -51,7 +51,7 @@ def formula_notes(forms: ClosedForms) -> Iterator[tuple[str, str]]:
         yield (
             "Formulas",
             f"Mathis {number(forms.mathis_mbps)} Mb/s, Padhye {number(forms.padhye_mbps)}, for"
-            f" Reno at {number(forms.rtt_ms)} ms with a loss episode in"
+            f" Reno at {number(forms.rtt_ms)} ms with a loss event in"
             f" {number(round(1 / forms.loss_event_rate))} segments",
         )
     else:

@@ -1,0 +1,93 @@
+"""Adds to diagnoses the fixes that need a replay."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pathlens.diagnosis.diagnosis import OUTAGE_S, Diagnosis
+from pathlens.diagnosis.fixes import Fix
+from pathlens.diagnosis.terms import RATE_CAUSES, Cause
+from pathlens.features import Flow, Traffic, Transfer
+from pathlens.features.transfers import find_transfers
+
+if TYPE_CHECKING:
+    from pathlens.replay import Mended
+
+#: Each takes about half a second. Conversations that ran side by side share one.
+MOST_REPLAYS = 3
+#: The most pressing conversations are priced, up to this many.
+MOST_PRICED = 12
+#: A cause is priced if it took this share of the waiting.
+PRICED_SHARE = 0.05
+#: A conversation is replayed from at most so many of the largest flows between its hosts.
+MOST_FLOWS = 1000
+
+
+def causes_to_replay(talk: Diagnosis | None) -> list[Cause]:
+    """None unless a fault sets its rate, or delays connections that run side by side."""
+    if talk is None or talk.has_failed or talk.waited_s < OUTAGE_S / 2:
+        return []
+    overlaps = talk.connections > 1 and "server-time" in talk.faults
+    if not (overlaps or RATE_CAUSES.intersection(talk.faults) - {"congestion"}):
+        return []
+    least_s = PRICED_SHARE * talk.waited_s
+    return [cause for cause, seconds in talk.seconds.items() if seconds >= least_s]
+
+
+def priced(
+    traffic: Traffic,
+    talks: Sequence[Diagnosis],
+    known: Mapping[str, Mended],
+    most_replays: int = MOST_REPLAYS,
+) -> list[Diagnosis]:
+    """`talks` come most pressing first. `known` is what a replay of the same traffic has found."""
+    replays = [known] if known else []
+    found = list(talks)
+    wanted = [place for place, talk in enumerate(talks) if causes_to_replay(talk)][:MOST_PRICED]
+    for place in wanted:
+        talk = talks[place]
+        flows, transfer = _flows_of(traffic, talk)
+        ids = {flow.id for flow in flows}
+        mended = next((own for own in replays if _covers(own, ids)), None)
+        if mended is None and transfer and most_replays:
+            causes = {cause for other in wanted for cause in causes_to_replay(talks[other])}
+            # Imported here, since most conversations need no replay.
+            from pathlens.replay import mend_causes
+
+            mended = mend_causes(traffic, transfer.flows, causes)
+            replays.append(mended)
+            most_replays -= 1
+        fixes = {fix.cause: fix for fix in talk.fixes}
+        for cause in causes_to_replay(talk):
+            if mended and cause in mended:
+                fixes[cause] = Fix(cause, *mended[cause].duration_of(ids, talk.duration_s))
+        found[place] = replace(
+            talk,
+            fixes=sorted(fixes.values(), key=lambda fix: fix.duration_s),
+            duration_without_s=fixes[talk.cause].duration_s if talk.cause in fixes else None,
+        )
+    return found
+
+
+def _covers(mended: Mapping[str, Mended], ids: set[int]) -> bool:
+    return any(ids.intersection(replayed.flows) for replayed in mended.values())
+
+
+def _flows_of(traffic: Traffic, talk: Diagnosis) -> tuple[list[Flow], Transfer | None]:
+    """Those that go the way of most of its data, and the transfer that the largest is part of."""
+    upward, downward = (talk.clues.directions[end].data_bytes for end in ("client", "server"))
+    hosts = (talk.client, talk.server) if upward > downward else (talk.server, talk.client)
+    ranked = f"""SELECT id FROM {traffic.flow_rows} WHERE protocol = 'tcp' AND src = ? AND dst = ?
+        ORDER BY data_bytes DESC, id LIMIT {MOST_FLOWS}"""
+    between = traffic.flows_where(f"id IN ({ranked})", hosts)
+    ports = {(port, talk.server_port) for port in talk.client_ports}
+    own = [
+        flow
+        for flow in between
+        if ((flow.src_port, flow.dst_port) if upward > downward else (flow.dst_port, flow.src_port))
+        in ports
+    ]
+    largest = max(own, key=lambda flow: flow.data_bytes, default=None)
+    return own, next((each for each in find_transfers(between) if largest in each.flows), None)
