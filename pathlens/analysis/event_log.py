@@ -9,7 +9,7 @@ import numpy as np
 from pathlens import _core
 from pathlens.features import Flow, Traffic
 from pathlens.features.series import MARKS, Floats
-from pathlens.store import Columns
+from pathlens.store import Columns, queries
 
 #: About 1.5 MB of the report, if each is of another flow.
 MOST_EVENTS = 20_000
@@ -51,6 +51,7 @@ WITH groups AS (
     LIMIT {most}
 )
 SELECT (time_ns - {origin_ns}) / 1e9 AS time_s, kind, coalesce(frame, 0) AS frame,
+    coalesce(flow_rows.set_id, connection_rows.set_id) AS set_id,
     coalesce(flow_id, 0) AS flow, coalesce(protocol, 'tcp') AS protocol,
     coalesce(src, if(kept.from_client, client, server)) AS src,
     coalesce(src_port, if(kept.from_client, client_port, server_port)) AS src_port,
@@ -65,11 +66,16 @@ ORDER BY time_ns, frame, kind, flow, src, src_port"""
 
 @dataclass(frozen=True)
 class EventLog:
-    #: In time order: `time_s`, `kind`, `frame` and `flow` (0 for none), `protocol` and both ends.
+    #: In time order: `time_s`, `kind`, `set_id`, `frame` and `flow` (0 for none), `protocol`
+    #: and both ends.
     events: Columns
     #: The starts of the stretches that had more events than were kept.
     thinned_from_s: Floats
     stretch_s: float
+    #: The files of each capture set, across which its frames are counted.
+    files: dict[int, list[str]]
+    #: The capture set of each main flow.
+    set_ids: dict[int, int]
 
 
 def read_event_log(
@@ -101,7 +107,13 @@ def read_event_log(
     events = traffic.store.columns(query, parameters * 2)
     traffic.store.connection.execute(f"DROP TABLE {marked}")
     thinned = np.unique(events.pop("stretch")[events.pop("is_thinned")])
-    return EventLog(events, thinned * stretch_ns / 1e9, stretch_ns / 1e9)
+    sets = queries.capture_sets(traffic.store)
+    files = {set_id: [file.path for file in each.files] for set_id, each in sets.items()}
+    main = queries.among("id", [flow.id for flow in main_flows])
+    owners = traffic.store.connection.execute(f"SELECT id, set_id FROM flow_rows WHERE {main}")
+    return EventLog(
+        events, thinned * stretch_ns / 1e9, stretch_ns / 1e9, files, dict(owners.fetchall())
+    )
 
 
 def _depth(groups: Columns) -> int:

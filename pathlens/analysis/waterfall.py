@@ -12,7 +12,7 @@ MOST_WAITS, MOST_WAITS_OF_OTHERS = 10_000, 500
 MOST_CONNECTIONS = 2000
 
 _MEMBERS = """
-SELECT own.id AS connection_id, first.id AS conversation, own.client_port
+SELECT own.id AS connection_id, first.id AS conversation, own.client_port, own.outcome
 FROM (
     FROM connections WHERE ({selected}) AND end_ns >= {from_ns} AND start_ns < {until_ns}
 ) own JOIN (FROM connection_rows WHERE {chosen}) first USING (set_id, client, server, server_port)
@@ -26,7 +26,7 @@ WITH members AS ({members}), marked AS (
     WHERE end_ns >= {from_ns} AND start_ns < {until_ns}
     WINDOW own AS (PARTITION BY connection_id ORDER BY start_ns, end_ns)
 ), joined AS (
-    SELECT conversation, connection_id, client_port, cause, turn,
+    SELECT conversation, connection_id, client_port, outcome, cause, turn,
         (greatest(min(start_ns), {from_ns}) - {origin_ns}) / 1e9 AS from_s,
         (least(max(end_ns), {until_ns}) - {origin_ns}) / 1e9 AS until_s,
         coalesce(min(first_frame), 0) AS first_frame, coalesce(max(last_frame), 0) AS last_frame
@@ -34,14 +34,19 @@ WITH members AS ({members}), marked AS (
         SELECT *, count_if(is_change) OVER (
             PARTITION BY connection_id ORDER BY start_ns, end_ns ROWS UNBOUNDED PRECEDING
         ) AS run FROM marked
-    ) GROUP BY conversation, connection_id, client_port, cause, turn, run
+    ) GROUP BY conversation, connection_id, client_port, outcome, cause, turn, run
 )
 SELECT *, count(*) OVER (PARTITION BY conversation) AS all_waits,
     turn > 0 AND cause <> 'client-time' AND from_s = min(from_s) FILTER (cause <> 'client-time')
         OVER (PARTITION BY connection_id, turn) AS begins_turn
-FROM joined
+FROM (
+    SELECT *, outcome <> 'completed' AND 1 = row_number() OVER (
+        PARTITION BY connection_id ORDER BY until_s DESC, from_s DESC
+    ) AS ends_in_failure FROM joined
+)
 QUALIFY row_number() OVER (
-    PARTITION BY conversation ORDER BY until_s - from_s DESC, from_s, connection_id
+    PARTITION BY conversation
+    ORDER BY ends_in_failure DESC, until_s - from_s DESC, from_s, connection_id
 ) <= if(conversation = {lead}, {most_waits}, {most_waits_of_others})
 ORDER BY from_s, connection_id, until_s"""
 
@@ -53,6 +58,8 @@ class Waterfall:
     waits: Columns
     waits_left_out: int
     connections_left_out: int
+    #: The capture set that its frames are counted in.
+    set_id: int
 
 
 def read_waterfalls(
@@ -73,11 +80,14 @@ def read_waterfalls(
         **window,
     )
     rows = traffic.store.columns(query, parameters)
+    owners = f"SELECT id, set_id FROM connection_rows WHERE {chosen}"
+    set_ids = dict(traffic.store.connection.execute(owners).fetchall())
 
     def of(conversation: Conversation) -> Waterfall:
         own = rows["conversation"] == conversation.id
         waits = {name: column[own] for name, column in rows.items()}
         left_out = int(waits["all_waits"].max(initial=0) - own.sum())
-        return Waterfall(waits, left_out, max(conversation.connections - MOST_CONNECTIONS, 0))
+        unread = max(conversation.connections - MOST_CONNECTIONS, 0)
+        return Waterfall(waits, left_out, unread, set_ids[conversation.id])
 
     return {it.id: of(it) for it in conversations}

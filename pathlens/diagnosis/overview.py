@@ -63,7 +63,10 @@ def overview(store: Store, path: CriticalPath) -> Overview:
 
 
 def leading(store: Store, path: CriticalPath, count: int) -> list[int]:
-    """So many conversations, taken in turn from four rankings. Most time lost comes first."""
+    """So many conversations, taken in turn from four rankings. Most time lost comes first.
+
+    The one that lost most to each cause comes after the first of each ranking.
+    """
     rankings = ("lost_ns", "busy_ns", "data_bytes", "failed_connections")
     places = " UNION ALL ".join(
         f"""SELECT conversation, lost_ns,
@@ -71,6 +74,11 @@ def leading(store: Store, path: CriticalPath, count: int) -> list[int]:
         FROM (FROM {path.conversations} ORDER BY {by} DESC, conversation LIMIT $count)"""
         for by in rankings
     )
+    places += f""" UNION ALL SELECT conversation, lost_ns, 1.5 FROM {path.conversations}
+        WHERE conversation IN (
+            SELECT first(conversation ORDER BY spent_ns DESC, conversation) FROM {path.shares}
+            WHERE {IS_LOST} GROUP BY cause
+        )"""
     query = f"""SELECT conversation FROM (
         SELECT conversation, lost_ns FROM ({places}) GROUP BY ALL
         ORDER BY min(place), lost_ns DESC, conversation LIMIT $count

@@ -11,6 +11,7 @@ from pathlens.diagnosis.terms import CAUSE_NAMES
 from pathlens.diagnosis.verdict import TransferTotals
 from pathlens.features import Flow, Reordering, Totals
 from pathlens.features.selection import Selection
+from pathlens.fit import PathFit
 from pathlens.replay import Effect, Suggestion
 from pathlens.reports.terminal.fit import headline
 from pathlens.wording import (
@@ -160,7 +161,16 @@ def model(analysis: Analysis) -> str:
         return f"Withheld: {most} losses come from {CAUSE_NAMES[limit]}, not from the path itself"
     if path.model and not analysis.is_own(path):
         return f"{headline(path)}, on another path ({harmless(f'{path.src} -> {path.dst}')})"
+    if path.model and (part := part_of_transfer(analysis, path)):
+        return f"{headline(path)}, for {part}"
     return headline(path)
+
+
+def part_of_transfer(analysis: Analysis, path: PathFit) -> str | None:
+    """How many of the transfer's streams a fit is of, unless it is of all or of none."""
+    streams = set(analysis.transfer.flows if analysis.transfer else ())
+    own = streams & set(path.flows)
+    return f"{len(own)} of the {len(streams)} streams" if own and own != streams else None
 
 
 def predicted(effect: Effect) -> str:

@@ -169,3 +169,12 @@ def test_the_size_that_passed_a_black_hole_is_not_the_one_that_vanished(end):
     with pathlens.load(CAPTURES[0].with_name(f"black-hole-at-{end}.pcap.zst")) as trace:
         ((passes_bytes,),) = trace.sql("SELECT max(black_hole_passes_bytes) FROM flows").fetchall()
     assert 1000 < passes_bytes < 1400
+
+
+def test_the_listed_conversations_hold_every_cause_of_lost_time(samples):
+    captures = (samples.parent / "tests/analysis/programs").glob("*-at-client.pcap.zst")
+    with pathlens.load(captures) as trace:
+        lost = trace.explain().overview.lost_seconds
+        found = trace.explain(top=len(lost) + 1)
+    assert len(found.conversations) < found.overview.conversations
+    assert lost.keys() <= {cause for talk in found.conversations for cause in talk.seconds}

@@ -377,6 +377,42 @@ def test_a_brief_flow_in_a_long_capture_can_be_seen(opened, busy):
         assert "<code>" not in page.locator("body").inner_text()
 
 
+def test_opening_a_flow_or_an_event_keeps_it_in_sight(page):
+    page.evaluate("View.zoomTo(89.9, 90)")
+    page.locator("#flow-table tbody button").first.click()
+    assert "time_epoch" not in page.locator("#view-filter code").text_content()
+    assert in_view(page)[0] < 1
+    chart = page.locator("#time .plot").first
+    chart.scroll_into_view_if_needed()
+    page.locator("#packets").evaluate("it => it.open = true")
+    page.locator("#packets td button").first.wait_for()
+    before = page.evaluate("scrollY")
+    page.locator("#packets td button").first.evaluate("it => it.click()")
+    assert page.evaluate("scrollY") == before
+    page.locator("#packets").evaluate("it => it.open = false")
+
+
+def test_a_chart_is_one_tab_stop(page):
+    page.locator("#time .plot").first.press("Tab")
+    assert not page.evaluate("document.activeElement.closest('.plot')")
+
+
+def test_two_captures_name_their_files_and_show_a_refusal(opened, samples, tmp_path):
+    inputs = [samples / f"{name}.pcap.zst" for name in (SERVICE, "both-ends-sender")]
+    pathlens.analyze(inputs, output=tmp_path)
+    with opened(tmp_path / "report.html", PHONE) as page:
+        page.locator("#packets summary").click()
+        expect(page.locator("#packets li").first).to_contain_text("lost in both-ends-sender.pcap")
+        search = page.get_by_label("Filter the conversations")
+        search.evaluate("it => it.hidden = false")
+        for words, port in ("failed", 5002), ("the server's time", 5001):
+            search.fill(words)
+            assert column(page, 2, "conversation") == [f"198.51.100.2:{port}"]
+        assert page.locator("#conversations article .legend .dots.x").count() == 1
+        page.locator("#flow-table .scrolls").evaluate("it => it.scrollLeft = 300")
+        assert page.locator("#flow-table td").first.bounding_box()["x"] > 0
+
+
 def test_a_phone_shows_every_verdict(opened, analyzed):
     with opened(analyzed("packet-spraying").folder / "report.html", PHONE) as page:
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]

@@ -39,6 +39,15 @@ def waterfall(it: Waterfall, most_px: int | None = None) -> Chart:
     begins = np.ma.filled(waits["begins_turn"], False) & (row >= 0)
     time_s, top = waits["from_s"][begins], row[begins] - 0.46
     layers.append(Layer("ticks", palette.BLACK, time_s, top + 0.16, "request", top, width=1))
+    has_failed = waits["ends_in_failure"] & (row >= 0)
+    for outcome in sorted(set(waits["outcome"][has_failed])):
+        own = has_failed & (waits["outcome"] == outcome)
+        layers.append(
+            Layer(
+                "dots", palette.RED, waits["until_s"][own], row[own], outcome, marker="x",
+                frames=waits["last_frame"][own],
+            )
+        )  # fmt: skip
     row_px = int(np.clip(USUAL_HEIGHT_PX / max(len(names), 1), *ROW_RANGE_PX))
     height_px = AXIS_PX + row_px * len(names)
     is_squeezed = most_px is not None and height_px > AXIS_PX + most_px

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from pathlens.wording import duration, number, percent
 #: The other targets' files are schedules of thousands of lines.
 COPIED_TARGETS = ("netem", "ns3", "ns2")
 #: Of the diagram, in its own units.
-STATE_SPACING = 190
+STATE_SPACING = 200
+HALF_STATE_HEIGHT, LANE_HEIGHT, PORT_SPACING = 36, 22, 7
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,18 @@ class State:
 
 @dataclass(frozen=True)
 class Jump:
-    """An arc from one state to another: above the row if it leads right, or else below."""
+    """An arrow from one state to another: above the row if it leads right, or else below.
 
+    It runs in a lane of its own, and its label lies between two states, where no arrow turns.
+    """
+
+    source: int
+    target: int
     from_x: float
     to_x: float
+    #: Of its lane. Above the row it is negative.
+    y: float
+    label_x: float
     label: str
 
 
@@ -46,11 +56,30 @@ def diagram(fit: PathFit) -> tuple[list[State], list[Jump]]:
         return [State(STATE_SPACING / 2, "Always", (rule, f"loses {percent(fit.loss_rate)}"))], []
     states = [_state(process, index) for index in range(len(process.jumps))]
     unit = " a packet" if process.dwell == "packets" else "/s"
-    jumps = [
-        Jump(states[a].x, states[b].x, f"{number(float(process.flows[a, b]), 2)}{unit}")
-        for a, b in np.argwhere(process.jumps > 0.01)
-    ]
+    jumps: list[Jump] = []
+    pairs = np.argwhere(process.jumps > 0.01).tolist()
+    for source, target in sorted(pairs, key=lambda pair: abs(pair[1] - pair[0])):
+        label = f"{number(float(process.flows[source, target]), 2)}{unit}"
+        jumps.append(_jump(states, source, target, label, jumps))
     return states, jumps
+
+
+def _jump(states: list[State], source: int, target: int, label: str, others: list[Jump]) -> Jump:
+    """In the nearest lane that is free. A longer arrow leaves nearer its state's middle."""
+    way = 1 if target > source else -1
+    low, high = sorted((source, target))
+    taken = {
+        it.y
+        for it in others
+        if min(it.source, it.target) < high and max(it.source, it.target) > low
+    }
+    lanes = (-way * (HALF_STATE_HEIGHT + LANE_HEIGHT * lane) for lane in count(1))
+    port = way * PORT_SPACING * (len(states) - (high - low))
+    from_x, to_x = states[source].x, states[target].x
+    y = next(y for y in lanes if y not in taken)
+    return Jump(
+        source, target, from_x + port, to_x - port, y, from_x + way * STATE_SPACING / 2, label
+    )
 
 
 def _state(machine: Machine, index: int) -> State:

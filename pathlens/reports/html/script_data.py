@@ -11,7 +11,7 @@ from pathlens.analysis.event_log import EventLog
 from pathlens.analysis.results import Analysis
 from pathlens.reports.charts.chart import Chart
 from pathlens.reports.charts.flow_key import FlowKey
-from pathlens.wording import harmless
+from pathlens.wording import counted, harmless
 
 #: Of the spread of a series. It places a packet to 10 µs in 100 s, and a byte in 10 MB.
 SIGNIFICANT_DIGITS = 7
@@ -23,7 +23,7 @@ EVENT_NAMES = {
     "lost": "lost",
     "resent": "resent",
     "timeout": "resent on a timeout",
-    "spurious": "spurious retransmission",
+    "spurious": "spurious retransmission(s)",
     "reordered": "reordered",
     "ce-marked": "marked (ECN)",
     "zero-window": "zero window(s)",
@@ -82,7 +82,7 @@ def traffic(analysis: Analysis, key: FlowKey) -> dict[str, Any]:
             }
             for flow in named
         },
-        "events": analysis.event_log and _events(analysis.event_log),
+        "events": analysis.event_log and _events(analysis, analysis.event_log),
     }
 
 
@@ -94,9 +94,21 @@ def input_name(analysis: Analysis) -> str:
     return shlex.quote(f"./{name}" if name.startswith("-") and name != "-" else name)
 
 
-def _events(log: EventLog) -> dict[str, Any]:
+def frames_file(analysis: Analysis, set_id: int) -> str:
+    """What a capture set's frame numbers count in. Nothing, if the input is a single file."""
+    files = analysis.event_log.files if analysis.event_log else {}
+    if sum(map(len, files.values())) < 2:
+        return ""
+    first, *later = files[set_id]
+    name = harmless(PurePath(first).name)
+    if sum(PurePath(paths[0]).name == PurePath(first).name for paths in files.values()) > 1:
+        name = harmless(first)
+    return f"{name} and the {counted(len(later), 'file')} after it" if later else name
+
+
+def _events(analysis: Analysis, log: EventLog) -> dict[str, Any]:
     events = log.events
-    columns = ("flow", "protocol", "src", "src_port", "dst", "dst_port")
+    columns = ("flow", "set_id", "protocol", "src", "src_port", "dst", "dst_port")
     senders = list(zip(*(events[name].tolist() for name in columns), strict=True))
     sender_places = {sender: place for place, sender in enumerate(dict.fromkeys(senders))}
     kinds = list(dict.fromkeys([*EVENT_NAMES, *events["kind"]]))
@@ -107,6 +119,7 @@ def _events(log: EventLog) -> dict[str, Any]:
         "sender": [sender_places[it] for it in senders],
         "kinds": [EVENT_NAMES.get(it, it) for it in kinds],
         "senders": list(sender_places),
+        "files": {it: frames_file(analysis, it) for it in set(events["set_id"].tolist())},
         "thinned_from_s": log.thinned_from_s.tolist(),
         "stretch_s": log.stretch_s,
     }

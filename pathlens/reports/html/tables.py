@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pathlens.diagnosis.diagnosis import Diagnosis
-from pathlens.diagnosis.overview import MOST_SERVERS, Overview
+from pathlens.diagnosis.overview import MOST_SERVERS, Overview, Server
+from pathlens.diagnosis.terms import CAUSE_NAMES, Cause
 from pathlens.features import Flow
 from pathlens.reports import conversations
 from pathlens.reports.html.budget import slices
@@ -24,7 +25,7 @@ class Table(NamedTuple):
     noun: str
     columns: Sequence[Column]
     sorted_by: str
-    #: Each is its cells, then its id and the times from and until which it ran.
+    #: Each is its cells, the other words that find it, its id, and when it began and ended.
     rows: list[list[object]]
     #: Of the rows that the input has, whether or not they are here.
     total: int
@@ -95,15 +96,34 @@ def of_servers(overview: Overview) -> Table:
     ranked = sorted(
         conversations.leading_servers(overview, MOST_SERVERS), key=lambda it: -it.lost_s
     )
-    rows: list[list[object]] = [[_cells(_SERVERS, it)] for it in ranked]
+    rows: list[list[object]] = [[_cells(_SERVERS, it), _other_words(it)] for it in ranked]
     return Table("server", _SERVERS, _LOST.heading, rows, overview.servers)
 
 
 def _timed_rows(columns: Sequence[Column], items: Iterable[Flow | Diagnosis]) -> list[list[object]]:
     return [
-        [_cells(columns, it), it.id, round(it.start_s, 6), round(it.start_s + it.duration_s, 6)]
+        [_cells(columns, it), _other_words(it), it.id, *(round(at_s, 6) for at_s in _span_s(it))]
         for it in items
     ]
+
+
+def _span_s(item: Flow | Diagnosis) -> tuple[float, float]:
+    return item.start_s, item.start_s + item.duration_s
+
+
+def _other_words(item: Flow | Diagnosis | Server) -> str:
+    """What the rest of the page calls its causes and its failures."""
+    causes: list[Cause | None]
+    if isinstance(item, Flow):
+        causes = [item.limit]
+    elif isinstance(item, Server):
+        causes = [item.cause]
+    else:
+        causes = [part.cause for part in slices(item.seconds)]
+    words = [f"{cause} {CAUSE_NAMES[cause]}" for cause in causes if cause]
+    if not isinstance(item, Flow) and item.failed_connections:
+        words.append("failed")
+    return " ".join(words)
 
 
 def _cells(columns: Sequence[Column], item: object) -> list[object]:

@@ -4,6 +4,8 @@
 (() => {
   const MOST_POINTS_SHOWN = 1500;
   const DIMMED_OPACITY = 0.07;
+  // The least width of a chart for each label of its x axis.
+  const TICK_PX = 110;
   const FONT = { font: "system-ui, sans-serif", font_size: "11px", color: "#57606a" };
 
   const views = new Map();
@@ -174,7 +176,12 @@
       for (const [key, value] of Object.entries(layer)) if (value.steps) layer[key] = unpacked(value);
       if (layer.frames && !layer.ports) Packets?.landmarks.push(layer);
     }
-    const view = await Bokeh.Plotting.show(build(chart), box);
+    const plot = build(chart);
+    const { ticker } = plot.xaxes[0];
+    ticker.desired_num_ticks = Math.min(ticker.desired_num_ticks, Math.ceil(box.clientWidth / TICK_PX));
+    const view = await Bokeh.Plotting.show(plot, box);
+    // The box takes the keys, and has the label.
+    view.canvas_view.events_el.tabIndex = -1;
     views.set(box, view);
     if (chart.x_label === null) Readout.attach(box, chart, view);
   }

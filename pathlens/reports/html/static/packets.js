@@ -10,8 +10,9 @@ const Packets = (() => {
 
   const log = Data.events;
   if (!log) return null;
-  const senders = log.senders.map(([flow, , src, srcPort, dst, dstPort]) => ({
+  const senders = log.senders.map(([flow, set, , src, srcPort, dst, dstPort]) => ({
     flow,
+    file: log.files[set],
     ends: [[src, srcPort], [dst, dstPort]],
   }));
   const frames = unpacked(log.frame);
@@ -58,33 +59,38 @@ const Packets = (() => {
   }
 
   const named = (kind, count) => kind.replace("(s)", count === 1 ? "" : "s");
+  const inFile = (file) => (file ? ` in ${file}` : "");
   const counted = ([kind, own]) => `${COUNT(own.length)} ${named(kind, own.length)}`;
 
-  function kindRow([kind, own]) {
+  // Each file counts its frames from 1, so each has a filter of its own.
+  const kindRows = ([kind, own]) =>
+    [...new Set(own.map((it) => it.file))].map((file) => kindRow(kind, own.filter((it) => it.file === file), file));
+
+  function kindRow(kind, own, file) {
     const wanted = Data.has_frames && frameFilter(own.map((it) => it.frame));
     const isCut = new Set(own.map((it) => it.frame)).size > MOST_FRAMES;
-    const what = element("div", {}, element("b", {}, counted([kind, own])));
+    const what = element("div", {}, element("b", {}, counted([kind, own])), inFile(file));
     if (isCut) what.append(element("span", { className: "note" }, ` (the first ${MOST_FRAMES} frames)`));
     const why = Data.has_frames ? "They never reached the capture point." : "";
     return element("li", {}, what, wanted ? copyable(wanted) : element("p", { className: "note" }, why));
   }
 
-  function eventRow({ time, kind, frame, flow, ends }) {
+  function eventRow({ time, kind, frame, file, flow, ends }) {
     const onclick = () => {
       View.zoomAround(time, 4);
-      panel.querySelector("summary").focus();
+      panel.querySelector("summary").focus({ preventScroll: true });
     };
     const cells = [
       element("button", { className: "link", onclick }, `${time.toFixed(6)} s`),
       named(kind, 1),
-      frame ? `frame ${frame}` : "no frame",
+      frame ? `frame ${frame}${inFile(file)}` : "no frame",
       flow in Data.flows ? flowChip(flow) : ends.map(Ends.name).join(" → "),
     ];
     return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
   }
 
   function details(found, kinds, isThinned) {
-    const parts = [element("ul", { className: "findings" }, ...kinds.map(kindRow))];
+    const parts = [element("ul", { className: "findings" }, ...kinds.flatMap(kindRows))];
     if (isThinned) {
       const times = `--from ${View.start.toFixed(6)} --until ${View.end.toFixed(6)}`;
       const note = "There were too many to keep. This lists every loss and reordering in view:";

@@ -43,9 +43,9 @@ const Readout = (() => {
       const frames = frame ? `, frames ${frame} to ${layer.last_frames[index]}` : "";
       return `${row} ${layer.label}, ${NUMBER(layer.x_end[index] - layer.x[index])} s${frames}`;
     }
-    if (layer.kind === "ticks" && !layer.frames) return layer.label;
-    const value = layer.y[index] - (layer.kind === "bars" ? layer.base[index] : 0);
     const where = frame === undefined ? "" : frame ? `, frame ${frame}` : ", not captured";
+    if (chart.rows.length || (layer.kind === "ticks" && !layer.frames)) return layer.label + where;
+    const value = layer.y[index] - (layer.kind === "bars" ? layer.base[index] : 0);
     return `${layer.label}: ${NUMBER(value)} ${chart.y_label}${where}`;
   }
 
@@ -79,6 +79,8 @@ const Readout = (() => {
     const zoom = element("button", { onclick: () => (box.focus(), View.zoomAround(time, ZOOM_STEP)) }, "Zoom in here");
     pinned.replaceChildren(element("p", {}, lines(chart, time, found).join(" · "), " ", zoom));
     if (Packets) pinned.append(copyable(filter(found, time)));
+    const file = box.closest("[data-file]")?.dataset.file;
+    if (file) pinned.append(element("p", { className: "note" }, `Frames are counted in ${file}.`));
     cursor.style.left = `${frame.bbox.left + ((time - View.start) / View.width) * frame.bbox.width}px`;
     box.append(cursor);
     if (box.nextSibling !== pinned) box.after(pinned);

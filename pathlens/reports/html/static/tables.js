@@ -52,7 +52,7 @@
     },
     server({ ends }) {
       const name = Ends.name(ends[0]);
-      View.show({ name, ends });
+      View.show({ name, ends, span: Data.span });
       return [
         link("List its conversations", () => listConversations(name)),
         copyable(Packets.filter()),
@@ -64,7 +64,7 @@
       const reveal = `sequence-${id}`;
       const uses = (name) => rows.filter((row) => row.ends.map(Ends.name).includes(name)).length;
       const [rarest] = ends.toSorted((a, b) => b[1] - a[1]).map(Ends.name).sort((a, b) => uses(a) - uses(b));
-      View.show(selection);
+      View.show({ ...selection, span });
       return [
         document.getElementById(reveal)
           ? link("Show its time-sequence plot", () => View.show({ ...selection, span, reveal }))
@@ -78,13 +78,13 @@
   function setUp(box) {
     const { noun, formats, count, ...data } = JSON.parse(box.querySelector("script").textContent);
     const ofFormat = (cells, ...wanted) => cells.filter((_, column) => wanted.includes(formats[column]));
-    const rows = data.rows.map(([cells, id, ...span]) => ({
+    const rows = data.rows.map(([cells, others, id, ...span]) => ({
       cells,
       id,
       span,
       ends: ofFormat(cells, "end"),
       protocol: ofFormat(cells, "kind")[0],
-      words: ofFormat(cells, "text", "kind").join(" "),
+      words: [...ofFormat(cells, "text", "kind"), others].join(" ").toLowerCase(),
     }));
     const headers = [...box.querySelectorAll("th")];
     const [input, body, more] = ["input", "tbody", ".more"].map((it) => box.querySelector(it));
@@ -93,14 +93,14 @@
     // As for --flow, a row may match any selector. It must also hold each plain word.
     function query() {
       const words = input.value.split(/\s+/).filter(Boolean);
-      const isWord = (it) => /^[a-z-]+$/i.test(it) && !rows.some(({ ends }) => ends.some(([host]) => host === it));
+      const isWord = (it) => /^[a-z'’-]+$/i.test(it) && !rows.some(({ ends }) => ends.some(([host]) => host === it));
       const selectors = words.filter((it) => !isWord(it)).map((it) => it.replace(/^#/, ""));
       const tests = selectors.map((text) => {
         if (/^\d+$/.test(text) && noun === "flow") return (row) => row.id === +text;
         const isWanted = Ends.selector(text);
         return (row) => row.ends.some(isWanted);
       });
-      const plain = words.filter(isWord).map((it) => it.toLowerCase());
+      const plain = words.filter(isWord).map((it) => it.toLowerCase().replace("’", "'"));
       const matches = (row) =>
         (!tests.length || tests.some((test) => test(row))) && plain.every((it) => row.words.includes(it));
       return { selectors, found: rows.filter(matches) };
