@@ -33,18 +33,20 @@ impl Readings {
     /// `None` without delays to judge by.
     pub fn of(evidence: &FlowEvidence, gauge: Gauge) -> Option<Self> {
         let (floor_ns, seen) = (evidence.usable_floor_ns()?, &evidence.seen);
-        let departures = (gauge == Gauge::Backlog).then(|| Departures::of(evidence, floor_ns));
+        let (departures, backlogs_ns) =
+            (gauge == Gauge::Backlog).then(|| Departures::of(evidence, floor_ns)).unzip();
         let passing = seen.exposures.iter().map(|it| (it.delay_ns - it.standing_ns) as f64);
-        let passing_ns = median(passing).unwrap_or(0.0);
+        let passing_ns = if gauge == Gauge::Average { median(passing).unwrap_or(0.0) } else { 0.0 };
         let read = |moment: &Moment| match (&departures, gauge) {
-            (Some(departures), _) => departures.backlog_ns(moment),
+            (Some(departures), _) => departures.ns_per_byte * departures.backlog_bytes(moment),
             (_, Gauge::Standing) => moment.standing_ns as f64 - floor_ns,
             (_, Gauge::Average) => {
                 moment.delay_ns.max(moment.recent_ns) as f64 - floor_ns - passing_ns
             }
             _ => moment.delay_ns as f64 - floor_ns,
         };
-        let mut everywhere_ns: Vec<f64> = seen.exposures.iter().map(read).collect();
+        let mut everywhere_ns =
+            backlogs_ns.unwrap_or_else(|| seen.exposures.iter().map(read).collect());
         everywhere_ns.sort_unstable_by(f64::total_cmp);
         let at_losses = seen.losses.iter().map(|loss| Some(read(&loss.moment()?)));
         Some(Self { everywhere_ns, at_losses_ns: at_losses.collect::<Option<_>>()? })
@@ -68,7 +70,8 @@ struct Departures {
 }
 
 impl Departures {
-    fn of(evidence: &FlowEvidence, floor_ns: f64) -> Self {
+    /// Also the backlog that each exposure met, as a delay.
+    fn of(evidence: &FlowEvidence, floor_ns: f64) -> (Self, Vec<f64>) {
         let is_before = matches!(evidence.flow.vantage, Some(Vantage::Sender | Vantage::Both));
         let waits_ahead = f64::from(is_before);
         let mut departures = Self { floor_ns, waits_ahead, curve: Vec::new(), ns_per_byte: 1.0 };
@@ -77,12 +80,12 @@ impl Departures {
             left_ns = left_ns.max(departures.stay_ns(moment).1);
             departures.curve.push((left_ns, moment.passed_bytes as f64));
         }
-        let (mut waited_ns, mut backlog_bytes) = (0.0, 0.0);
-        for moment in evidence.seen.exposures.iter() {
-            waited_ns += moment.delay_ns as f64 - floor_ns;
-            backlog_bytes += departures.backlog_ns(moment);
-        }
-        Self { ns_per_byte: waited_ns / backlog_bytes.max(1.0), ..departures }
+        let moments = evidence.seen.exposures.iter();
+        let waited_ns: f64 = moments.clone().map(|moment| moment.delay_ns as f64 - floor_ns).sum();
+        let backlogs_bytes: Vec<f64> = moments.map(|it| departures.backlog_bytes(it)).collect();
+        let ns_per_byte = waited_ns / backlogs_bytes.iter().sum::<f64>().max(1.0);
+        let backlogs_ns = backlogs_bytes.into_iter().map(|bytes| ns_per_byte * bytes).collect();
+        (Self { ns_per_byte, ..departures }, backlogs_ns)
     }
 
     /// When a segment entered the queue, and when it left.
@@ -93,9 +96,9 @@ impl Departures {
     }
 
     /// What left while a segment waited was ahead of it.
-    fn backlog_ns(&self, moment: &Moment) -> f64 {
+    fn backlog_bytes(&self, moment: &Moment) -> f64 {
         let (entered_ns, left_ns) = self.stay_ns(moment);
-        self.ns_per_byte * (self.bytes_at(left_ns) - self.bytes_at(entered_ns))
+        self.bytes_at(left_ns) - self.bytes_at(entered_ns)
     }
 
     fn bytes_at(&self, time_ns: f64) -> f64 {

@@ -101,7 +101,8 @@ impl Standing {
 
     #[inline]
     fn delay_ns(&self) -> Option<i64> {
-        self.least_ns.into_iter().flatten().min()
+        let [latest_ns, earlier_ns] = self.least_ns;
+        latest_ns.map(|ns| ns.min(earlier_ns.unwrap_or(ns)))
     }
 }
 

@@ -19,6 +19,8 @@ const WINDOW_WITHOUT_IP_ID_NS: i64 = MILLISECOND;
 #[derive(Clone, Debug, Default)]
 pub struct RecentPackets {
     digests: [u64; REMEMBERED],
+    /// The low bits of each, which one vector instruction compares.
+    tags: [u16; REMEMBERED],
     times_ns: [i64; REMEMBERED],
     next: usize,
 }
@@ -39,7 +41,7 @@ impl RecentPackets {
                 packet.payload_bytes << 9 | u32::from(tcp.flags.bits()),
             ),
         ));
-        if self.digests.iter().fold(false, |found, &seen| found | (seen == digest)) {
+        if self.tags.iter().fold(false, |found, &tag| found | (tag == digest as u16)) {
             let window_ns = match (ip_id, rtt_ns) {
                 // A closed port answers every segment with the same reset.
                 (0, _) if tcp.flags.contains(TcpFlags::RST) => return false,
@@ -54,9 +56,9 @@ impl RecentPackets {
                 return true;
             }
         }
-        self.digests[self.next] = digest;
-        self.times_ns[self.next] = packet.time_ns;
-        self.next = (self.next + 1) % REMEMBERED;
+        let place = self.next % REMEMBERED;
+        (self.digests[place], self.tags[place]) = (digest, digest as u16);
+        (self.times_ns[place], self.next) = (packet.time_ns, place + 1);
         false
     }
 }
