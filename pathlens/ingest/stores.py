@@ -60,6 +60,10 @@ class StoredSet:
                     condition = unjoined if table == "flow_rows" else own
                     if "set_id" not in schema.TABLES[table]:
                         condition = queries.among("flow_id", flow_ids)
+                    elif "flow_id" in schema.TABLES[table]:
+                        condition += (
+                            f" AND (flow_id IS NULL OR {queries.among('flow_id', flow_ids)})"
+                        )
                     batches = iter(
                         [store.columns(f"SELECT {columns} FROM (FROM {table} WHERE {condition})")]
                     )
