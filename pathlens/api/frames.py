@@ -45,18 +45,24 @@ def of_listing(result: object, path: str) -> Columns:
     records: Sequence[Any] = [result]
     #: For each listing on the path, the place in it of each record or its parent.
     places: dict[str, NDArray[np.int64]] = {}
+    #: Of a listing that is a mapping, its keys.
+    named: Columns = {}
     for name in path.split(".") if path else []:
-        listings = {key: it for key, hint in _keys(kind).items() if (it := _record_kind(hint))}
+        hints = _keys(kind)
+        listings = {key: it for key, hint in hints.items() if (it := _record_kind(hint))}
         if name not in listings:
             known = f"Use {', '.join(listings)}." if listings else "Leave that part out."
             raise UsageError(f"There is no listing {name!r} here. {known}")
-        kind, inner = listings[name], [_listed(getattr(record, name)) for record in records]
+        kind, held = listings[name], [getattr(record, name) for record in records]
+        inner = [_listed(each) for each in held]
+        names = [key for each in held if isinstance(each, dict) for key in each]
+        named = {"name": Column(names, str)} if typing.get_origin(hints[name]) is dict else {}
         counts = np.array([len(listing) for listing in inner], np.int64)
         records = inner[0] if len(inner) == 1 else list(chain.from_iterable(inner))
         places = {outer: place.repeat(counts) for outer, place in places.items()}
         places[name] = np.arange(len(records)) - (counts.cumsum() - counts).repeat(counts)
     parents = {f"{name}.index": Column(places[name].tolist(), int) for name in list(places)[:-1]}
-    return parents | dict(_flattened(kind, "", records))
+    return parents | named | dict(_flattened(kind, "", records))
 
 
 def to_pandas(columns: Columns) -> "pandas.DataFrame":
@@ -107,11 +113,16 @@ def _known(hint: Any) -> Any:
 
 
 def _record_kind(hint: Any) -> Any:
-    item = typing.get_args(hint)[0] if typing.get_origin(hint) in _LISTS else hint
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is dict:
+        return arguments[1] if arguments[0] is str and is_dataclass(arguments[1]) else None
+    item = arguments[0] if origin in _LISTS else hint
     return item if is_dataclass(item) else None
 
 
 def _listed(value: Any) -> Sequence[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
     return value if isinstance(value, _LISTS) else [] if value is None else [value]
 
 

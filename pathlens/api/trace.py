@@ -163,6 +163,7 @@ class Trace(Plotted):
         *,
         losses: WhichLosses = "systemic",
         pool: bool = False,
+        by: str | Iterable[str] = (),
         path: int | None = None,
         model: str | None = None,
         states: int | None = None,
@@ -174,6 +175,7 @@ class Trace(Plotted):
         options = fit.FitOptions(
             losses=losses,
             pool=pool,
+            by=(by,) if isinstance(by, str) else tuple(by),
             path=path,
             model=model,
             states=states,

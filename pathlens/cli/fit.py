@@ -41,6 +41,12 @@ if TYPE_CHECKING:
     help="Model the path's own losses, or those of full queues and policers too.",
 )
 @click.option("--pool", is_flag=True, help="Take all flows for one path, whatever their hosts.")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="KEY",
+    help="Keep captures apart only if this label differs. May be repeated.  [default: every label]",
+)
 @click.option("--path", type=int, metavar="N", help="Fit only this one of the numbered paths.")
 @click.option(
     "--model",
@@ -80,6 +86,7 @@ def command(
       pathlens fit monday.pcap tuesday.pcap --states 3
       pathlens fit transfer.pcap --losses all --split 1
       pathlens fit archive.duckdb --path 3 -o model.json
+      pathlens fit study.duckdb --by link
     """
     from pathlens.fit import FitOptions, fit
     from pathlens.reports.terminal.fit import render

@@ -1,6 +1,6 @@
 """From send times and loss flags to a chosen model, or to the reason why there is none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -54,15 +54,19 @@ def fit_schedule(
     options: FitOptions,
     round_trip_s: float,
     when: Callable[[float], str],
+    breaks_s: Sequence[float] = (),
 ) -> LossFit:
-    """As `fit_losses`, given the lost packets' numbers. `when` puts a time into words."""
+    """As `fit_losses`, given the lost packets' numbers.
+
+    `when` puts a time into words, and `breaks_s` are times between captures.
+    """
     if not sent.packets:
         return evidence.NO_PACKETS
     loss_times_s = sent.time_of(lost)
     taken = _affordable_losses(loss_times_s, round_trip_s, options.effort.most_losses)
     if taken == len(lost):
-        return _fit(sent, lost, round_trip_s, options, when)
-    fit = _fit(sent.between(0, lost[taken]), lost[:taken], round_trip_s, options, when)
+        return _fit(sent, lost, round_trip_s, options, when, breaks_s)
+    fit = _fit(sent.between(0, lost[taken]), lost[:taken], round_trip_s, options, when, breaks_s)
     if fit.withheld:
         # A longer capture would be cut at the same place.
         fit = replace(fit, withheld=replace(fit.withheld, capture_s=None))
@@ -84,9 +88,10 @@ def _fit(
     round_trip_s: float,
     options: FitOptions,
     when: Callable[[float], str],
+    breaks_s: Sequence[float],
     incidents: int = 0,
 ) -> LossFit:
-    trace = Trace.of(sent, lost)
+    trace = Trace.of(sent, lost, breaks_s)
     fit = evidence.measure(trace, round_trip_s)
     if fit.withheld:
         return fit
@@ -101,7 +106,7 @@ def _fit(
         where = f"{len(inside):,} losses in {end_s - start_s:.2f} s from {when(start_s)}"
         if stretch.is_brief and incidents < _MOST_INCIDENTS:
             rest = _leaving_out(sent, lost, inside[0], inside[-1] + 1)
-            if (without := _fit(*rest, round_trip_s, options, when, incidents + 1)).model:
+            if (without := _fit(*rest, round_trip_s, options, when, breaks_s, incidents + 1)).model:
                 warning = f"Not stationary: {where} are unlike the rest, and were left out."
                 return replace(without, stationary=False).warn(warning)
         if not stretch.has_background:

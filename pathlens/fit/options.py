@@ -33,7 +33,7 @@ class Effort:
 THOROUGH = Effort(
     most_paths=5,
     most_pooled=1000,
-    most_flows_per_path=128,
+    most_flows_per_path=1000,
     most_packets=100_000_000,
     most_losses=20_000,
     most_states=4,
@@ -60,6 +60,8 @@ class FitOptions:
     losses: WhichLosses = "systemic"
     #: Take all flows for one path, whatever their hosts and round trips.
     pool: bool = False
+    #: The keys of the labels that keep captures apart. Without any, all do, or with `pool` none.
+    by: tuple[str, ...] = ()
     #: Fit only the path with this number, counted from 1 in the order of their data.
     path: int | None = None
     #: Take this kind of model, whatever the comparison says.

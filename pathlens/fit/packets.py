@@ -8,6 +8,7 @@ import numpy as np
 
 from pathlens.features import Flow, Traffic, losses_of
 from pathlens.features.series import MARKS, Flags, Floats, Integers
+from pathlens.fit.checks.evidence import LEAST_CLUSTERS
 from pathlens.fit.losses import DEFAULT_ROUND_TRIP_S
 from pathlens.fit.models.schedule import Schedule
 from pathlens.fit.options import FitOptions
@@ -72,7 +73,25 @@ def _verdicts(
         return {flow.id: repeat(True) for flow in flows}
     lossy = [flow for flow in flows if flow.lost_segments]
     causes = zip(lossy, losses_of(traffic, lossy) if lossy else [], strict=True)
-    return {flow.id: iter(losses.systemic > _LIKELY) for flow, losses in causes}
+    chances = {flow.id: losses.systemic for flow, losses in causes}
+    thin = [id for id, own in chances.items() if len(own) < LEAST_CLUSTERS]
+    least = dict.fromkeys(chances, _LIKELY)
+    if len(thin) >= LEAST_CLUSTERS:
+        least |= dict.fromkeys(
+            thin, 1 - _systemic_share(np.concatenate([chances[id] for id in thin]))
+        )
+    return {id: iter(own > least[id]) for id, own in chances.items()}
+
+
+def _systemic_share(chances: Floats) -> float:
+    """The likeliest share of losses that were each judged alone, from even odds.
+
+    Many thin flows know together what none does. With this share as the prior, a loss is more
+    likely systemic than not if its own chance exceeds one less the share.
+    """
+    shares = np.linspace(0.02, 0.98, 49)
+    known = chances[np.isfinite(chances), None]
+    return float(shares[np.log(known * shares + (1 - known) * (1 - shares)).sum(axis=0).argmax()])
 
 
 def _chunks(traffic: Traffic, flows: Sequence[Flow]) -> Iterator[tuple[Floats, Flags, Integers]]:

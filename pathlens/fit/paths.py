@@ -1,8 +1,10 @@
 """From a capture's flows to a loss model for each path."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
@@ -20,11 +22,8 @@ def fit(
     traffic: Traffic, options: FitOptions | None = None, progress: Progress | None = None
 ) -> FitResult:
     """Pool the flows of each path, and fit the paths that carried the most data."""
-    options, leading = options or FitOptions(), traffic.leading_flows
-    if options.pool and leading:
-        groups, left_out = [leading], 0
-    else:
-        groups, left_out = pooling.find_paths(traffic, options)
+    options = options or FitOptions()
+    groups, left_out = pooling.find_paths(traffic, options)
     chosen = _most_telling(groups, options) if options.quick else groups
     if options.path is not None:
         if not 1 <= options.path <= len(groups):
@@ -60,13 +59,20 @@ def _most_telling(groups: list[list[Flow]], options: FitOptions) -> list[list[Fl
     return [groups[place] for place in sorted(ranked[: options.effort.most_paths])]
 
 
-def _first_files(traffic: Traffic, flows: Sequence[Flow]) -> list[tuple[float, str]]:
-    """Of the flows' captures, each after its start in seconds."""
+class _Capture(NamedTuple):
+    start_s: float
+    first_file: str
+    labels: dict[str, str]
+
+
+def _captures(traffic: Traffic, flows: Sequence[Flow]) -> list[_Capture]:
+    """Those that have any of the flows, in time order."""
     among = queries.among("id", [flow.id for flow in flows])
-    query = f"""SELECT (coalesce(first_ns, 0) - {traffic.origin_ns}) / 1e9 AS start_s, path
+    query = f"""SELECT (coalesce(first_ns, 0) - {traffic.origin_ns}) / 1e9 AS start_s, path, labels
         FROM capture_sets JOIN capture_files ON set_id = id AND position = 0
+        JOIN captures USING (set_id)
         WHERE id IN (SELECT set_id FROM flow_rows WHERE {among}) ORDER BY start_s, id"""
-    return traffic.store.connection.execute(query).fetchall()
+    return [_Capture(*row) for row in traffic.store.connection.execute(query).fetchall()]
 
 
 def _fit_path(
@@ -74,15 +80,17 @@ def _fit_path(
 ) -> tuple[PathFit, set[int]]:
     """Also the ids of the flows that met any of the modelled losses."""
     read = packets.read(traffic, flows, options)
-    captures = _first_files(traffic, read.flows)
+    captures = _captures(traffic, read.flows)
 
     def when(time_s: float) -> str:
         """As --from counts it. In an archive that can be years, so its capture's time is added."""
-        start_s, file = max((it for it in captures if it[0] <= time_s), default=(0, ""))
+        start_s, file = max((it[:2] for it in captures if it.start_s <= time_s), default=(0, ""))
         within = f" ({time_s - start_s:.1f} s into {harmless(Path(file).name)})"
         return f"{time_s:.1f} s{within if start_s else ''}"
 
-    result = fit_schedule(read.sent, read.lost, options, read.round_trip_s, when)
+    result = fit_schedule(
+        read.sent, read.lost, options, read.round_trip_s, when, _breaks_s(read.flows, captures)
+    )
     result = _mention_other_losses(replace(result, losses=options.losses), read.other_losses)
     if len(read.flows) < len(flows):
         result = result.warn(f"Fitted to the largest {len(read.flows)} of {len(flows):,} flows.")
@@ -101,9 +109,23 @@ def _fit_path(
         dst=read.flows[0].dst,
         flows=tuple(sorted(flow.id for flow in read.flows)),
         base_rtt_ms=packets.base_rtt_ms(read.flows),
-        captures=tuple(file for _, file in captures),
+        captures=tuple(capture.first_file for capture in captures),
+        labels=tuple(
+            f"{key}={value}" if value else key
+            for key, value in captures[0].labels.items()
+            if all(capture.labels.get(key) == value for capture in captures)
+        ),
     )
     return path, {flow_id for flow_id, times in read.loss_times_s.items() if len(times)}
+
+
+def _breaks_s(flows: Sequence[Flow], captures: Sequence[_Capture]) -> list[float]:
+    """A time in each silence between the flows of one capture and those of the next."""
+    starts_s = sorted(flow.start_s for flow in flows)
+    ends_s = sorted(flow.start_s + flow.duration_s for flow in flows)
+    firsts = {bisect_left(starts_s, capture.start_s) for capture in captures} - {0, len(flows)}
+    gaps_s = ((ends_s[first - 1], starts_s[first]) for first in sorted(firsts))
+    return [(from_s + until_s) / 2 for from_s, until_s in gaps_s if from_s < until_s]
 
 
 def _mention_other_losses(result: LossFit, others: int) -> LossFit:

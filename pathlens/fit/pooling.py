@@ -1,26 +1,37 @@
-"""Which flows belong in one model: those of one path that met like losses."""
+"""Which flows belong in one model: those of one path and experiment that met like losses."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 
+from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
+from pathlens.features.series import Flags, Floats
 from pathlens.fit import packets
 from pathlens.fit.checks import evidence
+from pathlens.fit.checks.homogeneity import UNLIKE_RATES, second_kind
 from pathlens.fit.options import FitOptions
-from pathlens.fit.results import RANGE_QUANTILES
 from pathlens.ingest.streams import end_s
 from pathlens.store import queries
 
 #: Of the data on its capture's largest path. Less is most often a request or a control connection.
 _MINOR_SHARE = 0.01
-#: Losses are unlike if the ranges of their rates are apart by this factor.
-_UNLIKE_RATES = 2.0
 
 Range = tuple[float, float]
+#: The labels that keep captures apart, as pairs of a key and its value.
+Experiment = tuple[tuple[str, str], ...]
+
+
+class _Losses(NamedTuple):
+    packets: int
+    #: Those that the next packet shared, which are many in bursts.
+    repeated: int
+    cluster_sizes: Floats
 
 
 @dataclass
@@ -29,6 +40,7 @@ class _Visit:
 
     traffic: Traffic
     options: FitOptions
+    experiment: Experiment
     path_id: int
     flows: list[Flow]
 
@@ -37,20 +49,12 @@ class _Visit:
         return min(it.start_s for it in self.flows), max(map(end_s, self.flows))
 
     @cached_property
-    def loss_ranges(self) -> tuple[Range, Range]:
-        """Of the loss rate, and of the rate just after a loss, which is high in bursts."""
-        from scipy.special import betaincinv
-
+    def losses(self) -> _Losses:
         read = packets.read(self.traffic, self.flows, self.options)
-        if not read.sent.packets:
-            return (0.0, 1.0), (0.0, 1.0)
-        again = np.isin(read.lost[read.lost + 1 < read.sent.packets] + 1, read.lost)
-        # Jeffreys' interval.
-        low, high = betaincinv(again.sum() + 0.5, (~again).sum() + 0.5, np.array(RANGE_QUANTILES))
-        rate = evidence.rate_range(
-            read.sent.time_of(read.lost), read.sent.packets, read.round_trip_s
-        )
-        return rate, (low if again.any() else 0.0, high)
+        times_s = read.sent.time_of(read.lost) if read.sent.packets else np.zeros(0)
+        repeated = int(np.isin(read.lost + 1, read.lost).sum())
+        sizes = evidence.cluster_sizes(times_s, read.round_trip_s)
+        return _Losses(read.sent.packets, repeated, sizes)
 
     def parts(self) -> list["_Visit"]:
         """Flows that lose far more than others between the same hosts take another route."""
@@ -85,20 +89,16 @@ class _Visit:
         ]
         rates = [lost / sent for lost, sent in counts if lost >= evidence.LEAST_CLUSTERS]
         return any(
-            max(rates, default=0) > _UNLIKE_RATES * (lost + 1) / sent for lost, sent in counts
+            max(rates, default=0) > UNLIKE_RATES * (lost + 1) / sent for lost, sent in counts
         )
 
-    def is_like(self, other: "_Visit") -> bool:
-        # Simultaneous captures are copies of one traffic, or runs whose clocks started alike.
-        if max(self.span_s[0], other.span_s[0]) < min(self.span_s[1], other.span_s[1]):
-            return False
-        own, others = self.loss_ranges, other.loss_ranges
-        return not (any(map(exceeds, own, others)) or any(map(exceeds, others, own)))
+    def overlaps(self, other: "_Visit") -> bool:
+        return max(self.span_s[0], other.span_s[0]) < min(self.span_s[1], other.span_s[1])
 
 
 def exceeds(rate: Range, other: Range) -> bool:
     """Whether one loss rate is surely far above another."""
-    return rate[0] > _UNLIKE_RATES * other[1]
+    return rate[0] > UNLIKE_RATES * other[1]
 
 
 def modelled_losses(flow: Flow, options: FitOptions) -> float:
@@ -119,9 +119,15 @@ def flow_ranges(read: packets.Packets) -> dict[int, Range]:
 def find_paths(traffic: Traffic, options: FitOptions) -> tuple[list[list[Flow]], int]:
     """The paths worth fitting, with the most data first, and how many others there are."""
     by_id = {flow.id: flow for flow in traffic.leading_flows}
-    captures = defaultdict(list)
+    captures, experiments = defaultdict(list), _experiments(traffic, options)
     for set_id, path_id, ids in queries.visits(traffic.store, [*by_id]):
-        captures[set_id].append(_Visit(traffic, options, path_id, [by_id[id] for id in ids]))
+        flows = [by_id[id] for id in ids]
+        captures[set_id].append(_Visit(traffic, options, experiments[set_id], path_id, flows))
+    if options.pool:
+        pools: defaultdict[Experiment, list[Flow]] = defaultdict(list)
+        for visit in chain.from_iterable(captures.values()):
+            pools[visit.experiment] += visit.flows
+        return sorted(pools.values(), key=_data_bytes, reverse=True), 0
     worthy: list[_Visit] = []
     for visits in captures.values():
         visits.sort(key=lambda visit: -_data_bytes(visit.flows))
@@ -134,17 +140,64 @@ def find_paths(traffic: Traffic, options: FitOptions) -> tuple[list[list[Flow]],
     return sorted(_pooled(parts), key=_data_bytes, reverse=True), others
 
 
+def _experiments(traffic: Traffic, options: FitOptions) -> dict[int, Experiment]:
+    """By capture set. Every label counts, unless the user has named some or pooled everything."""
+    labels = {set_id: it.labels for set_id, it in queries.capture_sets(traffic.store).items()}
+    keys = {key for own in labels.values() for key in own}
+    if unknown := sorted({*options.by} - keys):
+        raise UsageError(
+            "No capture has the label $key. `pathlens ingest --label` gives one.", key=unknown[0]
+        )
+    if options.by or options.pool:
+        keys = {*options.by}
+    return {
+        set_id: tuple(label for label in own.items() if label[0] in keys)
+        for set_id, own in labels.items()
+    }
+
+
 def _pooled(visits: Sequence[_Visit]) -> list[list[Flow]]:
-    """A visit joins a pool only if it is like every member, so that no chain links unlike ones."""
-    on_path: dict[int, list[list[_Visit]]] = defaultdict(list)
+    """Simultaneous visits stay apart: they are copies of one traffic, or their clocks are alike."""
+    on_path: dict[tuple[Experiment, int], list[list[_Visit]]] = defaultdict(list)
     for visit in visits:
-        pools = on_path[visit.path_id]
-        if pool := next((pool for pool in pools if all(map(visit.is_like, pool))), None):
+        pools = on_path[visit.experiment, visit.path_id]
+        if pool := next((pool for pool in pools if not any(map(visit.overlaps, pool))), None):
             pool.append(visit)
         else:
             pools.append([visit])
-    pools = [pool for pools in on_path.values() for pool in pools]
-    return [[flow for visit in pool for flow in visit.flows] for pool in pools]
+    kinds = (kind for pools in on_path.values() for pool in pools for kind in _kinds(pool))
+    return [[flow for visit in kind for flow in visit.flows] for kind in kinds]
+
+
+def _kinds(pool: list[_Visit]) -> list[list[_Visit]]:
+    """The pool, halved until each part is of one kind. Like parts are put back together."""
+    is_second = _second_kind(pool)
+    if is_second is None:
+        return [pool]
+    kinds = _kinds(list(compress(pool, ~is_second)))
+    for part in _kinds(list(compress(pool, is_second))):
+        if alike := next((kind for kind in kinds if _second_kind(kind + part) is None), None):
+            alike += part
+        else:
+            kinds.append(part)
+    return kinds
+
+
+def _second_kind(pool: Sequence[_Visit]) -> Flags | None:
+    """By their loss rates, and by how often they lose twice in a row."""
+    if len(pool) < 2:
+        return None
+    packets, repeated, sizes = zip(*(visit.losses for visit in pool), strict=True)
+    lost, all_sizes = np.array([own.sum() for own in sizes]), np.concatenate(sizes)
+    if not lost.any():
+        return None
+    # Losses come in clusters, so this many of them vary as much as one event would.
+    weight = all_sizes @ all_sizes / all_sizes.sum()
+    # Bursts come with time, and a sender that met one lasts longer and meets more.
+    by_chance = lost.sum() ** 2 / sum(packets)
+    is_bursty = sum(repeated) > max(UNLIKE_RATES * by_chance, evidence.LEAST_CLUSTERS)
+    exposed = [np.ptp(visit.span_s) for visit in pool] if is_bursty else packets
+    return second_kind(np.column_stack([lost / weight, repeated]), np.column_stack([exposed, lost]))
 
 
 def _is_minor(path: Sequence[Flow], largest: Sequence[Flow]) -> bool:

@@ -132,6 +132,8 @@ class PathFit(LossFit):
     base_rtt_ms: float | None
     #: The first file of each capture that has some of the flows.
     captures: tuple[str, ...]
+    #: Those that all these captures have, as `KEY=VALUE` or `KEY`.
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -87,3 +87,52 @@ def test_a_fit_that_is_read_in_many_chunks_is_that_of_the_whole(samples, monkeyp
     assert (chunked.packets, chunked.lost_packets) == (whole.packets, whole.lost_packets)
     assert chunked.clusters == whole.clusters
     assert chunked.burst_length_s.value == pytest.approx(whole.burst_length_s.value, rel=0.02)
+
+
+def write_short_transfers(folder, loss_rates, count=40):
+    """A minute apart, with two or three losses each at a rate of 0.4%."""
+    folder.mkdir()
+    for number in range(count):
+        loss = LossChain.independent(loss_rates[number % len(loss_rates)])
+        links = [Link(100, 20, 2000, loss=loss), Link(delay_ms=20)]
+        flow = Connection([0], [1], size_bytes=1_000_000, start_s=60 * number)
+        unseen = [replace(flow, size_bytes=1, captured=False)] * number
+        wiring = Wiring(60 * (number + 1), links, [*unseen, flow], seed=number)
+        record(wiring, {folder / f"{number:02}.pcap": Capture()})
+    return folder
+
+
+def test_short_transfers_that_are_each_too_thin_give_one_model(tmp_path):
+    with pathlens.load(write_short_transfers(tmp_path / "runs", [0.004])) as trace:
+        assert trace.only(1).fit().paths[0].withheld
+        result = trace.fit()
+    (path,) = result.paths
+    assert (len(path.captures), path.kind) == (40, "bernoulli")
+    assert path.duration_s < 60
+    (row,) = result.to_pandas("paths.parameters").to_dict("records")
+    assert (row["paths.index"], row["name"]) == (0, "loss_probability")
+    assert row["low"] < 0.004 < row["high"]
+
+
+def test_thin_captures_of_two_kinds_are_told_apart(tmp_path):
+    with pathlens.load(write_short_transfers(tmp_path / "runs", [0.002, 0.02])) as trace:
+        paths = trace.fit().paths
+    kinds = sorted([int(Path(it).stem) % 2 for it in path.captures] for path in paths)
+    assert kinds == [[0] * 20, [1] * 20]
+
+
+def test_labels_keep_captures_apart_unless_the_user_pools_them(tmp_path, ask, run):
+    files = sorted(write_short_transfers(tmp_path / "runs", [0.02], count=4).iterdir())
+    for number, file in enumerate(files):
+        labels = {"cc": "ab"[number % 2], "day": number // 2}
+        pathlens.ingest_into(tmp_path / "study.duckdb", file, labels=labels)
+
+    def labels_of(*options):
+        return sorted(
+            it["labels"] for it in ask("fit", tmp_path / "study.duckdb", *options)["paths"]
+        )
+
+    assert len(labels_of()) == 4
+    assert labels_of("--by", "cc") == labels_of("--pool", "--by", "cc") == [["cc=a"], ["cc=b"]]
+    assert labels_of("--pool") == [[]]
+    assert "no capture has" in run("fit", files[0], "--by", "cc", status=2).stderr.lower()

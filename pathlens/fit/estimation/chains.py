@@ -135,7 +135,7 @@ class MmppFamily(ChainFamily[Mmpp]):
             for state in range(len(machine.jumps)):
                 yield from (self.read(*split) for split in _splits(machine, state))
             return
-        span = trace.schedule.duration_s
+        span = trace.observed_s
         for gap, burst, burst_loss in _burst_guesses(trace, trace.loss_times_s, span, least=0.0):
             yield Mmpp.two_state(gap, burst, burst_loss, trace.loss_rate / 10)
 

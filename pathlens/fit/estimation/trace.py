@@ -1,6 +1,7 @@
 """The data that every model is fitted to and judged on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -11,7 +12,7 @@ from pathlens import _core
 from pathlens.features.series import Flags, Floats, Integers
 from pathlens.fit.models.schedule import Schedule
 
-#: A longer silence is taken for the time between two captures, and is shortened to this.
+#: The time between two captures counts as this long. Any longer silence is taken for one.
 PAUSE_S = 300.0
 #: A chain in time steps about this often over a trace: finely enough for any burst, yet so
 #: coarsely that rounding in the step's powers stays under 1e-4 of log-likelihood.
@@ -55,10 +56,12 @@ class Trace:
     probes: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @classmethod
-    def of(cls, sent: Schedule, lost: Integers) -> Self:
-        """With the pauses between captures shortened."""
+    def of(cls, sent: Schedule, lost: Integers, breaks_s: Sequence[float] = ()) -> Self:
+        """Each long silence, and each that holds one of `breaks_s`, becomes a pause."""
         index, times = sent.index, sent.time_s
-        excess = np.where(np.diff(index) == 1, np.diff(times) - PAUSE_S, 0.0).clip(min=0.0)
+        has_break = np.diff(np.searchsorted(breaks_s, times)) > 0
+        is_pause = (np.diff(index) == 1) & (has_break | (np.diff(times) > PAUSE_S))
+        excess = np.where(is_pause, np.diff(times) - PAUSE_S, 0.0)
         return cls(Schedule(index, times - np.append(0.0, excess.cumsum())), lost)
 
     def with_losses(self, lost: Integers) -> Self:

@@ -63,7 +63,7 @@ def _overview(paths: Sequence[PathFit]) -> RenderableType:
             str(place),
             harmless(f"{path.src} -> {path.dst}"),
             number(path.base_rtt_ms),
-            harmless(Path(path.captures[0]).name) + more,
+            harmless(" ".join([Path(path.captures[0]).name + more, *path.labels])),
             percent(path.loss_rate),
             "Withheld"
             if path.withheld
@@ -73,7 +73,7 @@ def _overview(paths: Sequence[PathFit]) -> RenderableType:
 
 
 def _path(path: PathFit, place: int | None) -> Iterator[RenderableType]:
-    route = harmless(f"{path.src} -> {path.dst}")
+    route = harmless(" ".join([f"{path.src} -> {path.dst}", *path.labels]))
     if place:
         route = f"Path {place}: {route}, {number(path.base_rtt_ms)} ms"
     extent = f"{counted(len(path.flows), 'flow')}, {counted(path.packets, 'packet')}"
