@@ -14,7 +14,8 @@ MOST_CONNECTIONS = 2000
 _MEMBERS = """
 SELECT own.id AS connection_id, first.id AS conversation, own.client_port, own.outcome
 FROM (
-    FROM connections WHERE ({selected}) AND end_ns >= {from_ns} AND start_ns < {until_ns}
+    FROM exchanges WHERE ({selected}) AND NOT is_attempt
+        AND end_ns >= {from_ns} AND start_ns < {until_ns}
 ) own JOIN (FROM connection_rows WHERE {chosen}) first USING (set_id, client, server, server_port)
 QUALIFY row_number() OVER (PARTITION BY conversation ORDER BY own.start_ns, own.id) <= {most}"""
 

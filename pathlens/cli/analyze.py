@@ -2,7 +2,15 @@ from pathlib import Path
 
 import click
 
-from pathlens.cli.options import Request, answer, json_option, request_options, thorough_option
+from pathlens.cli.options import (
+    Request,
+    answer,
+    exit_if_any,
+    fail_on_option,
+    json_option,
+    request_options,
+    thorough_option,
+)
 from pathlens.cli.progress import progress_bar
 
 
@@ -16,8 +24,11 @@ from pathlens.cli.progress import progress_bar
     help="The folder for the outputs.  [default: NAME.pathlens]",
 )
 @thorough_option
+@fail_on_option
 @json_option
-def command(request: Request, output: Path | None, thorough: bool, as_json: bool) -> None:
+def command(
+    request: Request, output: Path | None, thorough: bool, fail_on: tuple[str, ...], as_json: bool
+) -> None:
     """Do everything: summary, report, loss model and store.
 
     Every flow is summarised, and the largest transfer is tested, fitted and replayed. The folder
@@ -30,16 +41,21 @@ def command(request: Request, output: Path | None, thorough: bool, as_json: bool
       pathlens analyze busy.pcap --flow 192.0.2.7 --from 30 --anonymize
     """
     from pathlens.api.outputs import write_analysis
+    from pathlens.diagnosis import triage
     from pathlens.features.selection import Selection
     from pathlens.reports.terminal.analyze import render
 
+    conditions = triage.conditions(fail_on)
     analysis = write_analysis(
         request.inputs,
         output,
-        Selection.of(request.from_s, request.until_s, request.flows, request.labels),
+        Selection.of(
+            request.from_s, request.until_s, request.flows, request.labels, request.servers
+        ),
         filter=request.filter,
         anonymize=request.anonymize,
         thorough=thorough,
         steps=progress_bar,
     )
     answer(analysis, lambda: render(analysis), as_json=as_json)
+    exit_if_any(triage.met(conditions, analysis.overview, analysis.conversations))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pathlens.ingest import Keep
 
 Command = Callable[..., None]
+CONDITION_MET = 3
 
 inputs_argument = click.argument(
     "inputs",
@@ -54,6 +55,13 @@ save_option = click.option(
 thorough_option = click.option(
     "--thorough", is_flag=True, help="Give each stage as much time as its own command takes."
 )
+fail_on_option = click.option(
+    "--fail-on",
+    multiple=True,
+    metavar="CONDITION",
+    help="Exit with status 3 on: failure, fault, an outcome, a cause, stall=SECONDS, lost=SECONDS"
+    " or loss=PERCENT. May be repeated.",
+)
 _REQUEST_OPTIONS = (
     click.option(
         "--from",
@@ -72,7 +80,7 @@ _REQUEST_OPTIONS = (
         "flows",
         multiple=True,
         metavar="SELECTOR",
-        help="Only this flow id, HOST, PREFIX/BITS, :PORT or HOST:PORT. May be repeated.",
+        help="Only this flow id, HOST, NAME, PREFIX/BITS, :PORT or HOST:PORT. May be repeated.",
     ),
     click.option(
         "--label",
@@ -80,6 +88,13 @@ _REQUEST_OPTIONS = (
         multiple=True,
         metavar="KEY[=VALUE]",
         help="Only the stored captures with this label. May be repeated.",
+    ),
+    click.option(
+        "--server",
+        "servers",
+        multiple=True,
+        metavar="END",
+        help="Without a handshake, take this HOST, :PORT or HOST:PORT for the server.",
     ),
     filter_option,
     anonymize_option,
@@ -95,6 +110,7 @@ class Request:
     until_s: str | None
     flows: tuple[str, ...]
     labels: tuple[str, ...]
+    servers: tuple[str, ...]
     filter: str | None
     anonymize: bool
 
@@ -123,6 +139,7 @@ class Request:
                 until_s=self.until_s,
                 flows=self.flows,
                 labels=self.labels,
+                servers=self.servers,
                 filter=self.filter,
                 keep=keep,
                 progress=progress,
@@ -152,6 +169,12 @@ def store_to_save_in(traffic: Traffic) -> Path:
     if traffic.store.path is None:
         raise click.UsageError("--save needs one store as its input. `pathlens ingest` makes one.")
     return traffic.store.path
+
+
+def exit_if_any(met: Iterable[str]) -> None:
+    if words := ", ".join(met):
+        click.echo(f"--fail-on: {words}", err=True)
+        raise click.exceptions.Exit(CONDITION_MET)
 
 
 def answer(result: object, render: Callable[[], RenderableType], *, as_json: bool) -> None:

@@ -1,6 +1,7 @@
 """A conversation: all the connections from one client to one server port, and what they show."""
 
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from pathlens.diagnosis.terms import Cause, End, Outcome, Side, other_end
 
@@ -31,6 +32,8 @@ class Stall:
     """A stretch in which one connection passed no new data."""
 
     start_s: float
+    #: That by the capture's clock, in UTC and ISO 8601. None where the input has no dates.
+    started: str | None
     duration_s: float
     cause: Cause
     #: Nobody was waiting: it is a pause of the client's, or of a stream's.
@@ -51,6 +54,8 @@ class Direction:
     data_bytes: int = 0
     data_segments: int = 0
     lost_segments: int = 0
+    #: From mid-path: those of them that never reached the capture point.
+    lost_upstream_segments: int | None = None
     loss_episodes: int = 0
     ce_marked_segments: int = 0
     timeouts: int = 0
@@ -91,6 +96,31 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Lookups:
+    """The questions to resolvers that led to its connections, or that it consists of."""
+
+    #: Queries without a response, retries included.
+    lost_queries: int
+    #: The commonest, if any response was an error.
+    error_code: int | None
+    #: Of the last lookup that went wrong, or else of the last.
+    resolver: str
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Tier:
+    """One conversation of a chain, in which each server waited for the next."""
+
+    id: int
+    server: str
+    server_name: str | None
+    server_port: int
+    #: Without the time that it passed on.
+    lost_s: float
+
+
+@dataclass(frozen=True)
 class Clues:
     """What a diagnosis rests on."""
 
@@ -104,6 +134,9 @@ class Clues:
     #: By the names of the view `connection_events`.
     events: dict[str, int]
     icmp_mtu_bytes: int | None
+    lookups: Lookups | None
+    #: What failed first, as in the view `connections`.
+    fell_back_from: str | None
     handshake_seen: bool
     #: The ends whose SYNs offered no window scaling.
     unscaled: list[End]
@@ -117,6 +150,12 @@ class Clues:
     @property
     def is_mostly_missed(self) -> bool:
         return 2 * self.missed_share > 1
+
+    @property
+    def is_one_way(self) -> bool:
+        """Data without ACKs does not show that, if the other end's data is there."""
+        both = self.directions.values()
+        return not all(it.acks_seen for it in both) and not all(it.data_bytes for it in both)
 
     def direction(self, cause: Cause) -> Direction:
         """The one whose packets were awaited in that cause's waits."""
@@ -133,7 +172,13 @@ class Conversation:
     id: int
     client: str
     server: str
+    #: From a ClientHello or a lookup.
+    server_name: str | None
     server_port: int
+    #: `tcp` or `quic`, or `dns` for calls for names that led to no connection.
+    protocol: str
+    #: Its requests may overlap, as in HTTP/2, so its turns are no single requests.
+    is_multiplexed: bool
     client_ports: list[int]
     connections: int
     failed_connections: int
@@ -149,8 +194,10 @@ class Conversation:
     seconds: dict[Cause, float]
     #: The time in which somebody was waiting: all but the client's pauses, and those of streams.
     waited_s: float
-    #: That, less the time on a full link.
+    #: That, less the time on a full link, and that which it passed on to another tier.
     lost_s: float
+    #: The chain that it is one of, outermost first.
+    tiers: list[Tier]
     turns: Turns | None
     #: The longest. Pauses come last, since they keep nobody waiting.
     stalls: list[Stall]
@@ -159,3 +206,8 @@ class Conversation:
     @property
     def has_failed(self) -> bool:
         return self.outcome != "completed"
+
+    @property
+    def later_tiers(self) -> list[Tier]:
+        """Those that its server waited for."""
+        return list(dropwhile(lambda tier: tier.id != self.id, self.tiers))[1:]

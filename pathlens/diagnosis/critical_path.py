@@ -9,20 +9,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 
+from pathlens.diagnosis import tiers
+from pathlens.diagnosis.conversation import Tier
 from pathlens.features import Traffic
-from pathlens.store import queries
+from pathlens.store import Store, queries
 
-#: Of a row of `shares`. Idle time is no fault, and a full link is time put to use.
-IS_LOST = "NOT is_idle AND cause <> 'congestion'"
 _CONVERSATION = "set_id, client, server, server_port"
 
 #: A connection that failed after the selected time had not failed yet.
 _MEMBERS = """
 SELECT id AS connection_id, min(id) OVER same AS conversation, count(*) OVER same = 1 AS is_alone,
-    bool_and(outcome IN ('refused', 'unanswered')) OVER same AS never_opened, start_ns AS opened_ns,
+    bool_and(outcome IN ('refused', 'unanswered') AND protocol <> 'dns') OVER same AS never_opened,
+    protocol, server_name, start_ns AS opened_ns,
     if(outcome = 'completed' OR (end_ns >= {until_ns} AND outcome <> 'unanswered'), NULL, outcome)
         AS failure
-FROM connections WHERE ({selected}) AND start_ns < {until_ns}
+FROM exchanges WHERE ({selected}) AND NOT is_attempt AND start_ns < {until_ns}
     AND (end_ns >= {from_ns} OR outcome = 'no-response' AND id IN (
         SELECT connection_id FROM wait_rows WHERE end_ns >= {from_ns} AND start_ns < {from_ns}
     ))
@@ -75,7 +76,9 @@ WITH opened AS (
     FROM stretches WINDOW past AS (PARTITION BY conversation ORDER BY time_ns)
 )
 SELECT conversation, cause, is_idle, from_client, sum(spent_ns)::BIGINT AS spent_ns,
-    count(*) AS waits, max(length_ns) AS longest_ns
+    count(*) AS waits, max(length_ns) AS longest_ns,
+    -- Idle time is no fault, and a full link is time put to use.
+    sum(if(is_idle OR cause = 'congestion', 0, spent_ns))::BIGINT AS lost_ns
 FROM (
     SELECT sharing.conversation, cause, is_idle, from_client, end_ns - start_ns AS length_ns,
         if(is_idle, ended.idle_ns - began.idle_ns, ended.busy_ns - began.busy_ns) AS spent_ns
@@ -88,7 +91,8 @@ FROM (
 ) GROUP BY ALL"""
 
 _CONVERSATIONS = """
-SELECT conversation, set_id, client, server, server_port, connections, failed_connections,
+SELECT conversation, set_id, client, server, server_name, server_port, protocol,
+    connections, failed_connections,
     coalesce(first_ns, greatest(opened_ns, {from_ns})) AS start_ns,
     coalesce(last_ns - first_ns, 0) AS duration_ns,
     coalesce(data_bytes, 0) AS data_bytes,
@@ -96,7 +100,8 @@ SELECT conversation, set_id, client, server, server_port, connections, failed_co
     coalesce(lost_ns, 0) AS lost_ns
 FROM (
     SELECT conversation, count(*) AS connections, count(failure) AS failed_connections,
-        min(opened_ns) AS opened_ns
+        min(opened_ns) AS opened_ns, arg_min(server_name, connection_id) AS server_name,
+        arg_max(protocol, connection_id) AS protocol
     FROM {members} GROUP BY ALL
 )
 JOIN (SELECT id AS conversation, set_id, client, server, server_port FROM connection_rows)
@@ -108,9 +113,21 @@ LEFT JOIN (
 ) USING (conversation)
 LEFT JOIN (
     SELECT conversation, sum(spent_ns)::BIGINT AS busy_ns,
-        sum(if({is_lost}, spent_ns, 0))::BIGINT AS lost_ns
+        sum(lost_ns)::BIGINT AS lost_ns
     FROM {shares} GROUP BY ALL
 ) USING (conversation)"""
+
+_MAY_HAVE_TIERS = f"""
+SELECT (SELECT count(*) > 1 FROM {{conversations}}) AND EXISTS (
+    FROM {{shares}} WHERE cause = 'server-time' AND longest_ns >= {tiers.LEAST_HOLD_NS}
+)"""
+
+_PASS_TIME_ON = """
+UPDATE {conversations} own SET lost_ns = own.lost_ns - share * held.lost_ns
+FROM tier_calls JOIN {shares} held USING (conversation)
+WHERE held.conversation = own.conversation AND cause = 'server-time';
+UPDATE {shares} own SET lost_ns = lost_ns - share * lost_ns
+FROM tier_calls WHERE tier_calls.conversation = own.conversation AND cause = 'server-time';"""
 
 _numbers = count()
 
@@ -123,10 +140,12 @@ class CriticalPath:
     members: str
     #: The selected part of the view `waits`.
     waits: str
-    #: The `spent_ns` of each conversation, cause and direction, but for the client's time.
+    #: The `spent_ns` and `lost_ns` of each conversation, cause and direction, but for client time.
     shares: str
     #: A row for each.
     conversations: str
+    #: By conversation, the chain of tiers that it is one of.
+    tiers: dict[int, list[Tier]]
 
 
 @contextmanager
@@ -147,16 +166,27 @@ def critical_path(traffic: Traffic, as_one: Sequence[int] = ()) -> Iterator[Crit
     }
     number = next(_numbers)
     names = {table: f"{table}_{number}" for table in tables}
-    values = dict(names, selected=selected, from_ns=from_ns, until_ns=until_ns, is_lost=IS_LOST)
+    values = dict(names, selected=selected, from_ns=from_ns, until_ns=until_ns)
     values["partition"] = "" if as_one else f"PARTITION BY {_CONVERSATION}"
     for table, query in tables.items():
         traffic.store.connection.execute(
             f"CREATE TEMP TABLE {names[table]} AS {query.format_map(values)}",
             parameters if table == "members" else [],
         )
-    yield CriticalPath(**names)
+    yield CriticalPath(**names, tiers=_pass_time_on(traffic.store, names))
     for table in tables:
         traffic.store.connection.execute(f"DROP TABLE {names[table]}")
+
+
+def _pass_time_on(store: Store, names: dict[str, str]) -> dict[int, list[Tier]]:
+    """Time that a server spent waiting for the next tier is lost only there."""
+    if not store.value(_MAY_HAVE_TIERS.format_map(names)):
+        return {}
+    store.connection.execute(f"CREATE TEMP TABLE tier_calls AS {tiers.CALLS.format_map(names)}")
+    store.connection.execute(_PASS_TIME_ON.format_map(names))
+    chains = tiers.chains(store, "tier_calls", names["conversations"])
+    store.connection.execute("DROP TABLE tier_calls")
+    return chains
 
 
 def conversations_of(traffic: Traffic, path: CriticalPath, flow_ids: Sequence[int]) -> list[int]:

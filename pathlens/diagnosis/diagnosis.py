@@ -22,11 +22,20 @@ NOTABLE_SHARE = 0.2
 USUAL_ROUND_TRIPS = 8
 _USUAL_CAUSES: tuple[Cause, ...] = ("handshake", "round-trips", "slow-start")
 #: One long wait with any of these causes is an outage, however little of the whole it is.
-_OUTAGES: tuple[Cause, ...] = ("timeouts", "mtu-black-hole", "handshake", "slow-reader")
+_OUTAGES: tuple[Cause, ...] = (
+    "timeouts",
+    "mtu-black-hole",
+    "handshake",
+    "slow-reader",
+    "dns",
+    "tls",
+    "fallback",
+)
 #: A failure says all that there is to do about these.
 _PART_OF: dict[str, tuple[Cause, ...]] = {
     "refused": ("handshake",),
     "unanswered": ("handshake",),
+    "tls-failed": ("tls",),
     "stalled": ("timeouts", "handshake"),
     "no-response": ("server-time",),
 }
@@ -85,13 +94,21 @@ def diagnose(talk: Conversation) -> Diagnosis:
 
 
 def by_urgency(conversations: Iterable[Diagnosis]) -> list[Diagnosis]:
-    """Those with a failure or a fault first, by the time that they cost."""
+    """Those with a failure or a fault first, by the time that they cost.
+
+    Of a chain of tiers, the one that held the time comes before those that waited for it.
+    """
+    by_id = {talk.id: talk for talk in conversations}
 
     def urgency(talk: Diagnosis) -> tuple[bool, float, float]:
         cost_s = talk.lost_s + FAILURE_S * talk.failed_connections
         return bool(talk.has_failed or talk.faults), cost_s, talk.waited_s
 
-    return sorted(conversations, key=urgency, reverse=True)
+    ids = []
+    for talk in sorted(by_id.values(), key=urgency, reverse=True):
+        later = sorted(talk.later_tiers, key=lambda tier: -tier.lost_s)
+        ids += [*(tier.id for tier in later if tier.lost_s > talk.lost_s), talk.id]
+    return [by_id[id] for id in dict.fromkeys(ids) if id in by_id]
 
 
 def by_bytes(conversations: Iterable[Diagnosis]) -> list[Diagnosis]:
@@ -126,7 +143,7 @@ def _faults(talk: Conversation) -> list[Cause]:
 
 def _side(talk: Conversation, cause: Cause) -> Side | None:
     sent = talk.clues.direction(cause)
-    if cause in ("nagle", "application", "send-buffer"):
+    if cause in ("nagle", "application", "send-buffer", "tls"):
         return sent.sender
     if cause in ("receive-window", "slow-reader"):
         return sent.receiver
@@ -137,6 +154,10 @@ def _side(talk: Conversation, cause: Cause) -> Side | None:
     return _SIDES.get(cause, "network")
 
 
+def _part_of(talk: Conversation, outcome: str) -> tuple[Cause, ...]:
+    return ("dns",) if talk.protocol == "dns" else _PART_OF.get(outcome, ())
+
+
 def _advice(talk: Conversation, faults: list[Cause]) -> list[Advice]:
     advice, told = [], set[Cause]()
     for failure in talk.clues.failures:
@@ -144,8 +165,12 @@ def _advice(talk: Conversation, faults: list[Cause]) -> list[Advice]:
         # A black hole is why it stalled, and has its own remedy.
         is_symptom = failure.outcome == "stalled" and "mtu-black-hole" in faults
         advice.append(Advice(found.evidence) if is_symptom else found)
-        told.update(_PART_OF.get(failure.outcome, ()))
+        told.update(_part_of(talk, failure.outcome))
     advice += [remedies.for_cause(talk, cause) for cause in faults if cause not in told]
+    if advice and talk.tiers:
+        if talk.later_tiers:  # What there is to do lies there.
+            advice[0] = Advice(advice[0].evidence)
+        advice.append(remedies.for_tiers(talk))
     if not advice and talk.duration_s - talk.waited_s >= max(OUTAGE_S, talk.waited_s):
         advice.append(remedies.for_idling(talk))
     return advice
@@ -153,7 +178,7 @@ def _advice(talk: Conversation, faults: list[Cause]) -> list[Advice]:
 
 def _sentence(talk: Conversation, faults: list[Cause], unread: Doubt | None) -> str:
     if talk.has_failed:
-        told = _PART_OF.get(talk.outcome, ())
+        told = _part_of(talk, talk.outcome)
         failure = capitalised(failures.headline(talk))
         if untold := [cause for cause in faults if cause not in told]:
             return f"{failure}. {capitalised(_went(talk, untold))}."

@@ -16,6 +16,7 @@ TOLERABLE_RISK = 0.02
 ENOUGH_EPISODES = 8
 
 _HOLDS: tuple[Cause, ...] = ("server-time", "client-time", "round-trips")
+_OPENINGS: tuple[Cause, ...] = ("dns", "handshake", "tls", "round-trips", "client-time")
 _CAPS: tuple[Cause, ...] = ("application", "send-buffer", "receive-window", "unexplained")
 _LOSSES: tuple[Cause, ...] = ("systemic-loss", "policer")
 
@@ -36,14 +37,14 @@ def confidence(doubts: Sequence[Doubt]) -> Confidence:
 def doubts(talk: Conversation, cause: Cause) -> Iterator[Doubt]:
     """About naming this cause, or the failure of a conversation that has one."""
     clues, sent = talk.clues, talk.clues.direction(cause)
-    if talk.outcome in ("refused", "unanswered") and cause == "handshake":
+    if talk.outcome in ("refused", "unanswered", "tls-failed") and cause in _OPENINGS:
         return
     if cause == "unexplained":
         yield Doubt("unexplained", "nothing in the packets explains most of the time")
     elif rival := _rival(talk, cause):
         took = duration(talk.seconds[rival])
-        yield Doubt("rival", f"{took} went to {CAUSE_NAMES[rival]}, which is not far from it")
-    if not all(direction.acks_seen for direction in clues.directions.values()):
+        yield Doubt("rival", f"a similar time, {took}, went to {CAUSE_NAMES[rival]}")
+    if clues.is_one_way:
         yield Doubt("one-way", "the capture holds no ACKs for one direction")
     if clues.missed_share > TOLERABLE_RISK:
         yield Doubt("missed", f"the capture missed {percent(clues.missed_share)} of the packets")
@@ -55,6 +56,9 @@ def doubts(talk: Conversation, cause: Cause) -> Iterator[Doubt]:
         )
     if cause in _HOLDS and clues.is_rtt_a_bound:
         yield Doubt("round-trip", "without the handshake, distance looks like time to answer")
+    may_overlap = talk.is_multiplexed and talk.turns and talk.turns.count > 1
+    if cause in (*_HOLDS, "application") and may_overlap:
+        yield Doubt("multiplexed", "its requests may overlap, so single ones cannot be timed")
     if cause in _CAPS and not clues.handshake_seen:
         yield Doubt(
             "window-scale",

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from pathlens.diagnosis.conversation import Conversation, Failure
-from pathlens.diagnosis.remedies import ACCEPT_QUEUE_REMEDY, Advice
+from pathlens.diagnosis.remedies import ACCEPT_QUEUE_REMEDY, NO_SUCH_NAME, Advice, dns_error
 from pathlens.diagnosis.terms import Outcome
-from pathlens.wording import counted, duration, listed
+from pathlens.wording import counted, duration, harmless, listed
 
 #: What befell one connection, and several.
 _BEFELL: dict[Outcome, tuple[str, str]] = {
@@ -14,12 +14,17 @@ _BEFELL: dict[Outcome, tuple[str, str]] = {
     "stalled": ("stalled for good", "stalled for good"),
     "reset": ("was cut off by a reset", "were cut off by a reset"),
     "no-response": ("got no answer to a request", "got no answer to a request"),
+    "tls-failed": ("failed in its TLS handshake", "failed in their TLS handshakes"),
 }
 
 
 def headline(talk: Conversation) -> str:
     """A clause on all of its failures."""
     first, *others = talk.clues.failures
+    if talk.protocol == "dns":
+        failed, lookups = talk.failed_connections, counted(talk.connections, "lookup")
+        part = "" if failed == talk.connections else f"{failed:,} of "
+        return f"{part}{lookups} failed"
     if others or first.connections < talk.connections:
         fates = (
             f"{failure.connections:,} {_BEFELL[failure.outcome][failure.connections > 1]}"
@@ -31,11 +36,47 @@ def headline(talk: Conversation) -> str:
         return f"the server took {requests} and never answered"
     if first.connections == 1:
         return f"the connection {_BEFELL[first.outcome][0]}"
+    if first.outcome == "unanswered":
+        return f"none of {first.connections:,} attempts could connect"
     return f"all {first.connections:,} connections {_BEFELL[first.outcome][1]}"
 
 
 def advice(talk: Conversation, failure: Failure) -> Advice:
+    if talk.protocol == "dns":
+        return _failed_lookup(talk, failure)
     return _ADVICE[failure.outcome](talk, failure, counted(failure.connections, "connection"))
+
+
+def _failed_lookup(talk: Conversation, failure: Failure) -> Advice:
+    lookups, failed = talk.clues.lookups, counted(failure.connections, "lookup")
+    if lookups and lookups.name and len(talk.clues.failures) == 1:
+        failed += ", such as that" if failure.connections > 1 else ""
+        failed += f" of {harmless(lookups.name)}"
+    if failure.outcome == "unanswered":
+        return Advice(
+            f"The resolver sent no response to {failed}.",
+            "Check that the client has the right resolver, that it runs, and that UDP reaches it.",
+        )
+    error = lookups.error_code if lookups else None
+    remedy = "Check the name, and the client's search list."
+    return Advice(
+        f"The resolver answered {dns_error(error)} to {failed}.",
+        remedy if error == NO_SUCH_NAME else "Look in the resolver's log.",
+    )
+
+
+def _tls_failed(_: Conversation, failure: Failure, failed: str) -> Advice:
+    if failure.side == "client":
+        return Advice(
+            f"The client broke off the TLS handshake of {failed}, with an alert or a close.",
+            "Check that the client trusts the server's certificate, and that it is valid for this"
+            " name and date.",
+        )
+    return Advice(
+        f"The server refused or never finished the TLS handshake of {failed}.",
+        "Look in the server's log. Check the name that the client asks for, the versions and"
+        " ciphers that both allow, and any client certificate.",
+    )
 
 
 def _refused(talk: Conversation, failure: Failure, failed: str) -> Advice:
@@ -106,4 +147,5 @@ _ADVICE: dict[Outcome, Callable[[Conversation, Failure, str], Advice]] = {
     "stalled": _stalled,
     "reset": _reset,
     "no-response": _no_response,
+    "tls-failed": _tls_failed,
 }

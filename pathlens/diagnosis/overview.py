@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pathlens.diagnosis.critical_path import IS_LOST, CriticalPath
+from pathlens.diagnosis.critical_path import CriticalPath
 from pathlens.diagnosis.terms import Cause, Outcome
 from pathlens.store import Store
 
@@ -14,6 +14,7 @@ class Server:
     """One host and port, over all its clients."""
 
     server: str
+    server_name: str | None
     server_port: int
     conversations: int
     connections: int
@@ -50,8 +51,8 @@ def overview(store: Store, path: CriticalPath) -> Overview:
     )
     failed = f"""SELECT failure, count(*) FROM {path.members}
         WHERE failure IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"""
-    lost = f"""SELECT cause, sum(spent_ns) / 1e9 AS lost_s FROM {path.shares}
-        WHERE {IS_LOST} GROUP BY 1 HAVING lost_s > 0 ORDER BY 2 DESC, 1"""
+    lost = f"""SELECT cause, sum(lost_ns) / 1e9 AS lost_s FROM {path.shares}
+        GROUP BY 1 HAVING lost_s > 0 ORDER BY 2 DESC, 1"""
     return Overview(
         **totals,
         failed=dict(store.connection.execute(failed).fetchall()),
@@ -92,14 +93,15 @@ def _servers(store: Store, path: CriticalPath, by: str) -> list[Server]:
         f"""WITH ranked AS (
             FROM (
                 SELECT server, server_port, count(*) AS conversations,
+                    arg_min(server_name, conversation) AS server_name,
                     sum(connections) AS connections, sum(failed_connections) AS failed_connections,
                     sum(data_bytes) AS data_bytes, sum(lost_ns) / 1e9 AS lost_s
                 FROM {path.conversations} GROUP BY ALL
             ) WHERE {by} > 0 ORDER BY {by} DESC, server, server_port LIMIT {MOST_SERVERS}
         ), causes AS (
-            SELECT server, server_port, cause, sum(spent_ns) AS spent_ns
+            SELECT server, server_port, cause, sum(own.lost_ns) AS spent_ns
             FROM {path.conversations} SEMI JOIN ranked USING (server, server_port)
-            JOIN {path.shares} USING (conversation) WHERE {IS_LOST} GROUP BY ALL
+            JOIN {path.shares} own USING (conversation) WHERE own.lost_ns > 0 GROUP BY ALL
         )
         FROM ranked LEFT JOIN (
             SELECT server, server_port, first(cause ORDER BY spent_ns DESC, cause) AS cause

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 
 from pathlens.diagnosis.conversation import (
@@ -9,8 +10,10 @@ from pathlens.diagnosis.conversation import (
     Conversation,
     Direction,
     Failure,
+    Lookups,
     Percentiles,
     Stall,
+    Tier,
     Turns,
     Waiting,
 )
@@ -23,6 +26,8 @@ MOST_STALLS = 5
 #: A slow request's server time is this many times the median, and long enough for people to notice.
 SLOW_TURN_FACTOR = 5
 SLOW_TURN_NS = 100_000_000
+#: A clock that says less than this, a year, was never set.
+EARLIEST_DATE_S = 365 * 86_400
 #: In these the sender is the one who waits. In the others, it is waited for.
 _SENDER_WAITS = ("receive-window", "slow-reader", "timeouts", "mtu-black-hole", "policer")
 _ENDS: tuple[End, ...] = ("client", "server")
@@ -35,6 +40,8 @@ FROM {conversations} JOIN (
         coalesce(bool_or(handshake_seen), false) AS handshake_seen,
         bool_or(NOT client_offers_scaling) AS client_unscaled,
         bool_or(client_offers_scaling AND NOT server_offers_scaling) AS server_unscaled,
+        coalesce(bool_or(is_multiplexed), false) AS is_multiplexed,
+        arg_min(fell_back_from, id) AS fell_back_from,
         coalesce(max(role_probability), 1) AS role_probability,
         coalesce(bool_and(is_rtt_a_bound AND client <> server), false) AS is_rtt_a_bound
     FROM {members} JOIN connection_rows ON id = connection_id LEFT JOIN (
@@ -55,6 +62,7 @@ _SUMS = (
 _DIRECTIONS = f"""
 SELECT conversation, if(from_client, 'client', 'server') AS sender,
     {", ".join(f"coalesce(sum({column}), 0)::BIGINT AS {column}" for column in _SUMS)},
+    sum(lost_upstream_segments)::BIGINT AS lost_upstream_segments,
     coalesce(bool_or(acks_seen), false) AS acks_seen,
     count(systemic_share) > 0 OR coalesce(sum(lost_segments), 0) = 0 AS has_loss_causes,
     arg_max(max_window_bytes, (data_bytes, id)) AS max_window_bytes,
@@ -76,6 +84,14 @@ SELECT conversation, event, count(*) AS count, min(mtu_bytes) AS mtu_bytes
 FROM event_rows JOIN {members} USING (connection_id)
 WHERE time_ns >= {0} AND time_ns < {1} GROUP BY ALL"""
 
+_LOOKUPS = """
+SELECT conversation, sum(queries - (response_code IS NOT NULL)::INTEGER)::BIGINT AS lost_queries,
+    mode(nullif(response_code, 0) ORDER BY response_code) AS error_code,
+    arg_max(server, (is_wrong, last_frame)) AS resolver,
+    arg_max(name, (is_wrong, last_frame)) AS name
+FROM (SELECT *, queries > 1 OR response_code IS DISTINCT FROM 0 AS is_wrong FROM lookup_rows)
+JOIN {members} USING (connection_id) GROUP BY ALL"""
+
 _TURNS = f"""
 SELECT conversation, count(*) AS count,
     quantile_disc(server_time_ns / 1e9, [0.5, 0.95, 1]) AS server_time,
@@ -92,10 +108,10 @@ FROM (
 ) GROUP BY ALL"""
 
 _STALLS = f"""
-SELECT conversation, cause, is_idle, from_client, client_port, stalls.first_frame,
+SELECT conversation, cause, is_idle, from_client, client_port, chosen.protocol, stalls.first_frame,
     stalls.last_frame, greatest(stalls.start_ns, {{0}}) AS from_ns,
     least(stalls.end_ns, {{1}}) - from_ns AS duration_ns
-FROM {{stalls}} stalls JOIN {{members}} USING (connection_id)
+FROM {{stalls}} stalls JOIN {{members}} chosen USING (connection_id)
 JOIN connection_rows ON id = connection_id
 WHERE stalls.end_ns > {{0}} AND stalls.start_ns < {{1}}
 QUALIFY row_number() OVER (
@@ -122,10 +138,16 @@ def read_conversations(
         "stalls": _STALLS.format(*during, members=members, stalls=own("stalls")),
     }
     rows: dict[int, defaultdict[str, list[Row]]] = {id: defaultdict(list) for id in ids}
-    for part, query in parts.items():
+
+    def read(part: str, query: str) -> None:
         for row in traffic.store.rows(query):
             rows[row.pop("conversation")][part].append(row)
-    return [_conversation(id, rows[id], traffic.origin_ns) for id in ids]
+
+    for part, query in parts.items():
+        read(part, query)
+    if any(share["cause"] == "dns" for own in rows.values() for share in own["shares"]):
+        read("lookups", _LOOKUPS.format(members=members))
+    return [_conversation(id, rows[id], path.tiers.get(id, []), traffic.origin_ns) for id in ids]
 
 
 def _end(from_client: bool) -> End:
@@ -137,7 +159,9 @@ def _seconds(time_ns: int) -> float:
     return round(time_ns / 1e9, 6)
 
 
-def _conversation(id: int, rows: defaultdict[str, list[Row]], origin_ns: int) -> Conversation:
+def _conversation(
+    id: int, rows: defaultdict[str, list[Row]], tiers: list[Tier], origin_ns: int
+) -> Conversation:
     (head,), clues = rows["head"], _clues(rows)
     spent_ns = Counter[Cause]({"client-time": head["duration_ns"] - head["busy_ns"]})
     for share in rows["shares"]:
@@ -152,10 +176,13 @@ def _conversation(id: int, rows: defaultdict[str, list[Row]], origin_ns: int) ->
     stalls = [
         row for row in rows["stalls"] if not row["is_idle"] or row["duration_ns"] < 2 * idle_ns
     ]
-    stored = ("client", "server", "server_port", "client_ports", "connections", "data_bytes")
+    stored = (
+        *("client", "server", "server_name", "server_port", "protocol", "is_multiplexed"),
+        *("client_ports", "connections", "failed_connections", "data_bytes", "base_rtt_ms"),
+    )
     return Conversation(
         id=id,
-        **{name: head[name] for name in (*stored, "failed_connections", "base_rtt_ms")},
+        **{name: head[name] for name in stored},
         outcome=outcome,
         start_s=(head["start_ns"] - origin_ns) / 1e9,
         duration_s=head["duration_ns"] / 1e9,
@@ -163,6 +190,7 @@ def _conversation(id: int, rows: defaultdict[str, list[Row]], origin_ns: int) ->
         seconds=seconds,
         waited_s=round(waited_s, 6),
         lost_s=head["lost_ns"] / 1e9,
+        tiers=tiers,
         turns=_turns(rows["turns"][0]) if rows["turns"] else None,
         stalls=[_stall(row, origin_ns, head["has_frames"]) for row in stalls[:MOST_STALLS]],
         clues=clues,
@@ -172,7 +200,13 @@ def _conversation(id: int, rows: defaultdict[str, list[Row]], origin_ns: int) ->
 def _clues(rows: defaultdict[str, list[Row]]) -> Clues:
     (head,), events = rows["head"], rows["events"]
     streams = (share for share in rows["shares"] if share["is_idle"] and share["spent_ns"])
-    as_stored = ("handshake_seen", "role_probability", "is_rtt_a_bound", "missed_share")
+    as_stored = (
+        "handshake_seen",
+        "role_probability",
+        "is_rtt_a_bound",
+        "missed_share",
+        "fell_back_from",
+    )
     return Clues(
         directions={end: Direction(end) for end in _ENDS}
         | {row["sender"]: Direction(**row) for row in rows["directions"]},
@@ -181,6 +215,7 @@ def _clues(rows: defaultdict[str, list[Row]]) -> Clues:
         failures=[Failure(**row) for row in rows["failures"]],
         events={row["event"]: row["count"] for row in events},
         icmp_mtu_bytes=min((row["mtu_bytes"] for row in events if row["mtu_bytes"]), default=None),
+        lookups=next((Lookups(**row) for row in rows["lookups"]), None),
         unscaled=[end for end in _ENDS if head[f"{end}_unscaled"]],
         **{name: head[name] for name in as_stored},
     )
@@ -213,8 +248,14 @@ def _stall(row: Row, origin_ns: int, has_frames: bool) -> Stall:
     sender, port = _end(row["from_client"]), row["client_port"]
     first, last = (row["first_frame"], row["last_frame"]) if has_frames else (None, None)
     frames = f"frame.number >= {first} && frame.number <= {last}"
+    own = f"{'tcp' if row['protocol'] == 'tcp' else 'udp'}.port == {port} && "
+    # A lookup and a failed attempt have ports of their own.
+    scope = {"dns": "dns && ", "fallback": ""}.get(row["cause"], own)
+    clock_s = row["from_ns"] / 1e9
+    started = datetime.fromtimestamp(clock_s, UTC).isoformat(timespec="milliseconds")
     return Stall(
         start_s=(row["from_ns"] - origin_ns) / 1e9,
+        started=started.replace("+00:00", "Z") if clock_s > EARLIEST_DATE_S else None,
         duration_s=row["duration_ns"] / 1e9,
         cause=row["cause"],
         is_idle=row["is_idle"],
@@ -222,5 +263,5 @@ def _stall(row: Row, origin_ns: int, has_frames: bool) -> Stall:
         client_port=port,
         first_frame=first,
         last_frame=last,
-        wireshark_filter=f"tcp.port == {port} && {frames}" if first and last else None,
+        wireshark_filter=scope + frames if first and last else None,
     )

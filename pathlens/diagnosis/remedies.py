@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 from pathlens.diagnosis.conversation import Conversation, Direction
 from pathlens.diagnosis.terms import Cause
-from pathlens.wording import counted, duration, listed, number, percent, rate, size
+from pathlens.wording import (
+    counted,
+    duration,
+    endpoint,
+    harmless,
+    listed,
+    number,
+    percent,
+    rate,
+    size,
+)
 
 #: Of a policer's rate. A pacer may leave out the headers, which are 4% of a full packet.
 PACED_SHARE = 0.9
@@ -15,6 +25,15 @@ BUFFER_BDPS = 2
 #: Without a rate for the path, a buffer this many times larger is a step that shows.
 BUFFER_STEP = 4
 UNSCALED_WINDOW_BYTES = 65_535
+NO_SUCH_NAME = 3
+#: By response code (RFC 1035, section 4.1.1).
+_DNS_ERRORS = {1: "FORMERR", 2: "SERVFAIL", NO_SUCH_NAME: "NXDOMAIN", 4: "NOTIMP", 5: "REFUSED"}
+_FALLBACKS = {
+    "ipv6": ("over IPv6", "Mend IPv6 on this path, or take the server's AAAA record out."),
+    "ipv4": ("over IPv4", "Mend IPv4 on this path, or take the server's A record out."),
+    "quic": ("over QUIC", "Let UDP through to the server, or turn QUIC off at the client."),
+    "address": ("at another address", "Bring that address back, or take it out of DNS."),
+}
 ACCEPT_QUEUE_REMEDY = (
     "Have the server accept connections sooner, or lengthen its listen queue"
     " (the backlog of listen(), and net.core.somaxconn on Linux)."
@@ -28,7 +47,77 @@ class Advice(NamedTuple):
 
 def for_cause(talk: Conversation, cause: Cause) -> Advice:
     spent = duration(talk.clues.waiting[cause].seconds)
-    return _CAUSES[cause](talk, talk.clues.direction(cause), spent)
+    sent = talk.clues.direction(cause)
+    advice = _CAUSES[cause](talk, sent, spent)
+    if cause in ("congestion", "systemic-loss", "policer", "timeouts"):
+        return advice._replace(evidence=advice.evidence + _place_of_loss(sent))
+    return advice
+
+
+def for_tiers(talk: Conversation) -> Advice:
+    names = [endpoint(it.server_name or it.server, it.server_port) for it in talk.tiers]
+    chain = " -> ".join(
+        f"{name} ({duration(tier.lost_s)})" for name, tier in zip(names, talk.tiers, strict=True)
+    )
+    holder = max(zip(talk.tiers, names, strict=True), key=lambda pair: pair[0].lost_s)[1]
+    return Advice(
+        f"Each tier waited for the next, and {holder} held the time: {chain}.",
+        f"Look at {holder} first." if talk.later_tiers else None,
+    )
+
+
+def _place_of_loss(sent: Direction) -> str:
+    before, lost = sent.lost_upstream_segments, sent.lost_segments
+    if before is None or not lost:
+        return ""
+    if before in (0, lost):
+        end = sent.sender if before else sent.receiver
+        return f" The loss lies between the {end} and the capture point."
+    return (
+        f" Of {lost:,} lost segments, {before:,} vanished between the {sent.sender} and the"
+        f" capture point, and {lost - before:,} beyond it."
+    )
+
+
+def dns_error(code: int | None) -> str:
+    return _DNS_ERRORS.get(code or 0, "an error")
+
+
+def _dns(talk: Conversation, _: Direction, spent: str) -> Advice:
+    lookups = talk.clues.lookups
+    assert lookups, "a wait for DNS comes from a lookup"
+    resolver, name = harmless(lookups.resolver), harmless(lookups.name or "names")
+    took = f"Looking up {name} took {spent}"
+    if lookups.lost_queries:
+        queries = "1 query" if lookups.lost_queries == 1 else f"{lookups.lost_queries:,} queries"
+        return Advice(
+            f"{took}: {queries} to {resolver} got no response.",
+            f"Look for loss on the way to {resolver}, or for overload there. Meanwhile, a local"
+            " cache or `options timeout:1` in resolv.conf shortens the wait.",
+        )
+    if lookups.error_code:
+        return Advice(
+            f"{took}, and {resolver} first answered {dns_error(lookups.error_code)}.",
+            "Check the client's list of resolvers, and its search list.",
+        )
+    longest = duration(talk.clues.waiting["dns"].longest_s)
+    return Advice(
+        f"{took}: {resolver} answered every query, after up to {longest}.",
+        f"Find out what {resolver} waits for, or cache its answers at the client.",
+    )
+
+
+def _tls(_: Conversation, sent: Direction, spent: str) -> Advice:
+    checks = "checks of certificates" if sent.sender == "client" else "access to its key"
+    return Advice(
+        f"Beyond the round trips, the {sent.sender} held its part of the handshake for {spent}.",
+        f"Look at the {sent.sender}'s CPU and its {checks}; reuse connections, or resume sessions.",
+    )
+
+
+def _fallback(talk: Conversation, _: Direction, spent: str) -> Advice:
+    way, remedy = _FALLBACKS[talk.clues.fell_back_from or "address"]
+    return Advice(f"For {spent} the client tried in vain to connect {way}.", remedy)
 
 
 def for_idling(talk: Conversation) -> Advice:
@@ -47,6 +136,8 @@ def _server_time(talk: Conversation, _: Direction, spent: str) -> Advice:
     remedy = "Profile the server and what it calls; the network is not the cause."
     if turns is None or turns.count == 1:
         return Advice(f"The server took {spent} to answer.", remedy)
+    if talk.is_multiplexed:
+        return Advice(f"For {spent} the server had requests, and sent nothing.", remedy)
     usual, longest = duration(turns.server_time.p50_s), duration(turns.server_time.max_s)
     if turns.slow_count:
         return Advice(
@@ -64,6 +155,8 @@ def _round_trips(talk: Conversation, _: Direction, spent: str) -> Advice:
         "Batch or pipeline requests, widen the application's own window, or move the ends closer."
     )
     waited = f"For {spent} one end waited to hear from the other before it sent more"
+    if talk.is_multiplexed:
+        remedy = "Have more requests under way at once, or widen the windows of their streams."
     if not talk.base_rtt_ms:
         return Advice(f"{waited}.", remedy)
     trips = max(round(1e3 * talk.waited_s / talk.base_rtt_ms), 1)
@@ -231,7 +324,7 @@ def _handshake(talk: Conversation, _: Direction, spent: str) -> Advice:
     if talk.clues.count("handshake-ignored"):
         return Advice(
             f"{opening}: the server had the client's packets and ignored them,"
-            " as it does when its accept queue is full.",
+            " as it does when its accept queue is full, or an old connection holds the ports.",
             ACCEPT_QUEUE_REMEDY,
         )
     if retries := talk.clues.count("syn-retry"):
@@ -244,7 +337,7 @@ def _handshake(talk: Conversation, _: Direction, spent: str) -> Advice:
 
 
 def _unexplained(talk: Conversation, _: Direction, spent: str) -> Advice:
-    if not all(each.acks_seen for each in talk.clues.directions.values()):
+    if talk.clues.is_one_way:
         return Advice(f"Without its ACKs, {spent} has no known cause.", "Capture both directions.")
     return Advice(
         f"Nothing in the packets explains {spent}.",
@@ -268,4 +361,7 @@ _CAUSES: dict[Cause, Callable[[Conversation, Direction, str], Advice]] = {
     "mtu-black-hole": _black_hole,
     "handshake": _handshake,
     "unexplained": _unexplained,
+    "dns": _dns,
+    "tls": _tls,
+    "fallback": _fallback,
 }

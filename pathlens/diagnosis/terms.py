@@ -8,9 +8,11 @@ from pathlens.store import Limit
 Cause = Literal[
     "server-time", "client-time", "round-trips", "nagle", "application", "send-buffer",
     "receive-window", "slow-reader", "slow-start", "congestion", "systemic-loss", "policer",
-    "timeouts", "mtu-black-hole", "handshake", "unexplained",
+    "timeouts", "mtu-black-hole", "handshake", "unexplained", "dns", "tls", "fallback",
 ]  # fmt: skip
-Outcome = Literal["completed", "refused", "unanswered", "stalled", "reset", "no-response"]
+Outcome = Literal[
+    "completed", "refused", "unanswered", "stalled", "reset", "no-response", "tls-failed"
+]
 End = Literal["client", "server"]
 #: `application` is its design, rather than either end.
 Side = Literal["client", "server", "network", "application", "protocol"]
@@ -32,6 +34,9 @@ CAUSE_NAMES: dict[Cause, str] = {
     "mtu-black-hole": "an MTU black hole",
     "handshake": "opening connections",
     "unexplained": "no known cause",
+    "dns": "looking up names",
+    "tls": "TLS handshakes",
+    "fallback": "an attempt that failed first",
 }
 #: The broader limit that each cause falls under, if it can hold a flow back.
 LIMITS: dict[Cause, Limit] = {

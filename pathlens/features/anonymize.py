@@ -22,6 +22,7 @@ _NAME_LIKE = r"\d\.\d+\.\d|[[:alpha:]]\.\w|\w\.[[:alpha:]]|:\S|/"
 #: Each text column's anonymous form, by its name.
 _HIDDEN = {
     **dict.fromkeys(HOST_COLUMNS, "(SELECT _alias FROM host_aliases WHERE _name = {0})"),
+    **dict.fromkeys(("server_name", "name", "addresses"), "NULL::VARCHAR"),
     "path": "(SELECT _alias FROM file_aliases WHERE _name = {0})",
     "key": "(SELECT _alias FROM label_aliases WHERE _name = {0})",
     "value": "coalesce((SELECT _alias FROM label_aliases WHERE _name = {0}), '')",

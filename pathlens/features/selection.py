@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Self
 
 from pathlens.errors import UsageError
+from pathlens.features.roles import set_servers
 from pathlens.store import Store, queries
 from pathlens.store.labels import Labels, as_texts, matches
 
@@ -29,14 +30,17 @@ class Selection:
     #: Seconds from the first packet. Segments are selected by their own time, `until_s` excluded.
     from_s: float | None = None
     until_s: float | None = None
-    #: Each is a flow id, a host, a prefix, `:PORT` or `HOST:PORT`. A flow may match any; none
-    #: selects all.
+    #: Each is a flow id, a host, a prefix, `:PORT` or `HOST:PORT`, where a host may be a
+    #: server's name. A flow may match any; none selects all.
     flows: tuple[str, ...] = ()
     #: Each is `KEY=VALUE` or `KEY`. A capture must have every key, with any of its values.
     labels: tuple[str, ...] = ()
     #: Bounds that `resolved` has yet to turn into seconds.
     dates: tuple[datetime | None, datetime | None] = field(default=(None, None), metadata=_NOT_JSON)
-    #: What `resolved` found: the labelled capture sets, and the hosts within the prefixes.
+    #: Ends that are servers, in connections without a handshake. `resolved` applies them.
+    servers: tuple[str, ...] = field(default=(), metadata=_NOT_JSON)
+    #: What it found: the connections to the names, the labelled sets, and the prefixes' hosts.
+    named: tuple[int, ...] = field(default=(), metadata=_NOT_JSON)
     set_ids: tuple[int, ...] | None = field(default=None, metadata=_NOT_JSON)
     hosts: tuple[str, ...] | None = field(default=None, metadata=_NOT_JSON)
 
@@ -51,19 +55,26 @@ class Selection:
         end: Moment | None = None,
         flows: Iterable[str | int] = (),
         labels: Labels = (),
+        servers: Iterable[str] = (),
     ) -> Self:
         """From what a user gave."""
         (from_s, from_date), (until_s, until_date) = _parsed(start), _parsed(end)
         selectors = tuple(map(str, flows))
-        return cls(from_s, until_s, selectors, as_texts(labels), (from_date, until_date))
+        return cls(
+            from_s, until_s, selectors, as_texts(labels), (from_date, until_date), tuple(servers)
+        )
 
     def resolved(self, store: Store) -> Self:
         """With its labels, prefixes and dates looked up, unless they have been."""
         found = self
+        if self.servers:
+            set_servers(store, [*map(_host_and_port, self.servers)])
+            found = replace(found, servers=())
         if self.labels and self.set_ids is None:
             found = replace(found, set_ids=_labelled_sets(store, self.labels))
         if self.hosts is None:
-            found = replace(found, hosts=_hosts_within(store, self.flows))
+            hosts, named = _hosts_within(store, self.flows), _connections_named(store, self.flows)
+            found = replace(found, hosts=hosts, named=named)
         if not any(self.dates):
             return found
         origin_ns = found.origin_ns(store)
@@ -103,14 +114,16 @@ class Selection:
 
     def flow_condition(self) -> tuple[str, list[object]]:
         """The selectors as SQL on the `flows` view, and its parameters."""
-        return self._condition(_LISTED, ("src", "dst"))
+        return self._condition(_LISTED, "connection_id", ("src", "dst"))
 
     def connection_condition(self) -> tuple[str, list[object]]:
         """The same for `connections`. A flow's id selects its connection."""
         by_id = f"id IN (SELECT connection_id FROM flows WHERE {_LISTED})"
-        return self._condition(by_id, ("client", "server"))
+        return self._condition(by_id, "id", ("client", "server"))
 
-    def _condition(self, by_id: str, ends: tuple[str, str]) -> tuple[str, list[object]]:
+    def _condition(
+        self, by_id: str, connection: str, ends: tuple[str, str]
+    ) -> tuple[str, list[object]]:
         ids = [int(it) for it in self.flows if it.isdecimal() and len(it) <= MAX_ID_DIGITS]
         terms = [by_id] if ids else []
         parameters: list[object] = [ids] if ids else []
@@ -121,6 +134,7 @@ class Selection:
         for end in ends if self.hosts else ():
             terms.append(f"{end} IN (SELECT unnest(?::VARCHAR[]))")
             parameters.append(self.hosts)
+        terms += [queries.among(connection, self.named)] if self.named else []
         any_term = " OR ".join(terms) or str(not self.flows)
         return f"({any_term}) AND {self._among_sets('set_id')}", parameters
 
@@ -133,7 +147,7 @@ class Selection:
         def rename(selector: str) -> str:
             host, port = _host_and_port(selector)
             if selector.isdecimal() or host not in hosts:
-                return "withheld" if "/" in selector else selector
+                return selector if selector.isdecimal() or not host else "withheld"
             return hosts[host] + ("" if port is None else f":{port}")
 
         def relabel(label: str) -> str:
@@ -193,6 +207,17 @@ def _hosts_within(store: Store, selectors: Iterable[str]) -> tuple[str, ...]:
             address = ipaddress.ip_address(name)
             found += [name] * any(address in prefix for prefix in prefixes)
     return tuple(sorted(found))
+
+
+def _connections_named(store: Store, selectors: Iterable[str]) -> tuple[int, ...]:
+    query = """SELECT id FROM connection_rows
+        WHERE server_name = ? AND server_port = coalesce(?, server_port)"""
+    return tuple(
+        id
+        for host, port in map(_host_and_port, selectors)
+        if host.isascii() and re.search("[a-z]", name := host.lower().removesuffix("."))
+        for id in store.columns(query, [name, port])["id"].tolist()
+    )
 
 
 def _host_and_port(selector: str) -> tuple[str, int | None]:

@@ -113,7 +113,9 @@ class Traffic:
     def only(self, flows: Sequence[Flow]) -> "Traffic":
         """Some of these flows, during the same time. It shares this one's store."""
         ids = [flow.id for flow in flows]
-        chosen = Traffic(self.store, replace(self.selection, flows=tuple(map(str, ids)), hosts=()))
+        chosen = Traffic(
+            self.store, replace(self.selection, flows=tuple(map(str, ids)), hosts=(), named=())
+        )
         chosen._ids, chosen.flows = ids, list(flows)
         chosen.flow_rows = _among(self.flow_rows, ids)
         return chosen
@@ -158,7 +160,7 @@ class Traffic:
         if self.selection.flows and not ids.size and not self._matches_a_connection():
             wanted = " or ".join(self.selection.flows)
             raise UsageError(
-                "No flow matches $selectors. Give an id, HOST, PREFIX, :PORT or HOST:PORT.",
+                "No flow matches $selectors. Give an id, HOST, NAME, PREFIX, :PORT or HOST:PORT.",
                 selectors=wanted,
             )
         return list(ids.tolist())
@@ -167,7 +169,7 @@ class Traffic:
         """One that failed may have no flow."""
         condition, parameters = self.selection.connection_condition()
         return bool(
-            self.store.value(f"SELECT count(*) FROM connections WHERE {condition}", parameters)
+            self.store.value(f"SELECT count(*) FROM exchanges WHERE {condition}", parameters)
         )
 
     def close(self) -> None:
@@ -191,12 +193,13 @@ def open_traffic(
     until_s: Moment | None = None,
     flows: Iterable[str | int] = (),
     labels: Labels = (),
+    servers: Iterable[str] = (),
     filter: str | None = None,
     keep: Keep = "segments",
     progress: Progress | None = None,
 ) -> Traffic:
     """Of a capture, rows finer than `keep` are kept only if the selection needs them."""
-    selection = Selection.of(from_s, until_s, flows, labels)
+    selection = Selection.of(from_s, until_s, flows, labels, servers)
     if from_s is not None or until_s is not None:
         keep = "segments"
     elif keep == "flows" and selection.flows:

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
 from pathlens import _core
 from pathlens.errors import PathlensError
+from pathlens.ingest.live import LivePipe
 from pathlens.ingest.source import Readable, ReadOptions, fingerprint, printable
 from pathlens.store import CaptureFile, CaptureSet, RowWriter
 
@@ -46,11 +48,16 @@ class CaptureStream:
     """A capture that can be read only once, such as standard input."""
 
     name: str
-    stream: Readable
+    stream: BufferedReader
     paths: Sequence[Path] = ()
 
     def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
-        return _track([self.stream], [CaptureFile(self.name, repeated_frames=0)], writer, options)
+        files = [CaptureFile(self.name, repeated_frames=0)]
+        if self.stream.seekable():
+            return _track([self.stream], files, writer, options)
+        pipe = LivePipe(self.stream)
+        with pipe.ending_on_interrupt():
+            return _track([pipe], files, writer, options)
 
 
 def _track(

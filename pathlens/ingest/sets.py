@@ -11,6 +11,7 @@ from pathlens.errors import PathlensError, warn
 from pathlens.ingest.captures import CaptureFiles
 from pathlens.ingest.catalogue import Catalogue, current_sets, is_among, marks_of
 from pathlens.ingest.join import expect_join, join_capture_points
+from pathlens.ingest.preludes import join_preludes
 from pathlens.ingest.source import ReadOptions, Source
 from pathlens.ingest.streams import store_transfers
 from pathlens.store import CaptureSet, SetWriter, Store, label_set, remove_set
@@ -86,9 +87,16 @@ def _filling_backlog(store: Store, options: ReadOptions) -> Iterator[Backlog]:
         if backlog.sets:
             with store.transaction():
                 backlog.write()
-                expect_join(store)
-                if options.keep == "segments":
-                    store_transfers(store, min(backlog.sets), max(backlog.sets))
+                _relate(store, min(backlog.sets), max(backlog.sets), options)
+
+
+def _relate(store: Store, first_set_id: int, last_set_id: int, options: ReadOptions) -> None:
+    """Ties the rows of new sets to each other."""
+    expect_join(store)
+    if options.keep != "flows":
+        join_preludes(store, first_set_id, last_set_id)
+    if options.keep == "segments":
+        store_transfers(store, first_set_id, last_set_id)
 
 
 def _read_new(
@@ -126,9 +134,7 @@ def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOpt
                 kept = {key: it for old in outdated for key, it in stored[old].labels.items()}
                 new = replace(new, labels={**kept, **new.labels, **options.labels})
                 writer.finish(new)
-                expect_join(store)
-                if options.keep == "segments":
-                    store_transfers(store, writer.set_id, writer.set_id)
+                _relate(store, writer.set_id, writer.set_id, options)
                 for set_id in outdated:
                     remove_set(store, set_id)
                     del stored[set_id]

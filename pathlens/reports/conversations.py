@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pathlens.diagnosis.conversation import Percentiles, Stall, Turns
+from pathlens.diagnosis.conversation import Percentiles, Stall, Tier, Turns
 from pathlens.diagnosis.diagnosis import Diagnosis
 from pathlens.diagnosis.doubts import Confidence
 from pathlens.diagnosis.overview import Overview, Server
-from pathlens.diagnosis.terms import Cause, Side
+from pathlens.diagnosis.terms import CAUSE_NAMES, Cause, Side
 from pathlens.wording import counted, duration, endpoint, harmless, number, share, size
 
 #: A cause with less of the time is left out of a line.
@@ -46,15 +46,20 @@ def finding(talk: Diagnosis) -> Finding:
 def _blame(talk: Diagnosis) -> Iterator[str]:
     if not (talk.faults or talk.has_failed):
         return
-    yield _SIDES[talk.side] if talk.side else "The capture does not show whose fault it is."
+    if talk.faults[:1] == ["dns"] or talk.protocol == "dns":
+        yield "It lies with the resolver, or the way to it."
+    elif talk.later_tiers:
+        yield "It lies behind the server."
+    else:
+        yield _SIDES[talk.side] if talk.side else "The capture does not show whose fault it is."
     for fix in talk.fixes:
         if fix.cause in talk.faults and fix.duration_s < (1 - NOTICEABLE) * talk.duration_s:
-            mended = "that" if len(talk.faults) == 1 else f"only {fix.cause}"
+            mended = "that" if len(talk.faults) == 1 else f"only {CAUSE_NAMES[fix.cause]}"
             yield f"With {mended} mended, it would take about {duration(fix.duration_s, 2)}."
 
 
-def server(talk: Diagnosis | Server) -> str:
-    return endpoint(talk.server, talk.server_port)
+def server(talk: Diagnosis | Server | Tier) -> str:
+    return endpoint(talk.server_name or talk.server, talk.server_port)
 
 
 def ends(talk: Diagnosis) -> str:
@@ -62,8 +67,14 @@ def ends(talk: Diagnosis) -> str:
 
 
 def extent(talk: Diagnosis) -> str:
-    parts = [counted(talk.connections, "connection")]
-    parts += [counted(talk.turns.count, "turn")] if talk.turns else []
+    if talk.protocol == "dns":
+        return f"{counted(talk.connections, 'lookup')} that led to no connection"
+    parts = [f"at {harmless(talk.server)}"] if talk.server_name else []
+    parts += [counted(talk.connections, "connection")]
+    if talk.is_multiplexed:
+        parts += ["multiplexed"]
+    elif talk.turns:
+        parts += [counted(talk.turns.count, "turn")]
     parts += [size(talk.data_bytes) if talk.data_bytes else "no data"]
     parts += [f"{number(talk.base_rtt_ms)} ms round trip"] if talk.base_rtt_ms else []
     return ", ".join(parts)
@@ -89,9 +100,8 @@ def percentiles(times: Percentiles) -> str:
 
 def stall(pause: Stall) -> str:
     waiting = "nobody" if pause.is_idle else f"the {pause.waiting}"
-    return (
-        f"{duration(pause.duration_s)} at {pause.start_s:,.3f} s, {pause.cause}, {waiting} waiting"
-    )
+    when = f"{pause.start_s:,.3f} s" + (f" ({pause.started})" if pause.started else "")
+    return f"{duration(pause.duration_s)} at {when}, {pause.cause}, {waiting} waiting"
 
 
 def main_cause(talk: Diagnosis) -> str:
@@ -104,6 +114,8 @@ def main_cause(talk: Diagnosis) -> str:
 
 def brief(talk: Diagnosis) -> str:
     lost = f", {duration(talk.lost_s)} lost" if talk.faults and talk.lost_s else ""
+    if talk.later_tiers:
+        lost = f", waiting for {server(talk.later_tiers[0])}"
     return f"{ends(talk)}: {main_cause(talk)}{lost}"
 
 

@@ -122,7 +122,9 @@ CREATE TABLE flow_rows (
     jitter_ns BIGINT,
     link_jitter_ns BIGINT,
     -- If the delay floor changed: when each route began, and its floor above delay_floor_ns.
-    routes STRUCT(start_ns BIGINT, within_ns BIGINT, extra_ns BIGINT)[]
+    routes STRUCT(start_ns BIGINT, within_ns BIGINT, extra_ns BIGINT)[],
+    -- From mid-path: the lost segments that never reached the capture point.
+    lost_upstream_segments BIGINT
 );
 
 CREATE TABLE connection_rows (
@@ -151,7 +153,38 @@ CREATE TABLE connection_rows (
     -- That its client is the end that asks.
     role_probability DOUBLE,
     -- An end acknowledged only with its own data, so its round trip may hold its time to write.
-    is_rtt_a_bound BOOLEAN
+    is_rtt_a_bound BOOLEAN,
+    -- Null is tcp. A row of dns is a call for a name that led to no connection.
+    protocol VARCHAR,
+    server_name VARCHAR,
+    is_multiplexed BOOLEAN,
+    -- Of one that never opened: whether another took its place. And of that other: what failed.
+    is_attempt BOOLEAN,
+    fell_back_from VARCHAR
+);
+
+CREATE TABLE lookup_rows (
+    set_id INTEGER NOT NULL,
+    -- The connection that its call led to, or else the row of dns that stands for its call.
+    connection_id UINTEGER,
+    call_frame BIGINT NOT NULL,
+    client VARCHAR NOT NULL,
+    client_port USMALLINT NOT NULL,
+    server VARCHAR NOT NULL,
+    server_port USMALLINT NOT NULL,
+    name VARCHAR,
+    query_type USMALLINT,
+    queries UINTEGER NOT NULL,
+    start_ns BIGINT NOT NULL,
+    -- Of its response, or else of its last query.
+    end_ns BIGINT NOT NULL,
+    first_frame BIGINT NOT NULL,
+    last_frame BIGINT NOT NULL,
+    response_code UTINYINT,
+    -- The response has answers that the capture does not hold.
+    is_cut BOOLEAN NOT NULL,
+    -- Parted by spaces.
+    addresses VARCHAR
 );
 
 CREATE TABLE event_rows (

@@ -188,7 +188,7 @@ FROM path_flows JOIN flows ON flows.id = flow_id GROUP BY path_id, src, dst;
 -- Of one that was captured twice, the copy whose largest flow stands for both.
 -- A reset is orderly where it ends a stream of a second or more, and a control connection that
 -- spanned the stream takes its leave within moments, as in iperf3.
-CREATE VIEW connections AS
+CREATE VIEW exchanges AS
 WITH orderly AS (
     SELECT stream.id
     FROM (FROM connection_rows WHERE outcome = 'reset' AND coalesce(turns, 1) <= 1) stream
@@ -201,7 +201,9 @@ WITH orderly AS (
 )
 SELECT * EXCLUDE (is_rtt_a_bound) REPLACE (
     if(id IN (FROM orderly), 'completed', outcome) AS outcome,
-    if(id IN (FROM orderly), NULL, failed_by) AS failed_by
+    if(id IN (FROM orderly), NULL, failed_by) AS failed_by,
+    coalesce(protocol, 'tcp') AS protocol,
+    coalesce(is_attempt, false) AS is_attempt
 )
 FROM connection_rows WHERE id NOT IN (
     SELECT own.connection_id
@@ -213,6 +215,16 @@ FROM connection_rows WHERE id NOT IN (
     GROUP BY own.connection_id
     HAVING arg_max(standing.connection_id, standing.data_bytes) <> own.connection_id
 );
+
+CREATE VIEW connections AS FROM exchanges WHERE protocol <> 'dns';
+
+CREATE VIEW lookups AS
+SELECT
+    set_id, connection_id, client, client_port, server AS resolver, server_port AS resolver_port,
+    name, query_type, queries, start_ns, end_ns, first_frame, last_frame, response_code,
+    if(response_code IS NULL, NULL, end_ns - start_ns) AS lookup_ns,
+    list_filter(string_split(addresses, ' '), lambda it: it <> '') AS addresses
+FROM lookup_rows;
 
 CREATE VIEW connection_events AS
 SELECT connection_id, time_ns, frame, event, from_client, mtu_bytes
@@ -226,10 +238,10 @@ FROM wait_rows
 WHERE if(
     connection_id IS NULL,
     flow_id IN (SELECT id FROM flows WHERE connection_id IS NULL),
-    connection_id IN (SELECT id FROM connections)
+    connection_id IN (SELECT id FROM exchanges)
 );
 
--- Turn 0 is the handshake and any greeting. A turn's client time comes before its request.
+-- Turn 0 is the lookup, the handshakes and any greeting. A turn's client time comes before its request.
 CREATE VIEW turns AS
 SELECT
     connection_id, turn, min(start_ns) AS start_ns, max(end_ns) AS end_ns,
@@ -243,5 +255,5 @@ FROM waits WHERE connection_id IS NOT NULL GROUP BY connection_id, turn;
 
 -- No new data passed for 0.1 s, and for longer than two round trips explain.
 CREATE VIEW stalls AS
-SELECT waits.* FROM waits JOIN connections ON id = connection_id
+SELECT waits.* FROM waits JOIN exchanges ON id = connection_id
 WHERE waits.end_ns - waits.start_ns > greatest(100000000, 2 * (client_rtt_ns + server_rtt_ns));

@@ -1,15 +1,21 @@
-//! Connections, their events and their waits, as the columns of the store's tables.
+//! Connections, their events, waits and lookups, as the columns of the store's tables.
 
-use pathlens_track::{Connection, Event, Peer, Side, Wait};
+use pathlens_track::{Connection, Event, Lookup, Peer, Side, Wait};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::columns::Table;
 
 type Columns<'py> = PyResult<Bound<'py, PyDict>>;
+/// With the name that its ClientHello asked for.
+pub type NamedConnection = (Connection, Option<String>);
 
-pub fn connection_columns<'py>(py: Python<'py>, connections: &[Connection]) -> Columns<'py> {
-    let table = Table::new(py, connections);
+pub fn connection_columns<'py>(py: Python<'py>, named: &[NamedConnection]) -> Columns<'py> {
+    let connections: Vec<_> = named.iter().map(|(connection, _)| connection).collect();
+    let (table, names) = (Table::new(py, &connections), Table::new(py, named));
+    names.text("server_name", |(_, name)| name.clone())?;
+    table.columns.update(names.columns.as_mapping())?;
+    table.plain("is_multiplexed", |it| it.is_multiplexed)?;
     table.plain("id", |it| it.id)?;
     table.text("outcome", |it| it.outcome.name())?;
     table.text("failed_by", |it| it.failed_by.map(Side::name))?;
@@ -31,6 +37,29 @@ pub fn connection_columns<'py>(py: Python<'py>, connections: &[Connection]) -> C
     };
     end("client", |it| it.client)?;
     end("server", |it| it.server)?;
+    Ok(table.columns)
+}
+
+pub fn lookup_columns<'py>(py: Python<'py>, lookups: &[Lookup]) -> Columns<'py> {
+    let table = Table::new(py, lookups);
+    table.plain("call_frame", |it| it.call_frame as i64)?;
+    table.text("client", |it| it.client.address.to_string())?;
+    table.plain("client_port", |it| it.client.port)?;
+    table.text("server", |it| it.resolver.address.to_string())?;
+    table.plain("server_port", |it| it.resolver.port)?;
+    table.text("name", |it| it.question.as_ref().map(|(name, _)| name.clone()))?;
+    table.number("query_type", |it| it.question.as_ref().map(|(_, kind)| *kind))?;
+    table.plain("queries", |it| it.queries)?;
+    table.plain("start_ns", |it| it.first.1)?;
+    table.plain("end_ns", |it| it.last.1)?;
+    table.plain("first_frame", |it| it.first.0 as i64)?;
+    table.plain("last_frame", |it| it.last.0 as i64)?;
+    table.number("response_code", |it| it.response.as_ref()?.response_code)?;
+    table.plain("is_cut", |it| it.response.as_ref().is_some_and(|response| response.is_cut))?;
+    table.text("addresses", |it| {
+        let addresses = it.response.iter().flat_map(|response| &response.addresses);
+        addresses.map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    })?;
     Ok(table.columns)
 }
 

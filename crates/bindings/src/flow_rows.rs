@@ -68,6 +68,8 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.text("routes", |it| routes_literal(&it.totals.routes))?;
     table.number("base_rtt_ns", |it| it.totals.base_rtt_ns(&it.flow))?;
     count("timeouts", |flow| flow.connection.is_some(), |totals| totals.timeouts)?;
+    let is_midway = |flow: &Flow| flow.vantage == Some(Vantage::Middle) && flow.acks_seen;
+    count("lost_upstream_segments", is_midway, |totals| totals.lost_upstream)?;
     count("loss_probes", |flow| flow.connection.is_some(), |totals| totals.probes)?;
     table.number("max_flight_bytes", |it| it.totals.max_flight_bytes)?;
     table.number("connection_id", |it| Some(it.flow.connection?.0))?;

@@ -13,7 +13,7 @@ use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict};
 
-use crate::connection_rows::{connection_columns, event_columns, wait_columns};
+use crate::connection_rows::{connection_columns, event_columns, lookup_columns, wait_columns};
 use crate::flow_rows::flow_columns;
 use crate::pipeline::{self, Job, Keep, Message, Reading, Source};
 use crate::segment_file::SegmentFile;
@@ -145,6 +145,7 @@ impl Tracking {
             Ok(Message::Flows(summaries)) => ("flow_rows", flow_columns(py, &summaries)?),
             Ok(Message::Inferences(batch)) => batch.into_table(py)?,
             Ok(Message::Connections(rows)) => ("connection_rows", connection_columns(py, &rows)?),
+            Ok(Message::Lookups(rows)) => ("lookup_rows", lookup_columns(py, &rows)?),
             Ok(Message::Events(rows)) => ("event_rows", event_columns(py, &rows)?),
             Ok(Message::Waits(rows)) => ("wait_rows", wait_columns(py, &rows)?),
             Ok(Message::Done(reading, counts)) => ("capture_sets", set_row(py, *reading, &counts)?),
@@ -172,7 +173,7 @@ fn set_row<'py>(
         ("tcp_packets", counts.tcp_packets),
         ("tcp_connections", counts.tcp_connections),
         ("tcp_payload_bytes", counts.tcp_payload_bytes),
-        ("udp_packets", counts.udp_packets),
+        ("udp_packets", counts.udp_packets + reading.dns_packets),
         ("duplicate_packets", counts.duplicate_packets),
         ("offloaded_frames", counts.offloaded_frames),
         ("cut_option_packets", counts.cut_option_packets),

@@ -140,7 +140,7 @@ impl SenderState {
     pub fn note(&mut self, row: &Segment) {
         let flight_bytes = row.in_flight_bytes.unwrap_or(0);
         self.largest_bytes = self.largest_bytes.max(row.length_bytes).max(SMALLEST_MSS_BYTES);
-        let slack_bytes = u32::from(self.largest_bytes) + flight_bytes / WINDOW_SLACK_DIVISOR;
+        let slack_bytes = u32::from(self.largest_bytes).max(flight_bytes / WINDOW_SLACK_DIVISOR);
         self.filled_window = row.window_free_bytes.is_some_and(|free| free < slack_bytes);
         let window_bytes = flight_bytes.saturating_add(row.window_free_bytes.unwrap_or(0));
         self.largest_window_bytes = self.largest_window_bytes.max(window_bytes);

@@ -42,6 +42,8 @@ pub struct Totals {
     pub end_ns: i64,
     pub segments: u64,
     pub lost: u64,
+    /// Those of them that never reached the capture point.
+    pub lost_upstream: u64,
     pub resent: u64,
     pub spurious: u64,
     pub reordered: u64,
@@ -88,6 +90,7 @@ impl Totals {
         self.payload_bytes += u64::from(row.length_bytes);
         self.start_ns = self.start_ns.min(row.time_ns);
         self.end_ns = self.end_ns.max(row.time_ns);
+        self.lost_upstream += u64::from(row.is(Marks::LOST) & row.frame.is_none());
         self.resent += u64::from(row.is(Marks::RESENT));
         self.spurious += u64::from(row.is(Marks::SPURIOUS));
         self.reordered += u64::from(row.is(Marks::REORDERED));

@@ -21,6 +21,8 @@ named! {
         Reset "reset"
         /// A request was acknowledged, and never answered.
         NoResponse "no-response"
+        /// An alert or a close ended its TLS handshake.
+        TlsFailed "tls-failed"
     }
 }
 
@@ -81,6 +83,8 @@ pub struct Connection {
     pub last: (u64, i64),
     /// The requests that its client began.
     pub turns: u32,
+    /// Its requests may overlap, as in HTTP/2.
+    pub is_multiplexed: bool,
     pub outcome: Outcome,
     pub failed_by: Option<Side>,
 }

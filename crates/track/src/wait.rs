@@ -59,6 +59,9 @@ named! {
         MtuBlackHole "mtu-black-hole"
         Handshake "handshake"
         Unexplained "unexplained"
+        Dns "dns"
+        Tls "tls"
+        Fallback "fallback"
     }
 }
 

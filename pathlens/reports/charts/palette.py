@@ -38,4 +38,7 @@ CAUSE_COLOURS: dict[Cause, str] = {
     "mtu-black-hole": BLACK,
     "handshake": "#8fd3c1",
     "unexplained": GREY,
+    "dns": "#e3cf3c",
+    "tls": "#1f7a78",
+    "fallback": "#f4a98a",
 }

@@ -25,7 +25,7 @@ def render(result: Explanation, most: int) -> RenderableType:
     if result.overview.conversations > 1:
         parts += [*_overview(result.overview), "", _servers(result.overview), ""]
     elif not result.conversations:
-        parts.append("There is no TCP conversation to explain.")
+        parts.append("There is no conversation to explain.")
     for talk in result.conversations[:most]:
         rows = labelled(*finding(conversations.finding(talk), "Finding"), *_details(talk))
         parts += [heading(conversations.ends(talk), conversations.extent(talk)), rows, ""]
@@ -66,7 +66,9 @@ def _overview(overview: Overview) -> Iterator[RenderableType]:
 def _details(talk: Diagnosis) -> Iterator[Row]:
     if len(talk.seconds) > 1:
         yield "Time", conversations.shares(talk.seconds)
-    if talk.turns and talk.turns.count > 1:
+    if talk.is_multiplexed:
+        yield "Turns", "Requests are multiplexed, so single ones cannot be timed."
+    elif talk.turns and talk.turns.count > 1:
         for index, (name, times) in enumerate(conversations.turn_times(talk.turns)):
             key = "" if index else " (median / p95 / longest)"
             yield "" if index else "Turns", f"{name:<8} {conversations.percentiles(times)}{key}"

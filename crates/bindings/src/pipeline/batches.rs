@@ -4,10 +4,11 @@ use std::mem::{replace, take};
 use std::sync::mpsc::SyncSender;
 
 use pathlens_summary::Summary;
-use pathlens_track::{Connection, Event, FlowId, Segment, Wait};
+use pathlens_track::{Event, FlowId, Segment, Wait};
 use rayon::ThreadPool;
 
 use super::{Keep, Message};
+use crate::connection_rows::NamedConnection;
 use crate::inference_rows::Inferences;
 use crate::segment_file::SegmentFile;
 use crate::segment_rows::SegmentColumns;
@@ -15,7 +16,7 @@ use crate::segment_rows::SegmentColumns;
 /// DuckDB's row group. It writes whole groups straight to the file.
 const BATCH_ROWS: usize = 122_880;
 /// Of rows with text, which is slower to cross into Python.
-const BATCH_RECORDS: usize = 8_192;
+pub const BATCH_RECORDS: usize = 8_192;
 
 pub struct Batches {
     keep: Keep,
@@ -23,7 +24,7 @@ pub struct Batches {
     file: Option<SegmentFile>,
     inferences: Inferences,
     summaries: Vec<Summary>,
-    pub connections: Vec<Connection>,
+    pub connections: Vec<NamedConnection>,
     pub events: Vec<Event>,
     pub waits: Vec<Wait>,
     messages: SyncSender<Message>,

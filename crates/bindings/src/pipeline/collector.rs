@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::batches::Batches;
 use super::ledger::{Entry, Page};
+use super::names::Hellos;
 use super::{Keep, SHARDS};
 
 /// Enough to keep the workers busy, and a few megabytes.
@@ -39,6 +40,7 @@ impl Numbering {
 
 pub struct Collector {
     in_detail: bool,
+    hellos: Hellos,
     flows: Numbering,
     connections: Numbering,
     siblings: Siblings,
@@ -48,10 +50,10 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(keep: Keep, batches: Batches) -> Self {
+    pub fn new(keep: Keep, hellos: Hellos, batches: Batches) -> Self {
         let (flows, connections) = (Numbering::new(), Numbering::new());
         let (siblings, groups) = Default::default();
-        Self { in_detail: keep.segments, flows, connections, siblings, groups, batches }
+        Self { in_detail: keep.segments, hellos, flows, connections, siblings, groups, batches }
     }
 
     /// Leaves the pages empty. Returns whether anyone still takes the rows.
@@ -108,7 +110,8 @@ impl Collector {
                 self.batches.events.push(Event { connection: connection(it.connection), ..it });
             }
             Entry::Close(it) => {
-                self.batches.connections.push(Connection { id: connection(it.id), ..*it });
+                let name = self.hellos.take_name(&it);
+                self.batches.connections.push((Connection { id: connection(it.id), ..*it }, name));
             }
         }
     }

@@ -7,6 +7,7 @@ mod batches;
 mod collector;
 mod conveyor;
 mod ledger;
+mod names;
 mod reading;
 
 use std::cell::Cell;
@@ -20,9 +21,10 @@ use std::{io, thread};
 
 use pathlens_capture::{Error, Filter, Packet};
 use pathlens_summary::Summary;
-use pathlens_track::{Batch, Connection, Counts, Event, Tracker, Wait};
+use pathlens_track::{Batch, Counts, Event, Lookup, Tracker, Wait};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::connection_rows::NamedConnection;
 use crate::inference_rows::InferenceBatch;
 use crate::segment_file::SegmentFile;
 use crate::segment_rows::SegmentColumns;
@@ -30,6 +32,7 @@ use batches::Batches;
 use collector::Collector;
 use conveyor::{Feed, Outlet, conveyor};
 use ledger::{Ledger, Page};
+use names::{Hellos, Names};
 pub use reading::Reading;
 
 /// Enough that the streams of a parallel transfer seldom meet in one.
@@ -50,7 +53,8 @@ pub enum Message {
     Segments(Box<SegmentColumns>),
     Flows(Vec<Summary>),
     Inferences(InferenceBatch),
-    Connections(Vec<Connection>),
+    Connections(Vec<NamedConnection>),
+    Lookups(Vec<Lookup>),
     Events(Vec<Event>),
     Waits(Vec<Wait>),
     Done(Box<Reading>, Counts),
@@ -63,7 +67,7 @@ pub enum Message {
 #[derive(Clone, Copy)]
 pub struct Keep {
     pub segments: bool,
-    /// With their waits and limits.
+    /// With their waits and lookups.
     pub connections: bool,
 }
 
@@ -84,10 +88,13 @@ pub fn start(job: Job, file: Option<SegmentFile>) -> io::Result<Receiver<Message
     let (page_feed, pages) = conveyor(QUEUED_PAGES);
     let (keep, workers) = (job.keep, pool.clone());
     let stage = |name: &str| thread::Builder::new().name(name.into());
-    let reader = stage("reading").spawn(move || reading::read(job, &packet_feed))?;
+    let hellos = Hellos::default();
+    let names = keep.connections.then(|| Names::new(hellos.clone(), messages.clone()));
+    let reader = stage("reading").spawn(move || reading::read(job, names, &packet_feed))?;
     let tracker = stage("grouping").spawn(move || track(packets, keep, workers, &page_feed))?;
     stage("collecting").spawn(move || {
-        let mut collector = Collector::new(keep, Batches::new(keep, file, messages.clone()));
+        let mut collector =
+            Collector::new(keep, hellos, Batches::new(keep, file, messages.clone()));
         pages.drain(|pages| collector.collect(pages, &pool));
         let is_heard = collector.close(&pool);
         match (tracker.join(), reader.join()) {

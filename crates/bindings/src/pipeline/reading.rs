@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use pathlens_capture::{Decoder, Error, Packet, Reader, Skip, Transport};
+use pathlens_capture::{Decoder, Error, Naming, Packet, Reader, Skip, Transport};
 use pathlens_track::{TimeOrder, Translations};
 
 use super::conveyor::Feed;
+use super::names::Names;
 use super::{Job, Source};
 
 /// What the reading thread saw.
@@ -17,6 +18,7 @@ pub struct Reading {
     pub filtered_frames: u64,
     pub misordered_packets: u64,
     pub clock_steps: u64,
+    pub dns_packets: u64,
     pub skipped: BTreeMap<Skip, u64>,
     pub period: Period,
     pub translations: Translations,
@@ -48,7 +50,11 @@ pub struct FileReading {
 }
 
 /// An error comes with the index of its source.
-pub fn read(mut job: Job, batches: &Feed<Vec<Packet>>) -> Result<Reading, (usize, Error)> {
+pub fn read(
+    mut job: Job,
+    mut names: Option<Names>,
+    batches: &Feed<Vec<Packet>>,
+) -> Result<Reading, (usize, Error)> {
     let (mut reading, mut decoder, mut order) =
         (Reading::default(), Decoder::default(), TimeOrder::default());
     let mut packet_period = Period::default();
@@ -69,12 +75,21 @@ pub fn read(mut job: Job, batches: &Feed<Vec<Packet>>) -> Result<Reading, (usize
                 reading.filtered_frames += 1;
                 continue;
             }
+            let stepped_ns = order.stepped_ns;
             let packet = order.slot();
             match decoder.decode_into(&frame, reading.frames, packet) {
                 Ok(()) => {
                     reading.note_packet(packet);
                     if !reading.translations.is_copy(packet) {
-                        order.keep();
+                        let naming = decoder.take_naming();
+                        let is_dns = matches!(naming, Some(Naming::Dns(_)));
+                        if let (Some(naming), Some(names)) = (naming, &mut names) {
+                            names.add(
+                                &Packet { time_ns: packet.time_ns - stepped_ns, ..*packet },
+                                naming,
+                            );
+                        }
+                        if is_dns { reading.dns_packets += 1 } else { order.keep() }
                     }
                 }
                 Err(reason) => *reading.skipped.entry(reason).or_default() += 1,
@@ -96,6 +111,7 @@ pub fn read(mut job: Job, batches: &Feed<Vec<Packet>>) -> Result<Reading, (usize
             dropped_packets: reader.dropped(),
         });
     }
+    names.into_iter().for_each(Names::close);
     let rest = order.take_rest();
     packet_period.cover(&rest);
     batches.send(rest);

@@ -7,7 +7,7 @@ use super::ending::{Alibi, Reset, leaves_data};
 use super::lifecycle::{Lifecycle, Step};
 use super::stream::{EarlierAck, Stream};
 use super::timeline::{
-    Account, Closing, LISTENER, Moment, OPENER, PeerData, RoundTrips, Sent, StreamFacts,
+    Account, Closing, LISTENER, Moment, OPENER, Passing, PeerData, RoundTrips, Sent, StreamFacts,
     TOKEN_BYTES, Timeline,
 };
 use crate::clock::is_after;
@@ -40,6 +40,8 @@ struct End {
     ttl: Option<u8>,
     /// An earlier flow of its data ended in a long silence.
     had_flow: bool,
+    /// Where the newest of its data that the capture holds ended.
+    seen_seq: Option<u32>,
     /// Where its data ended, once the connection has closed and its flows are written out.
     settled_seq: Option<u32>,
     recent: Option<Box<RecentPackets>>,
@@ -223,6 +225,9 @@ impl LiveConnection {
             return;
         };
         self.measure_round_trips();
+        if !sent.is_resend {
+            self.ends[end].seen_seq = Some(seq.wrapping_add(packet.payload_bytes));
+        }
         let peer_data = self.ends[1 - end].stream.as_ref().map(|peer| PeerData {
             acked_bytes: peer.acked_bytes(),
             outstanding_bytes: peer.outstanding_bytes(),
@@ -235,6 +240,13 @@ impl LiveConnection {
             self.note_ignored(packet);
             self.timeline.on_unaccepted();
         }
+        let heard_bytes = peer_data.map_or(0, |it| it.acked_bytes.max(0).unsigned_abs());
+        self.timeline.tls.on_data(Passing {
+            end,
+            bytes: sent.new_bytes,
+            record: tcp.record,
+            heard_bytes,
+        });
         let trigger = if self.is_farewell(end, packet, &sent) {
             self.timeline.on_farewell(end, packet, sent.new_bytes);
             Trigger::Unknown
@@ -367,7 +379,10 @@ impl LiveConnection {
                 (self.ends[end].stream.as_ref(), &self.lifecycle.handshakes[end]);
             let silent =
                 StreamFacts { is_from_linux: handshake.has_own_ip_ids, ..StreamFacts::default() };
-            stream.map_or(silent, |stream| stream.facts(handshake))
+            StreamFacts {
+                ends_unseen: self.ends_unseen(end),
+                ..stream.map_or(silent, |stream| stream.facts(handshake))
+            }
         });
         let ports = self.ends.each_ref().map(|end| end.endpoint.port);
         self.account.settle(
@@ -384,20 +399,31 @@ impl LiveConnection {
         }
     }
 
+    /// Whether the peer has acknowledged more than `end` was seen to send, and than its FIN.
+    fn ends_unseen(&self, end: usize) -> bool {
+        let syn = self.lifecycle.ends[end].syn;
+        let seen_seq = self.ends[end].seen_seq.or(syn.map(|syn| syn.seq.wrapping_add(1)));
+        let acked = self.ends[1 - end].latest_ack.zip(seen_seq);
+        acked.is_some_and(|(peer, seq)| is_after(peer.ack, seq.wrapping_add(1)))
+    }
+
     fn client(&self) -> usize {
         self.account.roles.map_or(OPENER, |(client, _)| client)
     }
 
-    fn end_flows<S: Sink>(&mut self, out: &mut Output<S>) {
-        self.measure_round_trips();
+    fn closing(&self, now_ns: i64) -> Closing {
         let reset = self.lifecycle.reset;
         let closed = [OPENER, LISTENER].map(|end| {
             let own_reset = reset.filter(|reset| reset.end == end).map(|reset| reset.moment);
             self.lifecycle.ends[end].fin.into_iter().chain(own_reset).min()
         });
-        let now_ns =
-            out.now_ns.clamp(self.latest.1, self.latest.1.saturating_add(LONGEST_SILENCE_NS));
-        self.write_waits(Some(Closing { closed, reset, now: (self.latest.0, now_ns) }), out);
+        let now_ns = now_ns.clamp(self.latest.1, self.latest.1.saturating_add(LONGEST_SILENCE_NS));
+        Closing { closed, reset, now: (self.latest.0, now_ns) }
+    }
+
+    fn end_flows<S: Sink>(&mut self, out: &mut Output<S>) {
+        self.measure_round_trips();
+        self.write_waits(Some(self.closing(out.now_ns)), out);
         let (client, sending_ns) = (self.client(), std::mem::take(&mut self.account.sending_ns));
         let met_black_hole = std::mem::take(&mut self.account.met_black_hole);
         for (index, end) in self.ends.iter_mut().enumerate() {
@@ -424,9 +450,14 @@ impl LiveConnection {
         let walked_away =
             |reset: &Reset| reset.end == client && self.lifecycle.ends[client].fin.is_some();
         let cut = reset.filter(|reset| reset.is_cut_off && !walked_away(reset));
+        let refuser = self.timeline.tls.failed_by(self.closing(now_ns).first().map(|(end, _)| end));
+        let is_forged = reset.is_some_and(|reset| reset.is_forged);
         match self.account.failure {
             _ if self.is_stalled && self.was_ignored => Some((Outcome::Stalled, Side::Server)),
             _ if self.is_stalled => Some((Outcome::Stalled, Side::Network)),
+            _ if refuser.is_some() && is_forged => Some((Outcome::Reset, Side::Network)),
+            None if refuser == Some(client) => Some((Outcome::TlsFailed, Side::Client)),
+            _ if refuser.is_some() => Some((Outcome::TlsFailed, Side::Server)),
             Some(Outcome::Reset) => Some((Outcome::Reset, reset?.side(client))),
             Some(failure) => Some((failure, Side::Server)),
             None => cut
@@ -524,6 +555,7 @@ impl Association for LiveConnection {
             first,
             last: self.latest,
             turns: self.account.turns,
+            is_multiplexed: self.timeline.tls.is_multiplexed,
             outcome: outcome.unwrap_or(Outcome::Completed),
             failed_by,
         });

@@ -98,7 +98,8 @@ impl Stream {
             flow: Some(self.flow.id),
             passage: self.passage(),
             ids_count_losses: self.ids_count_losses(handshake),
-            is_all_acked: self.outstanding_bytes() == 0,
+            ends_unseen: false,
+            unacked_bytes: self.outstanding_bytes().unsigned_abs(),
             is_from_linux: handshake.has_own_ip_ids,
         }
     }

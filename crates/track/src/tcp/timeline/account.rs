@@ -27,7 +27,9 @@ pub struct StreamFacts {
     pub passage: Passage,
     /// Its IP ids count its packets, so those that they skipped were lost.
     pub ids_count_losses: bool,
-    pub is_all_acked: bool,
+    pub unacked_bytes: u64,
+    /// The peer has acknowledged data that the capture missed, after all that it holds.
+    pub ends_unseen: bool,
     pub is_from_linux: bool,
 }
 
@@ -48,7 +50,7 @@ impl Closing {
         self.closed[end].filter(|_| has_reset).map(|(_, time_ns)| time_ns)
     }
 
-    fn first(&self) -> Option<(usize, Moment)> {
+    pub fn first(&self) -> Option<(usize, Moment)> {
         (0..2).filter_map(|end| Some((end, self.closed[end]?))).min_by_key(|(_, moment)| *moment)
     }
 }
@@ -66,6 +68,8 @@ pub struct Account {
     pub sending_ns: [i64; 2],
     pub met_black_hole: [bool; 2],
     dialogue: Dialogue,
+    /// Each end's data.
+    left_bytes: [u64; 2],
     longest_answer_ns: i64,
     /// How many gaps beyond the usual are held before some leave.
     extra_gaps: usize,
@@ -90,7 +94,8 @@ impl Account {
         rtts: &RoundTrips,
         sink: &mut impl Sink,
     ) {
-        let mut writes = writes(&timeline.gaps.held);
+        let mut writes = writes(&timeline.gaps.held, self.left_bytes);
+        timeline.tls.strip(&mut writes);
         let closer = closing.and_then(|closing| closing.first());
         let signs =
             Signs { ports, first_to_close: closer.map(|(end, _)| end), is_whole: closer.is_some() };
@@ -99,7 +104,10 @@ impl Account {
         let mut purposes = self.dialogue.purposes(&writes, client, server_closed_ns);
         let deaf_ns = closing.and_then(|closing| closing.deaf_ns(client)).unwrap_or(i64::MAX);
         let heard = writes.partition_point(|write| write.start_ns <= deaf_ns);
-        let request = open_request(&writes[..heard], &purposes[..heard], client);
+        let said = writes[..heard].iter().rposition(|write| !timeline.tls.is_alert(write));
+        let said = said.map_or(0, |last| last + 1);
+        let request = open_request(&writes[..said], &purposes[..said], client)
+            .filter(|_| !streams[1 - client].ends_unseen);
         let holds_ns = writes.iter().filter(|write| write.end != client).map(|write| write.hold_ns);
         self.longest_answer_ns = holds_ns.fold(self.longest_answer_ns, i64::max);
 
@@ -110,7 +118,10 @@ impl Account {
                     self.failure = None;
                 }
                 let request = request.map(|index| (index, &writes[index]));
-                let until = request.and_then(|(_, write)| self.judge(write, &closing, streams));
+                let alerts = writes[said..].iter().filter(|write| write.end == client);
+                let is_acked = streams[client].unacked_bytes <= alerts.map(|it| it.bytes).sum();
+                let is_mute = timeline.tls.is_mute(1 - client);
+                let until = request.and_then(|(_, it)| self.judge(it, &closing, is_acked, is_mute));
                 if let Some(((index, _), until)) = request.zip(until) {
                     writes.push(timeline.await_answer(1 - client, until, streams, rtts));
                     purposes[index + 1..].fill(Purpose::Ping);
@@ -128,12 +139,21 @@ impl Account {
         fold_pings(gaps, &writes, &purposes);
         let mut spoken = writes.iter().zip(&purposes).peekable();
         let mut purpose = Purpose::Exchange;
-        for (index, gap) in gaps.drain(..leaving).enumerate() {
+        for (index, mut gap) in gaps.drain(..leaving).enumerate() {
             if let Some((write, &own)) = spoken.next_if(|(write, _)| write.gaps.start == index) {
                 let asks = write.end == client && own == Purpose::Exchange;
                 self.turns += u32::from(asks && (write.is_reply || self.turns == 0));
                 purpose = own;
             }
+            // Amid overlapping answers, a server that falls silent is at work on another.
+            if timeline.tls.is_multiplexed
+                && (gap.pause, gap.end) == (Pause::Unsupplied, 1 - client)
+            {
+                gap.pause = Pause::Hold;
+            }
+            let is_negotiating = timeline.tls.is_negotiating(gap.end, self.left_bytes[gap.end]);
+            let purpose = if is_negotiating { Purpose::Negotiation } else { purpose };
+            self.left_bytes[gap.end] += u64::from(gap.data_bytes);
             self.enter(gap, purpose, client, streams[gap.end], rtts, sink);
         }
         self.extra_gaps = gaps.len().saturating_sub(HELD_GAPS / 2);
@@ -148,14 +168,15 @@ impl Account {
         &mut self,
         request: &Write,
         closing: &Closing,
-        streams: [StreamFacts; 2],
+        is_acked: bool,
+        is_server_mute: bool,
     ) -> Option<Moment> {
         let (client, server) = (request.end, 1 - request.end);
         let waited_ns = |(_, until_ns): Moment| until_ns - request.end_ns;
         let gave_up = closing.closed[client].filter(|&moment| waited_ns(moment) >= GIVE_UP_NS);
         // After some exchanges, a token that the server takes and meets with a close is a goodbye.
         let is_goodbye = |moment: Moment| {
-            let has_talked = streams[server].flow.is_some() && streams[client].is_all_acked;
+            let has_talked = !is_server_mute && is_acked;
             request.is_token() && has_talked && waited_ns(moment) < GIVE_UP_NS
         };
         let (until, failure) = match (closing.first(), closing.reset) {
@@ -163,8 +184,8 @@ impl Account {
             (Some((end, _)), Some(reset)) if end == server && reset.end == server => {
                 (reset.moment, Some(Outcome::Reset))
             }
-            _ if !streams[client].is_all_acked => return None,
-            _ if request.bytes >= ONE_WAY_BYTES && streams[server].flow.is_none() => {
+            _ if !is_acked => return None,
+            _ if request.bytes >= ONE_WAY_BYTES && is_server_mute => {
                 let is_late = |moment: &Moment| waited_ns(*moment) >= IDLE_NS;
                 let by_client = closing.first().filter(|(end, _)| *end == client);
                 (by_client.map(|(_, moment)| moment).filter(is_late)?, Some(Outcome::NoResponse))
@@ -243,6 +264,7 @@ fn cause(pause: Pause, purpose: Purpose, from_client: bool) -> Cause {
         (Pause::ClosedWindow, _) => Cause::SlowReader,
         (Pause::Timer, _) => Cause::Timeouts,
         (Pause::Farewell, _) | (_, Purpose::Heartbeat) => Cause::ClientTime,
+        (Pause::Hold | Pause::Unsupplied, Purpose::Negotiation) => Cause::Tls,
         (Pause::Unsupplied, _) | (_, Purpose::Stream) => Cause::Application,
         (Pause::Travel, _) => Cause::RoundTrips,
         (Pause::Hold, _) if from_client => Cause::ClientTime,
@@ -280,7 +302,7 @@ impl Timeline {
         let hold = Gap { writes: 1, is_reply: true, ..self.gaps.next(Pause::Hold, server, until) };
         self.gaps.add(hold);
         let tail = self.gaps.held.len().saturating_sub(2);
-        let mut answer = writes(&self.gaps.held[tail..]).pop().unwrap_or_default();
+        let mut answer = writes(&self.gaps.held[tail..], [0; 2]).pop().unwrap_or_default();
         answer.gaps = tail + answer.gaps.start..self.gaps.held.len();
         answer
     }

@@ -23,6 +23,8 @@ const HABIT_TURNS: usize = 2;
 pub enum Purpose {
     /// A request, or the answer to one.
     Exchange,
+    /// Part of a TLS handshake.
+    Negotiation,
     /// A ping or its reply, while the client waits for the answer to an earlier request.
     Ping,
     /// A heartbeat or a last word, on a connection that the client left idle.

@@ -10,6 +10,7 @@ mod dialogue;
 mod feedback;
 mod gaps;
 mod roles;
+mod tls;
 mod triggers;
 mod writes;
 
@@ -21,6 +22,8 @@ use black_hole::Blocked;
 pub use black_hole::Passage;
 pub use gaps::Moment;
 use gaps::{Gap, Gaps, Pause};
+pub use tls::Passing;
+use tls::Tls;
 pub use triggers::{Acked, LEAST_RTO_NS, PeerData, RoundTrips, Sent};
 use triggers::{Party, Release, Replier};
 pub use writes::TOKEN_BYTES;
@@ -31,6 +34,7 @@ pub const LISTENER: usize = 1;
 
 #[derive(Debug, Default)]
 pub struct Timeline {
+    pub tls: Tls,
     parties: [Party; 2],
     gaps: Gaps,
     /// The listener has not taken up a connection that the opener holds to be open.
@@ -62,7 +66,7 @@ impl Timeline {
 
     /// The listener did not take the data on the SYN (RFC 7413), so it will be sent again as new.
     pub fn on_declined_data(&mut self) {
-        self.parties[OPENER] = Party::default();
+        (self.parties[OPENER], self.tls) = Default::default();
         self.gaps.held.iter_mut().for_each(|gap| (gap.data_bytes, gap.writes) = (0, 0));
     }
 

@@ -18,6 +18,8 @@ pub struct Write {
     pub end_ns: i64,
     /// How long its sender had been silent by its own choice.
     pub hold_ns: i64,
+    /// How much its sender had sent before.
+    pub offset: u64,
     pub bytes: u64,
     /// How many writes it stands for.
     pub count: u64,
@@ -31,7 +33,8 @@ impl Write {
     }
 }
 
-pub fn writes(gaps: &[Gap]) -> Vec<Write> {
+/// `offsets` are how much each end had sent before these gaps.
+pub fn writes(gaps: &[Gap], mut offsets: [u64; 2]) -> Vec<Write> {
     let mut writes: Vec<Write> = Vec::new();
     for (index, gap) in gaps.iter().enumerate() {
         if gap.writes > 0 {
@@ -46,11 +49,13 @@ pub fn writes(gaps: &[Gap]) -> Vec<Write> {
                 start_ns: gap.until.1,
                 end_ns: gap.until.1,
                 hold_ns: gap.length_ns(),
+                offset: offsets[gap.end],
                 bytes: 0,
                 count: gap.writes.into(),
                 is_reply: gap.is_reply,
             });
         }
+        offsets[gap.end] += u64::from(gap.data_bytes);
         if gap.pause != Pause::Farewell
             && let Some(write) = writes.last_mut().filter(|write| write.end == gap.end)
         {
