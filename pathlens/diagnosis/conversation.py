@@ -105,6 +105,7 @@ class Lookups:
     error_code: int | None
     #: Of the last lookup that went wrong, or else of the last.
     resolver: str
+    #: The shortest of those, since a search list only lengthens a name.
     name: str | None
 
 

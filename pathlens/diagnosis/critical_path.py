@@ -31,7 +31,7 @@ WINDOW same AS ({partition})"""
 
 _WAITS = """
 SELECT conversation, connection_id, is_alone, never_opened, cause, is_idle, from_client, data_bytes,
-    greatest(start_ns, {from_ns}) AS start_ns, least(end_ns, {until_ns}) AS end_ns
+    turn, greatest(start_ns, {from_ns}) AS start_ns, least(end_ns, {until_ns}) AS end_ns
 FROM waits JOIN {members} USING (connection_id)
 WHERE end_ns >= {from_ns} AND start_ns < {until_ns}"""
 

@@ -29,7 +29,6 @@ _OUTAGES: tuple[Cause, ...] = (
     "slow-reader",
     "dns",
     "tls",
-    "fallback",
 )
 #: A failure says all that there is to do about these.
 _PART_OF: dict[str, tuple[Cause, ...]] = {
@@ -130,6 +129,8 @@ def _faults(talk: Conversation) -> list[Cause]:
 
     def is_felt(cause: Cause) -> bool:
         spent_s = waiting[cause].seconds
+        if cause == "fallback":  # Something is broken, however well the client hides it.
+            return waiting[cause].longest_s >= NOTICEABLE_S
         if spent_s < max(OUTAGE_S / 2, NOTABLE_SHARE * talk.waited_s):
             return False
         if cause in _USUAL_CAUSES and not (cause == "handshake" and is_opening_slow):

@@ -77,8 +77,8 @@ def leading(store: Store, path: CriticalPath, count: int) -> list[int]:
     )
     places += f""" UNION ALL SELECT conversation, lost_ns, 1.5 FROM {path.conversations}
         WHERE conversation IN (
-            SELECT first(conversation ORDER BY spent_ns DESC, conversation) FROM {path.shares}
-            WHERE {IS_LOST} GROUP BY cause
+            SELECT first(conversation ORDER BY lost_ns DESC, conversation) FROM {path.shares}
+            WHERE lost_ns > 0 GROUP BY cause
         )"""
     query = f"""SELECT conversation FROM (
         SELECT conversation, lost_ns FROM ({places}) GROUP BY ALL

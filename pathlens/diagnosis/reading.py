@@ -88,7 +88,7 @@ _LOOKUPS = """
 SELECT conversation, sum(queries - (response_code IS NOT NULL)::INTEGER)::BIGINT AS lost_queries,
     mode(nullif(response_code, 0) ORDER BY response_code) AS error_code,
     arg_max(server, (is_wrong, last_frame)) AS resolver,
-    arg_max(name, (is_wrong, last_frame)) AS name
+    arg_max(name, (is_wrong, -length(name), last_frame)) AS name
 FROM (SELECT *, queries > 1 OR response_code IS DISTINCT FROM 0 AS is_wrong FROM lookup_rows)
 JOIN {members} USING (connection_id) GROUP BY ALL"""
 

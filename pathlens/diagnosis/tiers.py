@@ -23,12 +23,17 @@ LEAST_SHARE = 0.5
 #: The share of each `conversation`'s server time that went to the `callee` that took most.
 CALLS = f"""
 WITH own AS NOT MATERIALIZED (
-    SELECT conversation, connection_id, cause, waits.start_ns, waits.end_ns, set_id, client, server,
-        client_rtt_ns, server_rtt_ns, waits.end_ns - waits.start_ns AS length_ns
+    SELECT conversation, connection_id, turn, cause, waits.start_ns, waits.end_ns, set_id, client,
+        server, client_rtt_ns, server_rtt_ns, waits.end_ns - waits.start_ns AS length_ns
     FROM {{waits}} waits JOIN connection_rows ON id = connection_id WHERE NOT is_idle
 ), holds AS (
-    FROM own WHERE cause = 'server-time' AND length_ns >= {LEAST_HOLD_NS}
-    ORDER BY length_ns DESC, start_ns, connection_id LIMIT {MOST_HOLDS}
+    -- Session tickets or headers may divide the hold of one request.
+    SELECT conversation, connection_id, set_id, client, server, server_rtt_ns,
+        min(start_ns) AS start_ns, max(end_ns) AS end_ns, sum(length_ns)::BIGINT AS length_ns
+    FROM own WHERE cause = 'server-time'
+    GROUP BY conversation, connection_id, set_id, client, server, server_rtt_ns, turn
+    HAVING sum(length_ns) >= {LEAST_HOLD_NS}
+    ORDER BY sum(length_ns) DESC, min(start_ns), connection_id LIMIT {MOST_HOLDS}
 ), inner_waits AS (
     FROM own WHERE client IN (SELECT server FROM holds) OR client_rtt_ns < {NEARBY_NS}
     ORDER BY length_ns DESC, start_ns, connection_id LIMIT {MOST_INNER_WAITS}
@@ -50,7 +55,7 @@ WITH own AS NOT MATERIALIZED (
         PARTITION BY hold.connection_id, hold.start_ns ORDER BY passed_ns DESC, it.connection_id
     ) = 1
 )
-SELECT conversation, callee, sum(passed_ns) / min(held_ns) AS share
+SELECT conversation, callee, least(sum(passed_ns) / min(held_ns), 1) AS share
 FROM matches
 JOIN (SELECT conversation, sum(length_ns) AS held_ns FROM holds GROUP BY ALL) USING (conversation)
 GROUP BY conversation, callee HAVING share >= {LEAST_SHARE}

@@ -7,10 +7,10 @@ becomes an exchange with its resolver. `docs/methods/time.md` gives the reasons.
 from pathlens import _core
 from pathlens.store import Store
 
-#: A program connects within this of the response that it was waiting for.
-REACTION_NS = 100_000_000
+#: A program connects within this of the response that it was waiting for: curl polls so seldom.
+REACTION_NS = 250_000_000
 #: Where the capture cut the response's addresses, only a connection this prompt is surely its own.
-PROMPT_NS = 20_000_000
+PROMPT_NS = 50_000_000
 #: A resolver gives up on a query after 5 s (resolv.conf(5)), and goes on with what it has.
 RESOLVER_TIMEOUT_NS = 5_000_000_000
 #: A first retry comes after a second (RFC 6298), and each later one after twice as long.
