@@ -75,7 +75,7 @@ COMMANDS: dict[str, Sequence[object]] = {
     "fit": ("fit", ...),
     "whatif": ("whatif", ..., "--cc", "bbr"),
     "export": ("export", ..., "--to", "netem"),
-    "plot": ("plot", ..., "-o", "figure.png"),
+    "plot": ("plot", "time-sequence", ..., "-o", "figure.png"),
     "report": ("report", ..., "-o", "report.html"),
     "analyze": ("analyze", ..., "-o", "analysis"),
     "compare": ("compare", ..., ...),
@@ -116,8 +116,10 @@ def command_costs(path: Path, names: Sequence[str]) -> Costs:
     with TemporaryDirectory(dir=path.parent) as folder:
         for name in filter(COMMANDS.__contains__, names):
             words = [path if word is ... else word for word in COMMANDS[name]]
-            with suppress(LabError):
+            try:
                 costs[name] = measure([PATHLENS, *words], Path(folder)).cpu_s
+            except LabError as error:
+                click.echo(error, err=True)
     return costs
 
 
