@@ -73,68 +73,60 @@ pub(crate) trait Association: Default {
     fn finish<S: Sink>(&mut self, out: &mut Output<S>) -> bool;
 }
 
-struct Slot<A> {
-    /// That of its latest packet, so that choosing among them all need not visit each.
-    frame: u64,
-    live: Box<A>,
+pub(crate) struct Table<A> {
+    live: HashMap<Key, Box<A>>,
+    /// Those that have been chosen to rest or to finish, by their latest frames, newest first.
+    /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
+    chosen: Vec<(u64, Key)>,
 }
 
-pub(crate) struct Table<A>(HashMap<Key, Slot<A>>);
-
 impl<A: Association> Table<A> {
+    fn new() -> Self {
+        Self { live: HashMap::default(), chosen: Vec::new() }
+    }
+
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.live.len()
     }
 
     pub fn latest_frames(&self) -> impl Iterator<Item = u64> {
-        self.0.values().map(|slot| slot.frame)
+        self.live.values().map(|live| live.latest().0)
     }
 
     fn track<S: Sink>(&mut self, packets: &[Packet], indexes: &[u32], out: &mut Output<S>) {
         let packet = |&index: &u32| &packets[index as usize];
-        let slot = self.0.entry(Key::of(packet(&indexes[0])));
-        let Slot { frame, live } = slot.or_insert_with(|| Slot { frame: 0, live: Box::default() });
+        let association = self.live.entry(Key::of(packet(&indexes[0]))).or_default();
         for (place, index) in indexes.iter().enumerate() {
             if let Some(ahead) = indexes.get(place + PREFETCH_AHEAD_PACKETS) {
                 prefetch(packet(ahead));
             }
-            live.packet(packet(index), out);
+            association.packet(packet(index), out);
         }
-        *frame = live.latest().0;
     }
 
-    /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
-    fn longest_idle_first(&self, chosen: impl Fn(&Slot<A>) -> bool) -> Vec<(u64, Key)> {
-        let chosen = self.0.iter().filter(|(_, slot)| chosen(slot));
-        let mut keys: Vec<_> = chosen.map(|(key, slot)| (slot.frame, *key)).collect();
-        keys.sort_unstable();
-        keys
+    pub fn choose(&mut self, is_chosen: impl Fn(&A) -> bool) {
+        let chosen = self.live.iter().filter(|(_, live)| is_chosen(live));
+        self.chosen = chosen.map(|(key, live)| (live.latest().0, *key)).collect();
+        self.chosen.sort_unstable_by(|one, other| other.cmp(one));
     }
 
-    /// Returns whether it had ended by itself.
-    fn finish<S: Sink>(&mut self, key: &Key, out: &mut Output<S>) -> bool {
-        self.0.remove(key).is_none_or(|mut slot| slot.live.finish(out))
+    pub fn chosen_frames(&self) -> impl Iterator<Item = u64> {
+        self.chosen.iter().map(|&(frame, _)| frame)
     }
 
-    pub fn sweep<S: Sink>(&mut self, step: u64, now_ns: i64, crowded: bool, out: &mut Output<S>) {
-        let idle_ns = |slot: &Slot<A>| now_ns - slot.live.latest().1;
-        for (frame, key) in self.longest_idle_first(|slot| slot.live.needs_rest(idle_ns(slot))) {
+    /// Visits the chosen that have been silent since a frame, and drops each that `is_over`.
+    pub fn visit<S: Sink>(
+        &mut self,
+        (step, since): (u64, u64),
+        out: &mut Output<S>,
+        is_over: impl Fn(&mut A, &mut Output<S>) -> bool,
+    ) {
+        while let Some((frame, key)) = self.chosen.pop_if(|&mut (frame, _)| frame <= since) {
             out.sink.visit(Place(step, frame));
-            if self.0.get_mut(&key).is_some_and(|slot| slot.live.rest(idle_ns(slot), crowded, out))
-            {
-                self.finish(&key, out);
+            if self.live.get_mut(&key).is_some_and(|live| is_over(live, out)) {
+                self.live.remove(&key);
             }
         }
-    }
-
-    /// Finishes those that have been silent since a frame. Returns how many had not ended.
-    pub fn finish_idle<S: Sink>(&mut self, step: u64, since: u64, out: &mut Output<S>) -> u64 {
-        let mut unended = 0;
-        for (frame, key) in self.longest_idle_first(|slot| slot.frame <= since) {
-            out.sink.visit(Place(step, frame));
-            unended += u64::from(!self.finish(&key, out));
-        }
-        unended
     }
 }
 
@@ -150,8 +142,8 @@ impl<S: Sink> Shard<S> {
     pub fn new(sink: S) -> Self {
         let (counts, mptcp, given) = Default::default();
         Self {
-            tcp: Table(HashMap::default()),
-            udp: Table(HashMap::default()),
+            tcp: Table::new(),
+            udp: Table::new(),
             out: Output { sink, counts, mptcp, run: Vec::new(), now_ns: i64::MIN, given, flows: 0 },
             due: Vec::new(),
         }

@@ -20,10 +20,10 @@ use crate::{Counts, Sink, mptcp};
 const MAX_LIVE: usize = 200_000;
 /// With more live associations than this, a flow ends when it has timed out, to free its memory.
 const CROWD: usize = 20_000;
-/// So many associations are begun or finished before the sinks are emptied: about 25 MB.
+/// So many associations are begun before the sinks are emptied, or evicted in one go.
 const AT_A_TIME: usize = 10_000;
-/// At the end there is no choice among them to make, so they can leave in smaller lots.
-const LAST_AT_A_TIME: usize = 1_000;
+/// So many rest or finish before the sinks are emptied: about 3 MB.
+const LOT: usize = 1_000;
 
 type Sinks<'a, S> = Vec<&'a mut S>;
 
@@ -76,8 +76,8 @@ impl<S: Sink + Send> Tracker<S> {
     }
 
     pub fn finish(mut self, mut between: impl FnMut(Sinks<S>)) -> (Vec<S>, Counts) {
-        self.finish_all(tcp, &mut between);
-        self.finish_all(udp, &mut between);
+        self.finish_idle(tcp, u64::MAX, &mut between);
+        self.finish_idle(udp, u64::MAX, &mut between);
         let own = Counts { evicted_connections: self.evicted, ..Counts::default() };
         let counts = self.shards.iter().fold(own, |sum, it| sum + it.out.counts);
         (self.shards.into_iter().map(|shard| shard.out.sink).collect(), counts)
@@ -121,16 +121,18 @@ impl<S: Sink + Send> Tracker<S> {
         &mut self,
         part: Part<S, A>,
         now_ns: i64,
-        mut between: impl FnMut(Sinks<S>),
+        between: impl FnMut(Sinks<S>),
     ) {
-        let live = self.live(part);
-        if live > 0 {
-            self.pass(|shard, step| {
-                let (table, out) = part(shard);
-                table.sweep(step, now_ns, live > CROWD, out);
-            });
-            between(self.sinks());
-        }
+        let crowded = self.live(part) > CROWD;
+        let idle_ns = |live: &A| now_ns - live.latest().1;
+        let rest = |live: &mut A, out: &mut Output<S>| {
+            let is_over = live.rest(idle_ns(live), crowded, out);
+            if is_over {
+                live.finish(out);
+            }
+            is_over
+        };
+        self.visit(part, |live| live.needs_rest(idle_ns(live)), rest, between);
     }
 
     fn make_room<A: Association>(
@@ -141,35 +143,52 @@ impl<S: Sink + Send> Tracker<S> {
     ) {
         if self.live(part) + coming > MAX_LIVE {
             while self.live(part) > MAX_LIVE / 2 {
-                let since = *self.latest_frames(part).select_nth_unstable(AT_A_TIME - 1).1;
-                self.evicted += self.finish_idle(part, since);
-                between(self.sinks());
+                let tables = self.shards.iter_mut().map(|shard| &*part(shard).0);
+                let mut frames: Vec<u64> = tables.flat_map(Table::latest_frames).collect();
+                let since = *frames.select_nth_unstable(AT_A_TIME - 1).1;
+                self.evicted += self.finish_idle(part, since, &mut between);
             }
         }
     }
 
-    fn finish_all<A: Association>(&mut self, part: Part<S, A>, mut between: impl FnMut(Sinks<S>)) {
-        let mut frames = self.latest_frames(part);
+    /// Finishes those that have been silent since a frame. Returns how many had not ended.
+    fn finish_idle<A: Association>(
+        &mut self,
+        part: Part<S, A>,
+        since: u64,
+        between: impl FnMut(Sinks<S>),
+    ) -> u64 {
+        let unended = AtomicU64::new(0);
+        let finish = |live: &mut A, out: &mut Output<S>| {
+            unended.fetch_add(u64::from(!live.finish(out)), Ordering::Relaxed);
+            true
+        };
+        self.visit(part, |live| live.latest().0 <= since, finish, between);
+        unended.into_inner()
+    }
+
+    /// Visits the chosen associations in lots, longest idle first, and drops each that `is_over`.
+    fn visit<A: Association>(
+        &mut self,
+        part: Part<S, A>,
+        is_chosen: impl Fn(&A) -> bool + Sync,
+        is_over: impl Fn(&mut A, &mut Output<S>) -> bool + Sync,
+        mut between: impl FnMut(Sinks<S>),
+    ) {
+        if self.live(part) == 0 {
+            return;
+        }
+        self.pass(|shard, _| part(shard).0.choose(&is_chosen));
+        let tables = self.shards.iter_mut().map(|shard| &*part(shard).0);
+        let mut frames: Vec<u64> = tables.flat_map(Table::chosen_frames).collect();
         frames.sort_unstable();
-        for lot in frames.chunks(LAST_AT_A_TIME) {
-            self.finish_idle(part, lot[lot.len() - 1]);
+        for lot in frames.chunks(LOT) {
+            self.pass(|shard, step| {
+                let (table, out) = part(shard);
+                table.visit((step, lot[lot.len() - 1]), out, &is_over);
+            });
             between(self.sinks());
         }
-    }
-
-    fn latest_frames<A: Association>(&mut self, part: Part<S, A>) -> Vec<u64> {
-        let tables = self.shards.iter_mut().map(|shard| &*part(shard).0);
-        tables.flat_map(Table::latest_frames).collect()
-    }
-
-    /// Finishes those that have been silent since a frame. Returns how many had not ended.
-    fn finish_idle<A: Association>(&mut self, part: Part<S, A>, since: u64) -> u64 {
-        let unended = AtomicU64::new(0);
-        self.pass(|shard, step| {
-            let (table, out) = part(shard);
-            unended.fetch_add(table.finish_idle(step, since, out), Ordering::Relaxed);
-        });
-        unended.into_inner()
     }
 }
 
