@@ -23,7 +23,7 @@ class Effort:
 
 #: For one change; for a sweep or the ranking, which replay about ten; and for a first screen.
 THOROUGH = Effort(members=20, packets=150_000, probes=8)
-BROAD = Effort(members=10, packets=80_000, probes=6, search_packets=3e6)
+BROAD = Effort(members=10, packets=80_000, probes=6, search_packets=2e6)
 QUICK = Effort(
     members=4,
     packets=20_000,

@@ -17,7 +17,7 @@ LAB_SETS = {
 GUEST_SETS = {
     "queues-sharing": queues.SHARING,
     "queues-causes": queues.CAUSES,
-    "queues-whatif": queues.WHATIF,
+    "queues-whatif": whatif.GUEST_FAMILIES,
     "explain": explain.FAMILIES,
 }
 SETS = LAB_SETS | GUEST_SETS

@@ -16,14 +16,12 @@ from testbed.draws.parts import (
     one_path,
     queue,
     unseen_rivals,
-    with_senders,
 )
 from testbed.scenario import RATE_STEP_S, Link, Scenario
 
 SECONDS = 30
 RTT_MS, MBPS = (25, 70), (5, 10)
 SHARING_SCALE = sharing.Scale(SECONDS, RTT_MS, (4, 7), (1, 2), access_mbps=50, tso_share=0.5)
-RUNS_PER_CHANGE = 2
 #: A batching link waits for a slot, and the shaper above it is too fast to matter.
 SLOT_MS, UNSHAPED_MBPS = (1, 9), 100
 #: The logarithm of a varying rate keeps this much of itself in each step, and gains this noise.
@@ -79,7 +77,8 @@ ONE_QUEUE: dict[str, Kind] = {
     "varying": _varying,
 }
 QUEUE_FOR_EACH_FLOW = {"fq-codel": _managed("fq_codel noecn"), "cake": _managed("cake flows")}
-KINDS = ONE_QUEUE | QUEUE_FOR_EACH_FLOW | {"lossy": _lossy}
+QUEUES = ONE_QUEUE | QUEUE_FOR_EACH_FLOW
+KINDS = QUEUES | {"lossy": _lossy}
 #: Hosts ask for ECN only where a queue marks.
 SYSCTL = {"ecn": ["net.ipv4.tcp_ecn=1"]}
 
@@ -99,23 +98,6 @@ def cause(kind: str, dice: Dice) -> Case:
     return Case(_path(kind, dice), {"limit": limit, "process": process})
 
 
-def prediction(kind: str, dice: Dice) -> Case:
-    """One change that Linux offers, and one of the papers' schemes."""
-    scenario, streams = _path(kind, dice), dice.randint(3, 6)
-    usual = {
-        f"--streams {streams}": with_senders(scenario, streams=streams),
-        "--cc bbr": with_senders(scenario, "bbr"),
-    }
-    fractional = with_senders(scenario, "fractional", streams)
-    fractional["senders"] = {"DIVISOR": streams}
-    schemes = {
-        "--cc pert": with_senders(scenario, "pert"),
-        f"--cc fractional --streams {streams}": fractional,
-    }
-    changes = dict(dice.choice(list(offer.items())) for offer in (usual, schemes))
-    return Case(scenario, changes=changes, runs_per_change=RUNS_PER_CHANGE)
-
-
 def pair(family: Callable[[Dice, sharing.Scale], Case], kind: str, dice: Dice) -> Case:
     case = family(dice, SHARING_SCALE)
     scenario = case.scenario
@@ -127,7 +109,6 @@ def pair(family: Callable[[Dice, sharing.Scale], Case], kind: str, dice: Dice) -
 
 
 CAUSES: dict[str, Family] = {kind: partial(cause, kind) for kind in KINDS}
-WHATIF: dict[str, Family] = {kind: partial(prediction, kind) for kind in KINDS}
 SHARING: dict[str, Family] = {
     f"{family.__name__}-{kind}": partial(pair, family, kind)
     for kind in ONE_QUEUE

@@ -178,3 +178,13 @@ def test_the_listed_conversations_hold_every_cause_of_lost_time(samples):
         found = trace.explain(top=len(lost) + 1)
     assert len(found.conversations) < found.overview.conversations
     assert lost.keys() <= {cause for talk in found.conversations for cause in talk.seconds}
+
+
+def test_streams_that_share_a_link_are_not_each_promised_all_of_it(samples):
+    """Three carried 131 MB through 15 Mb/s, which takes 73 s without any loss."""
+    with pathlens.load(samples / "parallel-transfer.pcap.zst") as trace:
+        sharing = [talk for talk in trace.explain().conversations if talk.server_port < 5004]
+    assert max(talk.duration_without_s for talk in sharing) > 70
+    for talk in sharing:
+        low_s, high_s = talk.fixes[0].duration_range_s
+        assert talk.duration_without_s > 55 and low_s <= talk.duration_without_s <= high_s

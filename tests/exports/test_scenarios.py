@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
@@ -9,6 +10,7 @@ import pathlens
 from pathlens import Change, Scenario, export, load_scenario
 from pathlens.errors import PathlensError, PathlensWarning, UsageError
 from pathlens.exports import TARGETS
+from pathlens.fit import Mmpp
 
 LOSSY = Scenario(capacity_mbps=10, rtt_ms=40, loss=0.01, duration_s=20)
 POLICED = Scenario(capacity_mbps=20, rtt_ms=30, policer_mbps=3, duration_s=15)
@@ -142,3 +144,59 @@ def test_whatif_takes_a_scenario(run, ask, tmp_path):
 def test_a_run_that_would_take_hours_is_refused():
     with pytest.raises(UsageError, match="million simulated packets"):
         Scenario(capacity_mbps=100_000, rtt_ms=40, duration_s=3600).run()
+
+
+def ten(**settings):
+    return Scenario(**{"capacity_mbps": 10, "rtt_ms": 40, "duration_s": 20, **settings})
+
+
+@pytest.mark.parametrize(
+    ("settings", "least_mbps", "most_mbps"),
+    [
+        ({"streams": 3, "pacing_mbps": 2}, 5.6, 6),
+        ({"background_mbps": 4, "background_pulses": False}, 5.5, 6),
+        ({"background_mbps": 4, "others_from_s": 5, "others_until_s": 10}, 8.2, 8.9),
+        ({"competing_flows": 3, "others_from_s": 10}, 5.5, 7.5),
+        ({"short_flows_mbps": 4}, 4.5, 6.5),
+        ({"return_flows": 1, "return_mbps": 1}, 1, 8.5),
+        ({"mtu_bytes": 9000}, 9.7, 10),
+        ({"policer_mbps": 3, "competing_flows": 1}, 0.8, 2.2),
+    ],
+    ids=str,
+)
+def test_each_setting_has_its_effect_and_is_saved(settings, least_mbps, most_mbps, tmp_path):
+    scenario = ten(**settings)
+    scenario.save(tmp_path / "path.json")
+
+    assert least_mbps < scenario.run().goodput_mbps < most_mbps
+    assert load_scenario(tmp_path / "path.json") == scenario
+
+
+def test_dctcp_fills_the_link_with_a_short_queue_and_no_loss():
+    deep = ten(rtt_ms=4, capacity_mbps=100, buffer_packets=500, duration_s=3)
+    plain, dctcp = deep.sweep([Change(), Change(cc="dctcp")], runs=1)
+
+    assert dctcp.goodput_mbps > 0.97 * plain.goodput_mbps
+    assert dctcp.queue_delay_ms == pytest.approx(20 * 0.12, rel=0.3)
+    assert (dctcp.loss_rate, plain.queue_delay_ms > 30) == (0, True)
+
+
+def test_heavy_bursts_cost_what_they_cost_linux():
+    """Ten runs of Linux 6.1 on this path gave 3.35 Mb/s, with a standard error of 0.17."""
+    bursts = ten(rtt_ms=50, buffer_packets=60, duration_s=60, loss=Mmpp.two_state(0.7, 0.1, 0.3))
+    runs = bursts.sweep([Change()], runs=30)
+
+    assert fmean(run.goodput_mbps for run in runs) == pytest.approx(3.35, rel=0.15)
+
+
+def test_a_program_says_which_settings_it_leaves_out():
+    odd = ten(duration_s=3, short_flows_mbps=2, reorder_rate=0.01, return_flows=1, pacing_mbps=5)
+    said = " ".join(export(odd, "netns").caveats)
+
+    for words in ("Short flows", "Reordering", "go the other way", "cap on pacing"):
+        assert words in said
+
+
+def test_a_scenario_is_recorded_twice_to_one_file(tmp_path):
+    brief = ten(duration_s=1)
+    assert brief.record(tmp_path / "run.pcap") == brief.record(tmp_path / "run.pcap")

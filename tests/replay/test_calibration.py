@@ -237,3 +237,50 @@ def test_a_small_window_behind_a_shaper_shows_its_rate_roughly():
         found = calibrate(traffic, flows, Assumptions(), EFFORT, 0).estimates[0]
     low_mbps, high_mbps = found.capacity_mbps.range
     assert found.capacity_at_least_mbps < low_mbps < 7.7 < high_mbps < 11
+
+
+@pytest.mark.parametrize(
+    ("others", "found"),
+    [
+        ({"competing_flows": 1, "competing_cc": "bbr"}, lambda path: path.competing_cc == "bbr"),
+        ({"short_flows_mbps": 4}, lambda path: 2 < path.short_flows_mbps < 6),
+        (
+            {"background_mbps": 5, "background_pulses": False},
+            lambda path: path.background_mbps.value == pytest.approx(5, rel=0.1),
+        ),
+        (
+            {"competing_flows": 3, "others_from_s": 6, "others_until_s": 14},
+            lambda path: path.others_s == pytest.approx((6, 14), abs=1.5),
+        ),
+    ],
+    ids=["bbr", "short", "datagrams", "passing"],
+)
+def test_each_kind_of_other_traffic_is_recognised(path, captured, others, found):
+    assert found(findings(captured(path(**others))))
+
+
+def test_paced_streams_that_fill_a_link_show_its_rate(path, captured):
+    paced = path(streams=(Stream(50),) * 6, stack=replace(LINUX, pacing=True), duration_s=10)
+    found = findings(captured(paced))
+    assert found.capacity_mbps.value == pytest.approx(12, rel=0.03)
+    assert found.capacity_at_least_mbps is None
+
+
+def test_a_cap_on_pacing_is_no_application(path, captured):
+    found = findings(captured(path(streams=(Stream(50, pacing_mbps=2),) * 2, duration_s=10)))
+    assert (found.pacing_mbps, found.app_mbps.value) == (pytest.approx(2, rel=0.02), None)
+
+
+def test_dctcp_is_recognised_with_its_threshold(path, captured):
+    marking = path(cc="dctcp", stack=replace(LINUX, ecn=True), mark_packets=20, buffer_packets=200)
+    found = findings(captured(marking))
+    assert (found.cc.value, found.mark_packets) == ("dctcp", pytest.approx(20, abs=7))
+
+
+def test_a_later_run_of_a_conversation_is_no_think_time(path, captured):
+    turns = (Exchange(0.05, 0, 30_000),) * 10
+    runs = Stream(50, exchanges=turns), Stream(50, exchanges=turns, start_s=300)
+    traffic = captured(path(streams=runs, duration_s=310))
+    traffic.store.connection.execute("UPDATE connection_rows SET server_port = 5001")
+    for flow in traffic.flows:
+        assert calibrate(traffic, [flow], Assumptions(), EFFORT, 0).observed.duration_s < 5

@@ -4,6 +4,7 @@ This is Tmix's a-b-t model (Weigle et al. 2006): what the applications did is ke
 the path made of it is simulated again. Data is replayed in the direction that carried most.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,10 @@ from pathlens.path.model import Exchange, Stream, are_chatty
 from pathlens.replay.calibration.send_buffer import BUFFERED_SHARE, buffer_for
 from pathlens.store import queries
 
-MAX_TURNS = 200_000
+#: Of a longer conversation, the start is replayed.
+MAX_TURNS = 20_000
+#: Connections after a pause this long, with none open, belong to another run.
+RUN_GAP_S = 60.0
 #: A transfer is bulk if its streams' longest answers hold this share of the conversation's data,
 #: and of its time, and they are this large.
 BULK_SHARE = 0.9
@@ -47,7 +51,7 @@ SELECT
     count_if(cause = 'nagle')::INTEGER AS nagles,
     {seconds}
 FROM timed JOIN own ON id = connection_id WHERE {in_time}
-GROUP BY connection_id, turn ORDER BY connection_id, turn LIMIT {limit}
+GROUP BY connection_id, turn
 """
 _CAUSES = {
     "thinking_s": "'client-time', 'server-time'",
@@ -80,6 +84,7 @@ class Work:
 def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     """The conversation that a transfer is part of; None if it is bulk, or has no turns."""
     connections = list(filter(None, map(_up_to_last_answer, _turns(traffic, flows))))
+    connections = _run_at(connections, min(flow.start_s for flow in flows))
     # A handshake is one sample, so it serves only where the data gave none.
     rtts_s = [flow.base_rtt_ms / 1e3 for flow in flows if flow.base_rtt_ms]
     rtt_s = min(rtts_s or filter(None, (turns[0]["rtt_s"] for turns in connections)), default=None)
@@ -92,7 +97,6 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     is_bulk = sum(longest[-len(flows) :]) >= max(BULK_SHARE * total_bytes, BULK_BYTES)
     if is_bulk and (thinking_s < (1 - BULK_SHARE) * open_s or len(connections) > len(flows)):
         return None
-    connections.sort(key=lambda turns: turns[0]["start_s"])
     ids = queries.among("connection_id", [turns[0]["connection_id"] for turns in connections])
     first = flows[0]
     own = traffic.flows_where(
@@ -105,6 +109,34 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
     return Work(own, span_s, tuple(_chained(streams, connections, span_s[0])))
 
 
+def end_of_stretch_s(traffic: Traffic, flows: Sequence[Flow]) -> float | None:
+    """Where a conversation has more turns or connections than a replay holds, when they run out."""
+    end_s: float | None = traffic.store.value(
+        f"""WITH turn AS ({_query(traffic, flows)})
+        SELECT least(
+            (SELECT start_s FROM turn ORDER BY start_s OFFSET {MAX_TURNS} LIMIT 1),
+            (SELECT min(start_s) AS at_s FROM turn GROUP BY connection_id
+                ORDER BY at_s OFFSET {MAX_STREAMS - 1} LIMIT 1)
+        )""",
+        [flows[0].src, flows[0].src_port],
+    )
+    return end_s if end_s and end_s > min(flow.start_s for flow in flows) else None
+
+
+def _run_at(connections: list[list[_Turn]], time_s: float) -> list[list[_Turn]]:
+    """Those of the run that was under way at this time, in order of starting."""
+    run: list[list[_Turn]] = []
+    end_s = -math.inf
+    for turns in sorted(connections, key=lambda turns: turns[0]["start_s"]):
+        if turns[0]["start_s"] > end_s + RUN_GAP_S:
+            if end_s >= time_s:
+                break
+            run = []
+        run.append(turns)
+        end_s = max(end_s, turns[-1]["end_s"])
+    return run
+
+
 def _up_to_last_answer(turns: list[_Turn]) -> list[_Turn]:
     """What follows it is not replayed, so must not count as time that the work took."""
     last = max((place for place, turn in enumerate(turns, 1) if turn["size_bytes"]), default=0)
@@ -112,8 +144,15 @@ def _up_to_last_answer(turns: list[_Turn]) -> list[_Turn]:
 
 
 def _turns(traffic: Traffic, flows: Sequence[Flow]) -> list[list[_Turn]]:
-    """For each connection; none if they are too many."""
-    query = _TURNS.format(
+    """For each connection."""
+    query = f"{_query(traffic, flows)} ORDER BY connection_id, turn LIMIT {10 * MAX_TURNS}"
+    rows = traffic.store.rows(query, [flows[0].src, flows[0].src_port])
+    return [list(turns) for _, turns in groupby(rows, lambda row: row["connection_id"])]
+
+
+def _query(traffic: Traffic, flows: Sequence[Flow]) -> str:
+    """Its parameters are the address and port of the flows' sender."""
+    return _TURNS.format(
         flow_rows=traffic.flow_rows,
         among=queries.among("id", [flow.id for flow in flows]),
         waits=queries.of_connections("waits", "SELECT id FROM own"),
@@ -122,13 +161,7 @@ def _turns(traffic: Traffic, flows: Sequence[Flow]) -> list[list[_Turn]]:
             f"sum(if(cause IN ({it}), seconds, 0)) AS {name}" for name, it in _CAUSES.items()
         ),
         in_time=traffic.selection.time_condition(traffic.origin_ns),
-        limit=MAX_TURNS + 1,
     )
-    rows = traffic.store.rows(query, [flows[0].src, flows[0].src_port])
-    by_connection = groupby(
-        rows if len(rows) <= MAX_TURNS else [], lambda row: row["connection_id"]
-    )
-    return [list(turns) for _, turns in by_connection]
 
 
 def _stream(turns: Sequence[_Turn], rtt_s: float, window_bytes: int | None) -> Stream:

@@ -34,6 +34,8 @@ class Course:
     sent_s: Floats
     #: Above the base round trip, as far as the round trips show. NaN where it is unknown.
     queue_ms: Floats
+    #: When it left the bottleneck, by the capture's own clock and plus a constant. NaN likewise.
+    left_s: Floats
     marks: Integers
     #: What each known round trip spent beyond the least, apart from the forward queue.
     return_queue_ms: Floats
@@ -93,6 +95,7 @@ class Course:
         return cls(
             time_s[order] - time_s.min(initial=np.inf),
             queue_ms[order],
+            (rows.time_s if view.at_receiver else rows.time_s + rows.rtt_ms / 1e3)[order],
             rows.marks[order],
             back_ms[np.isfinite(back_ms)],
             float(np.fmin.reduce(rows.rtt_ms, initial=view.base_rtt_ms)),

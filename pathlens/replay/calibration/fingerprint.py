@@ -29,13 +29,14 @@ TOLERANCES = {
     "cut": 0.07,
     "growth": 0.15,
     "bursts": 0.1,
+    "spacing": 0.1,
     "service": 0.12,
     "least round trip": 0.03,
     "return queue": 0.25,
 }
 #: The kinds that show the congestion control, and those that rest on single packets.
 SENDER_KINDS = ("cut", "growth")
-PACKET_KINDS = ("bursts", "service")
+PACKET_KINDS = ("bursts", "spacing", "service")
 #: Rate and queue are compared in this many equal parts of the time.
 PARTS = 8
 #: Slow start is given this many round trips, or at most this share of the time.
@@ -43,6 +44,7 @@ START_RTTS, START_SHARE = 15, 0.2
 #: Delays are offset by this much and this share of the round trip; rates by this share of the mean.
 OFFSET_MS, OFFSET_RTTS = 1.5, 0.02
 OFFSET_RATE_SHARE = 0.1
+OFFSET_SPACING_MS, LEAST_GAPS = 0.5, 30
 #: Counts are offset by this many events.
 OFFSET_EVENTS = 3
 #: Bursts are counted within this share of a round trip.
@@ -147,10 +149,16 @@ def _packets(course: Course, yardstick: Yardstick, start_s: float) -> _Figures:
     first, last = np.searchsorted(sent_s, [sample_s - window_s, sample_s + window_s])
     even = 2 * window_s * course.flight_at(sample_s) / course.scale / course.rtt_s_at(sample_s)
     yield "bursts", _quantiles(np.log((last - first + 2) / (even + 2)), 0.5, 0.9)
-    timed_s, queue_ms = course.timed
-    gaps_ms = np.diff(1e3 * timed_s + queue_ms)
-    gaps_ms = abs(gaps_ms[queue_ms[1:] >= gaps_ms])
-    yield "service", np.log(_quantiles(gaps_ms, 0.25, 0.9) + 2 * OFFSET_MS)
+    arrived = ~course.are("lost")
+    places = np.flatnonzero(np.isfinite(course.left_s[arrived]))
+    left_ms, waited_ms = 1e3 * course.left_s[arrived][places], course.queue_ms[arrived][places]
+    gaps_ms = np.diff(left_ms)
+    is_backlogged = (gaps_ms >= 0) & (waited_ms[1:] >= gaps_ms + OFFSET_MS)
+    logs = np.log((gaps_ms / np.diff(places))[is_backlogged] + OFFSET_SPACING_MS)
+    mean = logs.sum() / len(logs) if len(logs) >= LEAST_GAPS else np.nan
+    yield "spacing", np.array([mean, abs(logs - mean).sum() / len(logs) if len(logs) else np.nan])
+    yield "service", _quantiles(logs, 0.9)
+    queue_ms = course.timed[1]
     yield "service", np.log(_quantiles(abs(np.diff(queue_ms)), 0.5, 0.9) + 2 * OFFSET_MS)
 
 

@@ -34,6 +34,8 @@ SHAPED_SPREAD = 0.1
 PEAK_SPREAD, MOST_PEAK_FACTOR = 0.25, 60.0
 #: The odds of a reading for which the spacing shows a particular sign, against the plain one.
 SIGNED_ODDS = 2.0
+#: Those of a rate that the gaps contradict, as when this share of the trains outran it.
+OUT_OF_STEP_ODDS, OUTRUN_SHARE = 0.01, 0.02
 #: A queue stands once this many trains have waited this long and this share of a round trip or
 #: of the longest wait.
 STANDING_TRAINS = 20
@@ -117,11 +119,11 @@ def possible_links(
     links = [at_least]
     if mode_mbps:
         links = _in_turn(flows, between, seen, mode_mbps, at_least, packet_bytes, span_s)
-        links = [link for link in links if not (is_sprayed and link.factors)]
+        links = links[:1] if is_sprayed else links
     in_step = not tick_s and any(
         link.spread
         and link.mbps < LINE_RATE_FACTOR * sustained_mbps
-        and spacing.keeps_step(link.mbps, between, 8 * packet_bytes)
+        and spacing.keeps_step(link.mbps, between, 8 * packet_bytes, MIN_JUMP_S)
         for link in links
     )
     is_full = links[0].spread and sustained_mbps > SATURATED * links[0].mbps
@@ -205,14 +207,31 @@ def _in_turn(
             steady, burst_bytes=_burst_bytes(flows, every_train, link_mbps, packet_bytes)
         )
     links = [steady]
-    if steady.tested_mbps and steady.spread and not knows_sending:
+    if (
+        steady.tested_mbps
+        and steady.spread
+        and not (knows_sending or len(backlogged) > MIN_PART_SAMPLES)
+    ):
         # The sender's own clock may have spaced them, on a faster link.
         links.append(replace(steady, spread=None, burst_bytes=0.0, odds=1 / SIGNED_ODDS**2))
     # A clock's ticks would pass for a link's packet times.
-    for mbps in () if tick_s else spacing.rates_in_step(mode_mbps, between, 8 * packet_bytes):
-        if mbps > sustained_mbps and not 1 / MODE_WIDTH < mbps / mode_mbps < MODE_WIDTH:
-            is_fair = mbps > mode_mbps
-            links.append(Link(mbps, SATURATED_SPREAD, tested_mbps, is_fair, odds=SIGNED_ODDS))
+    in_step = [] if tick_s else spacing.rates_in_step(mode_mbps, between, 8 * packet_bytes)
+    others = [
+        Link(mbps, SATURATED_SPREAD, tested_mbps, is_fair=mbps > mode_mbps, odds=SIGNED_ODDS)
+        for mbps in in_step
+        if mbps > sustained_mbps and not 1 / MODE_WIDTH < mbps / mode_mbps < MODE_WIDTH
+    ]
+    if others and len(others) == len(in_step):
+        # The gaps do not keep step with the common rate.
+        links = [replace(link, odds=link.odds * OUT_OF_STEP_ODDS) for link in links]
+    links += others
+    # Nor can segments have left a queue sooner than its link allows.
+    outran = [np.count_nonzero(queued.mbps > MODE_WIDTH * link.mbps) for link in links]
+    most = min(outran) + max(MIN_TRAINS, OUTRUN_SHARE * len(queued.mbps))
+    links = [
+        replace(link, odds=link.odds * OUT_OF_STEP_ODDS) if count > most else link
+        for link, count in zip(links, outran, strict=True)
+    ]
     if rates := varying(mode_mbps):
         links.append(replace(_varying(rates), tested_mbps=tested_mbps))
     return links

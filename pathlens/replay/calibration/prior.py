@@ -16,7 +16,7 @@ from pathlens.path.model import AckPath, Control, Discipline, PathModel, Stream
 from pathlens.path.wiring import LossChain, Policer, Reordering
 from pathlens.replay.calibration.draws import Draw
 from pathlens.replay.calibration.links import Link
-from pathlens.replay.calibration.measurement import Measurement
+from pathlens.replay.calibration.measurement import SHAPED_BURST_PACKETS, Measurement
 
 CONTROLS: dict[Control, float] = {"cubic": 0.5, "bbr": 0.25, "reno": 0.25}
 #: The odds of the kinds of AQM, and of any AQM before and after the summary has seen early drops.
@@ -73,6 +73,7 @@ SWEEPS = (
     ("rivals",),
     ("loss",),
     ("return flow",),
+    ("shaper",),
     ("link", "others"),
     ("others", "passing", "takes the rest"),
     ("sender", "link"),
@@ -127,6 +128,9 @@ class Prior:
             mbps = draw.log_normal("batches", link.largest_mbps, SEEN_SPREAD, least=link.mbps)
         else:
             mbps = draw.log_normal("capacity", link.mbps, link.spread)
+        least_burst_bytes = path.burst_bytes
+        if self.measured.view.at_receiver and draw.chance("shaper", 0.4):
+            least_burst_bytes = SHAPED_BURST_PACKETS * path.packet_bytes
         # A wait for a batch, for tokens or behind others comes and goes like jitter.
         has_jitter = path.jitter_ms and not link.mimics_jitter and draw.chance("jitter", LIKELY)
         return replace(
@@ -134,7 +138,7 @@ class Prior:
             capacity_mbps=min(mbps, RATE_RANGE_MBPS[1]),
             tested_mbps=link.tested_mbps,
             rate_factors=link.factors,
-            burst_bytes=link.burst_bytes or path.burst_bytes,
+            burst_bytes=link.burst_bytes or least_burst_bytes,
             batch_wait_ms=link.batch_wait_ms and draw.log_normal("wait", link.batch_wait_ms, 0.15),
             jitter_ms=path.jitter_ms if has_jitter else 0.0,
         )
@@ -226,8 +230,9 @@ class Prior:
     def _discipline(self, draw: Draw, path: PathModel, link: Link) -> tuple[Discipline, bool]:
         """With whether a drop-tail buffer is as long as the longest queue that was seen."""
         evidence = self.measured.evidence
-        is_active = link.is_fair or (path.stack.ecn and path.cc != "dctcp")
-        early = max(evidence.early_drop_probability, is_active)
+        marks_early = path.stack.ecn and path.cc != "dctcp"
+        # Steady traffic of others parts a flow's segments as fair queueing does.
+        early = max(evidence.early_drop_probability, marks_early, link.is_fair / 2)
         active = float(np.interp(early, (0, 1), AQM_PROBABILITIES))
         has_drops = not link.tested_mbps and evidence.has_overflowed
         held_packets = self._longest_ms[link] / 1e3 * path.packets_per_s
@@ -317,12 +322,12 @@ class Prior:
 
     @cached_property
     def _busiest_span(self) -> tuple[float, float]:
-        """The stretch in which the queue is longest and the rate lowest, by least squares."""
-        course, points = self.course, np.linspace(0, 1, CHANGE_POINTS + 1)
-        rtt_s, mbps = course.rtt_s_at(course.instants_s), course.mbps
-        queue_s = rtt_s - 0.9 * course.base_rtt_ms / 1e3
-        price = np.log(queue_s / (mbps + 0.1 * mbps.mean() + 1e-9))
-        sums = np.append(0, (price - price.mean()).cumsum())
+        """The stretch in which the transfer queues and yet leaves most of the link."""
+        points = np.linspace(0, 1, CHANGE_POINTS + 1)
+        mbps, queue_ms = self._rates_and_queues
+        unused = 1 - mbps / max(self.measured.links[0].mbps, mbps.max())
+        taken = unused * queue_ms / (queue_ms + queue_ms.mean() + 1e-9)
+        sums = np.append(0, (taken - taken.mean()).cumsum())
         sums = np.interp(points, np.linspace(0, 1, len(sums)), sums)
         shares = np.clip(points - points[:, None], 0.1, 0.9)
         contrast = np.triu(sums - sums[:, None]) / np.sqrt(shares * (1 - shares))

@@ -32,7 +32,7 @@ SAME_RATE = 0.05
 #: Only rates count that do this well beside the best. Multiples of a link's rate keep step too, so
 #: each must beat the lower ones by this much.
 IN_STEP = 0.3
-NEAR_BEST, BETTER_STEP = 0.7, 0.05
+NEAR_BEST, BETTER_STEP = 0.6, 0.05
 #: Rates are tried this factor apart, up to this many times the common one, on this many gaps.
 RATE_STEP = 1.004
 MOST_QUEUES = 16
@@ -111,9 +111,11 @@ def fastest_mode(mbps: Floats, is_coarse: bool) -> float | None:
     return float(1 / centre)
 
 
-def keeps_step(mode_mbps: float, gaps: Gaps, packet_bits: float) -> bool:
+def keeps_step(mode_mbps: float, gaps: Gaps, packet_bits: float, least_s: float) -> bool:
     """Long gaps are whole packet times too, as behind others' packets and not between batches."""
-    packets = gaps.gap_s[gaps.is_backlogged] * mode_mbps * 1e6 / packet_bits
+    packets = (
+        gaps.gap_s[gaps.is_backlogged & (gaps.gap_s > least_s)] * mode_mbps * 1e6 / packet_bits
+    )
     packets = packets[(packets > LONG_GAP_PACKETS[0]) & (packets < LONG_GAP_PACKETS[1])]
     return bool(len(packets) >= MIN_LONG_GAPS and np.cos(2 * np.pi * packets).mean() > IN_STEP)
 

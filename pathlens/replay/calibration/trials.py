@@ -32,6 +32,8 @@ KERNEL_WEIGHT = 0.5
 #: The misfit of the true path, for each figure.
 USUAL_MISFIT = 0.35
 ENOUGH_TRIALS = 100
+#: Wiring up a stream or a turn costs about as much as simulating this many packets.
+SETUP_PACKETS = 30
 #: Scaled down by more than this, a replay does not show how single packets are bunched.
 MOST_PACKET_SCALE = 2
 #: Scaled down or shortened that much, it misses by this many times more.
@@ -42,7 +44,7 @@ REDUCED_TOLERANCE = 1.5
 class Trial:
     draw: Draw
     path: PathModel
-    #: About how many packets it took.
+    #: What it cost, in packets.
     packets: float
     #: Its fingerprint, less the capture's.
     misses: Floats
@@ -54,7 +56,8 @@ class Judge:
         self._yardstick = Yardstick.of(prior.course)
         kinds, figures = fingerprint(prior.course, self._yardstick)
         self._compared = np.isfinite(figures)
-        usual = prior.path(Draw())
+        slowest = np.argmin([link.mbps for link in prior.measured.links])
+        usual = prior.path(Draw({"link": float(slowest)}))
         plan = plan_replay(Topology.of(usual), effort)
         if plan.scale > MOST_PACKET_SCALE or any(map(is_coalesced, prior.measured.evidence.series)):
             self._compared &= ~np.isin(kinds, PACKET_KINDS)
@@ -80,7 +83,10 @@ class Judge:
         ):
             course = Course.replayed(rows, plan, path.mss_bytes, view)
             figures = fingerprint(course, self._yardstick)[1][self._compared]
-            trials.append(Trial(draw, path, plan.packets, figures - self._figures))
+            packets = plan.packets + SETUP_PACKETS * (
+                len(path.streams) + Topology.of(path).exchanges
+            )
+            trials.append(Trial(draw, path, packets, figures - self._figures))
         return trials
 
     def repeat(self, trials: Sequence[Trial]) -> list[Trial]:

@@ -23,7 +23,7 @@ from pathlens.replay.calibration import (
     Withheld,
     calibrate,
 )
-from pathlens.replay.calibration.conversation import Work, conversation_of
+from pathlens.replay.calibration.conversation import Work, conversation_of, end_of_stretch_s
 from pathlens.replay.calibration.outline import has_segments_to_read, outline_path
 from pathlens.replay.calibration.splitting import NO_LINKS, Splitting
 from pathlens.replay.calibration.streams import observe, span_s
@@ -36,6 +36,7 @@ from pathlens.replay.prediction.ensemble import Ensemble
 from pathlens.replay.prediction.links_file import check_links
 from pathlens.replay.prediction.mending import Mended, mend
 from pathlens.replay.prediction.results import Effect, Prediction
+from pathlens.store import queries
 
 MAX_CHANGES = 64
 #: Hacker's laws are given for these numbers of streams when none is asked for.
@@ -75,6 +76,8 @@ class WhatIf:
     disagreements: list[str] = field(default_factory=list)
     #: The scenario in words, where one was given in place of a capture.
     scenario: str | None = None
+    #: Where a conversation is too long to replay whole, the end of the stretch that is.
+    until_s: float | None = None
     #: The replay with each cause mended that was asked about.
     mended: dict[str, Mended] = field(default_factory=dict, metadata={"json": False}, repr=False)
 
@@ -114,6 +117,10 @@ def whatif(
     try:
         if links is not None:
             return _over_links(traffic, changes, links, given, effort, seed)
+        if until_s := end_of_stretch_s(traffic, result.flows):
+            traffic, sharing, fitted = traffic.between(None, until_s), None, None
+            flows = traffic.flows_where(queries.among("id", [flow.id for flow in result.flows]))
+            result = replace(result, flows=flows, until_s=until_s)
         if len(result.flows) > 1:
             sharing = sharing or detect.detect(traffic.only(result.flows), detect.QUICK, tests=())
         calibration = calibrate(traffic, result.flows, given, effort, seed, sharing, fitted)
@@ -138,6 +145,8 @@ def mend_causes(
 
     It spends a first screen's effort. Empty if the path cannot be inferred or the replay disagrees.
     """
+    if end_of_stretch_s(traffic, flows):
+        return {}
     try:
         if has_segments_to_read(traffic, flows):
             sharing = (

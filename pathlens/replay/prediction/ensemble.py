@@ -20,6 +20,7 @@ from pathlens.replay.prediction.ranges import (
     floored,
     middle,
     model_error,
+    path_error,
     range_of,
     within_evidence,
 )
@@ -115,7 +116,7 @@ class Ensemble:
         before, seen = self.baseline, self.observed
         miss = math.log(seen.goodput_mbps / floored(before.goodput_mbps))
         luck = float(np.var([math.log(floored(run.goodput_mbps)) for run in self._baseline_runs]))
-        bias = max(MODEL_ERROR**2, miss**2 - luck)
+        bias = max(path_error(self.members) ** 2, miss**2 - luck)
         miss *= bias / (bias + luck)
         if members[0].is_chatty and miss < 0:
             factor = replayed.duration_s / (
@@ -146,11 +147,9 @@ class Ensemble:
 
         scale = max(run.plan.scale for run in runs)
         simulated_s = min(run.plan.duration_s for run in runs)
-        error = math.hypot(model_error(members[0], scale, simulated_s, self.effort), doubt)
-        goodput_mbps, queue_delay_ms = (
-            middle([getattr(run, name) for run in runs])
-            for name in ("goodput_mbps", "queue_delay_ms")
-        )
+        error = math.hypot(model_error(members, scale, simulated_s, self.effort), doubt)
+        goodput_mbps = middle([run.goodput_mbps for run in runs])
+        queue_delay_ms = float(np.median([run.queue_delay_ms for run in runs]))
         durations_s = [
             run.duration_s if members[0].is_work else run.time_for(self._megabits) for run in runs
         ]
@@ -166,7 +165,7 @@ class Ensemble:
                 queue_delay_range_ms=range_of(
                     queue_delay_ms, delays_ms, math.hypot(QUEUE_ERROR, doubt)
                 ),
-                loss_rate=mean("loss_rate"),
+                loss_rate=float(np.median(losses)),
                 loss_rate_range=(min(losses), max(losses)),
                 duration_s=duration_s,
                 duration_range_s=range_of(duration_s, durations_s, error),

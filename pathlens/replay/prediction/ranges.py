@@ -21,6 +21,8 @@ SCALING_ERROR = 0.04
 QUEUE_ERROR = 0.12
 #: What a sender adds that acts on a few milliseconds of delay.
 DELAY_BASED_ERROR = 0.07
+#: What other traffic adds, of which a capture shows only its share of the link.
+OTHERS_ERROR = 0.12
 
 
 def floored(value: float) -> float:
@@ -28,19 +30,29 @@ def floored(value: float) -> float:
     return max(value, 1e-6)
 
 
-def model_error(topology: Topology, scale: float, simulated_s: float, effort: Effort) -> float:
-    """The standard deviation of the logarithm of goodput, were the settings the true ones."""
+def path_error(members: Sequence[Topology]) -> float:
+    """The standard deviation of the logarithm of goodput that is left after calibration."""
+    shared = np.mean([any(path.has_others for path in member.paths) for member in members])
+    return math.sqrt(MODEL_ERROR**2 + shared * OTHERS_ERROR**2)
+
+
+def model_error(
+    members: Sequence[Topology], scale: float, simulated_s: float, effort: Effort
+) -> float:
+    """That, with what a reduced run and a delay-based sender add."""
+    topology = members[0]
     is_reduced = scale > 1 or simulated_s < topology.main.duration_s
     tenfolds = math.log10(scale) * math.sqrt(effort.coarseness)
     scaling_error = SCALING_ERROR * max(1.0, tenfolds) if is_reduced else 0.0
     sender_error = DELAY_BASED_ERROR if topology.main.cc in DELAY_BASED else 0.0
-    return math.hypot(MODEL_ERROR, scaling_error, sender_error)
+    return math.hypot(path_error(members), scaling_error, sender_error)
 
 
 def middle(values: Sequence[float]) -> float:
-    """The mean of the middle half, which a few unlikely paths cannot move."""
-    left_out = len(values) // 4
-    return float(np.mean(sorted(values)[left_out : len(values) - left_out]))
+    """The figure with the least relative error: the median, with each weighted by its inverse."""
+    ordered = np.sort([floored(value) for value in values])
+    weights = 1 / ordered
+    return float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ordered))
 
 
 def range_of(centre: float, values: Sequence[float], error: float) -> Range:

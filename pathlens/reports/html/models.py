@@ -9,7 +9,7 @@ import numpy as np
 
 from pathlens.errors import PathlensError
 from pathlens.exports import Export, export
-from pathlens.fit import Machine, PathFit, Poisson
+from pathlens.fit import Machine, ModelFile, PathFit, Poisson
 from pathlens.wording import duration, number, percent
 
 #: The other targets' files are schedules of thousands of lines.
@@ -92,12 +92,12 @@ def _state(machine: Machine, index: int) -> State:
     return State(STATE_SPACING * (index + 0.5), title, (*lines, f"for {lasts}"), is_burst)
 
 
-def exports(fit: PathFit) -> Iterator[Export]:
-    """Those that can express the model."""
-    model_file = fit.model_file()
+def exports(fit: PathFit, calibrated: ModelFile | None) -> Iterator[Export]:
+    """Those that can express the model, with the calibrated path if that is the same one."""
+    model_file = calibrated if calibrated and calibrated.model == fit.model else fit.model_file()
     assert model_file is not None
     for target in COPIED_TARGETS:
         try:
-            yield export(model_file, target)
+            yield export(model_file, target, path=model_file.path)
         except PathlensError:
             continue

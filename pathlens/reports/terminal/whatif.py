@@ -246,6 +246,11 @@ def _notes(result: WhatIf) -> Iterator[tuple[str, str]]:
     if result.pert_signal:
         yield signal_note(result.pert_signal)
     yield from _advice(result.suggestions)
+    if result.until_s:
+        yield (
+            "Left out",
+            f"All after {number(result.until_s)} s; choose another stretch with --from.",
+        )
     if result.transfers_left_out:
         others = counted(result.transfers_left_out, "other transfer")
         yield "Left out", f"{others}; choose one with --flow."
