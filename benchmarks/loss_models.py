@@ -5,11 +5,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
 from scipy.linalg import expm
 
+from pathlens.features import open_traffic
 from pathlens.features.series import Flags, Floats
 from pathlens.fit import (
     Bernoulli,
@@ -21,8 +23,11 @@ from pathlens.fit import (
     Mmpp,
     Pareto,
     Poisson,
+    fit,
     fit_losses,
 )
+from pathlens.path.simulator import record
+from pathlens.path.wiring import Capture, Connection, Link, LossChain, Wiring
 from testbed.tables import page_option, percent, table, update_page
 
 TWO_STATES = Mmpp.two_state(gap_s=1.5, burst_s=0.1, burst_loss=0.25, quiet_loss=0.001)
@@ -38,6 +43,12 @@ EVERY_KIND = (
     Pareto(1.8, 100.0),
     TWO_STATES,
 )
+#: Seconds, Mb/s, streams, and whether the loss comes in bursts.
+TRANSFERS = {
+    "Bursts, one stream for 25 s": (25, 20, 1, True),
+    "Bursts, three streams that fill the link": (60, 4, 3, True),
+    "Even loss, three streams that fill the link": (60, 4, 3, False),
+}
 ROUND_TRIP_S = 0.05
 #: The packets over which the plain likelihood is timed.
 PEER_PACKETS = 20_000
@@ -98,7 +109,7 @@ def recovery_rows(runs: int) -> Iterator[list[object]]:
             for place, truth in np.ndenumerate(values):
                 if truth:
                     label = name + "".join(f"[{index}]" for index in place)
-                    estimates = [fit.parameters[label] for fit in fits]
+                    estimates = [each.parameters[label] for each in fits]
                     ratios = np.quantile(
                         [each.value / truth for each in estimates], [0.5, 0.05, 0.95]
                     )
@@ -107,21 +118,51 @@ def recovery_rows(runs: int) -> Iterator[list[object]]:
                     yield [f"`{label}` of {states}", f"{truth:g}", spread, f"{covered:.0%}"]
 
 
+def transfer_row(name: str, runs: int) -> list[object]:
+    """Of simulated TCP, whose queue drops segments too, and from a capture at its sender."""
+    seconds, rate_mbps, streams, has_bursts = TRANSFERS[name]
+    held: list[bool] = []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        gap_s, burst_s, burst_loss, even_loss = rng.uniform(
+            (0.7, 0.04, 0.1, 0.002), (2, 0.2, 0.4, 0.01)
+        )
+        loss = (
+            LossChain.bursts(gap_s, burst_s, burst_loss)
+            if has_bursts
+            else LossChain.independent(even_loss)
+        )
+        links = [Link(rate_mbps, 20, round(6 * rate_mbps), loss=loss), Link(delay_ms=20)]
+        flows = [Connection([0], [1], start_s=0.01 * it, stop_s=seconds) for it in range(streams)]
+        with TemporaryDirectory() as folder:
+            record(Wiring(seconds + 1, links, flows, seed=seed), {Path(folder, "run"): Capture()})
+            with open_traffic([folder]) as traffic:
+                model = "mmpp" if has_bursts else "bernoulli"
+                options = FitOptions(model=model, states=2, quick=True)
+                found = fit(traffic, options).paths[0].parameters
+        truths = {"loss_probability": even_loss}
+        if has_bursts:
+            truths = {"rates_per_s[0][1]": 1 / gap_s, "rates_per_s[1][0]": 1 / burst_s}
+            truths |= {"loss_probabilities[0]": 0.0, "loss_probabilities[1]": burst_loss}
+        held += [found[key].low <= truths[key] <= found[key].high for key in truths.keys() & found]
+    return [name, len(held), f"{np.mean(held):.0%}"]
+
+
 def choice_row(model: LossModel, runs: int) -> list[object]:
     seen: Counter[str] = Counter()
     for seed in range(runs):
         times = windowed_sender(100, 100_000, seed)
-        fit = fit_losses(times, model.sample(times, seed), FitOptions(seed=seed), ROUND_TRIP_S)
-        seen["chosen"] += fit.kind == model.kind
-        seen["rejected"] += bool(fit.goodness and not fit.goodness.acceptable)
-        seen["unsteady"] += fit.stationary is False
+        found = fit_losses(times, model.sample(times, seed), FitOptions(seed=seed), ROUND_TRIP_S)
+        seen["chosen"] += found.kind == model.kind
+        seen["rejected"] += bool(found.goodness and not found.goodness.acceptable)
+        seen["unsteady"] += found.stationary is False
     return [model.title, *(percent(seen[key] / runs) for key in ("chosen", "rejected", "unsteady"))]
 
 
 @click.command(help=__doc__)
-@click.option("--runs", default=100, show_default=True, help="For recovery; a quarter for choice.")
+@click.option("--runs", default=100, show_default=True, help="For recovery; the others take fewer.")
 @page_option
-@click.argument("parts", nargs=-1, type=click.Choice(["speed", "recovery", "choice"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["speed", "recovery", "transfers", "choice"]))
 def main(runs: int, page: Path | None, parts: tuple[str, ...]) -> None:
     choice_runs = max(runs // 4, 1)
     sections: dict[str, Callable[[], str]] = {
@@ -132,6 +173,10 @@ def main(runs: int, page: Path | None, parts: tuple[str, ...]) -> None:
         "recovery": lambda: table(
             ["parameter, of states", "true", "estimate over true", f"covered in {runs} runs"],
             recovery_rows(runs),
+        ),
+        "transfers": lambda: table(
+            [f"path, {runs // 2} runs", "intervals", "that held the truth"],
+            (transfer_row(name, runs // 2) for name in TRANSFERS),
         ),
         "choice": lambda: table(
             [f"true model, {choice_runs} runs", "chosen", "fit rejected", "called not stationary"],

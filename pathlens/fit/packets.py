@@ -31,7 +31,8 @@ class Packets:
     lost: Integers
     #: For each flow's id, the times of its modelled losses.
     loss_times_s: dict[int, Floats]
-    other_losses: int
+    #: The times of the losses that are not modelled.
+    other_losses_s: Floats
     round_trip_s: float
     #: Set where the flows sent more than the effort allows.
     until_s: float | None
@@ -46,7 +47,7 @@ def read(traffic: Traffic, flows: Sequence[Flow], options: FitOptions) -> Packet
     total = max(1, min(sum(it.data_segments or 0 for it in judged), options.effort.most_packets))
     parts: list[Schedule] = []
     numbers, owners = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-    packets = other_losses = 0
+    packets, others_s = 0, [np.zeros(0)]
     for time_s, is_lost, flow_ids in _chunks(traffic, judged):
         is_trial = np.ones(len(time_s), dtype=bool)
         # Whether the path would have lost the others too is unknown, so they are no trials at all.
@@ -56,13 +57,15 @@ def read(traffic: Traffic, flows: Sequence[Flow], options: FitOptions) -> Packet
         numbers.append(packets + losses)
         owners.append(flow_ids[is_lost & is_trial])
         packets += parts[-1].packets
-        other_losses += len(time_s) - parts[-1].packets
+        others_s.append(time_s[~is_trial])
     sent, lost, owner = Schedule.joined(parts), np.concatenate(numbers), np.concatenate(owners)
     times_s = sent.time_of(lost) if packets else np.zeros(0)
     loss_times_s = {flow.id: times_s[owner == flow.id] for flow in judged}
     rtt_ms = base_rtt_ms(judged)
     round_trip_s = max(rtt_ms / 1e3, _LEAST_ROUND_TRIP_S) if rtt_ms else DEFAULT_ROUND_TRIP_S
-    return Packets(largest, sent, lost, loss_times_s, other_losses, round_trip_s, until_s)
+    return Packets(
+        largest, sent, lost, loss_times_s, np.concatenate(others_s), round_trip_s, until_s
+    )
 
 
 def _verdicts(

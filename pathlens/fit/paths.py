@@ -9,13 +9,17 @@ from typing import NamedTuple
 from pathlens.errors import UsageError
 from pathlens.features import Flow, Traffic
 from pathlens.fit import packets, pooling
-from pathlens.fit.checks.evidence import LEAST_CLUSTERS
+from pathlens.fit.checks.evidence import LEAST_CLUSTERS, cluster_sizes
 from pathlens.fit.losses import fit_schedule
 from pathlens.fit.options import FitOptions
 from pathlens.fit.results import FitResult, FlowFit, LossFit, PathFit
 from pathlens.ingest import Progress
 from pathlens.store import queries
 from pathlens.wording import counted, harmless
+
+#: Losses put down to the wrong cause, for each cluster of a queue's drops on simulated paths.
+_MISJUDGED_PER_CLUSTER = 0.2
+_LONE_LOSS_PARAMETERS = {"loss_probability", "good_loss_probability", "loss_probabilities[0]"}
 
 
 def fit(
@@ -91,7 +95,13 @@ def _fit_path(
     result = fit_schedule(
         read.sent, read.lost, options, read.round_trip_s, when, _breaks_s(read.flows, captures)
     )
-    result = _mention_other_losses(replace(result, losses=options.losses), read.other_losses)
+    result = _mention_other_losses(replace(result, losses=options.losses), len(read.other_losses_s))
+    result = _allowing_for_misjudged(result, read)
+    if options.quick and result.process == "bursty":
+        result = result.warn(
+            f"No general MMPP of over {options.effort.most_states} states was tried, to save time. "
+            "`pathlens fit` may choose one."
+        )
     if len(read.flows) < len(flows):
         result = result.warn(f"Fitted to the largest {len(read.flows)} of {len(flows):,} flows.")
     if read.until_s:
@@ -136,6 +146,18 @@ def _mention_other_losses(result: LossFit, others: int) -> LossFit:
         reason = f"{counted(others, 'packet')} lost, none of them known to be systemic loss"
     reason += " (`fit --losses all` takes every loss)"
     return replace(result, withheld=replace(result.withheld, reason=reason))
+
+
+def _allowing_for_misjudged(result: LossFit, read: packets.Packets) -> LossFit:
+    """Widens the interval of lone losses, some of which may have been a queue's, or the reverse."""
+    clusters = len(cluster_sizes(read.other_losses_s, read.round_trip_s))
+    parameters = dict(result.parameters)
+    for name in _LONE_LOSS_PARAMETERS & parameters.keys():
+        doubt, known = _MISJUDGED_PER_CLUSTER * clusters / result.packets, parameters[name]
+        # Less than one loss is no evidence of any.
+        low = max(known.low - doubt, 0.0) if known.value * result.packets >= 1 else 0.0
+        parameters[name] = replace(known, low=low, high=min(known.high + doubt, 1.0))
+    return replace(result, parameters=parameters)
 
 
 def _unlike_flows(read: packets.Packets) -> tuple[int, int] | None:

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import pathlens
+from pathlens.features import open_traffic
+from pathlens.fit import FitOptions, fit
 from pathlens.path.simulator import record
 from pathlens.path.wiring import Capture, Connection, Link, LossChain, Wiring
 from pathlens.store import queries
@@ -136,3 +138,13 @@ def test_labels_keep_captures_apart_unless_the_user_pools_them(tmp_path, ask, ru
     assert labels_of("--by", "cc") == labels_of("--pool", "--by", "cc") == [["cc=a"], ["cc=b"]]
     assert labels_of("--pool") == [[]]
     assert "no capture has" in run("fit", files[0], "--by", "cc", status=2).stderr.lower()
+
+
+def test_a_queues_misjudged_drops_do_not_prove_loss_between_bursts(tmp_path):
+    links = [Link(4, 20, 25, loss=LossChain.bursts(1.5, 0.1, 0.25)), Link(delay_ms=20)]
+    flows = [Connection([0], [1], start_s=0.01 * it, stop_s=60) for it in range(3)]
+    record(Wiring(61, links, flows, seed=1), {tmp_path / "run": Capture()})
+    with open_traffic([tmp_path / "run"]) as traffic:
+        (path,) = fit(traffic, FitOptions(quick=True)).paths
+    assert path.parameters["loss_probabilities[0]"].low == 0
+    assert "over 2 states was tried" in path.warnings[0]
