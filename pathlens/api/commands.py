@@ -31,6 +31,7 @@ def load(
     until_s: Moment | None = None,
     flows: Selectors = (),
     labels: Labels = (),
+    servers: Selectors = (),
     filter: str | None = None,
     anonymize: bool = False,
 ) -> Trace:
@@ -43,6 +44,7 @@ def load(
             until_s=until_s,
             flows=selectors,
             labels=labels,
+            servers=map(str, _listed(servers)),
             filter=filter,
         )
         return Trace(Pseudonyms().apply(traffic) if anonymize else traffic, anonymize)

@@ -72,7 +72,8 @@ def command(
     is_small = (
         all(map(Path.is_file, files)) and sum(file.stat().st_size for file in files) < SMALL_BYTES
     )
-    with request.open(keep="segments" if is_small else "connections") as traffic:
+    step = None if as_csv else "Dividing the time among causes"
+    with request.open(keep="segments" if is_small else "connections", step=step) as traffic:
         result = explain(traffic, most)
         if as_csv or output:
             table = records_table(traffic.store.connection, Diagnosis, result.conversations)

@@ -66,7 +66,12 @@ def traffic(analysis: Analysis, key: FlowKey) -> dict[str, Any]:
     capture, spans = analysis.capture, [analysis.span_s]
     spans += [(it.start_s, it.start_s + it.duration_s) for it in analysis.conversations]
     named = (it for it in (*analysis.flows, *analysis.sharing.flows) if it.id in key.names)
+    names: dict[str, set[str]] = {}
+    for talk in analysis.conversations:
+        if talk.server_name:
+            names.setdefault(talk.server, set()).add(talk.server_name)
     return {
+        "names": [[host, sorted(own)] for host, own in names.items()],
         "span": analysis.span_s,
         "reach": [min(it[0] for it in spans), max(it[1] for it in spans)],
         "origin_ns": str(capture.start_ns or 0),

@@ -56,6 +56,7 @@ _FLOWS = (
     Column("For s", "number", lambda flow: flow.duration_s),
 )
 _SERVER = Column("Server", "end", lambda it: (it.server, it.server_port))
+_NAME = Column("Name", "text", lambda it: it.server_name)
 _COUNTS = (
     Column("Connections", "count", lambda it: it.connections),
     Column("Failed", "count", lambda it: it.failed_connections),
@@ -65,6 +66,7 @@ _LOST = Column("Lost s", "number", lambda it: it.lost_s)
 _CONVERSATIONS = (
     Column("Client", "end", lambda it: (it.client, *it.client_ports[:MOST_PORTS])),
     _SERVER,
+    _NAME,
     _LOST,
     Column("For s", "number", lambda it: it.duration_s),
     Column("Main cause", "text", conversations.main_cause),
@@ -75,6 +77,7 @@ _CONVERSATIONS = (
 )
 _SERVERS = (
     _SERVER,
+    _NAME,
     _LOST,
     Column("Mostly to", "text", lambda it: it.cause),
     Column("Clients", "count", lambda it: it.conversations),
@@ -88,16 +91,24 @@ def of_flows(flows: Sequence[Flow], count: int) -> Table:
 
 
 def of_conversations(listed: Sequence[Diagnosis], overview: Overview) -> Table:
-    rows = _timed_rows(_CONVERSATIONS, listed)
-    return Table("conversation", _CONVERSATIONS, _LOST.heading, rows, overview.conversations)
+    columns = _known(_CONVERSATIONS, listed)
+    return Table(
+        "conversation", columns, _LOST.heading, _timed_rows(columns, listed), overview.conversations
+    )
 
 
 def of_servers(overview: Overview) -> Table:
     ranked = sorted(
         conversations.leading_servers(overview, MOST_SERVERS), key=lambda it: -it.lost_s
     )
-    rows: list[list[object]] = [[_cells(_SERVERS, it), _other_words(it)] for it in ranked]
-    return Table("server", _SERVERS, _LOST.heading, rows, overview.servers)
+    columns = _known(_SERVERS, ranked)
+    rows: list[list[object]] = [[_cells(columns, it), _other_words(it)] for it in ranked]
+    return Table("server", columns, _LOST.heading, rows, overview.servers)
+
+
+def _known(columns: Sequence[Column], items: Sequence[Diagnosis | Server]) -> Sequence[Column]:
+    has_names = any(it.server_name for it in items)
+    return [column for column in columns if has_names or column is not _NAME]
 
 
 def _timed_rows(columns: Sequence[Column], items: Iterable[Flow | Diagnosis]) -> list[list[object]]:

@@ -30,6 +30,11 @@
   };
   const COMMANDS = { flow: "flows", conversation: "explain", server: "explain" };
 
+  const NAMES = new Map(Data.names);
+
+  // With each end once more for each name that its host has.
+  const withNames = (ends) =>
+    ends.flatMap(([host, ...ports]) => [host, ...(NAMES.get(host) ?? [])].map((it) => [it, ...ports]));
   const command = (name, selectors) =>
     `pathlens ${name} ${Data.input} ${selectors.map((it) => `--flow ${Ends.quoted(it)}`).join(" ")}`;
   const note = (text) => element("p", { className: "note" }, text);
@@ -98,7 +103,7 @@
       const tests = selectors.map((text) => {
         if (/^\d+$/.test(text) && noun === "flow") return (row) => row.id === +text;
         const isWanted = Ends.selector(text);
-        return (row) => row.ends.some(isWanted);
+        return (row) => withNames(row.ends).some(isWanted);
       });
       const plain = words.filter(isWord).map((it) => it.toLowerCase().replace("’", "'"));
       const matches = (row) =>
