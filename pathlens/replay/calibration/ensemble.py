@@ -12,7 +12,7 @@ from pathlens.replay.calibration.assumptions import Assumptions
 from pathlens.replay.calibration.conversation import Work, conversation_of
 from pathlens.replay.calibration.estimates import PathEstimates, describe, structure
 from pathlens.replay.calibration.evidence import Evidence
-from pathlens.replay.calibration.groups import group_by_bottleneck, join, regrouped
+from pathlens.replay.calibration.groups import are_one_link, group_by_bottleneck, join, regrouped
 from pathlens.replay.calibration.measurement import Measurement, check_size, measure
 from pathlens.replay.calibration.posterior import sample_posterior
 from pathlens.replay.calibration.prior import Prior
@@ -61,14 +61,12 @@ def calibrate(
         groups, behind_first = group_by_bottleneck(flows, sharing, given)
         whole = Work(list(flows), span_s(flows))
         parts = [Work(group, whole.span_s) for group in groups]
-    each_effort = replace(effort, search_packets=effort.search_packets / len(parts))
+    groups_measured = _measure_all(traffic, parts, given, fitted)
+    if len(parts) > 1 and are_one_link(groups_measured):
+        groups_measured, behind_first = _measure_all(traffic, [whole], given, fitted), frozenset()
+    each_effort = replace(effort, search_packets=effort.search_packets / len(groups_measured))
     found: list[_Bottleneck] = []
-    if given.loss is None:
-        losses = systemic_losses(traffic, [part.flows for part in parts], fitted)
-    else:
-        losses = [SystemicLoss(given.loss)] * len(parts)
-    for part, loss in zip(parts, losses, strict=True):
-        measured = measure(traffic, part, loss, given)
+    for measured in groups_measured:
         # One host sends them all, and its largest group shows how.
         cc = found[0].likeliest.cc if found else given.cc
         found.append(_calibrate_one(measured, cc, each_effort, seed))
@@ -88,6 +86,16 @@ def calibrate(
             for paths in zip(*(it.members for it in found), strict=True)
         ],
     )
+
+
+def _measure_all(
+    traffic: Traffic, parts: Sequence[Work], given: Assumptions, fitted: FitResult | None
+) -> list[Measurement]:
+    if given.loss is None:
+        losses = systemic_losses(traffic, [part.flows for part in parts], fitted)
+    else:
+        losses = [SystemicLoss(given.loss)] * len(parts)
+    return [measure(traffic, part, loss, given) for part, loss in zip(parts, losses, strict=True)]
 
 
 def _calibrate_one(

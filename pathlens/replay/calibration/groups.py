@@ -9,10 +9,11 @@ from pathlens.detect import Sharing
 from pathlens.features import Flow, add_up
 from pathlens.path.model import PathModel, Topology
 from pathlens.replay.calibration.assumptions import Assumptions
-from pathlens.replay.calibration.measurement import ETHERNET_MSS_BYTES, MIN_SEGMENTS
+from pathlens.replay.calibration.measurement import ETHERNET_MSS_BYTES, MIN_SEGMENTS, Measurement
 from pathlens.replay.calibration.streams import Observed
 
 MAX_BOTTLENECKS = 8
+SAME_LINK = 0.1
 _Grouping = frozenset[frozenset[int]]
 
 
@@ -46,6 +47,13 @@ def group_by_bottleneck(
     behind = frozenset(place for place, it in enumerate(others, 1) if is_behind(it, first))
     elsewhere = {flow.id for group in others for flow in group}
     return [[flow for flow in flows if flow.id not in elsewhere], *others], behind
+
+
+def are_one_link(groups: Sequence[Measurement]) -> bool:
+    """Each shows the same rate, and together they fill it: the flows were split by chance."""
+    rates_mbps = [measured.path.max_goodput_mbps for measured in groups]
+    goodput_mbps = sum(measured.observed.goodput_mbps for measured in groups)
+    return all(abs(goodput_mbps / mbps - 1) < SAME_LINK for mbps in rates_mbps)
 
 
 def _groupings_s(flows: Sequence[Flow], sharing: Sharing) -> dict[_Grouping, float]:

@@ -233,7 +233,9 @@ def _in_turn(
         for link, count in zip(links, outran, strict=True)
     ]
     if rates := varying(mode_mbps):
-        links.append(replace(_varying(rates), tested_mbps=tested_mbps))
+        # One packet time throughout shows that others, and not the link, made the rate vary.
+        odds = OUT_OF_STEP_ODDS if in_step else SIGNED_ODDS
+        links.append(replace(_varying(rates), tested_mbps=tested_mbps, odds=odds))
     return links
 
 

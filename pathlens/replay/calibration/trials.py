@@ -61,6 +61,9 @@ class Judge:
         plan = plan_replay(Topology.of(usual), effort)
         if plan.scale > MOST_PACKET_SCALE or any(map(is_coalesced, prior.measured.evidence.series)):
             self._compared &= ~np.isin(kinds, PACKET_KINDS)
+        if any(link.batch_wait_ms for link in prior.measured.links):
+            # The spacing within a batch is a trait of the radio, which is not modelled.
+            self._compared &= np.not_equal(kinds, "spacing")
         self._figures, self.kinds = figures[self._compared], np.array(kinds)[self._compared]
         self._tolerances = np.array([TOLERANCES[kind] for kind in self.kinds])
         if plan.scale > MOST_PACKET_SCALE or plan.duration_s < usual.duration_s / MOST_PACKET_SCALE:

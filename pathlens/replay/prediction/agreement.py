@@ -64,7 +64,9 @@ def compare(observed: Observed, baseline: Prediction) -> Agreement:
         own, other = (number(figure) + rule.unit for figure in (replayed, seen))
         misses.append(f"{rule.name} of {own} where the capture shows {other}")
         beyond = rule.factor(seen, min(max(seen, low), high))
-        is_poor |= beyond > rule.poor_factor or rule.factor(seen, replayed) > 2 * rule.poor_factor
+        # A replay that is far too fast lacks a limit, and every gain would be its own.
+        lacks_limit = rule is _GOODPUT and seen < min(low, replayed / rule.poor_factor)
+        is_poor |= lacks_limit or beyond > rule.poor_factor
         if rule is _GOODPUT and beyond > 1:
             doubt = math.hypot(doubt, math.log(rule.factor(seen, replayed)) / Z_90)
         else:
