@@ -22,6 +22,7 @@ __all__ = [
     "check_capture",
     "check_filter",
     "find_overlaps",
+    "is_qlog",
     "join",
     "longest_limit",
     "renumber_segments",
@@ -53,11 +54,12 @@ class Text:
 class Tracking:
     def __new__(
         cls,
-        sources: Sequence[tuple[Path, int] | _Readable],
+        sources: Sequence[tuple[Path, int] | Path | _Readable],
         filter: str | None,
         keep_connections: bool,
         keep_segments: bool,
         segment_file: Path | None,
+        key_log: bytes,
     ) -> Tracking: ...
     @property
     def bytes_read(self) -> int: ...
@@ -72,6 +74,7 @@ class Summarising:
     def add(self, rows: Mapping[str, NDArray[Any]]) -> None: ...
     def finish(self) -> dict[str, Mapping[str, NDArray[Any]]]: ...
 
+def is_qlog(path: Path) -> bool: ...
 def check_capture(path: Path) -> None: ...
 def check_filter(expression: str) -> None: ...
 def longest_limit(shares: Sequence[float]) -> Any: ...

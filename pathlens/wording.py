@@ -92,3 +92,7 @@ def endpoint(host: str, port: int) -> str:
 
 def route(flow: Flow) -> str:
     return f"{endpoint(flow.src, flow.src_port)} -> {endpoint(flow.dst, flow.dst_port)}"
+
+
+def protocol_name(protocol: str) -> str:
+    return "WireGuard" if protocol == "wireguard" else protocol.upper()

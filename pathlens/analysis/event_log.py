@@ -52,7 +52,8 @@ WITH groups AS (
 )
 SELECT (time_ns - {origin_ns}) / 1e9 AS time_s, kind, coalesce(frame, 0) AS frame,
     coalesce(flow_rows.set_id, connection_rows.set_id) AS set_id,
-    coalesce(flow_id, 0) AS flow, coalesce(protocol, 'tcp') AS protocol,
+    coalesce(flow_id, 0) AS flow,
+    coalesce(flow_rows.protocol, connection_rows.protocol, 'tcp') AS protocol,
     coalesce(src, if(kept.from_client, client, server)) AS src,
     coalesce(src_port, if(kept.from_client, client_port, server_port)) AS src_port,
     coalesce(dst, if(kept.from_client, server, client)) AS dst,

@@ -144,10 +144,11 @@ def _finding(
 ) -> TransferFinding:
     flow, time_s = examples[0]["flow_id"], examples[0]["time_s"]
     frames = sorted({example["frame"] for example in examples} - {0, None})
-    path = traffic.store.value(
-        """SELECT path FROM capture_files JOIN flow_rows USING (set_id) WHERE id = ?
-        ORDER BY position""",
+    path, kind = traffic.store.value(
+        """SELECT (path, kind) FROM capture_files JOIN flow_rows flow USING (set_id)
+        JOIN capture_sets ON capture_sets.id = set_id WHERE flow.id = ? ORDER BY position""",
         [flow],
-    )
+    ) or ("", None)
+    frames = [] if kind == "qlog" else frames
     wanted = f"frame.number in {{{', '.join(map(str, frames))}}}" if frames else None
-    return TransferFinding(what, source, flow, time_s, frames, PurePath(path or "").name, wanted)
+    return TransferFinding(what, source, flow, time_s, frames, PurePath(path).name, wanted)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pathlens.diagnosis.calls import is_harmed
 from pathlens.diagnosis.diagnosis import Diagnosis
 from pathlens.diagnosis.verdict import LimitVerdict, TransferTotals, transfer_totals, verdict
 from pathlens.features import Flow, Totals, Traffic, Transfer
@@ -17,15 +18,28 @@ DOMINANT_SHARE = 0.8
 
 
 def subject(traffic: Traffic) -> Transfer | None:
-    """The transfer that gets a verdict: the largest."""
-    return next(iter(traffic.transfers), None)
+    """The transfer that gets a verdict: a call that the capture is about, or else the largest."""
+    largest = next(iter(traffic.transfers), None)
+    if largest is None:
+        return None
+    calls = [
+        each for each in traffic.transfers if is_call(each.flows[0], each.totals, traffic.totals)
+    ]
+    sizeable = [call for call in calls if call.data_bytes >= RIVAL_SHARE * largest.data_bytes]
+    return next(iter([*filter(is_harmed, calls), *sizeable]), largest)
+
+
+def is_call(first: Flow | TransferTotals, own: Totals, everything: Totals) -> bool:
+    """Whether these are RTP streams that last for most of the capture."""
+    return first.protocol == "rtp" and 2 * own.duration_s >= everything.duration_s
 
 
 def assess(
     traffic: Traffic, transfer: Transfer, diagnosis: Diagnosis | None
 ) -> tuple[TransferTotals, LimitVerdict]:
     totals = transfer_totals(traffic, transfer)
-    noun = "transfer" if totals.protocol in ("tcp", "quic") else "stream"
+    nouns = {"tcp": "transfer", "quic": "transfer", "wireguard": "tunnel", "esp": "tunnel"}
+    noun = nouns.get(totals.protocol, "stream")
     name = f"The {noun}" if dominates(totals, traffic.totals) else f"The largest {noun}"
     return totals, verdict(name, transfer, diagnosis)
 

@@ -83,10 +83,15 @@ class Survey:
         return self.transfer is not None and not focus.dominates(self.transfer, self.totals)
 
     @property
+    def is_call(self) -> bool:
+        own = self.transfer
+        return own is not None and focus.is_call(own, own, self.totals)
+
+    @property
     def is_bulk(self) -> bool:
-        """Whether the capture is about one transfer, whose rate is the question."""
+        """Whether the capture is about one transfer, whose rate is the question, or one call."""
         own = self.subject
-        if self.transfer is None or not self.conversations:
+        if self.transfer is None or not self.conversations or self.is_call:
             return self.transfer is not None
         lasted_s = own.duration_s if own else self.transfer.duration_s
         is_outlasted = any(
@@ -94,8 +99,8 @@ class Survey:
         )
         if self.is_busy or is_outlasted:
             return False
-        if own is None:
-            return True
+        if own is None or (own.clues.is_sealed and own.cause == "unexplained"):
+            return not (own and own.has_failed)
         is_held_back = own.cause in RATE_CAUSES and own.cause in own.faults
         return is_held_back and self.verdict.limit is not None and not own.has_failed
 

@@ -9,6 +9,7 @@ from pathlens import detect, replay
 from pathlens.analysis import focus
 from pathlens.analysis.results import Analysis
 from pathlens.analysis.survey import survey
+from pathlens.diagnosis.calls import call_verdict
 from pathlens.diagnosis.pricing import causes_to_replay, priced
 from pathlens.features import Traffic
 from pathlens.fit import FitOptions, fit
@@ -55,5 +56,7 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
             most_replays=1 - bool(whatif.mended),
         )
         found = replace(found, subject=talks.pop() if subjects else None, conversations=talks)
+    if transfer and found.is_call:
+        found = replace(found, verdict=call_verdict(transfer, sharing))
     values: dict[str, Any] = vars(found) | {"left_out": [*found.left_out, *sharing.left_out]}
     return Analysis(**values, sharing=sharing, fit=fitted, whatif=whatif)

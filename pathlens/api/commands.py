@@ -17,7 +17,7 @@ from pathlens.features.anonymize import Pseudonyms
 from pathlens.features.selection import Moment, Selection
 from pathlens.features.withholding import withholding
 from pathlens.files import check_output, write_whole
-from pathlens.ingest import Ingested, Input, ingest
+from pathlens.ingest import Ingested, Input, KeyLogs, ingest, key_logs
 from pathlens.reports import html
 from pathlens.store.labels import Labels, as_texts
 
@@ -33,13 +33,14 @@ def load(
     labels: Labels = (),
     servers: Selectors = (),
     filter: str | None = None,
+    keylog: KeyLogs | None = None,
     anonymize: bool = False,
 ) -> Trace:
     """Reads captures, tcptrace output, folders, a store, or packets from scapy or dpkt."""
     given, selectors, labels = _each(inputs), _listed(flows), as_texts(labels)
     with withholding(given, when=anonymize):
         traffic = open_traffic(
-            given,
+            [*given, *key_logs(keylog)],
             from_s=from_s,
             until_s=until_s,
             flows=selectors,
@@ -58,6 +59,7 @@ def analyze(
     flows: Selectors = (),
     labels: Labels = (),
     filter: str | None = None,
+    keylog: KeyLogs | None = None,
     anonymize: bool = False,
     thorough: bool = False,
 ) -> Analysis:
@@ -65,7 +67,7 @@ def analyze(
     given, selection = _each(inputs), Selection.of(from_s, until_s, _listed(flows), labels)
     with withholding(given, when=anonymize):
         analysis = write_analysis(
-            given,
+            [*given, *key_logs(keylog)],
             None if output is None else Path(output),
             selection,
             filter=filter,
@@ -85,6 +87,7 @@ def compare(
     flows: Selectors = (),
     labels: Labels = (),
     filter: str | None = None,
+    keylog: KeyLogs | None = None,
     anonymize: bool = False,
 ) -> Comparison:
     """What a change did to the largest transfer. `output` names an HTML page to write."""
@@ -94,7 +97,7 @@ def compare(
         check_output(page, "comparison", (before, after))
         for each in (before, after):
             with open_traffic(
-                _each([each]),
+                [*_each([each]), *key_logs(keylog)],
                 from_s=from_s,
                 until_s=until_s,
                 flows=selectors,
@@ -112,13 +115,19 @@ def ingest_into(
     store: File,
     *inputs: Input,
     filter: str | None = None,
+    keylog: KeyLogs | None = None,
     labels: Labels = (),
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> list[Ingested]:
     """Adds inputs to a store or a Parquet dataset, as `pathlens ingest` does."""
     return ingest(
-        _each(inputs), store, filter=filter, labels=labels, jobs=jobs, scheduler=scheduler
+        [*_each(inputs), *key_logs(keylog)],
+        store,
+        filter=filter,
+        labels=labels,
+        jobs=jobs,
+        scheduler=scheduler,
     )
 
 

@@ -47,7 +47,7 @@ def command(
 
     conditions = triage.conditions(fail_on)
     analysis = write_analysis(
-        request.inputs,
+        request.with_keys,
         output,
         Selection.of(
             request.from_s, request.until_s, request.flows, request.labels, request.servers

@@ -6,6 +6,7 @@ from pathlens.cli.options import (
     filter_option,
     inputs_argument,
     json_option,
+    keylog_option,
 )
 from pathlens.cli.progress import progress_bar
 from pathlens.errors import PathlensError
@@ -27,6 +28,7 @@ from pathlens.errors import PathlensError
     help="Give the captures this label, also those that are stored already. May be repeated.",
 )
 @filter_option
+@keylog_option
 @click.option("--jobs", type=int, metavar="N", help="Read N capture sets at a time.")
 @click.option("--scheduler", metavar="ADDRESS", help="Read the capture sets on this Dask cluster.")
 @anonymize_option
@@ -36,6 +38,7 @@ def command(
     db: str,
     labels: tuple[str, ...],
     filter: str | None,
+    keylog: tuple[str, ...],
     jobs: int | None,
     scheduler: str | None,
     anonymize: bool,
@@ -53,13 +56,13 @@ def command(
       pathlens ingest bbr-runs/ --db study.duckdb --label cc=bbr
     """
     from pathlens.features.anonymize import ingest_anonymously
-    from pathlens.ingest import ingest
+    from pathlens.ingest import ingest, key_logs
     from pathlens.wording import harmless, number
 
     add = ingest_anonymously if anonymize else ingest
     with progress_bar("Ingesting") as progress:
         sets = add(
-            inputs,
+            [*inputs, *key_logs(keylog)],
             db,
             filter=filter,
             labels=labels,

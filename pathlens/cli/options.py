@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from pathlens.features import Traffic
     from pathlens.features.anonymize import Pseudonyms
-    from pathlens.ingest import Keep
+    from pathlens.ingest import Input, Keep
 
 Command = Callable[..., None]
 CONDITION_MET = 3
@@ -32,6 +32,13 @@ inputs_argument = click.argument(
 )
 filter_option = click.option(
     "--filter", metavar="EXPRESSION", help="Read only the packets that match, as in tcpdump."
+)
+keylog_option = click.option(
+    "--keylog",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Open QUIC's packets with this TLS key log (SSLKEYLOGFILE). May be repeated.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
@@ -97,6 +104,7 @@ _REQUEST_OPTIONS = (
         help="Without a handshake, take this HOST, :PORT or HOST:PORT for the server.",
     ),
     filter_option,
+    keylog_option,
     anonymize_option,
 )
 
@@ -112,7 +120,14 @@ class Request:
     labels: tuple[str, ...]
     servers: tuple[str, ...]
     filter: str | None
+    keylog: tuple[str, ...]
     anonymize: bool
+
+    @property
+    def with_keys(self) -> list[Input]:
+        from pathlens.ingest import key_logs
+
+        return [*self.inputs, *key_logs(self.keylog)]
 
     @contextmanager
     def open(
@@ -134,7 +149,7 @@ class Request:
 
         with progress_bar("Reading") as progress, importing_meanwhile(*preload):
             traffic = open_traffic(
-                self.inputs,
+                self.with_keys,
                 from_s=self.from_s,
                 until_s=self.until_s,
                 flows=self.flows,

@@ -17,7 +17,7 @@ from pathlens.detect.selection import select
 from pathlens.detect.settings import Settings
 from pathlens.detect.verdict import judge
 from pathlens.errors import UsageError
-from pathlens.features import Traffic
+from pathlens.features import Flow, Traffic
 from pathlens.features.series import FlowSeries
 from pathlens.machine import cores
 
@@ -26,10 +26,14 @@ Relations = dict[tuple[int, int], Relation]
 
 #: RFC 6928.
 FIRST_WINDOW_BYTES = 14_600
+#: A flow with this share of another's data can load that one's queue.
+NEIGHBOUR_SHARE = 0.1
 
 NO_DELAYS = "too few delay samples; capture for longer, with packets in both directions"
 NO_DATA = "too little data to meet a bottleneck"
 NO_QUEUE = "meets no standing queue"
+NO_KEYS = "QUIC without keys shows too few delays; give its key log with --keylog"
+UNTESTED_NEIGHBOUR = "ran beside a flow that could not be tested, and may share with it"
 NO_MATCH = "too little evidence to join a group or to stand apart; capture for longer"
 
 
@@ -72,13 +76,14 @@ def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[st
         relations = dict(zip(ids, related, strict=True))
     grouping = _group(paired, relations)
     place_by_likeness(grouping, paired + [curve for curve in others if curve.has_queue])
-    groups = grouping.groups()
+    unsure = _beside_untested(series, curves)
+    groups = _known(grouping, unsure)
     return Sharing(
         flows=tuple(each.flow for each in series),
         pairs=tuple(_pairs(series, relations, settings, tests)),
         groups=groups,
-        undecided=tuple(_undecided(series, curves, groups)),
-        timeline=tuple(_timeline(paired, relations)),
+        undecided=tuple(_undecided(series, curves, groups, unsure)),
+        timeline=tuple(_timeline(paired, relations, unsure)),
         left_out=tuple(_passed_over(len(curves), len(paired))),
         overlays=tuple(_overlay(curve, grouping, relations) for curve in paired),
     )
@@ -106,7 +111,9 @@ def _pairs(
         pairs = [judge(relation, settings) for relation in relations.values()]
     else:
         ids = _key(series[0].flow.id, series[1].flow.id)
-        pairs = [Pair(ids, "inconclusive", f"At least one of them has {NO_DELAYS}.")]
+        is_sealed = any(_is_sealed(each.flow) for each in series[:2])
+        why = NO_KEYS if is_sealed else f"At least one of them has {NO_DELAYS}"
+        pairs = [Pair(ids, "inconclusive", f"{why}.")]
     by_id = {each.flow.id: each for each in series}
     paired = [by_id[flow] for flow in sorted({flow for pair in pairs for flow in pair.flows})]
     outcomes = {name: PUBLISHED_TESTS[name](paired, settings) for name in names}
@@ -134,18 +141,49 @@ def _group(curves: Sequence[Curve], relations: Relations, at_s: float | None = N
     return grouping
 
 
+def _is_sealed(flow: Flow) -> bool:
+    return flow.protocol == "quic" and not flow.shows_resends
+
+
+def _beside_untested(series: Sequence[FlowSeries], curves: Sequence[Curve]) -> set[int]:
+    """The flows that ran at once with a sizeable one that has no delays, and not against it."""
+    tested = {curve.flow.id for curve in curves}
+    sizeable = (each.flow for each in series if each.flow.data_bytes >= FIRST_WINDOW_BYTES)
+    untested = [flow for flow in sizeable if flow.id not in tested]
+
+    def is_beside(flow: Flow, other: Flow) -> bool:
+        return (
+            other.data_bytes >= NEIGHBOUR_SHARE * flow.data_bytes
+            and (other.src, other.dst) != (flow.dst, flow.src)
+            and -other.duration_s < other.start_s - flow.start_s < flow.duration_s
+        )
+
+    return {
+        curve.flow.id for curve in curves if any(is_beside(curve.flow, other) for other in untested)
+    }
+
+
+def _known(grouping: Grouping, unsure: set[int]) -> tuple[Group, ...]:
+    """A flow has its own bottleneck only if all its neighbours were tested."""
+    groups = grouping.groups()
+    return tuple(group for group in groups if len(group.flows) > 1 or group.flows[0] not in unsure)
+
+
 def _undecided(
-    series: Sequence[FlowSeries], curves: Sequence[Curve], groups: Sequence[Group]
+    series: Sequence[FlowSeries], curves: Sequence[Curve], groups: Sequence[Group], unsure: set[int]
 ) -> Iterator[Undecided]:
     grouped = {flow for group in groups for flow in group.flows}
-    reasons = {curve.flow.id: NO_MATCH if curve.has_bottleneck else NO_QUEUE for curve in curves}
+    reasons = {each.flow.id: NO_KEYS for each in series if _is_sealed(each.flow)}
+    for curve in curves:
+        queued = UNTESTED_NEIGHBOUR if curve.flow.id in unsure else NO_MATCH
+        reasons[curve.flow.id] = queued if curve.has_bottleneck else NO_QUEUE
     for flow in sorted((each.flow for each in series), key=lambda flow: flow.id):
         if flow.id not in grouped:
             is_slight = 0 < flow.data_bytes < FIRST_WINDOW_BYTES
             yield Undecided(flow.id, reasons.get(flow.id, NO_DATA if is_slight else NO_DELAYS))
 
 
-def _timeline(curves: Sequence[Curve], relations: Relations) -> list[Period]:
+def _timeline(curves: Sequence[Curve], relations: Relations, unsure: set[int]) -> list[Period]:
     """Empty unless the groups changed."""
     if not any(each.changes for each in relations.values()):
         return []
@@ -153,7 +191,7 @@ def _timeline(curves: Sequence[Curve], relations: Relations) -> list[Period]:
     from_s, until_s = min(it.time_s[0] for it in curves), max(it.time_s[-1] for it in curves)
 
     def groups_in(span_s: tuple[float, float]) -> tuple[Group, ...]:
-        return _group(curves, relations, sum(span_s) / 2).groups()
+        return _known(_group(curves, relations, sum(span_s) / 2), unsure)
 
     periods = []
     for groups, alike in groupby(pairwise([float(from_s), *changes_s, float(until_s)]), groups_in):

@@ -61,6 +61,8 @@ class Direction:
     timeouts: int = 0
     loss_probes: int = 0
     acks_seen: bool = True
+    #: It is QUIC whose packets could not be opened.
+    is_sealed: bool = False
     #: Whether delays or a token bucket gave its losses a cause.
     has_loss_causes: bool = True
     max_window_bytes: int | None = None
@@ -156,7 +158,12 @@ class Clues:
     def is_one_way(self) -> bool:
         """Data without ACKs does not show that, if the other end's data is there."""
         both = self.directions.values()
-        return not all(it.acks_seen for it in both) and not all(it.data_bytes for it in both)
+        lacks_acks = not all(it.acks_seen or it.is_sealed for it in both)
+        return lacks_acks and not all(it.data_bytes for it in both)
+
+    @property
+    def is_sealed(self) -> bool:
+        return any(direction.is_sealed for direction in self.directions.values())
 
     def direction(self, cause: Cause) -> Direction:
         """The one whose packets were awaited in that cause's waits."""

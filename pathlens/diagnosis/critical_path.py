@@ -77,8 +77,10 @@ WITH opened AS (
 )
 SELECT conversation, cause, is_idle, from_client, sum(spent_ns)::BIGINT AS spent_ns,
     count(*) AS waits, max(length_ns) AS longest_ns,
-    -- Idle time is no fault, and a full link is time put to use.
-    sum(if(is_idle OR cause = 'congestion', 0, spent_ns))::BIGINT AS lost_ns
+    -- Idle time is no fault, and a full link is time put to use. Sealed QUIC's may be either.
+    sum(if(is_idle OR cause = 'congestion' OR cause = 'unexplained' AND conversation IN (
+        SELECT conversation FROM {members} WHERE protocol = 'quic'
+    ), 0, spent_ns))::BIGINT AS lost_ns
 FROM (
     SELECT sharing.conversation, cause, is_idle, from_client, end_ns - start_ns AS length_ns,
         if(is_idle, ended.idle_ns - began.idle_ns, ended.busy_ns - began.busy_ns) AS spent_ns

@@ -9,6 +9,7 @@ from pathlens.diagnosis.doubts import Confidence, Doubt, confidence, doubts
 from pathlens.diagnosis.fixes import Fix, fix
 from pathlens.diagnosis.remedies import Advice
 from pathlens.diagnosis.terms import CAUSE_NAMES, Cause, Side
+from pathlens.features.health import HOW_TO_GET_KEYS
 from pathlens.wording import capitalised, duration, listed, share
 
 #: People notice a tenth of a second, and lose their train of thought at one (Miller, 1968).
@@ -30,6 +31,8 @@ _OUTAGES: tuple[Cause, ...] = (
     "dns",
     "tls",
 )
+#: The doubts that forbid an all-clear.
+_UNREAD = ("one-way", "missed", "no-keys")
 #: A failure says all that there is to do about these.
 _PART_OF: dict[str, tuple[Cause, ...]] = {
     "refused": ("handshake",),
@@ -74,7 +77,7 @@ def diagnose(talk: Conversation) -> Diagnosis:
     faults = _faults(talk)
     lead = faults[0] if faults else talk.cause
     doubted = list(doubts(talk, lead))
-    unread = next((doubt for doubt in doubted if doubt.code in ("one-way", "missed")), None)
+    unread = next((doubt for doubt in doubted if doubt.code in _UNREAD), None)
     advice = _advice(talk, faults)
     fixes = {cause: found for cause in (talk.cause, *faults) if (found := fix(talk, cause))}
     return Diagnosis(
@@ -129,6 +132,9 @@ def _faults(talk: Conversation) -> list[Cause]:
 
     def is_felt(cause: Cause) -> bool:
         spent_s = waiting[cause].seconds
+        # Without keys, a connection that idles looks no different from one that waits.
+        if cause == "unexplained" and talk.clues.is_sealed:
+            return False
         if cause == "fallback":  # Something is broken, however well the client hides it.
             return waiting[cause].longest_s >= NOTICEABLE_S
         if spent_s < max(OUTAGE_S / 2, NOTABLE_SHARE * talk.waited_s):
@@ -172,6 +178,8 @@ def _advice(talk: Conversation, faults: list[Cause]) -> list[Advice]:
         if talk.later_tiers:  # What there is to do lies there.
             advice[0] = Advice(advice[0].evidence)
         advice.append(remedies.for_tiers(talk))
+    if talk.clues.is_sealed and not talk.has_failed:
+        advice.append(Advice("Its ACKs, resends and windows are encrypted.", HOW_TO_GET_KEYS))
     if not advice and talk.duration_s - talk.waited_s >= max(OUTAGE_S, talk.waited_s):
         advice.append(remedies.for_idling(talk))
     return advice

@@ -39,6 +39,8 @@ def doubts(talk: Conversation, cause: Cause) -> Iterator[Doubt]:
     clues, sent = talk.clues, talk.clues.direction(cause)
     if talk.outcome in ("refused", "unanswered", "tls-failed") and cause in _OPENINGS:
         return
+    if clues.is_sealed:
+        yield Doubt("no-keys", "without keys, QUIC hides what each packet had waited for")
     if cause == "unexplained":
         yield Doubt("unexplained", "nothing in the packets explains most of the time")
     elif rival := _rival(talk, cause):
@@ -59,7 +61,7 @@ def doubts(talk: Conversation, cause: Cause) -> Iterator[Doubt]:
     may_overlap = talk.is_multiplexed and talk.turns and talk.turns.count > 1
     if cause in (*_HOLDS, "application") and may_overlap:
         yield Doubt("multiplexed", "its requests may overlap, so single ones cannot be timed")
-    if cause in _CAPS and not clues.handshake_seen:
+    if cause in _CAPS and not (clues.handshake_seen or clues.is_sealed):
         yield Doubt(
             "window-scale",
             "without the handshake, a full receive window looks like a limit of the sender's",

@@ -7,8 +7,25 @@ from pathlens.diagnosis.diagnosis import Diagnosis
 from pathlens.diagnosis.doubts import Confidence
 from pathlens.diagnosis.terms import CAUSE_NAMES, LIMITS
 from pathlens.features import Capture, Limit, Totals, Traffic, Transfer
+from pathlens.features.health import HOW_TO_GET_KEYS
 from pathlens.features.transfers import longest_limit
 from pathlens.wording import counted, duration, listed, percent, rate, share, size
+
+_SEALED = "QUIC is congestion-controlled, but encrypts the ACKs that would show its limit"
+_PACED = ("this is UDP, whose rate its application sets", None)
+_TUNNELLED = (
+    "a tunnel's counters show its loss, but not what sets the rate inside it",
+    "Capture on the tunnel's own interface.",
+)
+#: Why a flow of each protocol has no limit, and what would show one.
+_DATAGRAM_BASES: dict[str, tuple[str, str | None]] = {
+    "rtp": _PACED,
+    "iperf3": _PACED,
+    "quic": (_SEALED, HOW_TO_GET_KEYS),
+    "wireguard": _TUNNELLED,
+    "esp": _TUNNELLED,
+    "udp": ("its protocol is unknown, and only the captures of both ends show its loss", None),
+}
 
 
 @dataclass(frozen=True)
@@ -85,7 +102,7 @@ def without_flows(capture: Capture) -> LimitVerdict:
     held = f"it holds {counted(capture.frames, 'frame')}, but " if capture.frames else "it holds "
     return LimitVerdict(
         "No flow in this input carries data.",
-        f"{held}no TCP payload and no RTP, iperf3 or QUIC stream in what was selected",
+        f"{held}no TCP payload and no stream of datagrams in what was selected",
         "Check the interface, the filter and the time of the capture.",
     )
 
@@ -110,6 +127,8 @@ def _undecided(name: str, transfer: Transfer, subject: Diagnosis) -> LimitVerdic
     advice = "Capture a bulk transfer of 10 s or more, at the sender."
     if subject.clues.is_mostly_missed:
         basis, advice = "the capture missed most of the packets", "Capture headers only."
+    elif subject.clues.is_sealed:
+        basis, advice = _SEALED, HOW_TO_GET_KEYS
     elif transfer.flows[0].acks_seen is False:
         basis, advice = "the capture holds none of its ACKs", "Capture both directions."
     elif not subject.seconds:
@@ -121,15 +140,12 @@ def _undecided(name: str, transfer: Transfer, subject: Diagnosis) -> LimitVerdic
 def _without_waits(name: str, transfer: Transfer) -> LimitVerdict:
     """For datagrams, tcptrace's totals, and flows whose store holds no connections."""
     first, totals, moved = transfer.flows[0], transfer.totals, _moved(name, transfer.totals)
-    if first.protocol != "tcp":
+    if not first.shows_resends:
         if totals.loss_rate is not None:
             moved += (
                 f" and lost {percent(totals.loss_rate)}" if totals.loss_rate else ", with no loss"
             )
-        basis = "this is UDP, whose rate its application sets"
-        if first.protocol == "quic":
-            basis = "QUIC is congestion-controlled, but encrypts the ACKs that would show its limit"
-        return LimitVerdict(f"{moved}.", basis)
+        return LimitVerdict(f"{moved}.", *_DATAGRAM_BASES[first.protocol])
     if limit := transfer.limit:
         held = transfer.limit_shares[limit]
         sentence = _held_back(name, transfer, CAUSE_NAMES[limit], held)

@@ -11,6 +11,10 @@ from pathlens.wording import counted
 
 #: The headers of TCP with full options over IPv6 and one tunnel fit in this snap length.
 GOOD_CAPTURE = "tcpdump -i IFACE -s 160 -B 65536 -w FILE.pcap"
+HOW_TO_GET_KEYS = (
+    "Start either end with SSLKEYLOGFILE=keys.log, capture from the handshake on, and give "
+    "--keylog keys.log; or give an endpoint's qlog."
+)
 
 
 @dataclass(frozen=True)
@@ -161,7 +165,8 @@ def _flow_findings(traffic: Traffic) -> Iterator[Finding]:
         "trips are tcptrace's, which takes few samples during loss.",
         "Give the capture, or the time-sequence graphs of `tcptrace -nS`.",
     )
-    count = traffic.count("NOT handshake_seen")
+    yield from _key_findings(traffic)
+    count = traffic.count("protocol = 'tcp' AND NOT handshake_seen")
     yield Finding(
         "no-handshake",
         count,
@@ -189,6 +194,32 @@ def _flow_findings(traffic: Traffic) -> Iterator[Finding]:
         if all(each.kind == "tcptrace" for each in traffic.capture_sets)
         else "Turn timestamps on at both hosts (Linux: sysctl net.ipv4.tcp_timestamps=1).",
     )
+
+
+def _key_findings(traffic: Traffic) -> Iterator[Finding]:
+    findings = {
+        "missing": ("no-keys", "no keys for", HOW_TO_GET_KEYS),
+        "wrong": (
+            "wrong-keys",
+            "keys that do not open",
+            "Give the key log that an endpoint wrote during this capture, unedited.",
+        ),
+        "cut": (
+            "cut-quic",
+            "packets too short to be opened in",
+            f"Capture whole packets, with -s 0. {HOW_TO_GET_KEYS}",
+        ),
+    }
+    for keys, (code, what, advice) in findings.items():
+        count = traffic.count(f"keys = '{keys}'")
+        yield Finding(
+            code,
+            count,
+            f"{what} {counted(count, 'QUIC flow')}",
+            "Their resends and what held them back are unknown, and so is their loss unless both "
+            "ends were captured.",
+            advice,
+        )
 
 
 def _clock_findings(traffic: Traffic) -> Iterator[Finding]:

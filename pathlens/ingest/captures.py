@@ -1,4 +1,4 @@
-"""Packet captures, through the native tracker."""
+"""Packet captures and qlog files, through the native tracker."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -60,8 +60,27 @@ class CaptureStream:
             return _track([pipe], files, writer, options)
 
 
+@dataclass(frozen=True)
+class Qlog:
+    """An endpoint's log of its QUIC packets, which is tracked like a capture at that end."""
+
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return printable(self.path)
+
+    @property
+    def paths(self) -> Sequence[Path]:
+        return [self.path]
+
+    def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
+        file = CaptureFile(printable(self.path.absolute()), fingerprint(self.path))
+        return replace(_track([self.path], [file], writer, options), kind="qlog")
+
+
 def _track(
-    sources: Sequence[tuple[Path, int] | Readable],
+    sources: Sequence[tuple[Path, int] | Path | Readable],
     files: Sequence[CaptureFile],
     writer: RowWriter,
     options: ReadOptions,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pathlens import _core
 from pathlens.ingest.captures import CaptureFiles
-from pathlens.ingest.source import Source, fingerprint, is_in_place
+from pathlens.ingest.source import ReadOptions, Source, fingerprint, is_in_place
 from pathlens.store import CaptureSet, Store, queries
 
 
@@ -29,16 +29,17 @@ class Catalogue:
         ids = sorted({it for mark in marks for it in self._ids.get(mark, ())})
         return {it: self.sets[it] for it in ids if it in self.sets}
 
-    def holding_files(self, source: Source, packet_filter: str | None) -> int | None:
-        """The current set that holds all of the source's files, if one does."""
+    def holding_files(self, source: Source, options: ReadOptions) -> int | None:
+        """The current set that holds all of the source's files, unless new keys may open more."""
         if not self.sets:
             return None
         if isinstance(source, CaptureFiles):
             wanted = set(source.fingerprints)
         else:
             wanted = {fingerprint(path) for path in source.paths}
-        for set_id, known in current_sets(self.marked(wanted), packet_filter).items():
-            if wanted <= {file.fingerprint for file in known.files}:
+        for set_id, known in current_sets(self.marked(wanted), options.filter).items():
+            may_open_more = options.key_log and known.sealed_connections
+            if wanted <= {file.fingerprint for file in known.files} and not may_open_more:
                 return set_id
         return None
 

@@ -11,8 +11,9 @@ from typing import Any, BinaryIO
 from pathlens import _core
 from pathlens.errors import PathlensError, UsageError, require_utf8, warn
 from pathlens.ingest import tcptrace
-from pathlens.ingest.captures import CaptureStream
+from pathlens.ingest.captures import CaptureStream, Qlog
 from pathlens.ingest.filing import file_captures
+from pathlens.ingest.key_logs import KeyLog, is_key_log
 from pathlens.ingest.packets import Packets
 from pathlens.ingest.rotation import Surveyor, survey
 from pathlens.ingest.sets import Ingested
@@ -29,13 +30,15 @@ class Inputs:
     captures: list[Path] = field(default_factory=list)
     stores: list[Path] = field(default_factory=list)
     tcptrace: list[Path] = field(default_factory=list)
+    qlogs: list[Path] = field(default_factory=list)
     others: list[Source] = field(default_factory=list)
+    key_log: bytes = field(default=b"", repr=False)
     #: With `keep_going`, the inputs that cannot be used.
     failures: list[Ingested] = field(default_factory=list)
 
     @property
     def paths(self) -> list[Path]:
-        return self.captures + self.stores + self.tcptrace
+        return self.captures + self.stores + self.tcptrace + self.qlogs
 
     def sources(
         self,
@@ -47,7 +50,7 @@ class Inputs:
         captures = file_captures(self.captures, store, options, surveyor)
         copied = [source for path in self.stores for source in stored_sets(path)]
         texts = tcptrace.output_sets(self.tcptrace)
-        return [*copied, *captures, *texts, *self.others]
+        return [*copied, *captures, *texts, *map(Qlog, self.qlogs), *self.others]
 
 
 def classify(
@@ -60,6 +63,8 @@ def classify(
                 state = "a terminal" if sys.stdin else "closed"
                 raise UsageError(f"Standard input is {state}. Pipe a capture in, or name a file.")
             found.others.append(_piped("standard input", sys.stdin.buffer))
+        elif isinstance(item, KeyLog):
+            found.key_log += item.read()
         elif not isinstance(item, str | os.PathLike):
             found.others.append(Packets(item) if isinstance(item, Iterable) else item)
         else:
@@ -71,6 +76,11 @@ def classify(
                 found.failures.append(Ingested.failed(printable(Path(item)), error))
     if packet_filter is not None:
         _check_filter(packet_filter, found)
+    if found.key_log and found.stores and not (found.captures or found.others):
+        raise UsageError(
+            "--keylog opens packets, and $path is a store. Ingest the capture again with it.",
+            path=found.stores[0],
+        )
     return found
 
 
@@ -84,9 +94,13 @@ def kind_of_file(path: Path) -> str | None:
         _core.check_capture(path)
     except _core.CaptureError as error:
         _, _, is_other_format = error.args
-        if is_other_format:
-            return "tcptrace output" if tcptrace.is_output(path) else None
-        return "an archive, or a capture that pathlens cannot read"
+        if not is_other_format:
+            return "an archive, or a capture that pathlens cannot read"
+        if _core.is_qlog(path):
+            return "a qlog"
+        if is_key_log(path):
+            return "a key log"
+        return "tcptrace output" if tcptrace.is_output(path) else None
     return "a capture"
 
 
@@ -97,11 +111,11 @@ def _piped(name: str, stream: BinaryIO) -> Source:
 
 
 def _check_filter(packet_filter: str, found: Inputs) -> None:
-    if found.stores:
+    if found.stores or found.qlogs:
         raise UsageError(
-            "--filter acts on packets, and $path is a store. "
+            f"--filter acts on packets, and $path is a {'store' if found.stores else 'qlog'}. "
             "Select with --flow, or filter the capture.",
-            path=found.stores[0],
+            path=(found.stores or found.qlogs)[0],
         )
     try:
         _core.check_filter(require_utf8(packet_filter))
@@ -128,15 +142,23 @@ def _add_path(path: Path, found: Inputs) -> None:
         ) from None
     except _core.CaptureError as error:
         cause, _, is_other_format = error.args
-        if not (is_other_format and tcptrace.is_output(path)):
-            raise PathlensError(f"$path {cause}", path=path) from None
-        found.tcptrace.append(path)
+        match kind_of_file(path) if is_other_format else None:
+            case "a qlog":
+                found.qlogs.append(path)
+            case "tcptrace output":
+                found.tcptrace.append(path)
+            case "a key log":
+                raise PathlensError(
+                    "$path is a TLS key log. Give it with --keylog, beside its capture.", path=path
+                ) from None
+            case _:
+                raise PathlensError(f"$path {cause}", path=path) from None
 
 
 def _add_folder(folder: Path, found: Inputs) -> None:
-    """A folder's captures come first, then its tcptrace output, then its stores.
+    """A folder's captures come first, then its qlogs, its tcptrace output, and its stores.
 
-    Only the first kind that it holds counts, because the later kinds were made from the earlier.
+    Only the first kind that it holds counts, because the later kinds repeat the earlier.
     """
     within = Inputs()
     passed_over = []
@@ -148,6 +170,8 @@ def _add_folder(folder: Path, found: Inputs) -> None:
     if within.captures or within.others:
         found.captures += within.captures
         found.others += within.others
+    elif within.qlogs:
+        found.qlogs += within.qlogs
     elif within.tcptrace:
         found.tcptrace += within.tcptrace
     elif within.stores:
@@ -155,7 +179,7 @@ def _add_folder(folder: Path, found: Inputs) -> None:
         return
     else:
         raise PathlensError(
-            "$folder holds no capture, tcptrace output or store. Name another.", folder=folder
+            "$folder holds no capture, tcptrace output, qlog or store. Name another.", folder=folder
         )
     if passed_over:
         more = f" (and {len(passed_over) - 1:,} more)" if len(passed_over) > 1 else ""

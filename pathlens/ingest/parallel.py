@@ -92,18 +92,19 @@ def _start(
     staging: Path,
 ) -> Callable[[], Part] | None:
     """None for what is stored already, and for streams, text and stores, which are read here."""
-    if not isinstance(source, CaptureFiles) or stored.holding_files(source, options.filter):
+    if not isinstance(source, CaptureFiles) or stored.holding_files(source, options):
         return None
     paths = [path.absolute() for path in source.paths]
     files = CaptureFiles(paths, {path.absolute(): n for path, n in source.repeated_frames.items()})
     identity = repr((files, source.fingerprints, options.filter, _core.TRACKER_VERSION, STAMP))
-    part = Part(staging.absolute() / hashlib.blake2b(identity.encode(), digest_size=16).hexdigest())
-    return workers.start(_track, files, options.filter, part)
+    name = hashlib.blake2b(identity.encode() + options.key_log, digest_size=16).hexdigest()
+    own_options = ReadOptions(options.filter, key_log=options.key_log)
+    return workers.start(_track, files, own_options, Part(staging.absolute() / name))
 
 
-def _track(files: CaptureFiles, packet_filter: str | None, part: Part) -> Part:
+def _track(files: CaptureFiles, options: ReadOptions, part: Part) -> Part:
     def read(writer: RowWriter, segment_file: Path) -> CaptureSet:
-        return files.read(writer, ReadOptions(packet_filter, segment_file=segment_file))
+        return files.read(writer, replace(options, segment_file=segment_file))
 
     if not part.folder.exists():
         part.write(read)

@@ -17,6 +17,8 @@ LONGEST_GAP_NS = 7200 * 10**9
 OVERLAP_NS = 10**7
 #: What a time can lose when its file is converted to another format.
 ROUNDING_NS = 1000
+#: Keep-alives and announcements recur from file to file. Of the first 256, more do not.
+MOST_RECURRING_DATAGRAMS = 48
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Survey:
     opening_conversations: Sequence[int] = ()
     closing_conversations: Sequence[int] = ()
     opening_segments: Sequence[int] = ()
+    opening_datagrams: Collection[int] = ()
     #: The frames at its start that an earlier file of its set has too.
     repeated_frames: int = 0
 
@@ -79,6 +82,9 @@ def _gap_ns(earlier: Survey, later: Survey) -> int | None:
         return None
     # The far end's clock may be so far ahead that its capture seems to follow this one.
     if not set(later.opening_segments).isdisjoint(earlier.opening_segments):
+        return None
+    in_both = set(later.opening_datagrams).intersection(earlier.opening_datagrams)
+    if len(in_both) > MOST_RECURRING_DATAGRAMS:
         return None
     carries_on = not set(later.opening_conversations).isdisjoint(earlier.closing_conversations)
     return gap_ns if carries_on or gap_ns <= SEAMLESS_GAP_NS else None

@@ -39,11 +39,12 @@ def ingest(
     """
     if jobs is not None and (jobs < 1 or scheduler is not None):
         raise UsageError("Give --jobs a number from 1, or give --scheduler, but not both.")
-    options = ReadOptions(filter, labels=by_key(labels))
+    by_label = by_key(labels)
     to_dataset = os.fspath(path).endswith((".parquet", os.sep)) or Path(path).is_dir()
     as_tasks = to_dataset or jobs is not None or scheduler is not None
     path = Path(path)
     found = classify(inputs, filter, keep_going=as_tasks)
+    options = ReadOptions(filter, labels=by_label, key_log=found.key_log)
     if path.exists() and any(map(path.samefile, found.paths)):
         raise UsageError(
             "$path is an input and would be overwritten. Name another store.", path=path
@@ -90,7 +91,7 @@ def open_store(
     Whatever `keep` says, segments are kept if two capture points may have to be joined.
     """
     found = classify(inputs, filter)
-    if len(found.stores) == 1 and not (found.captures or found.tcptrace or found.others):
+    if len(found.stores) == len(found.paths) == 1 and not found.others:
         store = Store.open(found.stores[0])
         if not awaits_join(store):
             return store
@@ -105,7 +106,7 @@ def open_store(
         sources = found.sources(store, ReadOptions(filter))
         store.may_spool = keep == "some segments" and len(sources) == 1 and not found.tcptrace
         is_whole = len(sources) > 1 or keep == "some segments"
-        options = ReadOptions(filter, "segments" if is_whole else keep)
+        options = ReadOptions(filter, "segments" if is_whole else keep, key_log=found.key_log)
         for result in add_sources(store, sources, _reporting(options, sources, progress)):
             if result.outcome == "already stored":
                 warn(

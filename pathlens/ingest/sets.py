@@ -118,7 +118,7 @@ def _read_new(
 
 def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOptions) -> Ingested:
     """In a transaction of its own. Also brings the catalogue up to date."""
-    stored, twin = catalogue.sets, catalogue.holding_files(source, options.filter)
+    stored, twin = catalogue.sets, catalogue.holding_files(source, options)
     try:
         if twin is None:
             with store.transaction():
@@ -127,7 +127,7 @@ def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOpt
                 _warn_of_damage(new)
                 related = catalogue.marked(marks_of(new))
                 current = current_sets(related, options.filter)
-                twin = next((key for key, it in current.items() if it.digest == new.digest), None)
+                twin = next((key for key, it in current.items() if _is_as_good(it, new)), None)
                 if twin is not None:
                     raise _AlreadyStoredError
                 outdated = [key for key, old in related.items() if _supersedes(new, old)]
@@ -151,15 +151,21 @@ def add_set(store: Store, catalogue: Catalogue, source: Source, options: ReadOpt
 
 def _warn_of_damage(capture_set: CaptureSet) -> None:
     for file in capture_set.files:
-        if file.damage and capture_set.kind == "capture":
+        if file.damage and capture_set.kind != "tcptrace":
             warn(
                 f"$path: {file.damage}. The {file.frames:,} frames before it were read.",
                 path=file.path,
             )
 
 
+def _is_as_good(old: CaptureSet, new: CaptureSet) -> bool:
+    """Whether it has the same packets, and no fewer of them opened."""
+    is_as_open = (old.sealed_connections or 0) <= (new.sealed_connections or 0)
+    return old.digest == new.digest and is_as_open
+
+
 def _supersedes(new: CaptureSet, old: CaptureSet) -> bool:
-    """Whether `new` is `old` read again: by a newer tracker, or with more packets or files."""
+    """Whether `new` is `old` read again: by a newer tracker, or with more packets or keys."""
     if (new.kind, new.filter) != (old.kind, old.filter):
         return False
     # A set that leaves the first frames of its file to the store does not hold them.

@@ -33,10 +33,12 @@ class ReadOptions:
     labels: Mapping[str, str] = field(default_factory=dict)
     #: A Parquet file that takes a capture's segments in place of the writer.
     segment_file: Path | None = None
+    #: The lines of the TLS key logs that were given.
+    key_log: bytes = field(default=b"", repr=False)
 
-    def track(self, sources: Sequence[tuple[Path, int] | Readable]) -> _core.Tracking:
+    def track(self, sources: Sequence[tuple[Path, int] | Path | Readable]) -> _core.Tracking:
         keeps = self.keep != "flows", self.keep == "segments"
-        return _core.Tracking(sources, self.filter, *keeps, self.segment_file)
+        return _core.Tracking(sources, self.filter, *keeps, self.segment_file, self.key_log)
 
 
 class Source(Protocol):

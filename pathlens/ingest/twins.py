@@ -39,7 +39,8 @@ JOIN (
     SELECT id AS set_id, coalesce(first_ns, 0) AS set_first_ns, coalesce(last_ns, 0) AS set_last_ns
     FROM capture_sets
 ) USING (set_id)
-WHERE first_seq IS NOT NULL AND protocol != 'quic' AND vantage IS DISTINCT FROM 'both'
+WHERE first_seq IS NOT NULL AND protocol IN ('tcp', 'rtp', 'iperf3')
+    AND vantage IS DISTINCT FROM 'both'
     AND (NOT is_joined OR by_flow_id IN (SELECT id FROM flow_rows WHERE vantage = 'both'))
 ORDER BY id
 """
@@ -66,6 +67,45 @@ SELECT DISTINCT pair FROM batch
 JOIN segment_rows other ON other.flow_id = b AND other.time_ns = later_ns
 JOIN segment_rows one ON one.flow_id = a AND one.time_ns = later_ns
     AND other.stream_offset + shift = one.stream_offset"""
+
+#: Datagrams without a clock have a digest in its place. One in this many is looked for in the other
+#: sets, and so are a flow's first, by their digests alone: a NAT changes addresses and ports.
+SAMPLED_ONE_IN = 16
+
+#: Pairs of flows that hold the same datagrams. One match may be chance, unless it is all of one.
+_BY_DIGESTS = f"""
+WITH flow AS (
+    SELECT
+        id, set_id, protocol, data_segments, data_segments AS extent,
+        by_flow_id IS NOT NULL AS is_joined,
+        CASE vantage WHEN 'sender' THEN 0 WHEN 'receiver' THEN 2 ELSE 1 END AS position
+    FROM flow_rows LEFT JOIN replacements ON flow_id = id
+    WHERE protocol NOT IN ('tcp', 'rtp', 'iperf3') AND vantage IS DISTINCT FROM 'both'
+        AND (NOT is_joined OR by_flow_id IN (SELECT id FROM flow_rows WHERE vantage = 'both'))
+    QUALIFY count(DISTINCT set_id) OVER (PARTITION BY protocol) > 1
+), sampled AS (
+    SELECT flow_id, set_id, protocol, tsval, stream_offset, time_ns
+    FROM segment_rows JOIN flow ON id = flow_id
+    WHERE tsval % {SAMPLED_ONE_IN} = 0 OR tsval IS NOT NULL AND stream_offset < {4 * SAMPLED_ONE_IN}
+    QUALIFY count(*) OVER (PARTITION BY set_id, tsval) = 1
+), matched AS (
+    SELECT
+        one.flow_id AS a, other.flow_id AS b, count(*) AS matches,
+        arg_max(one.stream_offset - other.stream_offset, one.stream_offset) AS shift,
+        -- How many more datagrams the first holds, between those that both do.
+        shift - arg_min(one.stream_offset - other.stream_offset, one.stream_offset) AS surplus,
+        median(other.time_ns - one.time_ns) AS lag_ns,
+        mad(other.time_ns - one.time_ns)
+            <= {SAME_PACKET_NS} + {MOST_DRIFT} * (max(one.time_ns) - min(one.time_ns)) AS is_in_step
+    FROM sampled one JOIN sampled other USING (protocol, tsval) WHERE one.set_id < other.set_id
+    GROUP BY a, b
+)
+SELECT one, other, shift, one.position = other.position AND surplus = 0 AND is_in_step AS is_copy,
+    (one.position, -surplus, -lag_ns) <= (other.position, 0, 0) AS is_upstream
+FROM matched JOIN flow one ON one.id = a JOIN flow other ON other.id = b
+WHERE (matches > 1 OR least(one.data_segments, other.data_segments) = 1)
+    AND (is_copy OR NOT (one.is_joined OR other.is_joined))
+ORDER BY is_copy DESC, matches DESC, a, b"""
 
 Indices = NDArray[np.intp]
 
@@ -104,8 +144,9 @@ def candidates(store: Store) -> Iterator[Twins]:
     """The likeliest first. A flow may be in several.
 
     They have the same endpoints and sequence numbers that overlap or adjoin, or, through a NAT,
-    the same random first sequence number and one port in common.
+    the same random first sequence number and one port in common. Or they have the same datagrams.
     """
+    yield from _by_digests(store)
     flows = store.columns(_FLOWS)
     alike = _neighbours(flows, "endpoints", np.arange(len(flows["id"])))
     for pairs in alike, _through_nat(flows):
@@ -133,6 +174,16 @@ def _among(store: Store, query: str, pairs: Columns, asked: NDArray[np.bool_]) -
         return np.flatnonzero(asked)
     with store.registered({name: column[asked] for name, column in pairs.items()}):
         return store.columns(query)["pair"]
+
+
+def _by_digests(store: Store) -> Iterator[Twins]:
+    """The join finds each datagram by its digest too, so only copies need a shift."""
+    for row in store.rows(_BY_DIGESTS):
+        one, other = (Sighting(*map(row[end].get, Sighting._fields)) for end in ("one", "other"))
+        if row["is_copy"]:
+            yield Twins(one, other, row["shift"], True, False).from_the_start()
+        else:
+            yield Twins(*((one, other) if row["is_upstream"] else (other, one)), 0, False, False)
 
 
 def _sightings(flows: Columns, which: Indices) -> Iterator[Sighting]:

@@ -169,7 +169,8 @@ def _actions(analysis: Analysis) -> list[Suggestion]:
     """A slow conversation gets only the changes that surely make it faster."""
     lead = analysis.diagnosis
     if analysis.is_bulk:
-        return [] if lead and lead.nothing_wrong else analysis.actions
+        is_own = analysis.transfer and analysis.transfer.protocol == "tcp"
+        return analysis.actions if is_own and not (lead and lead.nothing_wrong) else []
     is_replayed = lead and analysis.subject and lead.id == analysis.subject.id
     if not (lead and is_replayed and lead.faults) or lead.has_failed:
         return []

@@ -21,6 +21,7 @@ from pathlens.wording import (
     harmless,
     number,
     percent,
+    protocol_name,
     rate,
     size,
 )
@@ -66,9 +67,9 @@ def hosts(transfer: TransferTotals) -> str:
 
 
 def streams(transfer: TransferTotals) -> str:
-    kinds = {"tcp": "", "iperf3": "iperf3 UDP "}
+    kinds = {"tcp": "stream", "iperf3": "iperf3 UDP stream", "quic": "QUIC flow"}
     return extent(
-        transfer, kinds.get(transfer.protocol, f"{transfer.protocol.upper()} ") + "stream"
+        transfer, kinds.get(transfer.protocol, f"{protocol_name(transfer.protocol)} stream")
     )
 
 

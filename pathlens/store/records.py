@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Protocol = Literal["tcp", "rtp", "iperf3", "quic"]
+Protocol = Literal["tcp", "rtp", "iperf3", "quic", "wireguard", "esp", "udp"]
 Vantage = Literal["sender", "receiver", "middle", "both"]
 Limit = Literal[
     "application", "receive-window", "congestion", "systemic-loss", "policer", "slow-start"
@@ -85,6 +85,13 @@ class Flow:
     link_jitter_ms: float | None = None
     #: Inferred, of the whole flow. Empty unless its delay floor changed.
     routes: tuple[Route, ...] = ()
+    #: For QUIC: whether its packets were opened, and if not why. `cut` is by the snap length.
+    keys: Literal["read", "missing", "wrong", "cut"] | None = None
+
+    @property
+    def shows_resends(self) -> bool:
+        """Whether it is a congestion-controlled transport whose ACKs can be read."""
+        return self.protocol == "tcp" or self.keys == "read"
 
     @property
     def is_outline(self) -> bool:
@@ -108,7 +115,7 @@ class CaptureFile:
 class CaptureSet:
     """The files of one capture point, in time order, and what was counted in them."""
 
-    kind: Literal["capture", "tcptrace"]
+    kind: Literal["capture", "tcptrace", "qlog"]
     tracker_version: int
     digest: str
     files: tuple[CaptureFile, ...]
@@ -129,6 +136,8 @@ class CaptureSet:
     hurried_segments: int | None = None
     evicted_connections: int | None = None
     clock_steps: int | None = None
+    #: QUIC connections whose packets could not be opened.
+    sealed_connections: int | None = None
     #: Packets that reached no flow, by reason.
     skipped: dict[str, int] = field(default_factory=dict)
     #: The user's own. One without a value has an empty one.

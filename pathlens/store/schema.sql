@@ -27,7 +27,9 @@ CREATE TABLE capture_sets (
     missed_segments BIGINT,
     hurried_segments BIGINT,
     evicted_connections BIGINT,
-    clock_steps BIGINT
+    clock_steps BIGINT,
+    -- QUIC connections whose packets could not be opened.
+    sealed_connections BIGINT
 );
 
 CREATE TABLE capture_files (
@@ -121,6 +123,8 @@ CREATE TABLE flow_rows (
     ssrc UINTEGER,
     jitter_ns BIGINT,
     link_jitter_ns BIGINT,
+    -- For QUIC: read, or else missing, wrong, or cut by the snap length.
+    keys VARCHAR,
     -- If the delay floor changed: when each route began, and its floor above delay_floor_ns.
     routes STRUCT(start_ns BIGINT, within_ns BIGINT, extra_ns BIGINT)[],
     -- From mid-path: the lost segments that never reached the capture point.

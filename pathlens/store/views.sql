@@ -200,9 +200,9 @@ WITH orderly AS (
         AND stream.end_ns - stream.start_ns > greatest(control.end_ns - stream.end_ns, 1e9)
 )
 SELECT * EXCLUDE (is_rtt_a_bound) REPLACE (
+    coalesce(protocol, 'tcp') AS protocol,
     if(id IN (FROM orderly), 'completed', outcome) AS outcome,
     if(id IN (FROM orderly), NULL, failed_by) AS failed_by,
-    coalesce(protocol, 'tcp') AS protocol,
     coalesce(is_attempt, false) AS is_attempt
 )
 FROM connection_rows WHERE id NOT IN (

@@ -17,6 +17,7 @@ pub fn connection_columns<'py>(py: Python<'py>, named: &[NamedConnection]) -> Co
     table.columns.update(names.columns.as_mapping())?;
     table.plain("is_multiplexed", |it| it.is_multiplexed)?;
     table.plain("id", |it| it.id)?;
+    table.text("protocol", |it| it.protocol.name())?;
     table.text("outcome", |it| it.outcome.name())?;
     table.text("failed_by", |it| it.failed_by.map(Side::name))?;
     table.plain("turns", |it| it.turns)?;

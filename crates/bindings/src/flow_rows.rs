@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use pathlens_capture::{Address, Endpoint};
 use pathlens_summary::{Floors, Limit, Route, Summary, Totals};
-use pathlens_track::{ConnectionId, DelaySource, Flow, FlowId, Protocol, Vantage};
+use pathlens_track::{ConnectionId, DelaySource, Flow, FlowId, Keys, Protocol, Vantage};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -24,12 +24,9 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("dscp", |it| Some(it.flow.dscp))?;
     table.number("mss_bytes", |it| Some(it.flow.mss_bytes))?;
     table.number("sack", |it| it.flow.sack)?;
-    table.number("handshake_seen", |it| {
-        (it.flow.protocol == Protocol::Tcp).then_some(it.flow.handshake_seen)
-    })?;
-    table.number("acks_seen", |it| {
-        (it.flow.protocol == Protocol::Tcp).then_some(it.flow.acks_seen)
-    })?;
+    table
+        .number("handshake_seen", |it| it.flow.shows_resends().then_some(it.flow.handshake_seen))?;
+    table.number("acks_seen", |it| it.flow.shows_resends().then_some(it.flow.acks_seen))?;
     table.number("handshake_rtt_ns", |it| it.flow.handshake_rtt_ns)?;
     table.number("max_window_bytes", |it| it.flow.max_window_bytes)?;
     table.text("delay_source", |it| {
@@ -51,12 +48,15 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     count("reordered_segments", Flow::shows_arrivals, |totals| totals.reordered)?;
     count(
         "retransmitted_segments",
-        |flow| flow.protocol != Protocol::Quic,
+        |flow| flow.shows_resends() || flow.protocol.has_clock(),
         |totals| totals.resent,
     )?;
     count(
         "spurious_retransmissions",
-        |flow| flow.acks_seen || flow.is_at_receiver(),
+        |flow| {
+            (flow.shows_resends() || flow.protocol.has_clock())
+                && (flow.acks_seen || flow.is_at_receiver())
+        },
         |totals| totals.spurious,
     )?;
     count("ce_marked_segments", Flow::shows_arrivals, |totals| totals.ce_marked)?;
@@ -67,10 +67,18 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("link_jitter_ns", |it| it.totals.link_jitter_ns)?;
     table.text("routes", |it| routes_literal(&it.totals.routes))?;
     table.number("base_rtt_ns", |it| it.totals.base_rtt_ns(&it.flow))?;
-    count("timeouts", |flow| flow.connection.is_some(), |totals| totals.timeouts)?;
+    count(
+        "timeouts",
+        |flow| flow.connection.is_some() && flow.shows_resends(),
+        |totals| totals.timeouts,
+    )?;
     let is_midway = |flow: &Flow| flow.vantage == Some(Vantage::Middle) && flow.acks_seen;
     count("lost_upstream_segments", is_midway, |totals| totals.lost_upstream)?;
-    count("loss_probes", |flow| flow.connection.is_some(), |totals| totals.probes)?;
+    count(
+        "loss_probes",
+        |flow| flow.connection.is_some() && flow.shows_resends(),
+        |totals| totals.probes,
+    )?;
     table.number("max_flight_bytes", |it| it.totals.max_flight_bytes)?;
     table.number("connection_id", |it| Some(it.flow.connection?.0))?;
     table.number("from_client", |it| Some(it.flow.connection?.1))?;
@@ -78,6 +86,7 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.plain("sack_broken", |it| it.flow.sack_broken)?;
     table.plain("timestamps_bad", |it| it.flow.timestamps_bad)?;
     table.plain("handshake_slow", |it| it.flow.handshake_slow)?;
+    table.text("keys", |it| it.flow.keys.map(Keys::name))?;
     table.number("ssrc", |it| it.flow.ssrc)?;
     table.number("jitter_ns", |it| it.flow.jitter_ns)?;
     add_verdicts(&table)?;
@@ -129,6 +138,7 @@ pub struct StoredFlow {
     sack_broken: Option<bool>,
     timestamps_bad: Option<bool>,
     handshake_slow: Option<bool>,
+    keys: Option<String>,
     ssrc: Option<u32>,
     jitter_ns: Option<i64>,
     delay_floor_ns: Option<i64>,
@@ -191,6 +201,7 @@ impl StoredFlow {
             sack_broken: self.sack_broken == Some(true),
             timestamps_bad: self.timestamps_bad == Some(true),
             handshake_slow: self.handshake_slow == Some(true),
+            keys: self.keys.as_deref().and_then(Keys::from_name),
             ssrc: self.ssrc,
             jitter_ns: self.jitter_ns,
         }

@@ -101,6 +101,7 @@ struct Tracking {
 
 #[pymethods]
 impl Tracking {
+    /// A source is a capture's path with its repeated frames, a qlog's path alone, or a stream.
     #[new]
     fn new(
         sources: Vec<Bound<'_, PyAny>>,
@@ -108,19 +109,20 @@ impl Tracking {
         keep_connections: bool,
         keep_segments: bool,
         segment_file: Option<PathBuf>,
+        key_log: &[u8],
     ) -> PyResult<Self> {
         let filter =
             filter.map(Filter::new).transpose().map_err(|error| capture_error(0, &error))?;
-        let source = |it: Bound<'_, PyAny>| {
-            it.extract().map_or_else(
-                |_| Source::Stream(Box::new(Stream(it.clone().unbind()))),
-                |(path, repeated_frames)| Source::File(path, repeated_frames),
-            )
+        let source = |given: Bound<'_, PyAny>| match (given.extract(), given.extract()) {
+            (Ok((path, repeated_frames)), _) => Source::File(path, repeated_frames),
+            (_, Ok(path)) => Source::Qlog(path),
+            _ => Source::Stream(Box::new(Stream(given.unbind()))),
         };
         let bytes_read = Arc::new(AtomicU64::new(0));
         let job = Job {
             sources: sources.into_iter().map(source).collect(),
             filter,
+            key_log: key_log.to_vec(),
             keep: Keep { segments: keep_segments, connections: keep_connections },
             bytes_read: bytes_read.clone(),
         };
@@ -179,11 +181,13 @@ fn set_row<'py>(
         ("cut_option_packets", counts.cut_option_packets),
         ("missed_segments", counts.missed_segments),
         ("hurried_segments", counts.hurried_segments),
+        ("sealed_connections", counts.sealed_connections),
         ("evicted_connections", counts.evicted_connections),
     ]
     .into_py_dict(py)?;
     let untracked = [
-        ("UDP other than RTP, iperf3 and QUIC".to_owned(), counts.unrecognised_udp_packets),
+        ("UDP or ESP outside any flow".to_owned(), counts.unrecognised_udp_packets),
+        ("RTCP".to_owned(), counts.rtcp_packets),
         ("stray sequence number".to_owned(), counts.stray_packets),
     ];
     let skipped = reading

@@ -9,6 +9,7 @@ mod joining;
 mod likelihood;
 mod overlap;
 mod pipeline;
+mod qlog;
 mod segment_file;
 mod segment_rows;
 mod signals;
@@ -32,6 +33,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ingest::register(module)?;
     segment_file::register(module)?;
     stored::register(module)?;
+    qlog::register(module)?;
     text::register(module)?;
     joining::register(module)?;
     sim::register(module)?;

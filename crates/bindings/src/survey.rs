@@ -25,6 +25,8 @@ pub struct Survey {
     closing_conversations: Vec<u64>,
     /// Digests of the first data segments, which another capture point would see too.
     opening_segments: Vec<u64>,
+    /// Of the first datagrams likewise. But a host may send the same one again and again.
+    opening_datagrams: HashSet<u64>,
 }
 
 pub fn digest(value: impl Hash) -> u64 {
@@ -52,6 +54,11 @@ pub fn survey(mut reader: Reader) -> Result<Survey, Error> {
             survey.opening_conversations.push(conversation);
         }
         closing.push_back(conversation);
+        if let Transport::Udp(udp) = &packet.transport
+            && survey.opening_datagrams.len() < SAMPLE_PACKETS
+        {
+            survey.opening_datagrams.insert(digest(udp.head()));
+        }
         if let Transport::Tcp(tcp) = packet.transport
             && packet.payload_bytes > 0
             && survey.opening_segments.len() < SAMPLE_PACKETS

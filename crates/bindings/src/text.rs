@@ -1,10 +1,10 @@
 //! Text files, through the same decompressors as captures.
 
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use pyo3::prelude::*;
 
 const CHUNK_BYTES: usize = 1 << 16;
@@ -14,6 +14,10 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 }
 
 /// A file's text as UTF-8, also if its byte order mark says UTF-16.
+pub fn open(path: &Path) -> io::Result<impl Read + Send + use<>> {
+    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).build(pathlens_capture::decompressed(path)?))
+}
+
 #[pyclass(frozen)]
 struct Text(Mutex<Box<dyn Read + Send>>);
 
@@ -21,8 +25,7 @@ struct Text(Mutex<Box<dyn Read + Send>>);
 impl Text {
     #[new]
     fn new(path: PathBuf) -> io::Result<Self> {
-        let content = pathlens_capture::decompressed(&path)?;
-        Ok(Self(Mutex::new(Box::new(DecodeReaderBytes::new(content)))))
+        Ok(Self(Mutex::new(Box::new(open(&path)?))))
     }
 
     /// The next bytes, and none at the end.

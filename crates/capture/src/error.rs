@@ -27,7 +27,7 @@ impl fmt::Display for Error {
             Self::Empty => write!(f, "is empty; check that the capture ran and was saved"),
             Self::NotACapture => write!(
                 f,
-                "is not a capture (pcap, pcapng, snoop or ERF) or tcptrace output; \
+                "is not a capture (pcap, pcapng, snoop or ERF), tcptrace output or a qlog; \
                  if Wireshark opens it, convert it with `editcap -F pcapng`"
             ),
             Self::Unsupported { format, remedy } => write!(f, "is {format}; {remedy}"),

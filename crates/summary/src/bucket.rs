@@ -4,7 +4,7 @@
 //! every loss, and never further. At any other rate, and for loss of any other kind, they do not.
 //! A queue that the flows have to themselves is such a bucket too: its delay tells it apart.
 
-use pathlens_track::{Protocol, SECOND};
+use pathlens_track::SECOND;
 
 use crate::curve::Curve;
 use crate::evidence::FlowEvidence;
@@ -88,7 +88,7 @@ impl<'a> Replay<'a> {
         let variance =
             |evidence: &FlowEvidence| evidence.totals.lost as f64 * evidence.packet_bytes().powi(2);
         let wander_bytes = flows.iter().map(variance).sum::<f64>().sqrt();
-        flows.iter().all(|evidence| evidence.flow.protocol != Protocol::Tcp)
+        flows.iter().all(|evidence| !evidence.flow.shows_resends())
             && split.explained >= PINNED_SHARE
             && self.deepest_bytes - split.least_debt_bytes <= PINNED_WANDER * wander_bytes
     }

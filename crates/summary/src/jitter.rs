@@ -1,6 +1,6 @@
 //! The part of a flow's mean delay that is no queue's: a link's jitter, and the bias of ACKs.
 
-use pathlens_track::{MILLISECOND, Protocol, Vantage};
+use pathlens_track::{MILLISECOND, Vantage};
 
 use crate::evidence::FlowEvidence;
 use crate::round::{Round, rate};
@@ -27,7 +27,7 @@ const SHALLOW_JITTERS: f64 = 4.0;
 pub fn discount(evidence: &mut FlowEvidence, queue: Option<QueuePosterior>) {
     let FlowEvidence { flow, seen, .. } = &*evidence;
     let is_at_sender = matches!(flow.vantage, Some(Vantage::Sender | Vantage::Both));
-    let link_rate = seen.trains.peak_rate().filter(|_| flow.protocol == Protocol::Tcp);
+    let link_rate = seen.trains.peak_rate().filter(|_| flow.shows_resends());
     let Some(link_rate) = link_rate.filter(|_| is_at_sender) else { return };
     let full_ns = queue.filter(|it| it.drop_tail > 0.5).and_then(|it| it.full_ns);
     let jitter_ns = link_jitter_ns(evidence, link_rate)

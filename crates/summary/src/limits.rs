@@ -113,7 +113,7 @@ fn round_states<'a>(evidence: &'a FlowEvidence, attribution: &Attribution) -> Ve
             queue_rtts: queue_rtts(round.mean_delay_ns()),
             least_queue_rtts: queue_rtts(round.least_delay_ns.map(|ns| ns as f64)),
         };
-        if restarts(round) && evidence.flow.protocol == Protocol::Tcp {
+        if restarts(round) && evidence.flow.shows_resends() {
             signal = Cause::SlowStart;
         }
         state
@@ -347,8 +347,7 @@ pub fn causes(
 ) -> Vec<Cause> {
     let rounds = evidence.seen.rounds.len();
     match evidence.flow.protocol {
-        Protocol::Quic => vec![Cause::Unexplained; rounds],
-        Protocol::Tcp => {
+        _ if evidence.flow.shows_resends() => {
             let tcp = TcpRounds::new(evidence, round_states(evidence, attribution), link);
             // A black hole's losses meet no queue either, and leave a window to regrow.
             let has_black_hole = evidence.flow.black_hole_passes_bytes.is_some();
@@ -358,9 +357,11 @@ pub fn causes(
             };
             (0..rounds).map(cause).collect()
         }
-        _ => round_states(evidence, attribution)
+        Protocol::Rtp | Protocol::Iperf3 => round_states(evidence, attribution)
             .iter()
             .map(|state| datagram_cause(evidence, state))
             .collect(),
+        // Whatever sets its rate is hidden inside it.
+        _ => vec![Cause::Unexplained; rounds],
     }
 }

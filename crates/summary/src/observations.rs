@@ -182,7 +182,7 @@ impl Observations {
             standing: Standing::default(),
             events: LossEvents::default(),
             unrepaired: None,
-            sender: SenderState::default(),
+            sender: SenderState::new(flow.protocol),
         }
     }
 
@@ -195,7 +195,7 @@ impl Observations {
             self.end_message(pause_ns);
         } else {
             self.sender.explain(pause_ns, row, self.rtt_ns, &mut self.round);
-            if self.latest_ns - self.round.start_ns >= self.rtt_ns {
+            if self.latest_ns - self.round.start_ns >= self.rtt_ns && row.length_bytes > 0 {
                 self.end_round();
             }
         }

@@ -1,6 +1,6 @@
 //! About a round trip of sending, and what its pauses were spent waiting for.
 
-use pathlens_track::{MILLISECOND, Marks, Segment, Trigger};
+use pathlens_track::{MILLISECOND, Marks, Protocol, Segment, Trigger};
 
 use crate::thinned::Absorb;
 
@@ -133,19 +133,31 @@ pub struct SenderState {
     is_short: bool,
     /// How long it waited for an ACK, if it was short. What follows it shows why.
     tail_wait_ns: i64,
+    /// QUIC's window is renewed in large steps, so that it shrinks even while the reader keeps up.
+    has_stepped_window: bool,
+    /// Packets that hold no data end no pause. This is its length at the latest of them.
+    unended_ns: i64,
 }
 
 impl SenderState {
+    pub fn new(protocol: Protocol) -> Self {
+        Self { has_stepped_window: protocol == Protocol::Quic, ..Self::default() }
+    }
+
     #[inline]
     pub fn note(&mut self, row: &Segment) {
+        if row.length_bytes == 0 {
+            return;
+        }
         let flight_bytes = row.in_flight_bytes.unwrap_or(0);
         self.largest_bytes = self.largest_bytes.max(row.length_bytes).max(SMALLEST_MSS_BYTES);
         let slack_bytes = u32::from(self.largest_bytes).max(flight_bytes / WINDOW_SLACK_DIVISOR);
         self.filled_window = row.window_free_bytes.is_some_and(|free| free < slack_bytes);
         let window_bytes = flight_bytes.saturating_add(row.window_free_bytes.unwrap_or(0));
         self.largest_window_bytes = self.largest_window_bytes.max(window_bytes);
-        self.window_shrank =
-            row.window_free_bytes.is_some() && window_bytes < self.largest_window_bytes / 2;
+        self.window_shrank = row.window_free_bytes.is_some()
+            && !self.has_stepped_window
+            && window_bytes < self.largest_window_bytes / 2;
         self.is_short = self.is_tail(row);
     }
 
@@ -158,6 +170,11 @@ impl SenderState {
     /// Charges the pause before `next`. The wait before a resend is the loss's doing.
     #[inline]
     pub fn explain(&mut self, pause_ns: i64, next: &Segment, rtt_ns: i64, round: &mut Round) {
+        if next.length_bytes == 0 {
+            self.unended_ns += pause_ns;
+            return;
+        }
+        let pause_ns = pause_ns + std::mem::take(&mut self.unended_ns);
         round.longest_pause_ns = round.longest_pause_ns.max(pause_ns);
         // Nagle's algorithm holds the tail of a write until an ACK. A full buffer has more behind it.
         if next.trigger == Trigger::Write && pause_ns > WRITER_WAKES_NS {

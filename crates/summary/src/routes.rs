@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use pathlens_track::{MICROSECOND, MILLISECOND, Protocol, SECOND};
+use pathlens_track::{MICROSECOND, MILLISECOND, SECOND};
 
 use crate::evidence::FlowEvidence;
 use crate::quantile;
@@ -92,7 +92,7 @@ impl Envelope {
         let timed = seen.rounds.iter().filter_map(|it| Some((*it, it.least_delay_ns?)));
         let (rounds, least_ns) = timed.unzip();
         let (rtt_ns, tick_ns) = (evidence.base_rtt_ns(), evidence.delay_resolution_ns());
-        let link_rate = seen.trains.peak_rate().filter(|_| flow.protocol == Protocol::Tcp);
+        let link_rate = seen.trains.peak_rate().filter(|_| flow.shows_resends());
         let packet_ns = link_rate.map_or(0.0, |rate| evidence.packet_bytes() / rate);
         let steps_ns = [STEP_RTTS * rtt_ns, STEP_PACKETS * packet_ns, 2.0 * tick_ns];
         Some(Self {

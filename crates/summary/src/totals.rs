@@ -72,6 +72,8 @@ pub struct Totals {
     latest_rtt_ns: Option<i64>,
     was_lost: bool,
     payload_bytes: u64,
+    /// Of the segments that were lost or needless, and of resends that are not known to have arrived.
+    vain_bytes: u64,
     /// The stretch of the stream that first transmissions cover.
     extent: Option<(i64, i64)>,
 }
@@ -88,6 +90,9 @@ impl Totals {
         }
         self.segments += 1;
         self.payload_bytes += u64::from(row.length_bytes);
+        let is_doubtful_resend = row.is(Marks::RESENT) & !row.is(Marks::DELIVERED);
+        let is_vain = row.marks.intersects(Marks::LOST | Marks::SPURIOUS) | is_doubtful_resend;
+        self.vain_bytes += u64::from(row.length_bytes) * u64::from(is_vain);
         self.start_ns = self.start_ns.min(row.time_ns);
         self.end_ns = self.end_ns.max(row.time_ns);
         self.lost_upstream += u64::from(row.is(Marks::LOST) & row.frame.is_none());
@@ -137,10 +142,11 @@ impl Totals {
         }
     }
 
-    /// Distinct bytes for TCP; for datagrams, the payload sent.
+    /// Distinct bytes for TCP and QUIC, as far as resends show; for other datagrams, the payload sent.
     pub fn data_bytes(&self, protocol: Protocol) -> u64 {
         match protocol {
             Protocol::Tcp => self.extent.map_or(0, |(start, end)| (end - start) as u64),
+            Protocol::Quic => self.payload_bytes - self.vain_bytes,
             _ => self.payload_bytes,
         }
     }

@@ -1,8 +1,8 @@
-//! The record of a TCP connection, whether or not it carried data, and of what befell it.
+//! The record of a TCP or QUIC connection, whether or not it carried data, and of what befell it.
 
 use pathlens_capture::Endpoint;
 
-use crate::named;
+use crate::{Protocol, named};
 
 /// Connections are numbered from 0 in the order in which they begin.
 pub type ConnectionId = u32;
@@ -72,6 +72,7 @@ pub struct Peer {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Connection {
     pub id: ConnectionId,
+    pub protocol: Protocol,
     pub client: Peer,
     pub server: Peer,
     /// That the client is the end that asks: 1 with the handshake, and otherwise by the traffic.

@@ -8,8 +8,11 @@ pub struct Counts {
     pub tcp_connections: u64,
     pub tcp_payload_bytes: u64,
     pub udp_packets: u64,
-    /// Datagrams that belong to no RTP, iperf3 or QUIC flow.
+    /// Datagrams that belong to no flow, RTCP's aside.
     pub unrecognised_udp_packets: u64,
+    pub rtcp_packets: u64,
+    /// QUIC connections whose packets could not be opened.
+    pub sealed_connections: u64,
     pub duplicate_packets: u64,
     /// Frames that hold several wire segments.
     pub offloaded_frames: u64,
@@ -37,6 +40,8 @@ impl Add for Counts {
             udp_packets: self.udp_packets + other.udp_packets,
             unrecognised_udp_packets: self.unrecognised_udp_packets
                 + other.unrecognised_udp_packets,
+            rtcp_packets: self.rtcp_packets + other.rtcp_packets,
+            sealed_connections: self.sealed_connections + other.sealed_connections,
             duplicate_packets: self.duplicate_packets + other.duplicate_packets,
             offloaded_frames: self.offloaded_frames + other.offloaded_frames,
             cut_option_packets: self.cut_option_packets + other.cut_option_packets,

@@ -2,12 +2,26 @@
 
 use pathlens_capture::Endpoint;
 
-use crate::{Connection, ConnectionId, Event, Segment, Wait, named};
+use crate::{Connection, ConnectionId, Event, MILLISECOND, Segment, Wait, named};
 
 /// Flows are numbered from 0 in the order in which they first carry data.
 pub type FlowId = u32;
 
-named! { Protocol { Tcp "tcp" Rtp "rtp" Iperf3 "iperf3" Quic "quic" } }
+/// The capture is at one end if the rest of the path takes this many times longer.
+const END_RATIO: i64 = 9;
+/// With only the downstream round trip known, one shorter than this is a host's own turnaround.
+pub(crate) const TURNAROUND_NS: i64 = MILLISECOND;
+
+named! {
+    /// `Udp` is any other sustained stream of datagrams.
+    Protocol {
+        Tcp "tcp" Rtp "rtp" Iperf3 "iperf3" Quic "quic" WireGuard "wireguard" Esp "esp" Udp "udp"
+    }
+}
+named! {
+    /// Whether QUIC's packets could be opened, and if not why. `Cut` is by the snap length.
+    Keys { Read "read" Missing "missing" Wrong "wrong" Cut "cut" }
+}
 named! {
     /// Where on the flow's path the capture was taken.
     Vantage { Sender "sender" Receiver "receiver" Middle "middle" Both "both" }
@@ -17,6 +31,44 @@ named! {
     DelaySource { Timestamps "timestamps" Rtt "rtt" BothEnds "both-ends" }
 }
 
+impl Protocol {
+    /// Whether its datagrams bear their sender's clock. Others are known by their digests.
+    pub fn has_clock(self) -> bool {
+        matches!(self, Self::Tcp | Self::Rtp | Self::Iperf3)
+    }
+}
+
+impl Vantage {
+    /// By whether the data, and the packets that answer it, have crossed a router.
+    #[inline]
+    pub(crate) fn by_ttl(data_ttl: u8, ack_ttl: Option<u8>) -> Option<Self> {
+        match (is_initial_ttl(data_ttl), ack_ttl.map(is_initial_ttl)) {
+            (true, None | Some(false)) => Some(Self::Sender),
+            (false, Some(true)) => Some(Self::Receiver),
+            _ => None,
+        }
+    }
+
+    /// By the round trips from the capture point to the receiver, and to the sender.
+    #[inline]
+    pub(crate) fn by_legs(
+        downstream_ns: Option<i64>,
+        upstream_ns: Option<i64>,
+        by_ttl: impl Fn() -> Option<Self>,
+    ) -> Option<Self> {
+        match (downstream_ns, upstream_ns) {
+            (Some(down), Some(up)) if down >= END_RATIO.saturating_mul(up) => Some(Self::Sender),
+            (Some(down), Some(up)) if up >= END_RATIO.saturating_mul(down) => Some(Self::Receiver),
+            (Some(down), Some(up)) if down + up < TURNAROUND_NS => {
+                by_ttl().or(Some(if down >= up { Self::Sender } else { Self::Receiver }))
+            }
+            (Some(_), Some(_)) => Some(Self::Middle),
+            (Some(down), None) if down >= TURNAROUND_NS => by_ttl().or(Some(Self::Sender)),
+            _ => by_ttl(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flow {
     pub id: FlowId,
@@ -24,7 +76,7 @@ pub struct Flow {
     pub src: Endpoint,
     pub dst: Endpoint,
     pub vantage: Option<Vantage>,
-    /// For TCP: its connection, and whether the client sends it.
+    /// For TCP and QUIC: its connection, and whether the client sends it.
     pub connection: Option<(ConnectionId, bool)>,
     /// The sequence number of offset 0.
     pub first_seq: u32,
@@ -51,6 +103,8 @@ pub struct Flow {
     pub timestamps_bad: bool,
     /// The handshake took longer than the window and the rate allow, and was set aside.
     pub handshake_slow: bool,
+    /// For QUIC.
+    pub keys: Option<Keys>,
     pub ssrc: Option<u32>,
     /// The mean of RFC 3550's interarrival jitter, at the capture point.
     pub jitter_ns: Option<i64>,
@@ -82,6 +136,7 @@ impl Flow {
             sack_broken: false,
             timestamps_bad: false,
             handshake_slow: false,
+            keys: None,
             ssrc: None,
             jitter_ns: None,
         }
@@ -91,14 +146,24 @@ impl Flow {
         matches!(self.vantage, Some(Vantage::Receiver | Vantage::Both))
     }
 
-    /// Whether the capture can show that a segment was lost. TCP's resends show it anywhere.
+    /// Whether the capture can show that a segment was lost. Resends and ACKs show it anywhere.
     pub fn shows_loss(&self) -> bool {
-        self.protocol == Protocol::Tcp || self.is_at_receiver()
+        match self.protocol {
+            Protocol::Tcp => true,
+            Protocol::Quic if self.shows_resends() => self.acks_seen || self.is_at_receiver(),
+            Protocol::Quic | Protocol::Udp => self.vantage == Some(Vantage::Both),
+            _ => self.is_at_receiver(),
+        }
+    }
+
+    /// Whether it is a transport whose data can be told from its resends.
+    pub fn shows_resends(&self) -> bool {
+        self.protocol == Protocol::Tcp || self.keys == Some(Keys::Read)
     }
 
     /// Whether the capture can show in what order and state segments arrived.
     pub fn shows_arrivals(&self) -> bool {
-        self.acks_seen || (self.shows_loss() && self.vantage != Some(Vantage::Sender))
+        self.shows_loss() && (self.acks_seen || self.vantage != Some(Vantage::Sender))
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
 use crate::clock::{Floor, Line};
 use crate::{Marks, Protocol, Rule, Segment};
 
@@ -21,9 +24,17 @@ pub struct Joined {
     pub clock_skew_ppm: f64,
 }
 
-/// Both sets of rows are in time order, with offsets from the same origin. Returns `None` if they
+/// Both sets of rows are in time order, with offsets from the same origin unless they bear digests.
+/// Returns `None` if they
 /// have no segment in common.
 pub fn join(protocol: Protocol, sent: &[Segment], received: &[Segment]) -> Option<Joined> {
+    let renumbered;
+    let received = if protocol.has_clock() {
+        received
+    } else {
+        renumbered = renumber(sent, received);
+        &renumbered
+    };
     let end = |row: &Segment| if protocol == Protocol::Tcp { row.end() } else { row.offset + 1 };
     let mut arrivals: Vec<&Segment> = received.iter().filter(|row| row.frame.is_some()).collect();
     arrivals.sort_by_key(|row| row.offset);
@@ -42,7 +53,11 @@ pub fn join(protocol: Protocol, sent: &[Segment], received: &[Segment]) -> Optio
         // Acknowledged data that no copy brought was missed by the receiver's capture.
         let missed = row.is(Marks::DELIVERED) && arrivals.holding(row).next().is_none();
         if arrival.is_some() || (overlap.contains(&row.time_ns) && !missed) {
-            row.marks.remove(Marks::DELIVERED | Marks::LOST | Marks::SPURIOUS | Marks::REORDERED);
+            row.marks.remove(Marks::DELIVERED | Marks::LOST | Marks::REORDERED);
+            // A packet's number does not say whose data it repeats, so the sender's word stands.
+            if protocol == Protocol::Tcp || arrival.is_none() {
+                row.marks.remove(Marks::SPURIOUS);
+            }
             row.marks |= arrival.map_or(Marks::LOST, |arrival| {
                 Marks::DELIVERED | (arrival.marks & Marks::CE_MARKED)
             });
@@ -50,7 +65,9 @@ pub fn join(protocol: Protocol, sent: &[Segment], received: &[Segment]) -> Optio
             row.forward_delay_ns = arrival.map(|arrival| clocks.forward_delay_ns(row, arrival));
         }
     }
-    mark_needless(&mut rows);
+    if protocol == Protocol::Tcp {
+        mark_needless(&mut rows);
+    }
     mark_reordered(&mut rows, &matches);
     add_unshared(&mut rows, received, &overlap, &clocks);
     Some(Joined {
@@ -58,6 +75,63 @@ pub fn join(protocol: Protocol, sent: &[Segment], received: &[Segment]) -> Optio
         clock_offset_ns: clocks.offset_ns,
         clock_skew_ppm: clocks.drift.slope * 1e6,
     })
+}
+
+/// Gives each datagram that arrived the offset and the digest of the one that was sent with its bytes.
+///
+/// Of an offloaded frame that was not captured whole, only the first datagram has a digest. The
+/// others are taken to have arrived in order behind it, which gives the number of its losses, but
+/// not their place within it. What came before or after the sender's capture counts on from it.
+fn renumber(sent: &[Segment], received: &[Segment]) -> Vec<Segment> {
+    // Each digest's places among those sent, the earliest last.
+    let mut places = HashMap::<u32, SmallVec<[usize; 1]>>::default();
+    for (place, digest) in
+        sent.iter().enumerate().rev().filter_map(|(place, row)| Some((place, row.tsval?)))
+    {
+        places.entry(digest).or_default().push(place);
+    }
+    let arrivals: Vec<&Segment> = received.iter().filter(|row| row.frame.is_some()).collect();
+    let own_place =
+        |row: &Segment| places.get(&row.tsval?).filter(|own| own.len() == 1).map(|own| own[0]);
+    let anchors: Vec<Option<usize>> = arrivals.iter().map(|row| own_place(row)).collect();
+    let Some(first) = anchors.iter().position(Option::is_some) else { return Vec::new() };
+    let mut is_taken = vec![false; sent.len()];
+    anchors.iter().flatten().for_each(|&place| is_taken[place] = true);
+    let highest_offset = sent.iter().map(|row| row.offset).max().unwrap_or(0);
+    let (mut renumbered, mut next) = (Vec::new(), 0);
+    for (index, (arrival, anchor)) in arrivals.into_iter().zip(&anchors).enumerate() {
+        let alike = arrival.tsval.and_then(|digest| places.get(&digest));
+        let is_next = || {
+            sent.get(next)
+                .is_none_or(|row| !is_taken[next] && row.tsval.zip(arrival.tsval).is_none())
+        };
+        let place = match (anchor, alike) {
+            (Some(place), _) => *place,
+            _ if index < first => {
+                renumbered
+                    .push(Segment { offset: sent[0].offset - (first - index) as i64, ..*arrival });
+                continue;
+            }
+            // Of several with the same bytes, it is the next that was sent.
+            (None, Some(alike)) => {
+                match alike[..alike.partition_point(|&place| place >= next)].last() {
+                    Some(&place) => place,
+                    None => continue,
+                }
+            }
+            (None, None) if is_next() => next,
+            (None, None) => continue,
+        };
+        next = place + 1;
+        renumbered.push(match sent.get(place) {
+            Some(row) => {
+                is_taken[place] = true;
+                Segment { offset: row.offset, tsval: row.tsval, ip_id: row.ip_id, ..*arrival }
+            }
+            None => Segment { offset: highest_offset + (next - sent.len()) as i64, ..*arrival },
+        });
+    }
+    renumbered
 }
 
 /// What the receiver captured, in stream order.

@@ -14,6 +14,7 @@ mod join;
 mod lookups;
 mod mptcp;
 mod order;
+mod ranges;
 mod rule;
 mod segment;
 mod shard;
@@ -25,7 +26,7 @@ mod wait;
 
 pub use connection::{Connection, ConnectionId, Event, EventKind, Outcome, Peer, Side};
 pub use counts::Counts;
-pub use flow::{DelaySource, Flow, FlowId, Place, Protocol, Sink, Vantage};
+pub use flow::{DelaySource, Flow, FlowId, Keys, Place, Protocol, Sink, Vantage};
 pub use grouping::Batch;
 pub use join::{Joined, join};
 pub use lookups::{Lookup, Lookups};

@@ -49,8 +49,7 @@ impl Call {
     /// A query for what has been settled begins another call, unless it repeats the old id.
     fn goes_on_with(&self, kind: u16, id: u16, now_ns: i64) -> bool {
         let patience_ns = if self.unanswered > 0 { PATIENCE_NS } else { REACTION_NS };
-        let is_anew =
-            |(old_kind, old_id)| old_kind == kind && old_id != id;
+        let is_anew = |(old_kind, old_id)| old_kind == kind && old_id != id;
         now_ns - self.latest_ns < patience_ns && !self.settled.into_iter().flatten().any(is_anew)
     }
 }

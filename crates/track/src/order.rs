@@ -68,8 +68,8 @@ impl TimeOrder {
     }
 
     fn move_back(&mut self) {
-        self.misordered += 1;
         let Some((packet, before)) = self.slots[..self.sorted].split_last_mut() else { return };
+        self.misordered += u64::from(!matches!(packet.transport, Transport::Quic(_)));
         let mut place = before.len();
         for earlier in before.iter().rev().take(MAX_SHIFT_PACKETS) {
             if !(1..=MAX_SHIFT_NS).contains(&(earlier.time_ns - packet.time_ns)) {

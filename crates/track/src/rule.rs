@@ -37,6 +37,7 @@ rules! {
     PawsDiscard "refused" "It arrived after a later resend, and the receiver refused its old timestamp (RFC 7323, PAWS)."
     AckCount "ack-count" "Without SACK, too few duplicate ACKs came for every needless copy to have arrived."
     BothEnds "both-ends" "The sender's capture was matched with the receiver's."
+    PassedOver "passed-over" "No ACK covered its packet number, and ACKs covered those around it or its data was resent."
 }
 
 impl Rule {

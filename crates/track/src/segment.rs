@@ -32,10 +32,11 @@ pub struct Segment {
     pub time_ns: i64,
     /// `None` for a segment that was inferred and never seen.
     pub frame: Option<NonZeroU64>,
-    /// Its place in the stream: bytes for TCP, datagrams otherwise.
+    /// Its place in the stream: bytes for TCP, packet numbers or datagrams otherwise.
     pub offset: i64,
     pub length_bytes: u16,
     pub ip_id: Option<u16>,
+    /// Its sender's clock, or for a datagram that shows none a digest of its first bytes.
     pub tsval: Option<u32>,
     pub marks: Marks,
     pub rule: Rule,

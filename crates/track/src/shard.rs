@@ -29,6 +29,7 @@ pub(crate) struct Output<S> {
     /// The ids that the connection at hand was given before it was followed.
     pub given: Ids,
     flows: FlowId,
+    connections: ConnectionId,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,10 +41,11 @@ pub(crate) struct Ids {
 
 impl<S: Sink> Output<S> {
     /// Numbers a new connection, and tells the sink.
-    pub fn connect(&mut self) -> ConnectionId {
+    pub fn connect(&mut self, protocol: Protocol) -> ConnectionId {
         self.given.connection.take().unwrap_or_else(|| {
-            let id = self.counts.tcp_connections as ConnectionId;
-            self.counts.tcp_connections += 1;
+            let id = self.connections;
+            self.connections += 1;
+            self.counts.tcp_connections += u64::from(protocol == Protocol::Tcp);
             self.sink.connect(id);
             id
         })
@@ -144,7 +146,16 @@ impl<S: Sink> Shard<S> {
         Self {
             tcp: Table::new(),
             udp: Table::new(),
-            out: Output { sink, counts, mptcp, run: Vec::new(), now_ns: i64::MIN, given, flows: 0 },
+            out: Output {
+                sink,
+                counts,
+                mptcp,
+                run: Vec::new(),
+                now_ns: i64::MIN,
+                given,
+                flows: 0,
+                connections: 0,
+            },
             due: Vec::new(),
         }
     }

@@ -42,6 +42,11 @@ MAX_CHANGES = 64
 #: Hacker's laws are given for these numbers of streams when none is asked for.
 FORMULA_STREAMS = (1, 4, 16)
 
+NOT_FOR_QUIC = (
+    "the simulator's senders are TCP's, and its error for QUIC has not been measured. Capture a TCP"
+    " transfer on the same path; `pathlens fit` gives this flow's loss model"
+)
+
 
 @dataclass(frozen=True)
 class WhatIf:
@@ -108,6 +113,8 @@ def whatif(
     transfers = [each for each in traffic.transfers if each.flows[0].protocol == "tcp"]
     transfer = transfer or max(transfers, key=lambda each: each.data_bytes, default=None)
     if transfer not in transfers or transfer is None:
+        if any(each.flows[0].protocol == "quic" for each in traffic.transfers):
+            return WhatIf([], NOT_FOR_QUIC)
         return WhatIf(
             [], "the input holds no TCP transfer. Capture a bulk transfer of 10 s or more"
         )

@@ -22,7 +22,7 @@ _MARKS: dict[str, tuple[str, str, Marker]] = {
 
 
 def time_sequence(it: TimeSequence, name: str) -> Chart:
-    unit, scale = _unit(it.flow.data_bytes) if it.flow.protocol == "tcp" else ("datagrams", 1.0)
+    unit, scale = _unit(it.flow.data_bytes) if it.flow.protocol == "tcp" else ("packets", 1.0)
     sent, held, far_bytes = it.sent, it.sacked, _far_window_bytes(it)
     layers = [
         Layer(

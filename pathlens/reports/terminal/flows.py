@@ -18,6 +18,7 @@ from pathlens.wording import (
     harmless,
     number,
     percent,
+    protocol_name,
     rate,
     share,
     size,
@@ -83,7 +84,7 @@ def _has_rate(flow: Flow) -> bool:
 
 
 def _notes(flow: Flow) -> str:
-    kind = "MPTCP" if flow.mptcp_token is not None else flow.protocol.upper()
+    kind = "MPTCP" if flow.mptcp_token is not None else protocol_name(flow.protocol)
     notes = (
         kind != "TCP" and kind,
         flow.vantage and _VANTAGES[flow.vantage],

@@ -47,6 +47,7 @@ pub enum Source {
     /// With the number of frames at its start that have been read elsewhere.
     File(PathBuf, u64),
     Stream(Box<dyn Read + Send>),
+    Qlog(PathBuf),
 }
 
 pub enum Message {
@@ -74,6 +75,7 @@ pub struct Keep {
 pub struct Job {
     pub sources: Vec<Source>,
     pub filter: Option<Filter>,
+    pub key_log: Vec<u8>,
     pub keep: Keep,
     pub bytes_read: Arc<AtomicU64>,
 }

@@ -1,9 +1,11 @@
 //! The first stage: files to batches of decoded packets.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use pathlens_capture::{Decoder, Error, Naming, Packet, Reader, Skip, Transport};
+use pathlens_quic::{Opener, qlog};
 use pathlens_track::{TimeOrder, Translations};
 
 use super::conveyor::Feed;
@@ -58,6 +60,8 @@ pub fn read(
     let (mut reading, mut decoder, mut order) =
         (Reading::default(), Decoder::default(), TimeOrder::default());
     let mut packet_period = Period::default();
+    let (mut opener, mut payload) = (Opener::default(), Vec::new());
+    opener.key_log().add(&job.key_log);
     for (index, source) in job.sources.into_iter().enumerate() {
         let blame = |error| (index, error);
         let (frames_before, bytes_before) =
@@ -65,6 +69,10 @@ pub fn read(
         let mut reader = match source {
             Source::File(path, repeated) => Reader::open(&path).and_then(|it| it.after(repeated)),
             Source::Stream(stream) => Reader::new(stream),
+            Source::Qlog(path) => {
+                reading.read_qlog(&path, &mut order, batches).map_err(blame)?;
+                continue;
+            }
         }
         .map_err(blame)?;
         while let Some(frame) = reader.next_frame().map_err(blame)? {
@@ -89,7 +97,22 @@ pub fn read(
                                 naming,
                             );
                         }
-                        if is_dns { reading.dns_packets += 1 } else { order.keep() }
+                        if is_dns {
+                            reading.dns_packets += 1;
+                        } else if opener.concerns(packet) {
+                            let packet = *packet;
+                            decoder
+                                .udp_payload(&frame)
+                                .unwrap_or_default()
+                                .clone_into(&mut payload);
+                            opener.key_log().add(&reader.take_key_log());
+                            let name = opener.open(&packet, &payload, |opened| order.push(opened));
+                            if let Some((name, names)) = name.zip(names.as_mut()) {
+                                names.add(&packet, Naming::Hello(name));
+                            }
+                        } else {
+                            order.keep();
+                        }
                     }
                 }
                 Err(reason) => *reading.skipped.entry(reason).or_default() += 1,
@@ -124,6 +147,26 @@ pub fn read(
 }
 
 impl Reading {
+    fn read_qlog(
+        &mut self,
+        path: &Path,
+        order: &mut TimeOrder,
+        batches: &Feed<Vec<Packet>>,
+    ) -> Result<(), Error> {
+        let damage = qlog::read(crate::text::open(path).map_err(Error::Io)?, |packet| {
+            if let Transport::Udp(_) = packet.transport {
+                self.note_frame(packet.time_ns);
+                self.note_packet(&packet);
+            }
+            order.push(packet);
+            if order.has_batch() {
+                batches.send(order.take_batch(batches.spare()));
+            }
+        })?;
+        self.files.push(FileReading { frames: self.frames, damage, dropped_packets: None });
+        Ok(())
+    }
+
     #[inline]
     fn note_frame(&mut self, time_ns: i64) {
         self.frames += 1;

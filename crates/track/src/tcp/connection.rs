@@ -78,7 +78,7 @@ impl LiveConnection {
         };
         [self.ends[OPENER].endpoint, self.ends[LISTENER].endpoint] =
             if from_opener { [packet.src, packet.dst] } else { [packet.dst, packet.src] };
-        self.id = out.connect();
+        self.id = out.connect(Protocol::Tcp);
         self.first = Some((packet.frame, packet.time_ns));
         (self.timeline, self.account) = (Timeline::new(packet), Account::new(self.id, is_syn));
     }
@@ -547,6 +547,7 @@ impl Association for LiveConnection {
         let (outcome, failed_by) = self.failure(out.now_ns).unzip();
         out.sink.close(Connection {
             id: self.id,
+            protocol: Protocol::Tcp,
             client: self.peer(client),
             server: self.peer(1 - client),
             role_probability: self.account.roles.map_or(1.0, |(_, probability)| probability),

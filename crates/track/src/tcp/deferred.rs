@@ -75,7 +75,7 @@ impl Log {
     fn add<S: Sink>(&mut self, side: usize, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
         if self.count == 0 {
             (self.ends[side], self.ends[1 - side]) = (packet.src, packet.dst);
-            self.ids.connection = Some(out.connect());
+            self.ids.connection = Some(out.connect(Protocol::Tcp));
         }
         if packet.payload_bytes > 0 && self.ids.flows[side].is_none() {
             self.ids.flows[side] = Some(out.open(Protocol::Tcp, packet).id);

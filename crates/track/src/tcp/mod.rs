@@ -17,6 +17,7 @@ mod receiver;
 mod scoreboard;
 mod sender;
 mod stream;
-mod timeline;
+pub(crate) mod timeline;
 
 pub(crate) use deferred::DeferredConnection;
+pub(crate) use delay::MAX_RTT_NS;

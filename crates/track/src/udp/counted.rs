@@ -30,9 +30,10 @@ const EVENT_BYTES: u16 = 32;
 /// The datagram with the highest number so far.
 #[derive(Clone, Copy, Debug)]
 struct Highest {
+    session: u32,
     counter: u32,
     offset: i64,
-    clock: u32,
+    clock: Option<u32>,
     time_ns: i64,
 }
 
@@ -44,11 +45,13 @@ pub struct CountedStream {
     may_be_at_sender: bool,
     start_ns: i64,
     highest: Highest,
+    /// That of the session before, whose stragglers may still come.
+    earlier: Option<Highest>,
     /// The counter that would follow one that was too far back to be late.
     restart_counter: Option<u32>,
     size: DatagramSize,
-    /// The counter and the length of the latest frame.
-    latest_frame: (u32, u32),
+    /// The counter, the length and the number of the latest frame.
+    latest_frame: (u32, u32, u64),
     /// In time order, with stand-ins for missing datagrams. A withdrawn one is `None`.
     rows: VecDeque<Option<Segment>>,
     written_rows: usize,
@@ -75,10 +78,17 @@ impl CountedStream {
             may_be_at_sender: is_initial_ttl(packet.ttl)
                 && !packet.src.address.is_on_link_with(packet.dst.address),
             start_ns: packet.time_ns,
-            highest: Highest { counter, offset: -1, clock: header.clock, time_ns: packet.time_ns },
+            highest: Highest {
+                session: header.session,
+                counter,
+                offset: -1,
+                clock: header.clock(),
+                time_ns: packet.time_ns,
+            },
+            earlier: None,
             restart_counter: None,
             size: candidate.size,
-            latest_frame: (header.counter, 0),
+            latest_frame: (header.counter, 0, 0),
             rows: VecDeque::new(),
             written_rows: 0,
             missing: BTreeMap::new(),
@@ -95,23 +105,23 @@ impl CountedStream {
     }
 
     pub fn frame<S: Sink>(&mut self, packet: &Packet, header: &Counted, out: &mut Output<S>) {
-        let (counter, frame_bytes) = self.latest_frame;
+        let (counter, frame_bytes, frame) = self.latest_frame;
         self.size.learn(frame_bytes, header.step_from(counter));
-        self.latest_frame = (header.counter, packet.payload_bytes);
+        self.latest_frame = (header.counter, packet.payload_bytes, packet.frame);
         let lengths = self.size.split(packet.payload_bytes, header.protocol == Protocol::Iperf3);
         out.counts.offloaded_frames += u64::from(lengths.len() > 1);
         for (index, length_bytes) in (0..).zip(lengths) {
             let header = Counted { counter: header.counter.wrapping_add(index.into()), ..*header };
-            let is_event = length_bytes <= EVENT_BYTES && header.clock == self.highest.clock;
+            let is_event = length_bytes <= EVENT_BYTES && header.stamp == self.highest.clock;
             let mut row = Segment {
                 time_ns: packet.time_ns,
                 frame: NonZeroU64::new(packet.frame),
                 length_bytes,
                 ip_id: packet.ip_id.map(|id| if id == 0 { 0 } else { id.wrapping_add(index) }),
-                tsval: (index == 0 && !is_event).then_some(header.clock),
+                tsval: header.stamp.filter(|_| index == 0 && !is_event),
                 ..Segment::default()
             };
-            row.marks.set(Marks::COALESCED, index > 0);
+            row.marks.set(Marks::COALESCED, index > 0 || packet.frame == frame);
             row.marks.set(Marks::CE_MARKED, packet.ecn == Ecn::CongestionExperienced);
             let is_copy = !self.datagram(row, &header);
             out.counts.duplicate_packets += u64::from(is_copy && index == 0);
@@ -128,23 +138,38 @@ impl CountedStream {
 
     /// Returns false for a copy.
     fn datagram(&mut self, mut row: Segment, header: &Counted) -> bool {
-        let step = header.step_from(self.highest.counter);
-        row.offset = self.highest.offset + step;
-        if let Some(stand_in) = self.missing.remove(&row.offset) {
+        let earlier = self.earlier.filter(|earlier| earlier.session == header.session);
+        if earlier.is_none() && header.session != self.highest.session {
+            // A new session counts from 0, so its first datagrams are missed if they are lost.
+            self.earlier = Some(self.highest);
+            (self.highest.session, self.highest.counter) = (header.session, u32::MAX);
+        }
+        let Highest { counter, offset, .. } = earlier.unwrap_or(self.highest);
+        let step = header.step_from(counter);
+        row.offset = offset + step;
+        if earlier.is_some() && step > 0 {
+            // It comes between the sessions, where no offset is free. So the later ones move up.
+            self.highest.offset += 1;
+            row.offset = self.highest.offset;
+            row.marks |= Marks::REORDERED;
+        } else if let Some(stand_in) = self.missing.remove(&row.offset) {
             self.rows[stand_in - self.written_rows] = None;
             row.marks |= Marks::REORDERED;
         } else {
-            if self.is_restart(step, header, row.time_ns) {
+            if earlier.is_none() && self.is_restart(step, header, row.time_ns) {
                 row.offset = self.highest.offset + 1;
             } else if step <= 0 {
                 return false;
             }
             self.note_missing(row.offset, row.time_ns);
-            let Counted { counter, clock, .. } = *header;
-            self.highest = Highest { counter, offset: row.offset, clock, time_ns: row.time_ns };
+            let (Counted { session, counter, .. }, clock) = (*header, header.clock());
+            self.highest =
+                Highest { session, counter, offset: row.offset, clock, time_ns: row.time_ns };
         }
         self.flow.mss_bytes = self.flow.mss_bytes.max(row.length_bytes);
-        row.tsval.into_iter().for_each(|clock| self.clock.ticker.read(row.time_ns, clock));
+        if let Some(clock) = row.tsval.and(header.clock()) {
+            self.clock.ticker.read(row.time_ns, clock);
+        }
         self.rows.push_back(Some(row));
         true
     }
@@ -162,7 +187,9 @@ impl CountedStream {
             (now_ns - time_ns).saturating_mul(MAX_SPEEDUP) < step.saturating_mul(usual_gap_ns)
         } else {
             self.restart_counter = (step < -MAX_MISORDER).then(|| header.counter.wrapping_add(1));
-            step < 0 && (is_second || is_after(header.clock, clock))
+            step < 0
+                && (is_second
+                    || header.clock().zip(clock).is_some_and(|(own, last)| is_after(own, last)))
         }
     }
 
@@ -199,7 +226,9 @@ impl CountedStream {
         {
             oldest.remove();
         }
-        self.clock.time(&mut out.run, self.flow.protocol);
+        if self.flow.protocol.has_clock() {
+            self.clock.time(&mut out.run, self.flow.protocol);
+        }
         self.flow.jitter_ns = self.clock.mean_jitter_ns();
         if self.may_be_at_sender {
             self.flow.vantage = Some(Vantage::Sender);

@@ -4,6 +4,8 @@
 const ETHERNET_PAYLOAD_BYTES: u32 = 1472;
 /// Linux's `UDP_MAX_SEGMENTS`.
 const MAX_DATAGRAMS: i64 = 128;
+/// Every path carries QUIC datagrams of this size (RFC 9000, section 14).
+const LEAST_FULL_BYTES: u32 = 1200;
 
 /// The largest size that datagrams are known to have had. Loss can only suggest smaller ones.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,11 +24,6 @@ impl DatagramSize {
         self.0 = self.0.max(Self::implied(frame_bytes, step).unwrap_or(0));
     }
 
-    /// For datagrams without a counter.
-    pub fn learn_if_single(&mut self, frame_bytes: u32) {
-        self.learn(frame_bytes, (frame_bytes <= ETHERNET_PAYLOAD_BYTES).into());
-    }
-
     /// The length of each datagram. Unless they all have `one_size`, a small frame is just one.
     pub fn split(self, frame_bytes: u32, one_size: bool) -> impl ExactSizeIterator<Item = u16> {
         let count = frame_bytes.div_ceil(self.0.max(1));
@@ -36,5 +33,29 @@ impl DatagramSize {
         let (count, each) = if is_joined { (count, self.0) } else { (1, frame_bytes) };
         (0..count)
             .map(move |index| each.min(frame_bytes - index * each).try_into().unwrap_or(u16::MAX))
+    }
+}
+
+/// The sizes of QUIC's full datagrams, for frames that were not captured whole. A sender's probes of
+/// the path's MTU are larger than its data for a while, and a small frame may hold two datagrams.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SeenSizes {
+    /// Latest first.
+    singles: [u32; 8],
+    /// The latest that divided a frame evenly.
+    proven: Option<u32>,
+}
+
+impl SeenSizes {
+    /// The likeliest size of a frame's datagrams.
+    pub fn of(&mut self, frame_bytes: u32) -> DatagramSize {
+        if frame_bytes > ETHERNET_PAYLOAD_BYTES {
+            let mut known = self.proven.into_iter().chain(self.singles).chain([LEAST_FULL_BYTES]);
+            self.proven = known.find(|&bytes| frame_bytes.is_multiple_of(bytes)).or(self.proven);
+        } else if frame_bytes >= LEAST_FULL_BYTES && !self.singles.contains(&frame_bytes) {
+            self.singles.rotate_right(1);
+            self.singles[0] = frame_bytes;
+        }
+        DatagramSize(self.proven.unwrap_or(self.singles[0]))
     }
 }

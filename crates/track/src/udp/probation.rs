@@ -26,7 +26,9 @@ impl Candidate {
 
     pub fn carries(&self, packet: &Packet, header: &Counted) -> bool {
         let (first, first_header) = &self.frames[0];
-        first.src == packet.src && first_header.stream() == header.stream()
+        first.src == packet.src
+            && first_header.stream() == header.stream()
+            && first_header.session == header.session
     }
 
     /// Returns whether the stream is now confirmed.

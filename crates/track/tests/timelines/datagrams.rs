@@ -44,58 +44,18 @@ fn counted_streams_show_loss_reordering_and_delay() {
     }
 }
 
-fn scrambled(number: u32) -> u32 {
+pub fn scrambled(number: u32) -> u32 {
     (number.wrapping_mul(0x9e37_79b9) ^ number << 13).wrapping_mul(0x85eb_ca6b).rotate_left(11)
 }
 
 #[test]
-fn other_datagrams_are_counted_and_make_no_flow() {
-    let outcome = disturbed(|number| [scrambled(number), scrambled(number + 999), 1]);
-    assert_eq!((outcome.flows.len(), outcome.counts.unrecognised_udp_packets), (0, 199));
-}
-
-fn quic(spin: fn(u32, bool) -> bool) -> Outcome {
-    let initial = datagram(0.0, true, [0xc000_0000, 0x0108_0000, 0]);
-    let short = |time_ms: u32| {
-        [true, false].map(|client| {
-            datagram(
-                time_ms.into(),
-                client,
-                [(0x40 | u32::from(spin(time_ms, client)) << 5) << 24, 0, 0],
-            )
-        })
-    };
-    Outcome::of([initial].into_iter().chain((1..1000).flat_map(short)))
-}
-
-#[test]
-fn a_spinning_bit_gives_round_trips_and_a_random_one_none() {
-    let spinning = quic(|time_ms, client| (time_ms + if client { 0 } else { 15 }) / 30 % 2 == 1);
-    let samples = spinning.samples(|row| row.rtt_ns);
-    assert!(samples.len() > 30 && samples.iter().all(|&(_, rtt_ms)| rtt_ms == 30));
-    assert!(
-        quic(|time_ms, client| scrambled(2 * time_ms + u32::from(client)) & 1 == 1)
-            .samples(|row| row.rtt_ns)
-            .is_empty()
-    );
-}
-
-#[test]
-fn quic_has_a_handshake_round_trip_and_ignores_an_overtaken_spin() {
-    let long = |time_ms, client| datagram(time_ms, client, [0xc000_0000, 0x0108_0000, 0]);
-    let spin = |time_ms: u32, client: bool| {
-        let is_overtaken = client && time_ms % 300 == 2;
-        ((time_ms + if client { 0 } else { 15 }) / 30 % 2 == 1) != is_overtaken
-    };
-    let short = |time_ms: u32| {
-        let first = |client| (0x40 | u32::from(spin(time_ms, client)) << 5) << 24;
-        [true, false].map(|client| datagram(time_ms.into(), client, [first(client), 0, 0]))
-    };
-    let handshake = [long(0.0, true), long(20.0, false), long(30.0, true)];
-    let outcome = Outcome::of(handshake.into_iter().chain((31..3000).flat_map(short)));
-    let samples = outcome.samples(|row| row.rtt_ns);
-    assert!(samples.len() > 90 && samples.iter().all(|&(_, rtt_ms)| rtt_ms == 30));
-    assert!(outcome.flows.iter().all(|flow| flow.handshake_rtt_ns == Some(30 * MILLISECOND)));
+fn other_datagrams_make_a_flow_without_fates_if_they_are_many() {
+    let header = |number| [scrambled(number), scrambled(number + 999), 1];
+    let few = Outcome::of((0..20).map(|number| datagram(number.into(), true, header(number))));
+    assert_eq!((few.flows.len(), few.counts.unrecognised_udp_packets), (0, 20));
+    let many = disturbed(header);
+    assert_eq!((many.flows[0].protocol, many.flows[0].shows_loss()), (Protocol::Udp, false));
+    assert_eq!((many.segments().len(), many.counts.unrecognised_udp_packets), (199, 0));
 }
 
 /// G.711: a datagram and 160 ticks every 20 ms.

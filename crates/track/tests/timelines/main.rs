@@ -10,5 +10,6 @@ mod dialogues;
 mod hostile;
 mod hosts;
 mod outcomes;
+mod quic;
 mod script;
 mod waits;

@@ -18,7 +18,7 @@ use pathlens_capture::{Packet, Tcp};
 use super::handshake::Handshake;
 use super::scoreboard::Row;
 use crate::clock::{DELAY_SWING_NS, is_after};
-use crate::flow::is_initial_ttl;
+use crate::flow::{TURNAROUND_NS, is_initial_ttl};
 use crate::{DelaySource, Flow, MICROSECOND, MILLISECOND, SECOND, Segment, Vantage};
 use leg::{Calibrated, Leg, Sample};
 use recent_acks::RecentAcks;
@@ -27,10 +27,6 @@ use window_bound::WindowBound;
 /// Half of Linux's shortest delayed-ACK timeout. A segment with a successor this close behind it
 /// did not wait for the timer.
 pub const DELAYED_ACK_NS: i64 = 20 * MILLISECOND;
-/// The capture is at one end if the rest of the path takes this many times longer.
-const END_RATIO: i64 = 9;
-/// With only the downstream round trip known, one shorter than this is a host's own turnaround.
-const TURNAROUND_NS: i64 = MILLISECOND;
 /// A longer round trip is a step of the capture's clock. Timers are multiples of it, and must fit.
 pub const MAX_RTT_NS: i64 = 3600 * SECOND;
 /// No ACK comes sooner than this share of the shortest round trip seen.
@@ -228,23 +224,8 @@ impl DelayMeter {
 
     #[inline]
     pub fn vantage(&self, handshake: &Handshake) -> Option<Vantage> {
-        let by_ttl = || match (is_initial_ttl(self.data_ttl), self.ack_ttl.map(is_initial_ttl)) {
-            (true, None | Some(false)) => Some(Vantage::Sender),
-            (false, Some(true)) => Some(Vantage::Receiver),
-            _ => None,
-        };
-        match (self.downstream_rtt_ns(handshake), self.upstream_rtt_ns(handshake)) {
-            (Some(down), Some(up)) if down >= END_RATIO.saturating_mul(up) => Some(Vantage::Sender),
-            (Some(down), Some(up)) if up >= END_RATIO.saturating_mul(down) => {
-                Some(Vantage::Receiver)
-            }
-            (Some(down), Some(up)) if down + up < TURNAROUND_NS => {
-                by_ttl().or(Some(if down >= up { Vantage::Sender } else { Vantage::Receiver }))
-            }
-            (Some(_), Some(_)) => Some(Vantage::Middle),
-            (Some(down), None) if down >= TURNAROUND_NS => by_ttl().or(Some(Vantage::Sender)),
-            _ => by_ttl(),
-        }
+        let by_ttl = || Vantage::by_ttl(self.data_ttl, self.ack_ttl);
+        Vantage::by_legs(self.downstream_rtt_ns(handshake), self.upstream_rtt_ns(handshake), by_ttl)
     }
 
     /// What the sender knew when it sent the latest data: away from it, the ACK that it echoes,

@@ -2,7 +2,6 @@
 
 mod ecn;
 mod paws;
-mod ranges;
 mod window;
 
 use std::ops::Range;
@@ -12,9 +11,9 @@ use pathlens_capture::{Packet, Tcp, TcpFlags};
 use super::delay::{AckView, DELAYED_ACK_NS, DelayMeter, Promptness};
 use super::handshake::Handshake;
 use super::scoreboard::{Feedback, Presence, RowId, Scoreboard};
+use crate::ranges::Ranges;
 use ecn::Echoes;
 use paws::Paws;
-use ranges::Ranges;
 use window::Window;
 
 /// The most spans that one DSACK is applied to: a 64 kB offloaded frame of small segments.

@@ -83,6 +83,11 @@ impl Timeline {
         self.parties[end].on_ack(end, packet, acked, rtts);
     }
 
+    /// Data of which only the size is known, so that nothing shows what it had waited for.
+    pub fn on_sealed(&mut self, end: usize, moment: Moment, bytes: u32) {
+        self.gaps.add(Gap { data_bytes: bytes, ..self.gaps.next(Pause::Sending, end, moment) });
+    }
+
     /// A last token, or a resend of one, once the closing has begun.
     pub fn on_farewell(&mut self, end: usize, packet: &Packet, new_bytes: u32) {
         let gap = self.gaps.next(Pause::Farewell, end, moment(packet));

@@ -1,5 +1,5 @@
-//! The parts of a stream that SACK blocks have reported. Every ACK repeats earlier blocks, and
-//! this keeps the work in proportion to what is new.
+//! A set of offsets or packet numbers, such as ACKs have reported. Every ACK repeats earlier
+//! blocks, and this keeps the work in proportion to what is new.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -50,6 +50,11 @@ impl Ranges {
             }
         }
         merged
+    }
+
+    pub fn contains(&self, offset: i64) -> bool {
+        let first = self.list.partition_point(|range| range.end <= offset);
+        self.list.get(first).is_some_and(|range| range.start <= offset)
     }
 
     #[inline]
