@@ -22,8 +22,6 @@ def run_case(case: Case, folder: Path) -> None:
     truth = run(case.scenario, folder, case.bottlenecks) | dict(case.labels)
     if case.changes:
         truth["outcomes"] = [_outcome(*it, case.runs_per_change) for it in case.changes.items()]
-    if case.cured:
-        truth["duration_without_s"] = run(case.cured)["duration_s"]
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / f"{ANSWER_KEY}.part"
     unfinished.write_text(json.dumps(truth))
@@ -71,16 +69,19 @@ def _is_done(case: Case, folder: Path) -> bool:
 
 
 def _outcome(options: str, scenario: Scenario, count: int) -> Json:
-    """The mean result of a change, over all captured flows and several runs."""
+    """The mean result of a change, over all captured flows and several runs, and each run's."""
     runs = [run({**scenario, "seed": scenario.get("seed", 0) + n}) for n in range(count)]
-    outcome = {"args": options.split(), "duration_s": fmean(it["duration_s"] for it in runs)}
+    runs_s = [it["duration_s"] for it in runs]
+    outcome = {"args": options.split(), "duration_s": fmean(runs_s), "runs_s": runs_s}
     flows = [flow for answers in runs for flow in answers["flows"].values()]
     if not flows:
         return outcome
     segments = [flow["data_segments"] for flow in flows]
     delays_ms = [flow["queue_delay_ms"] for flow in flows]
+    runs_mbps = [sum(flow["goodput_mbps"] for flow in it["flows"].values()) for it in runs]
     return outcome | {
-        "goodput_mbps": round(sum(flow["goodput_mbps"] for flow in flows) / count, 4),
+        "goodput_mbps": round(fmean(runs_mbps), 4),
+        "runs_mbps": runs_mbps,
         "queue_delay_ms": round(fmean(delays_ms, segments), 3),
         "path_oscillation": round(sum(flow["path_switches"] for flow in flows) / sum(segments), 5),
     }

@@ -13,6 +13,8 @@ SplitPolicy = Literal["even", "biased"]
 CapturePoint = Literal["sender", "receiver"]
 Route = list[str]
 
+DNS_PORT = 53  # captured too
+KEY_LOG = "keys.log"  # a command that writes /job/keys.log leaves it beside the captures
 FIRST_PORT = 5001  # server ports from here are captured
 FIRST_CROSS_PORT = 6000  # those from here are unseen cross traffic
 RATE_STEP_S = 0.5  # how long each of a link's `rate_factors` holds

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from testbed.draws import causes, explain, flows, moving, queues, sharing, whatif
+from testbed.draws import causes, flows, incidents, moving, queues, services, sharing, whatif
 from testbed.draws.parts import Case, Dice
 
 LAB_SETS = {
@@ -17,8 +17,9 @@ LAB_SETS = {
 GUEST_SETS = {
     "queues-sharing": queues.SHARING,
     "queues-causes": queues.CAUSES,
-    "queues-whatif": whatif.GUEST_FAMILIES,
-    "explain": explain.FAMILIES,
+    "transfers": whatif.GUEST_FAMILIES,
+    "services": services.FAMILIES,
+    "incidents": incidents.FAMILIES,
 }
 SETS = LAB_SETS | GUEST_SETS
 

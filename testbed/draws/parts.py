@@ -19,14 +19,14 @@ class Case:
 
     scenario: Scenario
     labels: Mapping[str, object] = field(default_factory=dict)
-    changes: Mapping[str, Scenario] = field(default_factory=dict)  # by `pathlens whatif` options
+    #: By the options of `pathlens whatif`, or by the causes that `pathlens explain` may price.
+    changes: Mapping[str, Scenario] = field(default_factory=dict)
     bottlenecks: Sequence[str] = ()  # links that the labels take to be congested
-    cured: Scenario | None = None  # the same work, without what slows it
     runs_per_change: int = 3
 
     @property
     def scenarios(self) -> list[Scenario]:
-        return [self.scenario, *self.changes.values(), *([self.cured] if self.cured else [])]
+        return [self.scenario, *self.changes.values()]
 
 
 def in_guest(case: Case) -> Case:

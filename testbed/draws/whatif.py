@@ -124,6 +124,7 @@ EMULATED_QUEUES = {
 def _composed(kind: queues.Kind, dice: Dice) -> Scenario:
     rtt_ms, mbps = dice.between(*RTT_MS), dice.between(*MBPS)
     scenario = one_path(SECONDS, rtt_ms, kind(dice, mbps, rtt_ms), dice.choice(SENDERS))
+    scenario["capture"] = ["sender", "receiver"]
     for ingredients in (OTHERS, IMPAIRMENTS):
         dice.choice(ingredients)(dice, scenario, mbps, rtt_ms)
     return scenario

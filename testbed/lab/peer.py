@@ -8,6 +8,7 @@ import struct
 import time
 from threading import Thread
 
+BACKEND_PORT_OFFSET = 3000
 HEADER_BYTES = 16
 BLOCK_BYTES = 16_384
 LINGER_AND_RESET = struct.pack("ii", 1, 0)
@@ -35,6 +36,19 @@ class Peer(argparse.Namespace):
         for _ in range(self.connections):
             Thread(target=self._converse, args=[socket.create_connection(address)]).start()
 
+    def backend(self, address: tuple[str, int]) -> None:
+        """Behind a proxy on the same host: answers `GET /SIZE` with so many bytes."""
+        listener = socket.create_server(("127.0.0.1", address[1] + BACKEND_PORT_OFFSET))
+        while True:
+            Thread(target=self._answer_http, args=[listener.accept()[0]]).start()
+
+    def _answer_http(self, connection: socket.socket) -> None:
+        with connection:
+            size_bytes = int(connection.recv(BLOCK_BYTES).split()[1][1:])
+            self._think()
+            header = f"HTTP/1.0 200 OK\r\nContent-Length: {size_bytes}\r\n\r\n"
+            connection.sendall(header.encode() + bytes(size_bytes))
+
     def _answer(self, connection: socket.socket) -> None:
         with connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, not self.nagle)
@@ -50,9 +64,12 @@ class Peer(argparse.Namespace):
                 if step >= self.depth - 1 and not self._read(connection):
                     return
 
-    def _send(self, connection: socket.socket) -> None:
+    def _think(self) -> None:
         if random.random() < self.think_share:
             time.sleep(self.think_s * random.uniform(0.5, 1.5))
+
+    def _send(self, connection: socket.socket) -> None:
+        self._think()
         header_bytes = HEADER_BYTES * self.nagle
         connection.sendall(bytes(header_bytes))
         connection.sendall(bytes(self.send_bytes - header_bytes))
@@ -73,7 +90,7 @@ class Peer(argparse.Namespace):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("role", choices=["serve", "ask"])
+    parser.add_argument("role", choices=["serve", "ask", "backend"])
     for name, kind in Peer.__annotations__.items():
         if name != "role":
             parser.add_argument(f"--{name.replace('_', '-')}", type=kind)

@@ -17,7 +17,7 @@ from tempfile import TemporaryFile
 from testbed.lab.network import RECEIVER_PREFIXES, TUN, network_for
 from testbed.lab.qdiscs import add_qdiscs, varying_rates
 from testbed.programs import ROOT, LabError
-from testbed.scenario import FIRST_CROSS_PORT, FIRST_PORT, Scenario
+from testbed.scenario import DNS_PORT, FIRST_CROSS_PORT, FIRST_PORT, Scenario
 
 PROGRAMS = ("ip", "tc", "sysctl", "ethtool", "chrt", "tcpdump", "env", "tee")
 SETTLE_S = 1.5  # the kernel can take a second to bring a link up, and tcpdump to see a packet
@@ -60,7 +60,7 @@ def _tcpdump(scenario: Scenario, pcap: Path) -> list[object]:
     return [
         *("tcpdump", "-Z", "root", "-B", CAPTURE_BUFFER_KIB, "-w", pcap),
         *("-i", scenario.get("interface", "eth0"), "-s", scenario.get("snaplen", DEFAULT_SNAPLEN)),
-        f"portrange {FIRST_PORT}-{FIRST_CROSS_PORT - 1}",
+        f"portrange {FIRST_PORT}-{FIRST_CROSS_PORT - 1} or port {DNS_PORT}",
     ]
 
 

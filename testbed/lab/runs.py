@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from testbed.lab.answers import Json, answer_key
 from testbed.lab.clock import with_clock
 from testbed.lab.play import PROGRAMS, OverloadError, play
 from testbed.programs import LabError, output_of, require
-from testbed.scenario import CapturePoint, Scenario
+from testbed.scenario import KEY_LOG, CapturePoint, Scenario
 
 ATTEMPTS = 3
 MOST_LATE_EVENTS = 0.03  # share of the emulator's events that ran over 2 ms late
@@ -59,6 +60,8 @@ def _run_once(scenario: Scenario, folder: Path | None, bottlenecks: Sequence[str
         if folder:
             for point in points:
                 _save_capture(scenario, point, work, folder)
+            if (work / KEY_LOG).exists():
+                shutil.copy(work / KEY_LOG, folder)
         return truth
 
 

@@ -14,6 +14,7 @@ SCORERS: dict[str, Callable[[list[Recorded], int | None], str]] = {
     "whatif": whatif.score,
     "queues-sharing": sharing.score,
     "queues-causes": causes.score,
-    "queues-whatif": whatif.score,
-    "explain": explain.score,
+    "transfers": whatif.score,
+    "services": explain.score,
+    "incidents": explain.score,
 }

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +67,11 @@ def flow_to(port: int, answer: Json) -> Json:
 def relative_error(said: float | None, true: float, floor: float = 0) -> float:
     """At most 1, which no answer also gets. `floor` keeps a tiny true value from dominating."""
     return 1.0 if said is None else min(1.0, abs(said - true) / max(true, floor))
+
+
+def noise(runs: Sequence[float], whole: float) -> float | None:
+    """How far runs lie from their mean, as a share of `whole`. Of two, that is the mean's error."""
+    return fmean(abs(run - fmean(runs)) for run in runs) / whole if len(runs) > 1 else None
 
 
 def mean(values: Iterable[float | None]) -> float | None:

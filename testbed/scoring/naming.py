@@ -1,5 +1,6 @@
 """Tables for the sets in which pathlens names a cause, with a confidence."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from testbed.scoring.cases import ALL, grouped, mean, worst_families
@@ -11,6 +12,8 @@ class Judged(NamedTuple):
     confidence: str
     #: Whether the cause was named, then more such flags and errors. None where one does not apply.
     figures: list[float | None]
+    #: Figures to hold those against, which are no errors of pathlens's.
+    yardsticks: Sequence[float | None] = ()
 
     @property
     def miss(self) -> float:
@@ -22,7 +25,7 @@ def named_tables(header: list[str], judged: list[Judged], most_families: int | N
     families = worst_families(judged, lambda it: it.miss, most_families)
     by_family = []
     for family, among in families.items():
-        columns = zip(*(row.figures for row in among), strict=True)
+        columns = zip(*([*row.figures, *row.yardsticks] for row in among), strict=True)
         by_family.append([family, len(among), *(percent(mean(column)) for column in columns)])
     with_cause = [row for row in judged if row.figures[0] is not None]
     by_confidence = (

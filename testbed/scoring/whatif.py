@@ -10,6 +10,7 @@ from testbed.scoring.cases import (
     ask,
     grouped,
     mean,
+    noise,
     relative_error,
     rows_of,
     worst_families,
@@ -20,6 +21,8 @@ QUEUE_FLOOR_MS = 10
 HEADER = [
     "predictions",
     "goodput error",
+    "guessing no change",
+    "the key's noise",
     "queueing error",
     "90% range covers",
     "median range width",
@@ -28,8 +31,11 @@ HEADER = [
 
 class Prediction(NamedTuple):
     family: str
+    point: str
     change: str
     goodput_error: float
+    guess_error: float
+    noise: float | None
     queue_error: float
     covered: bool
     width: float  # as a share of the true goodput
@@ -40,14 +46,19 @@ def _change(options: list[str]) -> str:
     return " ".join(options[: 2 if options[1].isalpha() else 1])
 
 
-def _compare(case: Recorded, outcome: Json) -> Prediction:
-    said = ask("whatif", case.capture(), *outcome["args"]).get("prediction") or {}
+def _compare(case: Recorded, outcome: Json, point: str) -> Prediction:
+    said = ask("whatif", case.capture(point), *outcome["args"]).get("prediction") or {}
     goodput_mbps = outcome["goodput_mbps"]
     low_mbps, high_mbps = said.get("goodput_range_mbps") or (0, 0)
     return Prediction(
         case.family,
+        f"at the {point}",
         f"`{_change(outcome['args'])}`",
         relative_error(said.get("goodput_mbps"), goodput_mbps),
+        relative_error(
+            sum(it["goodput_mbps"] for it in case.truth["flows"].values()), goodput_mbps
+        ),
+        noise(outcome["runs_mbps"], goodput_mbps),
         relative_error(said.get("queue_delay_ms"), outcome["queue_delay_ms"], QUEUE_FLOOR_MS),
         low_mbps <= goodput_mbps <= high_mbps,
         (high_mbps - low_mbps) / goodput_mbps,
@@ -55,7 +66,8 @@ def _compare(case: Recorded, outcome: Json) -> Prediction:
 
 
 def judge(case: Recorded) -> list[Prediction]:
-    return [_compare(case, outcome) for outcome in case.truth["outcomes"]]
+    points = case.truth["scenario"].get("capture", ["sender"])
+    return [_compare(case, outcome, at) for outcome in case.truth["outcomes"] for at in points]
 
 
 def _table(first_column: str, groups: dict[str, list[Prediction]]) -> str:
@@ -64,6 +76,8 @@ def _table(first_column: str, groups: dict[str, list[Prediction]]) -> str:
             name,
             len(among),
             percent(mean(p.goodput_error for p in among)),
+            percent(mean(p.guess_error for p in among)),
+            percent(mean(p.noise for p in among)),
             percent(mean(p.queue_error for p in among)),
             percent(mean(p.covered for p in among)),
             percent(median(p.width for p in among)),
@@ -75,7 +89,6 @@ def _table(first_column: str, groups: dict[str, list[Prediction]]) -> str:
 
 def score(cases: list[Recorded], most_families: int | None) -> str:
     predictions = rows_of(cases, judge)
-    by_change = grouped(predictions, lambda p: p.change)
-    del by_change[ALL]
     families = worst_families(predictions, lambda p: p.goodput_error, most_families)
-    return _table("family, or change", families | by_change)
+    parts = grouped(predictions, lambda p: p.point) | grouped(predictions, lambda p: p.change)
+    return _table("part", {ALL: predictions} | parts | families)

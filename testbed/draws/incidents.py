@@ -1,4 +1,4 @@
-"""Real programs in the guest, each slowed or broken by one known thing."""
+"""Real programs in the guest, each slowed or broken by one known thing, on a path of its own."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -6,24 +6,29 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from testbed.draws.parts import Case, Dice, Family
-from testbed.draws.queues import fifo
-from testbed.draws.services import (
+from testbed.draws.programs import (
+    CONTROLS,
+    NAME,
     PATIENCE_S,
     URL,
     Service,
     calls,
     curl,
     http2,
+    proxied,
+    quic,
     redis,
+    resolver,
+    scenario_of,
+    stack,
     upload,
     web,
 )
-from testbed.scenario import FIRST_PORT, CapturePoint, Flow, Link, Reroute, Scenario
+from testbed.draws.queues import fifo
+from testbed.scenario import DNS_PORT, CapturePoint, Flow, Link, Reroute
 
 Span = tuple[float, float]
 NEAR_MS, FAR_MS, SLOW_MBPS = (1, 8), (60, 120), (3, 7)
-CONTROLS = ("cubic", "cubic", "cubic", "bbr", "reno")
-TIMESTAMPS_SHARE = 0.8
 SMALLEST_BUFFER_MS = 60  # so that slow start on a short path does not overflow it
 MB = 10**6
 
@@ -42,8 +47,12 @@ class Trouble:
     #: The links towards the server, at first and after a time. `void` loses everything.
     forward: str = "up"
     reroute: Reroute | None = None
+    #: The same two for lookups, where the client makes any.
+    lookups: str | None = None
+    lookups_reroute: Reroute | None = None
     controls: tuple[str, ...] = CONTROLS
     outcome: str = "completed"
+    is_healthy: bool = False
     #: The client is the `sender`. An end that cannot see the trouble is left out.
     capture: tuple[CapturePoint, ...] = ("sender", "receiver")
 
@@ -57,14 +66,6 @@ def family(draw: Callable[[Dice], Trouble]) -> None:
 
 def _size(dice: Dice) -> int:
     return dice.randint(2 * MB, 3 * MB)
-
-
-@family
-def server_time(dice: Dice) -> Trouble:
-    sizes = dice.randint(10, 30), dice.randint(80, 900), dice.randint(200, 30_000)
-    client = dice.choice(["", "--connections 4", "--depth 4"])
-    think = f"--think-s {dice.between(0.25, 0.6)}"
-    return Trouble("server-time", calls(*sizes, think, client), calls(*sizes, "", client))
 
 
 @family
@@ -93,11 +94,6 @@ def video(dice: Dice) -> Trouble:
     size, chunks = dice.randint(150_000, 400_000), [curl()] * 5
     paused, unbroken = " && sleep 2 && ".join(chunks), " && ".join(chunks)
     return Trouble("client-time", web(size, paused), web(size, unbroken))
-
-
-@family
-def queries(dice: Dice) -> Trouble:
-    return Trouble("round-trips", redis("redis-cli", f"-r {dice.randint(60, 150)} incr key"))
 
 
 @family
@@ -137,19 +133,6 @@ def paced_upload(dice: Dice) -> Trouble:
 
 
 @family
-def send_buffer(dice: Dice) -> Trouble:
-    size, small = _size(dice), f"sndbuf={dice.randint(12, 32)}k"
-    return Trouble("send-buffer", web(size, listen=small), web(size), rtt_ms=FAR_MS)
-
-
-@family
-def receive_window(dice: Dice) -> Trouble:
-    plain, most = web(_size(dice)), dice.randint(30_000, 80_000)
-    setting = dice.choice([f"tcp_rmem=4096 {most} {most}", "tcp_window_scaling=0"])
-    return Trouble("receive-window", plain.tuned(client=setting), plain, rtt_ms=(90, 150))
-
-
-@family
 def slow_reader(dice: Dice) -> Trouble:
     size, pause = _size(dice), f"--read-pause-s {dice.between(0.03, 0.06)}"
     slow, cured = (
@@ -163,40 +146,6 @@ def slow_start(dice: Dice) -> Trouble:
     client = curl(url=f"http://{URL}?[1-4]")
     pages = web(dice.randint(400_000, 800_000), client, site="keepalive_timeout 0;")
     return Trouble("slow-start", pages, rtt_ms=(70, 160), mbps=(200, 200))
-
-
-@family
-def full_link(dice: Dice) -> Trouble:
-    size = dice.randint(3 * MB, 4 * MB)
-    services = [
-        web(size, curl(url=f"https://{URL}"), listen="ssl"),
-        web(size // 4, curl("--parallel --parallel-immediate", f"http://{URL}?[1-4]")),
-        upload(size),
-    ]
-    return Trouble("congestion", dice.choice(services), mbps=SLOW_MBPS)
-
-
-@family
-def full_link_fq_codel(dice: Dice) -> Trouble:
-    page, fair = web(dice.randint(3 * MB, 4 * MB)), Link(qdisc="fq_codel")
-    return Trouble("congestion", page, rtt_ms=(15, 50), mbps=SLOW_MBPS, down=fair)
-
-
-def _either_way(causes: str, dice: Dice, fault: Link, controls: tuple[str, ...]) -> Trouble:
-    if dice.flip():
-        return Trouble(causes, it := web(_size(dice)), it, down=fault, controls=controls)
-    return Trouble(causes, it := upload(_size(dice)), it, up=fault, controls=controls)
-
-
-@family
-def lossy_link(dice: Dice) -> Trouble:
-    return _either_way("systemic-loss", dice, {"loss": dice.between(0.01, 0.025)}, ("cubic",))
-
-
-@family
-def policer(dice: Dice) -> Trouble:
-    bucket = Link(police_mbps=dice.between(1.5, 3), police_bytes=dice.randint(30_000, 300_000))
-    return _either_way("policer", dice, bucket, CONTROLS)
 
 
 @family
@@ -240,33 +189,86 @@ def cut_off(_dice: Dice) -> Trouble:
     return Trouble("", page, mbps=SLOW_MBPS, reroute=cut, outcome="stalled", capture=("receiver",))
 
 
-def _scenario(service: Service, link: Link, sysctl: list[str]) -> Scenario:
-    flow = Flow(port=FIRST_PORT, forward=["up"], reverse=["down"])
-    return {
-        "seconds": PATIENCE_S,
-        "guest": True,
-        "programs": list(service.programs),
-        "sysctl": sysctl,
-        "links": {"up": link.copy(), "down": link.copy(), "void": {"loss": 1}},
-        "flows": [flow | {"server": service.server, "client": service.client}],
-    }
+def _secure(dice: Dice, options: str = "", url: str = "$SERVER:$PORT/2000") -> str:
+    version = dice.choice(["--tlsv1.3", "--tls-max 1.2"])
+    return curl(f"{version} {dice.choice(['--http1.1', '--http2'])} {options}", f"https://{url}")
+
+
+@family
+def healthy(dice: Dice) -> Trouble:
+    page = proxied(_secure(dice, url=f"{NAME}:$PORT/{dice.randint(2000, 30_000)}"), 0)
+    return Trouble("", page, rtt_ms=(5, 40), lookups="up", is_healthy=True)
+
+
+@family
+def hang(dice: Dice) -> Trouble:
+    mute = calls(1, 300, 300, f"--think-s {3 * PATIENCE_S}")
+    mute = mute._replace(
+        client=f"timeout {dice.between(3, 9)} {mute.client}", programs=("timeout",)
+    )
+    return Trouble("server-time", mute.failing(), outcome="no-response")
+
+
+@family
+def hang_behind_tls(dice: Dice) -> Trouble:
+    page = proxied(_secure(dice, f"--max-time {dice.between(3, 9)}"), 3 * PATIENCE_S)
+    return Trouble("server-time", page.failing(), outcome="no-response")
+
+
+@family
+def untrusted(dice: Dice) -> Trouble:
+    page = proxied(_secure(dice, "--no-insecure --cacert certificate"), 0)
+    return Trouble("", page.failing(), outcome="tls-failed")
+
+
+@family
+def lost_lookup(dice: Dice) -> Trouble:
+    page = proxied(_secure(dice, url=f"{NAME}:$PORT/2000"), 0)
+    mended = Reroute(at_s=dice.between(1, 4), forward=["up"])
+    return Trouble("dns", page, lookups="void", lookups_reroute=mended, capture=("sender",))
+
+
+@family
+def dead_resolver(dice: Dice) -> Trouble:
+    page = proxied(_secure(dice, url=f"{NAME}:$PORT/2000"), 0).failing()
+    return Trouble("dns", page, lookups="void", outcome="unanswered", capture=("sender",))
+
+
+@family
+def quic_lossy_link(dice: Dice) -> Trouble:
+    return Trouble("systemic-loss", quic(_size(dice)), down={"loss": dice.between(0.015, 0.03)})
+
+
+@family
+def quic_full_link(dice: Dice) -> Trouble:
+    return Trouble("congestion", quic(dice.randint(3 * MB, 4 * MB)), mbps=SLOW_MBPS)
+
+
+@family
+def quic_window(dice: Dice) -> Trouble:
+    window = f"--max-data {dice.randint(40, 90)}K --max-window 0"
+    return Trouble("receive-window", quic(_size(dice), window), rtt_ms=FAR_MS)
 
 
 def _case(draw: Callable[[Dice], Trouble], dice: Dice) -> Case:
     trouble = draw(dice)
     rtt_ms, mbps = dice.between(*trouble.rtt_ms), dice.between(*trouble.mbps)
     link = fifo(dice, mbps, max(rtt_ms, SMALLEST_BUFFER_MS), (1, 1.5)) | {"delay_ms": rtt_ms / 2}
-    sysctl = [
-        f"net.ipv4.tcp_congestion_control={dice.choice(trouble.controls)}",
-        f"net.ipv4.tcp_timestamps={int(dice.random() < TIMESTAMPS_SHARE)}",
-    ]
-    scenario = _scenario(trouble.service, link, sysctl)
+    sysctl = stack(dice, trouble.controls)
+    scenario = scenario_of(trouble.service, link, sysctl)
     scenario["capture"] = list(trouble.capture)
     scenario["links"]["up"] |= trouble.up
     scenario["links"]["down"] |= trouble.down
     scenario["flows"][0]["forward"] = [trouble.forward]
     if trouble.reroute:
         scenario["flows"][0]["reroute"] = trouble.reroute
+    if trouble.lookups:
+        names = resolver()
+        flow = Flow(port=DNS_PORT, forward=[trouble.lookups], reverse=["down"])
+        if trouble.lookups_reroute:
+            flow["reroute"] = trouble.lookups_reroute
+        scenario["flows"].append(flow | {"server": names.server, "client": names.client})
+        scenario["programs"] += names.programs
 
     causes, changes = trouble.causes.split(), {}
     if "round-trips" in causes or "slow-start" in causes:
@@ -274,9 +276,10 @@ def _case(draw: Callable[[Dice], Trouble], dice: Dice) -> Case:
         changes[f"--rtt-ms {moved_ms}"] = moved = deepcopy(scenario)
         for way in "up", "down":
             moved["links"][way]["delay_ms"] = moved_ms / 2
-    cured = _scenario(trouble.cured, link, sysctl) if trouble.cured else None
-    labels = {"causes": causes, "outcome": trouble.outcome}
-    return Case(scenario, labels, changes, cured=cured, runs_per_change=1)
+    if trouble.cured:
+        changes[trouble.causes] = scenario_of(trouble.cured, link, sysctl)
+    labels = {"causes": causes, "outcome": trouble.outcome, "is_healthy": trouble.is_healthy}
+    return Case(scenario, labels, changes, runs_per_change=1)
 
 
 FAMILIES: dict[str, Family] = {name: partial(_case, draw) for name, draw in TROUBLES.items()}
