@@ -85,14 +85,34 @@ def join(
     pairs: Sequence[tuple[str, int, int, int]], segments: Mapping[str, NDArray[Any]]
 ) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]: ...
 
-CONGESTION_CONTROLS: list[str]
+class InvalidWiring(ValueError): ...
 
-def simulate(wirings: str, threads: int) -> str: ...
+@final
+class Ack:
+    time_s: float
+    segments: int
+    lost_segments: int
+    in_flight_segments: int
+    rtt_ms: float | None
+    smoothed_rtt_ms: float
+    min_rtt_ms: float
+    delivery_mbps: float | None
+    is_marked: bool
+    is_recovering: bool
+
+@final
+class Loss:
+    time_s: float
+    cause: str
+
+_Controllers = list[tuple[int, int, Any]]
+
+def simulate(wirings: str, controllers: _Controllers, threads: int) -> str: ...
 def simulate_and_track(
-    wirings: str, capture: str, threads: int
+    wirings: str, controllers: _Controllers, capture: str, threads: int
 ) -> list[dict[str, NDArray[Any]]]: ...
 def simulate_and_record(
-    wiring: str, captures: list[tuple[str, str | PathLike[str]]]
+    wirings: str, controllers: _Controllers, captures: list[tuple[str, str | PathLike[str]]]
 ) -> tuple[str, dict[str, NDArray[Any]]]: ...
 
 @final

@@ -15,7 +15,7 @@ from pathlens.api.trace import Trace
 from pathlens.exports import export
 from pathlens.features import Flow
 from pathlens.fit import ModelFile, PathSettings, load_model
-from pathlens.path import Run, Scenario, load_scenario
+from pathlens.path import Controller, Run, Scenario, load_scenario
 from pathlens.replay import Assumptions, Change
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Assumptions",
     "Change",
     "Comparison",
+    "Controller",
     "Explanation",
     "FitResult",
     "Flow",

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathlens.errors import PathlensError, UsageError
+from pathlens.path.controller import name_of
 from pathlens.store.flow_table import arrays_of, field_values
 
 if TYPE_CHECKING:
@@ -130,7 +131,9 @@ def _flattened(hint: Any, name: str, values: Sequence[Any]) -> Iterator[tuple[st
     """A column for each value that every record has a place for. Nested listings have none."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     prefix = f"{name}." if name else ""
-    if hint in _PANDAS_TYPES:
+    if name.endswith("cc") and hint is str:
+        yield name, Column([cc and name_of(cc) for cc in values], str)
+    elif hint in _PANDAS_TYPES:
         yield name, Column(values, hint)
     elif is_dataclass(hint):
         zero_is_null = {field.name for field in fields(hint) if "zero_is_null" in field.metadata}

@@ -4,7 +4,8 @@ from numbers import Real
 from typing import Any, get_args
 
 from pathlens.errors import UsageError
-from pathlens.path.model import Control, Discipline
+from pathlens.path.controller import Controller
+from pathlens.path.model import ControlName, Discipline
 from pathlens.path.wiring import SplitMethod, SplitPolicy
 
 MAX_STREAMS = 1000
@@ -57,7 +58,7 @@ _AMOUNTS = {
     "pert_decrease": (0.01, 0.99),
 }
 _CHOICES: dict[str, tuple[object, ...]] = {
-    "cc": get_args(Control),
+    "cc": get_args(ControlName),
     "competing_cc": ("cubic", "reno", "bbr", "dctcp"),
     "pacing": (True, False),
     "ecn": (True, False),
@@ -72,6 +73,15 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 def checked(name: str, value: Any) -> Any:
     """A setting's value as a plain `int`, `float` or choice. Raises `UsageError` if it is none."""
     label = name.replace("_", "-")
+    if name in ("cc", "competing_cc") and not isinstance(value, str):
+        if isinstance(value, type) and issubclass(value, Controller):
+            return value
+        kind = (
+            f"the class {value.__name__}"
+            if isinstance(value, type)
+            else f"an instance of {type(value).__name__}"
+        )
+        raise UsageError(f"{label} takes a name or a subclass of pathlens.Controller, not {kind}.")
     if name in _CHOICES:
         if value not in _CHOICES[name]:
             choices = ", ".join(map(str, _CHOICES[name]))

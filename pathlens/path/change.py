@@ -7,6 +7,7 @@ from itertools import cycle, islice
 
 from pathlens.errors import UsageError
 from pathlens.path.bounds import check_fields
+from pathlens.path.controller import Controller, name_of
 from pathlens.path.model import Control, Discipline, PathModel, Stream, Topology
 from pathlens.path.parallel import Parallel, ParallelLink
 from pathlens.path.wiring import (
@@ -44,7 +45,27 @@ PERT_SETTINGS = {
 
 @dataclass(frozen=True)
 class Change:
-    """What to do differently. Whatever is None stays as in the capture."""
+    """What to do differently. Whatever is None stays as in the capture.
+
+    Parameters
+    ----------
+    streams, cc
+        How many streams replace the transfer's own, and their congestion control: a name, or a
+        subclass of `Controller`.
+    **settings
+        Every other option of `pathlens whatif` that changes something, with underscores for its
+        hyphens: `buffer_packets`, `aqm`, `rtt_ms`, `window_bytes`, `competing_flows`, `split`...
+
+    Raises
+    ------
+    UsageError
+        If a value is out of range, or two settings contradict each other.
+
+    Examples
+    --------
+    >>> Change(streams=4, cc="bbr").options
+    '--streams 4 --cc bbr'
+    """
 
     #: This many streams replace the transfer's own.
     streams: int | None = None
@@ -216,11 +237,11 @@ class Change:
         return replace(parallel, method=method, policy=policy)
 
 
-def _typed(value: str | float) -> str:
+def _typed(value: str | type[Controller] | float) -> str:
     """As it is written on the command line."""
     if isinstance(value, bool):
         return "on" if value else "off"
-    return value if isinstance(value, str) else f"{value:.10g}"
+    return name_of(value) if isinstance(value, str | type) else f"{value:.10g}"
 
 
 def as_parallel_links(topology: Topology) -> PathModel:

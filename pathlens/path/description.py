@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pathlens.path.controller import name_of
 from pathlens.path.model import PathModel, Topology
 from pathlens.wording import counted, duration, number, percent, rate, size
 
@@ -25,7 +26,7 @@ def describe(topology: Topology) -> list[str]:
 
 
 def _habits(path: PathModel) -> Iterator[str]:
-    yield path.cc
+    yield name_of(path.cc)
     if cap_mbps := path.streams[0].pacing_mbps:
         yield f"each paced at up to {rate(cap_mbps)}"
     elif path.stack.pacing:
@@ -59,7 +60,7 @@ def _traits(path: PathModel) -> Iterator[str]:
         kind = (
             "competing flow"
             if path.competing_cc == "cubic"
-            else f"competing {path.competing_cc} flow"
+            else f"competing {name_of(path.competing_cc)} flow"
         )
         yield counted(path.competing_flows, kind) + when
     if path.background_mbps:

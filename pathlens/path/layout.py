@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from pathlens.path.controller import Controller
 from pathlens.path.model import PathModel, Stream, Topology
 from pathlens.path.scaling import Plan
 from pathlens.path.wiring import (
@@ -166,7 +167,9 @@ def _squeezed(steps: Steps | None, path: PathModel, plan: Plan) -> Steps | None:
     return Steps(step_s, steps.values[:1] * round(plan.warmup_s / step_s) + steps.values)
 
 
-def _control(topology: Topology, path: PathModel, index: int) -> tuple[str, Mapping[str, float]]:
+def _control(
+    topology: Topology, path: PathModel, index: int
+) -> tuple[str | type[Controller], Mapping[str, float]]:
     """Hacker's schemes are Reno with slower growth: for every stream, or for all but the first."""
     match path.cc:
         case "fractional":

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from statistics import fmean
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from pathlens.path.controller import Controller
 from pathlens.path.parallel import Parallel
 from pathlens.path.wiring import (
     HEADER_BYTES,
@@ -20,9 +21,14 @@ from pathlens.path.wiring import (
 )
 
 #: The congestion controls that a transfer can be found to use, or be given.
-Control = Literal[
+ControlName = Literal[
     "reno", "cubic", "bbr", "dctcp", "pert", "pert-pi", "fractional", "combined", "lia", "macroflow"
 ]
+if TYPE_CHECKING:
+    Control = ControlName | type[Controller]
+else:
+    # Files and data frames are read by these types, and hold only names.
+    Control = ControlName
 DELAY_BASED: tuple[Control, ...] = ("pert", "pert-pi")
 #: `fq-codel` gives each flow a CoDel queue of its own.
 Discipline = Literal["droptail", "red", "codel", "fq-codel", "pie"]
@@ -157,6 +163,10 @@ class PathModel:
     @property
     def has_others(self) -> bool:
         return bool(self.competing_flows or self.background_mbps or self.short_flows_mbps)
+
+    @property
+    def has_own_controller(self) -> bool:
+        return not isinstance(self.cc, str) or not isinstance(self.competing_cc, str)
 
     @property
     def packet_bytes(self) -> int:

@@ -64,6 +64,9 @@ def plan_replay(topology: Topology, effort: Effort) -> Plan:
     firm_scale = math.inf
     if topology.main.cc in DELAY_BASED:
         firm_scale = min(path.packets_per_s for path in topology.paths) / MIN_PACKETS_PER_S
+    if topology.main.has_own_controller:
+        # Only the built-in controls know how to grow at a scaled path's pace.
+        firm_scale = 1
     window = min(map(_window_packets, topology.paths))
     window_scale = window / MIN_WINDOW_PACKETS if window < SMALL_WINDOW_PACKETS else math.inf
     for loosening in LOOSENINGS:

@@ -126,6 +126,8 @@ class Scenario:
         """Compared as data, where a list is a tuple and 1 is 1.0."""
         if not isinstance(other, Scenario):
             return NotImplemented
+        if self.topology.main.has_own_controller or other.topology.main.has_own_controller:
+            return self.topology == other.topology
         return bool(json.loads(self.to_json()) == json.loads(other.to_json()))
 
     def __hash__(self) -> int:
@@ -165,6 +167,11 @@ class Scenario:
 
     def to_json(self) -> str:
         """The text of its model file."""
+        if any(path.has_own_controller for path in self.topology.paths):
+            raise UsageError(
+                "A file cannot hold a Controller. Save the scenario without it, and give it again"
+                " with Change(cc=...)."
+            )
         return scenario_text(self.topology, self.origin, self.models)
 
     def save(self, file: File) -> None:

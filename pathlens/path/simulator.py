@@ -1,10 +1,11 @@
 """Running wirings in the native simulator."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from random import Random
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,7 +14,11 @@ from pathlens import _core
 from pathlens.errors import PathlensError, UsageError
 from pathlens.features.series import Flags, Floats, Integers
 from pathlens.machine import cores
-from pathlens.path.wiring import Capture, Wiring
+from pathlens.path.controller import Controller
+from pathlens.path.wiring import HEADER_BYTES, Capture, Wiring
+
+_Result = TypeVar("_Result")
+_Controllers = list[tuple[int, int, Controller]]
 
 
 @dataclass(frozen=True)
@@ -154,15 +159,17 @@ def simulate(wiring: Wiring) -> Outcome:
 
 def simulate_all(wirings: Sequence[Wiring]) -> list[Outcome]:
     """Run wirings side by side, one on each core."""
-    with _refusals():
-        counts = msgspec.json.decode(_core.simulate(_to_json(wirings), cores()), type=list[_Counts])
-    return list(map(_outcome, wirings, counts))
+
+    def run(text: str, controllers: _Controllers) -> list[_Counts]:
+        return msgspec.json.decode(_core.simulate(text, controllers, cores()), type=list[_Counts])
+
+    return list(map(_outcome, wirings, _each(wirings, run)))
 
 
 def track_all(wirings: Sequence[Wiring], capture: Capture) -> list[Tracked]:
     """Run wirings side by side, and read a capture of each as a real one is read."""
-    with _refusals():
-        tracked = _core.simulate_and_track(_to_json(wirings), _to_json(capture), cores())
+    place = _to_json(capture)
+    tracked = _each(wirings, lambda text, own: _core.simulate_and_track(text, own, place, cores()))
     return [Tracked(**columns) for columns in tracked]
 
 
@@ -171,18 +178,48 @@ def record(wiring: Wiring, captures: Mapping[Path, Capture] | None = None) -> tu
     files = [(_to_json(capture), path) for path, capture in (captures or {}).items()]
     try:
         with _refusals():
-            counts, columns = _core.simulate_and_record(_to_json(wiring), list(files))
+            counts, columns = _core.simulate_and_record(*_prepared([wiring]), list(files))
     except OSError as error:
         names = ", ".join(str(path) for _, path in files)
         raise PathlensError(f"Cannot write $files: {error}.", files=names) from None
     return _outcome(wiring, msgspec.json.decode(counts, type=_Counts)), Fates(**columns)
 
 
+def _each(
+    wirings: Sequence[Wiring], run: Callable[[str, _Controllers], list[_Result]]
+) -> list[_Result]:
+    """Controllers in Python run on one core, so the other wirings do not wait with them."""
+    results: dict[int, _Result] = {}
+    is_native = [all(isinstance(flow.cc, str) for flow in wiring.flows) for wiring in wirings]
+    for kind in sorted(set(is_native)):
+        places = [place for place, own in enumerate(is_native) if own == kind]
+        with _refusals():
+            found = run(*_prepared([wirings[place] for place in places]))
+        results.update(zip(places, found, strict=True))
+    return [results[place] for place in range(len(wirings))]
+
+
+def _prepared(wirings: Sequence[Wiring]) -> tuple[str, _Controllers]:
+    """The wirings as JSON, and an instance for each flow whose control is a class."""
+    controllers, named = [], list(wirings)
+    for place, wiring in enumerate(wirings):
+        for index, flow in enumerate(wiring.flows):
+            if not isinstance(flow.cc, str):
+                controller = flow.cc()
+                controller.packet_bytes = flow.mss_bytes + HEADER_BYTES
+                controller.random = Random(f"{wiring.seed} {index}")
+                controllers.append((place, index, controller))
+                flows = list(named[place].flows)
+                flows[index] = replace(flow, cc="")
+                named[place] = replace(wiring, flows=flows)
+    return _to_json(named), controllers
+
+
 @contextmanager
 def _refusals() -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except _core.InvalidWiring as error:
         raise UsageError(f"Cannot simulate this: {error}.") from None
 
 

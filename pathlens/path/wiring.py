@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from pathlens.features.series import Floats
+from pathlens.path.controller import Controller
 
 Aqm = Literal["droptail", "red", "codel", "pie"]
 SplitMethod = Literal["dch", "dch-pr", "bbh", "nh", "round-robin", "static"]
@@ -241,7 +242,7 @@ class Connection:
     #: The links that its data crosses, and those that its ACKs cross, by index.
     forward: Sequence[int]
     reverse: Sequence[int]
-    cc: str = "cubic"
+    cc: str | type[Controller] = "cubic"
     #: Each congestion control lists its options at the top of its file in `crates/sim`.
     cc_options: Mapping[str, float] = field(default_factory=dict)
     stack: Stack = LINUX

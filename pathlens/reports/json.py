@@ -34,6 +34,8 @@ def _plain(value: Any) -> Any:
         return _all_plain(list(value)) if len(value) else ()
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, type):
+        return _plain(value.__name__)
     if is_dataclass(value):
         return _objects(type(value), [value])[0]
     if isinstance(value, np.generic):
@@ -54,7 +56,7 @@ def _all_plain(values: list[Any]) -> list[Any]:
         return values
     if kinds == {dict} and _are_plain(values):
         return values
-    if len(kinds) == 1 and is_dataclass(values[0]):
+    if len(kinds) == 1 and is_dataclass(type(values[0])):
         return _objects(type(values[0]), values)
     return list(map(_plain, values))
 

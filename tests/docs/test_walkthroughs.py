@@ -15,6 +15,7 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = (*sorted(DOCS.rglob("*.md")), DOCS.parent / "README.md")
 WALKTHROUGHS = [page for page in PAGES if "```console" in page.read_text()]
+PROGRAMS = [page for page in sorted(DOCS.glob("tasks/*.md")) if "```python" in page.read_text()]
 #: A command, and the lines up to the next one or the end of its block.
 STEP = re.compile(r"^\$ (.+)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
 FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.(\d+))?")
@@ -66,9 +67,12 @@ def test_a_walkthrough_prints_what_it_shows(file, folder, program):
     else:
         assert words(fresh) == words(page)
         assert figures(fresh) == close_to(page)
-    if file.parent.name == "tasks":
-        for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-            subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
+
+
+@pytest.mark.parametrize("file", PROGRAMS, ids=lambda file: file.stem)
+def test_a_walkthroughs_program_runs(file, folder):
+    for example in re.findall(r"```python\n(.*?)```", file.read_text(), re.DOTALL):
+        subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
 
 
 def test_the_python_examples_run(folder, monkeypatch):

@@ -2,6 +2,7 @@
 
 mod columns;
 mod connection_rows;
+mod controller;
 mod flow_rows;
 mod inference_rows;
 mod ingest;

@@ -3,34 +3,73 @@
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use numpy::IntoPyArray;
 use pathlens_sim::Wiring;
+use pathlens_sim::congestion::Supplier;
 use pathlens_sim::record::{self, Capture, Cause, Transmission};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::controller::{AckEvent, Failure, LossEvent, Scripted};
 use crate::signals::until_interrupted;
 use crate::watched::Watcher;
 
+pyo3::create_exception!(pathlens._core, InvalidWiring, PyValueError);
+
+/// The place of a wiring, that of one of its flows, and the flow's controller.
+type Controllers = Vec<(usize, usize, Py<PyAny>)>;
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("CONGESTION_CONTROLS", pathlens_sim::congestion_controls())?;
+    module.add("InvalidWiring", module.py().get_type::<InvalidWiring>())?;
+    module.add_class::<AckEvent>()?;
+    module.add_class::<LossEvent>()?;
     module.add_function(wrap_pyfunction!(simulate, module)?)?;
     module.add_function(wrap_pyfunction!(simulate_and_track, module)?)?;
     module.add_function(wrap_pyfunction!(simulate_and_record, module)?)
 }
 
-fn invalid(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
+pub fn invalid(error: impl ToString) -> PyErr {
+    InvalidWiring::new_err(error.to_string())
+}
+
+/// Does `work` on the wirings with so many threads, until Ctrl-C. With controllers in Python it
+/// stays on the caller's thread, where their exceptions, Ctrl-C and a debugger act as in any code.
+fn running<T: Send>(
+    py: Python<'_>,
+    wirings: &str,
+    controllers: Controllers,
+    threads: usize,
+    work: impl FnOnce(&[Wiring], usize, &AtomicBool) -> PyResult<T> + Send,
+) -> PyResult<T> {
+    let mut wirings: Vec<Wiring> = serde_json::from_str(wirings).map_err(invalid)?;
+    if controllers.is_empty() {
+        return until_interrupted(py, |stop| work(&wirings, threads, stop));
+    }
+    let failure = Arc::new(Failure::default());
+    for (wiring, flow, instance) in controllers {
+        let failure = failure.clone();
+        wirings[wiring].flows[flow].supplier = Some(Supplier(Arc::new(move || {
+            Box::new(Scripted::new(Python::attach(|py| instance.clone_ref(py)), failure.clone()))
+        })));
+    }
+    let result = work(&wirings, 1, &failure.stop);
+    failure.error.get().map_or(result, |error| Err(error.clone_ref(py)))
 }
 
 /// Runs a list of wirings and returns the list of their outcomes.
 #[pyfunction]
-fn simulate(py: Python<'_>, wirings: &str, threads: usize) -> PyResult<String> {
-    until_interrupted(py, |stop| {
-        let wirings: Vec<Wiring> = serde_json::from_str(wirings).map_err(invalid)?;
-        let outcomes = pathlens_sim::run_all(&wirings, threads, stop).map_err(invalid)?;
+fn simulate(
+    py: Python<'_>,
+    wirings: &str,
+    controllers: Controllers,
+    threads: usize,
+) -> PyResult<String> {
+    running(py, wirings, controllers, threads, |wirings, threads, stop| {
+        let outcomes = pathlens_sim::run_all(wirings, threads, stop).map_err(invalid)?;
         serde_json::to_string(&outcomes).map_err(invalid)
     })
 }
@@ -40,16 +79,16 @@ fn simulate(py: Python<'_>, wirings: &str, threads: usize) -> PyResult<String> {
 fn simulate_and_track<'py>(
     py: Python<'py>,
     wirings: &str,
+    controllers: Controllers,
     capture: &str,
     threads: usize,
 ) -> PyResult<Vec<Bound<'py, PyDict>>> {
-    let tracked = until_interrupted(py, |stop| {
-        let wirings: Vec<Wiring> = serde_json::from_str(wirings).map_err(invalid)?;
+    let tracked = running(py, wirings, controllers, threads, |wirings, threads, stop| {
         let capture: Capture = serde_json::from_str(capture).map_err(invalid)?;
         let track = |wiring: &Wiring| {
             record::watch(wiring, capture, Watcher::new(), stop).map(Watcher::finish)
         };
-        pathlens_sim::side_by_side(&wirings, threads, track).map_err(invalid)
+        pathlens_sim::side_by_side(wirings, threads, track).map_err(invalid)
     })?;
     let columns = tracked.into_iter().map(|rows| {
         let columns = PyDict::new(py);
@@ -63,21 +102,21 @@ fn simulate_and_track<'py>(
     columns.collect()
 }
 
-/// Runs one wiring, writes each capture to its path, and returns the outcome and every fate.
+/// Runs a list of one wiring, writes each capture to its path, and returns the outcome and every fate.
 #[pyfunction]
 fn simulate_and_record<'py>(
     py: Python<'py>,
-    wiring: &str,
+    wirings: &str,
+    controllers: Controllers,
     captures: Vec<(String, PathBuf)>,
 ) -> PyResult<(String, Bound<'py, PyDict>)> {
-    let record = until_interrupted(py, |stop| {
-        let wiring: Wiring = serde_json::from_str(wiring).map_err(invalid)?;
+    let record = running(py, wirings, controllers, 1, |wirings, _, stop| {
         let open = |(capture, path): &(String, PathBuf)| -> PyResult<(Capture, _)> {
             let capture = serde_json::from_str(capture).map_err(invalid)?;
             Ok((capture, BufWriter::new(File::create(path)?)))
         };
         let sinks = captures.iter().map(open).collect::<PyResult<_>>()?;
-        Ok(record::record(&wiring, sinks, stop).map_err(invalid)??)
+        Ok(record::record(&wirings[0], sinks, stop).map_err(invalid)??)
     })?;
     let outcome = serde_json::to_string(&record.outcome).map_err(invalid)?;
     Ok((outcome, columns(py, &record.transmissions)?))

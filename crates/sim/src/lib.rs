@@ -4,7 +4,7 @@
 //! outcome. Nothing here reads a clock or opens a file.
 
 mod agenda;
-mod congestion;
+pub mod congestion;
 mod network;
 mod outcome;
 mod packet;
@@ -21,7 +21,6 @@ pub mod wiring;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-pub use congestion::names as congestion_controls;
 pub use outcome::{FlowOutcome, LinkOutcome, Outcome};
 use simulation::Simulation;
 pub use validate::InvalidWiring;

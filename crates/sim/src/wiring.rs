@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::congestion::Supplier;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Wiring {
@@ -231,6 +233,9 @@ pub struct Flow {
     pub reverse: Vec<usize>,
     pub cc: String,
     pub cc_options: BTreeMap<String, f64>,
+    /// Its controller, in place of `cc`.
+    #[serde(skip)]
+    pub supplier: Option<Supplier>,
     pub stack: Stack,
     pub mss_bytes: u32,
     pub start_s: f64,
@@ -278,6 +283,7 @@ impl Default for Flow {
             reverse: Vec::new(),
             cc: "cubic".into(),
             cc_options: BTreeMap::new(),
+            supplier: None,
             stack: Stack::default(),
             mss_bytes: 1448,
             start_s: 0.0,

@@ -218,7 +218,7 @@ fn a_scaled_path_behaves_like_the_real_one() {
 #[test]
 fn every_byte_arrives_on_any_path() {
     let mut dice = fastrand::Rng::with_seed(7);
-    let controls = pathlens_sim::congestion_controls();
+    let controls = pathlens_sim::congestion::names();
     for seed in 0..300 {
         let hazards = json!({
             "aqm": dice.choice(["droptail", "red", "codel"]), "ecn": dice.bool(),

@@ -9,6 +9,7 @@ from typing import Generic, Literal, TypeVar
 import numpy as np
 
 from pathlens.fit import PathSettings
+from pathlens.path.controller import name_of
 from pathlens.path.model import PathModel
 from pathlens.replay.calibration.measurement import Measurement
 from pathlens.replay.calibration.posterior import Posterior
@@ -88,7 +89,7 @@ class PathEstimates:
 def structure(path: PathModel) -> dict[str, object]:
     """Its kind, apart from amounts."""
     return {
-        "cc": path.cc,
+        "cc": name_of(path.cc),
         "aqm": path.aqm,
         "link": (bool(path.batch_wait_ms), bool(path.rate_factors)),
         "others": _kind_of_others(path),
@@ -119,7 +120,9 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
     def by_vote(name: str, override: object) -> Estimate[str]:
         value = getattr(path, name)
         share = fmean(getattr(other, name) == value for other in paths)
-        return Estimate(value, _source(override, "inferred" if share >= SURE else "assumed"))
+        return Estimate(
+            name_of(value), _source(override, "inferred" if share >= SURE else "assumed")
+        )
 
     held_packets = measured.course.timed[1].max(initial=0) / 1e3 * path.packets_per_s
     hidden_packets = path.hidden_queue_ms / 1e3 * path.packets_per_s

@@ -37,7 +37,8 @@ def sweep(result: WhatIf, measure: Swept) -> Chart:
     lines = defaultdict(list)
     for effect in sorted(result.sweep, key=lambda it: getattr(it.change, setting) or 0):
         others = {name: it for name, it in vars(effect.change).items() if name != setting and it}
-        lines[" ".join(f"{name}={it}" for name, it in others.items())].append(effect)
+        names = (f"{name}={getattr(it, '__name__', it)}" for name, it in others.items())
+        lines[" ".join(names)].append(effect)
     layers = []
     for (label, effects), colour in zip(lines.items(), cycle(palette.SERIES), strict=False):
         x = np.array([getattr(it.change, setting) for it in effects], dtype=float)
@@ -81,10 +82,7 @@ def swept_setting(effects: Sequence[Effect]) -> str | None:
 
 def ranked(result: WhatIf) -> Chart:
     """Each change's goodput with its range, beside the capture's."""
-    named = {it.title: it.prediction for it in result.suggestions if it.prediction}
-    asked = [result.prediction] if result.prediction else result.sweep
-    effects = named or {it.change.options: it for it in asked}
-    layers = []
+    effects, layers = _titled(result), []
     if effects and result.observed:
         row = np.arange(len(effects))
         mbps, low, high = np.array([_figures(it, "goodput") for it in effects.values()]).T
@@ -104,6 +102,29 @@ def ranked(result: WhatIf) -> Chart:
         rows=list(effects),
         why_empty=_why_not(result, "No change applies."),
     )
+
+
+def tradeoff(result: WhatIf) -> Chart:
+    """Each change's goodput against its queueing delay, with a bar for each range."""
+    layers = []
+    for (title, effect), colour in zip(_titled(result).items(), cycle(palette.SERIES)):
+        delay_ms, mbps = effect.queue_delay_ms, effect.goodput_mbps
+        layers += [
+            Layer("line", colour, effect.queue_delay_range_ms, [mbps] * 2, opacity=0.5),
+            Layer("line", colour, [delay_ms] * 2, effect.goodput_range_mbps, opacity=0.5),
+            Layer("dots", colour, [delay_ms], [mbps], title),
+        ]
+    if layers and (seen := result.observed) and seen.queue_delay_ms is not None:
+        point = [seen.queue_delay_ms], [seen.goodput_mbps]
+        layers.append(Layer("dots", palette.BLACK, *point, "captured", marker="x"))
+    title, why = "Goodput and delay, with 90% ranges", _why_not(result, "No change applies.")
+    return Chart(title, ("simulated",), "Mb/s", layers, "queueing delay (ms)", 210, why_empty=why)
+
+
+def _titled(result: WhatIf) -> dict[str, Effect]:
+    named = {each.title: each.prediction for each in result.suggestions if each.prediction}
+    asked = [result.prediction] if result.prediction else result.sweep
+    return named or {effect.change.options: effect for effect in asked}
 
 
 def before_and_after(result: Comparison, column: Compared) -> Chart:

@@ -120,6 +120,7 @@ OF_WHATIF: Figures[WhatIf] = {
     "sweep-delay": lambda it: Panel(changes.sweep(it, "delay"), "queueing delay"),
     "sweep-cost": lambda it: Panel(changes.sweep(it, "cost"), "others' loss"),
     "changes": lambda it: Panel(changes.ranked(it)),
+    "tradeoff": lambda it: Panel(changes.tradeoff(it), "goodput"),
 }
 OF_COMPARISON: Figures[Comparison] = {
     "throughput": partial(_compared, "goodput_mbps", "throughput"),

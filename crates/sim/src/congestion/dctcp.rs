@@ -1,7 +1,7 @@
 //! DCTCP (RFC 8257): Reno that gives up a share of its window in proportion to the marks.
 
 use super::reno::Reno;
-use super::{Ack, Built, Controller, Setup, Window};
+use super::{Ack, Built, Controller, Nanos, Setup, Signal, Window};
 use crate::packet::Seq;
 
 /// g, the weight of each window of data in the average.
@@ -37,8 +37,11 @@ impl Controller for Dctcp {
         window.cwnd / 2.0
     }
 
-    fn on_mark(&mut self, window: &Window) -> f64 {
-        (window.cwnd * (1.0 - self.alpha / 2.0)).ceil()
+    fn on_signal(&mut self, window: &Window, _now: Nanos, signal: Signal) -> f64 {
+        match signal {
+            Signal::Mark => (window.cwnd * (1.0 - self.alpha / 2.0)).ceil(),
+            Signal::Loss | Signal::Timeout => self.on_congestion(window),
+        }
     }
 
     fn needs_every_mark(&self) -> bool {

@@ -14,14 +14,16 @@ mod window;
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use window::Window;
 
 use crate::packet::Seq;
 use crate::random::Random;
-use crate::tcp::{Phase, RateSample};
-use crate::time::Nanos;
+pub use crate::tcp::{Phase, RateSample};
+pub use crate::time::Nanos;
 use crate::validate::{InvalidWiring, require};
 use crate::wiring::Flow;
 
@@ -49,8 +51,8 @@ pub trait Controller {
     /// A loss, a mark or a timeout has begun a reduction; returns its target (`ssthresh`).
     fn on_congestion(&mut self, window: &Window) -> f64;
 
-    /// As `on_congestion`, for a reduction that a mark began.
-    fn on_mark(&mut self, window: &Window) -> f64 {
+    /// As `on_congestion`, for a controller that asks when and why.
+    fn on_signal(&mut self, window: &Window, _now: Nanos, _signal: Signal) -> f64 {
         self.on_congestion(window)
     }
 
@@ -82,6 +84,24 @@ pub trait Controller {
     }
 }
 
+/// Builds a controller that is none of [`CONTROLLERS`].
+#[derive(Clone)]
+pub struct Supplier(pub Arc<dyn Fn() -> Box<dyn Controller> + Send + Sync>);
+
+impl fmt::Debug for Supplier {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Supplier")
+    }
+}
+
+/// What begins a reduction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    Loss,
+    Mark,
+    Timeout,
+}
+
 /// One ACK, after the sender has processed it.
 pub struct Ack {
     pub now: Nanos,
@@ -108,10 +128,10 @@ pub struct Ack {
 }
 
 /// The state that coupled flows share, by the number of their group.
-pub type Groups = BTreeMap<u64, Rc<dyn Any>>;
+pub(crate) type Groups = BTreeMap<u64, Rc<dyn Any>>;
 
 /// What a controller is built from.
-pub struct Setup<'a> {
+pub(crate) struct Setup<'a> {
     pub flow: &'a Flow,
     pub random: Random,
     unread: BTreeMap<String, f64>,
@@ -138,7 +158,10 @@ pub fn names() -> Vec<&'static str> {
     CONTROLLERS.iter().map(|(name, _)| *name).collect()
 }
 
-pub fn build(flow: &Flow, random: Random, groups: &mut Groups) -> Built {
+pub(crate) fn build(flow: &Flow, random: Random, groups: &mut Groups) -> Built {
+    if let Some(Supplier(supply)) = &flow.supplier {
+        return Ok(supply());
+    }
     let Some((name, construct)) = CONTROLLERS.iter().find(|(name, _)| *name == flow.cc) else {
         let known = names().join(", ");
         return Err(InvalidWiring(format!("no congestion control {:?}; use {known}", flow.cc)));

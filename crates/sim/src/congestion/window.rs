@@ -2,9 +2,6 @@
 
 use crate::wiring::Flow;
 
-/// RFC 5681 section 3.1, equation 4.
-const MIN_SSTHRESH: f64 = 2.0;
-
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     pub cwnd: f64,
@@ -18,6 +15,9 @@ pub struct Window {
 }
 
 impl Window {
+    /// RFC 5681 section 3.1, equation 4.
+    pub const MIN_SSTHRESH: f64 = 2.0;
+
     pub fn new(flow: &Flow) -> Self {
         let initial = (f64::from(flow.stack.initial_window) / flow.scale).ceil();
         Self {
@@ -57,7 +57,7 @@ impl Window {
 
     /// Sets the target of a reduction. Linux rounds it down and forfeits the credit.
     pub fn set_ssthresh(&mut self, target: f64) {
-        self.ssthresh = target.max(MIN_SSTHRESH);
+        self.ssthresh = target.max(Self::MIN_SSTHRESH);
         if !self.keeps_fractions {
             (self.ssthresh, self.credit) = (self.ssthresh.floor(), 0.0);
         }

@@ -1,7 +1,7 @@
 //! What the sender does with an ACK, in the order of Linux's `tcp_ack`.
 
 use super::{Handshake, Probe, Sender};
-use crate::congestion::Ack;
+use crate::congestion::{Ack, Signal};
 use crate::outcome::FlowOutcome;
 use crate::packet::{Kind, Packet, Seq};
 use crate::tcp::delivery::Stamp;
@@ -45,7 +45,7 @@ impl Sender {
         if packet.dsack && !answers_probe {
             self.detector.on_dsack(&self.board);
         }
-        self.settle_probe(packet, outcome);
+        self.settle_probe(now, packet, outcome);
         self.undo_if_spurious(packet, &news);
         let was_recovering = self.is_recovering();
         let reduction_ended = self.end_reduction();
@@ -53,11 +53,11 @@ impl Sender {
         // recovery point costs a reduction of its own, even if it has been sent again already.
         let has_recovered = was_recovering && !self.is_recovering();
         if has_recovered && self.has_rack() && self.board.has_open_repair() {
-            self.begin_reduction(Phase::Recovery, outcome);
+            self.begin_reduction(now, Phase::Recovery, Signal::Loss, outcome);
             self.undo = None;
         }
         if packet.ecn_signal && self.phase == Phase::Open && !reduction_ended {
-            self.begin_reduction(Phase::Cwr, outcome);
+            self.begin_reduction(now, Phase::Cwr, Signal::Mark, outcome);
         }
         let lost = self.find_losses(now, outcome);
         let is_reducing = matches!(self.phase, Phase::Cwr | Phase::Recovery);
@@ -148,12 +148,12 @@ impl Sender {
     }
 
     /// A resent probe that draws no DSACK has repaired a loss (RFC 8985 section 7.4).
-    fn settle_probe(&mut self, packet: &Packet, outcome: &mut FlowOutcome) {
+    fn settle_probe(&mut self, now: Nanos, packet: &Packet, outcome: &mut FlowOutcome) {
         let Probe::Sent { until, resent } = self.probe else { return };
         if packet.seq >= until && (!resent || packet.dsack) {
             self.probe = Probe::Idle;
         } else if packet.seq > until {
-            self.begin_reduction(Phase::Cwr, outcome);
+            self.begin_reduction(now, Phase::Cwr, Signal::Loss, outcome);
         }
     }
 

@@ -2,10 +2,12 @@
 
 use super::Sender;
 use super::acks::News;
+use crate::congestion::Signal;
 use crate::outcome::FlowOutcome;
 use crate::packet::Packet;
 use crate::tcp::loss_detection::DUP_THRESH;
 use crate::tcp::recovery::Phase;
+use crate::time::Nanos;
 use crate::wiring::Recovery;
 
 impl Sender {
@@ -42,14 +44,14 @@ impl Sender {
     }
 
     /// Answers the third duplicate ACK, or in NewReno a partial one.
-    pub(super) fn retransmit_fast(&mut self, outcome: &mut FlowOutcome) {
+    pub(super) fn retransmit_fast(&mut self, now: Nanos, outcome: &mut FlowOutcome) {
         let first = self.board.snd_una;
         let is_third = self.board.duplicates as usize >= DUP_THRESH && !self.is_recovering();
         let is_fresh = || self.board.get(first).is_some_and(|segment| !segment.resent);
         match self.stack.recovery {
             Recovery::Tahoe if is_third => {
                 outcome.recoveries += 1;
-                self.lower_ssthresh();
+                self.lower_ssthresh(now, Signal::Loss);
                 self.window.restart();
                 self.resend_all();
             }

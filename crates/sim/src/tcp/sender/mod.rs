@@ -11,7 +11,7 @@ use super::pacer::Pacer;
 use super::recovery::{Phase, Reduction, Undo};
 use super::rtt::RttEstimator;
 use super::scoreboard::Scoreboard;
-use crate::congestion::{Controller, Window};
+use crate::congestion::{Controller, Signal, Window};
 use crate::outcome::FlowOutcome;
 use crate::packet::{HEADER_BYTES, Packet, Seq};
 use crate::time::{self, MILLISECOND, NEVER, Nanos};
@@ -168,7 +168,7 @@ impl Sender {
             Phase::Cwr | Phase::Recovery => !self.has_rack(),
         };
         if is_news {
-            self.lower_ssthresh();
+            self.lower_ssthresh(now, Signal::Timeout);
         }
         self.window.restart();
         self.controller.on_timeout(&mut self.window);
@@ -187,22 +187,24 @@ impl Sender {
         self.reduction = Reduction::new(self.board.next(), self.window.cwnd);
     }
 
-    fn lower_ssthresh(&mut self) {
-        let target = self.controller.on_congestion(&self.window);
+    fn lower_ssthresh(&mut self, now: Nanos, signal: Signal) {
+        let target = self.controller.on_signal(&self.window, now, signal);
         self.window.set_ssthresh(target);
     }
 
-    fn begin_reduction(&mut self, phase: Phase, outcome: &mut FlowOutcome) {
+    fn begin_reduction(
+        &mut self,
+        now: Nanos,
+        phase: Phase,
+        signal: Signal,
+        outcome: &mut FlowOutcome,
+    ) {
         if self.phase == Phase::Open {
             outcome.recoveries += 1;
             let can_undo = phase == Phase::Recovery && self.has_rack();
             self.undo = can_undo.then(|| Undo::new(self.window));
             self.reduction = Reduction::new(0, self.window.cwnd);
-            let target = match phase {
-                Phase::Cwr => self.controller.on_mark(&self.window),
-                _ => self.controller.on_congestion(&self.window),
-            };
-            self.window.set_ssthresh(target);
+            self.lower_ssthresh(now, signal);
             self.template.ecn_signal = self.stack.ecn;
         }
         self.reduction.until = self.board.next();
@@ -212,11 +214,11 @@ impl Sender {
 
     /// Returns how many segments were newly deemed lost.
     fn find_losses(&mut self, now: Nanos, outcome: &mut FlowOutcome) -> u32 {
-        self.retransmit_fast(outcome);
+        self.retransmit_fast(now, outcome);
         let recovering = self.is_recovering();
         let lost = self.detector.detect(now, &mut self.board, &self.rtt, recovering);
         if self.board.lost > 0 && !recovering {
-            self.begin_reduction(Phase::Recovery, outcome);
+            self.begin_reduction(now, Phase::Recovery, Signal::Loss, outcome);
         }
         lost
     }
