@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 __all__ = [
     "CAUSES",
     "CAUSE_LIMITS",
-    "CONGESTION_CONTROLS",
     "RULES",
     "TRACKER_VERSION",
     "TRIGGERS",
     "VERSION",
+    "Ack",
     "CaptureError",
+    "InvalidWiringError",
+    "Loss",
     "LossSequence",
     "Summarising",
     "Text",
@@ -85,7 +87,7 @@ def join(
     pairs: Sequence[tuple[str, int, int, int]], segments: Mapping[str, NDArray[Any]]
 ) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]: ...
 
-class InvalidWiring(ValueError): ...
+class InvalidWiringError(ValueError): ...
 
 @final
 class Ack:

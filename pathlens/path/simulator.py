@@ -219,7 +219,7 @@ def _prepared(wirings: Sequence[Wiring]) -> tuple[str, _Controllers]:
 def _refusals() -> Iterator[None]:
     try:
         yield
-    except _core.InvalidWiring as error:
+    except _core.InvalidWiringError as error:
         raise UsageError(f"Cannot simulate this: {error}.") from None
 
 

@@ -15,7 +15,7 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = (*sorted(DOCS.rglob("*.md")), DOCS.parent / "README.md")
 WALKTHROUGHS = [page for page in PAGES if "```console" in page.read_text()]
-PROGRAMS = [page for page in sorted(DOCS.glob("tasks/*.md")) if "```python" in page.read_text()]
+WALKTHROUGHS.append(DOCS / "tasks/own-controller.md")
 #: A command, and the lines up to the next one or the end of its block.
 STEP = re.compile(r"^\$ (.+)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
 FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.(\d+))?")
@@ -61,18 +61,15 @@ def test_a_walkthrough_prints_what_it_shows(file, folder, program):
 
     page = file.read_text()
     fresh, steps = STEP.subn(rerun, page)
-    assert steps
+    assert steps or "```python" in page
     if os.environ.get("UPDATE_DOCS"):
         file.write_text(fresh)
     else:
         assert words(fresh) == words(page)
         assert figures(fresh) == close_to(page)
-
-
-@pytest.mark.parametrize("file", PROGRAMS, ids=lambda file: file.stem)
-def test_a_walkthroughs_program_runs(file, folder):
-    for example in re.findall(r"```python\n(.*?)```", file.read_text(), re.DOTALL):
-        subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
+    if file.parent.name == "tasks":
+        for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
 
 
 def test_the_python_examples_run(folder, monkeypatch):

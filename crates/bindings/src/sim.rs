@@ -18,13 +18,13 @@ use crate::controller::{AckEvent, Failure, LossEvent, Scripted};
 use crate::signals::until_interrupted;
 use crate::watched::Watcher;
 
-pyo3::create_exception!(pathlens._core, InvalidWiring, PyValueError);
+pyo3::create_exception!(pathlens._core, InvalidWiringError, PyValueError);
 
 /// The place of a wiring, that of one of its flows, and the flow's controller.
 type Controllers = Vec<(usize, usize, Py<PyAny>)>;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("InvalidWiring", module.py().get_type::<InvalidWiring>())?;
+    module.add("InvalidWiringError", module.py().get_type::<InvalidWiringError>())?;
     module.add_class::<AckEvent>()?;
     module.add_class::<LossEvent>()?;
     module.add_function(wrap_pyfunction!(simulate, module)?)?;
@@ -33,7 +33,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 }
 
 pub fn invalid(error: impl ToString) -> PyErr {
-    InvalidWiring::new_err(error.to_string())
+    InvalidWiringError::new_err(error.to_string())
 }
 
 /// Does `work` on the wirings with so many threads, until Ctrl-C. With controllers in Python it
