@@ -63,6 +63,11 @@ def test_the_first_conversation_tells_what_went_wrong(name):
     assert sum(said.seconds.values()) == pytest.approx(said.duration_s, abs=1e-4)
 
 
+def test_the_lone_ticket_of_a_resumed_session_is_no_answer():
+    (said,) = conversations(capture("hang-resumed"))
+    assert (said.outcome, said.failed_connections, said.cause) == ("no-response", 3, "server-time")
+
+
 def test_a_search_list_is_one_wait_for_the_name_that_it_found():
     (said,) = conversations(capture("search-list"))
     assert (said.server_name, said.cause) == ("wiki.example.test", "dns")

@@ -16,6 +16,9 @@ const SEALED_ALERT_BYTES: u16 = 2 + SEAL_BYTES;
 const SEALED_FINISHED_BYTES: [u16; 2] = [36 + SEAL_BYTES, 52 + SEAL_BYTES];
 /// From a session's id to all of its state, with a client's certificate.
 const TICKET_BYTES: RangeInclusive<u16> = 64..=2048;
+/// After its ServerHello, a flight no longer than this has room for neither a certificate nor a
+/// ticket, beside a ChangeCipherSpec, its extensions and a Finished.
+const RESUMING_BYTES: u64 = 180;
 /// HTTP/2 acknowledges settings with an empty frame of nine bytes. TLS 1.2's GCM adds 24 to it.
 const SETTINGS_ACK_BYTES: [u16; 2] = [9 + SEAL_BYTES, 9 + 24];
 /// It comes within this much of an end's handshake, behind at most the first requests.
@@ -56,6 +59,7 @@ pub struct Tls {
     sent_bytes: [u64; 2],
     /// These are offsets into each end's data.
     handshakes: [Range<u64>; 2],
+    server_hello_end: u64,
     tickets_end: u64,
     alerts_start: [Option<u64>; 2],
     /// The server's first record after the handshake, and how much the client had sent by then.
@@ -118,7 +122,11 @@ impl Tls {
             (_, RecordKind::Hello) => {
                 (self.stage, self.handshakes[end].end) = (Stage::Offered, until)
             }
-            (Stage::Offered | Stage::Answered, _) if !is_client => self.shake(end, until),
+            (Stage::Offered, _) if !is_client => {
+                self.server_hello_end = record_end;
+                self.shake(end, until);
+            }
+            (Stage::Answered, _) if !is_client => self.shake(end, until),
             // It sends early data, or the capture lacks the server's.
             (Stage::Offered, _) => self.stage = Stage::Open,
             (Stage::Answered, _) | (Stage::Finished, RecordKind::Handshake) => {
@@ -142,13 +150,14 @@ impl Tls {
         }
     }
 
-    /// A record is a ticket if it left before any request arrived, or is one of two alike, as
-    /// OpenSSL sends them. A lone ticket after a request looks like an answer.
+    /// A record is a ticket if it left before any request arrived, is one of two alike, as OpenSSL
+    /// sends them, or replaces the one that resumed the session. Any other looks like an answer.
     fn find_tickets(&mut self, data: Passing, record: Record, record_end: u64) {
         let (size, asked_bytes) = (record.content_bytes, self.sent_bytes[self.client]);
         let is_pair = data.bytes == 2 * record.end_offset();
+        let is_resumed = self.handshakes[data.end].end <= self.server_hello_end + RESUMING_BYTES;
         let is_ticket = match self.first_record.replace((size, asked_bytes)) {
-            None => is_pair || data.heard_bytes <= self.handshakes[self.client].end,
+            None => is_pair || is_resumed || data.heard_bytes <= self.handshakes[self.client].end,
             Some(first) => {
                 self.stage = Stage::Open;
                 first == (size, asked_bytes) || (first.0 == size && self.tickets_end > 0)
