@@ -35,15 +35,37 @@ class Message(Exception):  # noqa: N818 - a warning is one too
 
 
 class PathlensError(Message):
-    """Bad input: a file, a store or a model that cannot be used. The command line exits 1."""
+    """Bad input: a file, a store or a model that cannot be used. The command line exits 1.
+
+    Examples
+    --------
+    >>> try:
+    ...     pathlens.load("missing.pcap")
+    ... except pathlens.PathlensError as error:
+    ...     "missing.pcap" in str(error)
+    True
+    """
 
 
 class UsageError(PathlensError):
-    """Settings that are impossible or contradict each other. The command line exits 2."""
+    """Settings that are impossible or contradict each other. The command line exits 2.
+
+    Examples
+    --------
+    >>> pathlens.load()
+    Traceback (most recent call last):
+    pathlens.errors.UsageError: Give at least one input: a capture, a folder, a store or packets.
+    """
 
 
 class PathlensWarning(Message, UserWarning):
-    """The answer stands, but something about the input limits it."""
+    """The answer stands, but something about the input limits it.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("error", pathlens.PathlensWarning)
+    """
 
 
 def warn(template: str, /, **names: object) -> None:

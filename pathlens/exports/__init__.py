@@ -53,13 +53,31 @@ def export(
     duration_s: float | None = None,
     seed: int = 1,
 ) -> Export:
-    """Write a scenario, or a loss model, for one of `TARGETS`.
+    """Writes a scenario, or a loss model, for a simulator or an emulator.
 
-    `kind` takes one of the file's alternatives in place of its chosen model. `path` adds to a loss
-    model, and overrides a scenario. `packet_rate_per_s` converts between time and packets where
-    the target counts the other way; by default it is that of the capture. `duration_s` and `seed`
-    apply to schedules and to programs.
+    Parameters
+    ----------
+    model
+        A `Scenario`, a `ModelFile` or one of its models.
+    target
+        "ns3", "ns2", "netns", "netem", "mahimahi", "inet" or "trace".
+    kind
+        One of the file's alternatives, in place of its chosen model.
+    path
+        Adds to a loss model, and overrides a scenario.
+    packet_rate_per_s
+        Converts between time and packets where the target counts the other way; by default the
+        capture's.
+    duration_s, seed
+        Of a schedule, or of a program's run.
 
+    Returns
+    -------
+    Export
+        Its `text`, a usual `file_name`, and `caveats` on what the target cannot express.
+
+    Examples
+    --------
     >>> from pathlens.fit import Bernoulli
     >>> export(Bernoulli(0.01), "netem").text.splitlines()[-1]
     'tc qdisc replace dev "$device" root netem loss random 1%'

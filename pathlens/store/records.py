@@ -23,7 +23,30 @@ class Route:
 
 @dataclass(frozen=True, slots=True)
 class Flow:
-    """One direction of a connection or stream that carries data. Unknown is None, never 0."""
+    """One direction of a connection or stream that carries data. Unknown is None, never 0.
+
+    Its fields are the keys of `pathlens flows --json`, and their names end in their units.
+
+    Attributes
+    ----------
+    id, protocol, src, src_port, dst, dst_port, vantage
+        Which flow it is, and where it was captured.
+    start_s, duration_s, data_bytes, goodput_mbps
+        When it ran, and the distinct data that it carried.
+    data_segments, lost_segments, retransmitted_segments, reordered_segments
+        Counts of wire segments.
+    base_rtt_ms, queue_delay_ms
+        The path's round trip without queueing, and the mean forward queueing delay.
+    limit, systemic_share
+        Inferred: what held it back, and the share of its losses that no queue or policer caused.
+
+    Examples
+    --------
+    >>> with pathlens.load("sample_traces/false-sharing.pcap.zst") as trace:
+    ...     flow = trace.flows()[0]
+    >>> flow.lost_segments, round(flow.base_rtt_ms)
+    (39, 60)
+    """
 
     id: int
     protocol: Protocol

@@ -10,21 +10,35 @@ from pathlens.path.model import Control, Discipline
 
 @dataclass(frozen=True)
 class Assumptions:
-    """Facts about the path as it was during the capture. Whatever is None is inferred."""
+    """Facts about the path as it was during the capture. Whatever is None is inferred.
+
+    Parameters
+    ----------
+    capacity_mbps, base_rtt_ms, buffer_packets, aqm
+        The bottleneck's rate, the round trip without queueing, and the queue's size and kind.
+    loss
+        A model of its systemic loss.
+    competing_flows, background_mbps
+        Unseen traffic: flows that respond to loss, and the mean rate of those that do not.
+    cc, window_bytes, app_mbps
+        The senders' congestion control, each stream's receive window, and the most that the
+        application offers over all streams.
+
+    Examples
+    --------
+    >>> pathlens.Assumptions(capacity_mbps=1000, cc="bbr").buffer_packets is None
+    True
+    """
 
     capacity_mbps: float | None = None
     base_rtt_ms: float | None = None
     buffer_packets: int | None = None
     aqm: Discipline | None = None
-    #: Systemic loss: `Bernoulli(0)` for none.
     loss: LossModel | None = None
     competing_flows: int | None = None
-    #: The mean rate of unseen traffic that does not respond to loss.
     background_mbps: float | None = None
     cc: Control | None = None
-    #: Each stream's receive window.
     window_bytes: int | None = None
-    #: The most that the application offers, over all streams.
     app_mbps: float | None = None
 
     def __post_init__(self) -> None:
