@@ -89,7 +89,7 @@ def _sequence(traffic: Traffic, flow: Flow, stride: int) -> TimeSequence:
     signals = _window_signals(traffic, flow, acknowledged)
     # The room in the window counts from the highest byte sent, which only new data shows.
     is_new = (rows["end"] == np.maximum.accumulate(rows["end"])) & ~rows["is_resend"]
-    shows_window = is_new & np.isfinite(rows["free"])
+    shows_window = is_new & np.isfinite(rows["free"]) & (flow.protocol == "tcp")
     allowed = points(np.isfinite(rows["flight"] + rows["free"]), rows["flight"] + rows["free"])
     return TimeSequence(
         flow=flow,
@@ -136,7 +136,8 @@ def _feedback(rows: Columns, flow: Flow) -> tuple[Points, Stretches]:
     is_timed = np.isfinite(acked_s).any()
     if not is_timed and flow.vantage == "sender":
         acked_s = rows["answered_s"][order]
-    known = np.isfinite(acked_s) | (is_timed & rows["lost"][order])
+    # QUIC resends under a new number, so a lost packet leaves no hole to wait for.
+    known = np.isfinite(acked_s) | (is_timed & rows["lost"][order] & (flow.protocol == "tcp"))
     start, end, acked_s = start[known], end[known], acked_s[known]
     passed_s = np.maximum.accumulate(acked_s)
     is_passed = np.isfinite(passed_s)

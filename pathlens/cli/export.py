@@ -9,7 +9,7 @@ import click
 
 from pathlens.cli.options import Request, answer, json_option, request_options
 from pathlens.cli.saved import model_file_of
-from pathlens.errors import PathlensError, PathlensWarning
+from pathlens.errors import PathlensError, PathlensWarning, warn
 from pathlens.files import check_output
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def command(
     if file := model_file_of(request):
         source, path = _saved(file, path, with_path=with_path, is_program=is_program)
     else:
-        source = _calibrated(request)
+        source, path = _captured(request, path)
     result = export(source, target, path=path, **settings)
     for caveat in result.caveats:
         warnings.warn(caveat, PathlensWarning, 1)
@@ -122,12 +122,30 @@ def _saved(
             "or give --rate-mbps, --rtt-ms and --buffer-packets",
             file=file,
         )
-    known = {name: value for name, value in vars(given).items() if value} if given else {}
-    return models, replace(models.path, **known) if models.path else given
+    return models, _overridden(models.path, given) if models.path else given
 
 
-def _calibrated(request: Request) -> Scenario:
+def _overridden(path: PathSettings, given: PathSettings | None) -> PathSettings:
+    known = vars(given).items() if given else ()
+    return replace(path, **{name: value for name, value in known if value})
+
+
+def _captured(
+    request: Request, given: PathSettings | None
+) -> tuple[Scenario | ModelFile, PathSettings | None]:
+    """Only a TCP transfer is replayed, so other flows give their loss and their round trip."""
+    from pathlens.fit import FitOptions, PathSettings, fit
     from pathlens.replay import calibrate_scenario
 
     with request.open(step="Inferring the path") as traffic:
-        return calibrate_scenario(traffic)
+        if any(transfer.flows[0].protocol == "tcp" for transfer in traffic.transfers):
+            return calibrate_scenario(traffic), given
+        paths = fit(traffic, FitOptions()).paths
+    for path in paths:
+        if models := path.model_file():
+            warn("Without a TCP transfer, the link's rate and queue are not inferred.")
+            return models, _overridden(PathSettings(rtt_ms=path.base_rtt_ms), given)
+    raise PathlensError(
+        "There is neither a TCP transfer to infer the path from, nor a loss model. "
+        "Capture a transfer of 10 s or more; `pathlens fit` says what a model lacks."
+    )

@@ -50,6 +50,10 @@ def explain(
         left_out.append(
             f"{counted(unlisted, 'conversation')} counted but not listed; choose with --flow."
         )
+    if not subject and (streams := traffic.count("protocol NOT IN ('tcp', 'quic')")):
+        left_out.append(
+            f"{counted(streams, 'flow')} of calls, tunnels or other UDP; see pathlens analyze."
+        )
     together = conversations[0] if own else None
     if len(own) > 1:
         with critical_path(traffic, as_one=own) as path:

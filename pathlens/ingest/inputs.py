@@ -74,6 +74,8 @@ def classify(
                 if not keep_going:
                     raise
                 found.failures.append(Ingested.failed(printable(Path(item)), error))
+    if found.qlogs and found.captures:
+        warn("A qlog is not joined with a capture, so a connection that is in both counts twice.")
     if packet_filter is not None:
         _check_filter(packet_filter, found)
     if found.key_log and found.stores and not (found.captures or found.others):
@@ -166,7 +168,8 @@ def _add_folder(folder: Path, found: Inputs) -> None:
         try:
             _add_path(path, within)
         except PathlensError as error:
-            passed_over.append(error)
+            if not is_key_log(path):
+                passed_over.append(error)
     if within.captures or within.others:
         found.captures += within.captures
         found.others += within.others

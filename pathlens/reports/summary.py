@@ -86,6 +86,8 @@ def delay(totals: Totals) -> str:
         p95_ms = totals.queue_delay_p95_ms
         tail = "" if p95_ms is None else f" (p95 +{number(p95_ms, 2)})"
         parts.append(f"+{number(totals.queue_delay_ms, 2)} ms queueing{tail}")
+    elif parts:
+        parts.append("or less: queueing could not be timed")
     return ", ".join(parts) or "Unknown: no segment could be timed"
 
 

@@ -87,9 +87,10 @@ def proxied(client: str, think_s: float, listen: str = "ssl http2") -> Service:
     return proxy._replace(server=f"{proxy.server} && $PEER backend --think-s {think_s}")
 
 
-def quic(size_bytes: int, options: str = "") -> Service:
+def quic(size_bytes: int, options: str = "", server_options: str = "") -> Service:
     """ngtcp2, with whole packets and the client's key log."""
-    server = f"{_file(size_bytes)} && {CERTIFY} && gtlsserver -q $SERVER $PORT key certificate"
+    serve = " ".join(["gtlsserver -q", *server_options.split(), "$SERVER $PORT key certificate"])
+    server = f"{_file(size_bytes)} && {CERTIFY} && {serve}"
     client = (
         f"SSLKEYLOGFILE=/job/{KEY_LOG} gtlsclient -q --exit-on-all-streams-close {options}"
         f" $SERVER $PORT https://{NAME}/file"

@@ -60,8 +60,8 @@ def _run_once(scenario: Scenario, folder: Path | None, bottlenecks: Sequence[str
         if folder:
             for point in points:
                 _save_capture(scenario, point, work, folder)
-            if (work / KEY_LOG).exists():
-                shutil.copy(work / KEY_LOG, folder)
+            for log in *work.glob(KEY_LOG), *work.glob("*.sqlog"):
+                shutil.copy(log, folder)
         return truth
 
 

@@ -224,6 +224,6 @@ def write_pcapng(path, frames, *, snap_bytes=None, key_log=None):
     return path
 
 
-def largest_flow(*inputs):
-    with pathlens.load(*inputs) as trace:
+def largest_flow(*inputs, keylog=None):
+    with pathlens.load(*inputs, keylog=keylog) as trace:
         return max(trace.flows().flows, key=lambda flow: flow.data_bytes)

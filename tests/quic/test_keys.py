@@ -1,10 +1,12 @@
 """QUIC with its keys, against what aioquic and the simulated path know."""
 
 import json
+import re
 
 import pytest
 from aioquic.quic.packet import QuicProtocolVersion
 from aioquic.tls import CipherSuite
+from matplotlib.figure import Figure
 
 import pathlens
 from tests.quic.network import PLAINTEXT, Download, largest_flow, write_pcapng
@@ -172,3 +174,18 @@ def test_its_loss_is_fitted_and_a_prediction_is_declined(lossy, capture):
     with pathlens.load(capture(lossy, "server", keys=True)) as trace:
         assert trace.fit().paths[0].lost_packets == lossy.drops
         assert "error for QUIC has not been measured" in trace.whatif().withheld
+
+
+def test_its_loss_and_round_trip_are_exported(run, samples):
+    download = samples / "programs/quic-download"
+    done = run("export", f"{download}.pcap.zst", "--keylog", f"{download}.keys", "--to", "netem")
+    delay_ms, loss = re.search(r"delay (.+)ms loss random (.+)%", done.stdout).groups()
+    assert (float(delay_ms), float(loss)) == pytest.approx((40, 3), abs=0.5)
+    assert "rate and queue are not inferred" in done.stderr
+
+
+def test_the_line_of_acks_passes_lost_packets(lossy, capture):
+    with pathlens.load(capture(lossy, "server", keys=True)) as trace:
+        ax = trace.plot("time-sequence", ax=Figure().subplots())
+    (acks,) = [line for line in ax.lines if line.get_label() == "ACK"]
+    assert max(acks.get_ydata()) > lossy.answer_bytes / 1280

@@ -30,7 +30,7 @@ def _draft_01(log):
             data["header"] |= {"packet_size": data.pop("raw")["length"]}
             for frame in data["frames"]:
                 frame |= {key: str(frame[key]) for key in ("offset", "stream_id") if key in frame}
-                frame |= {"length": frame.pop("raw", {}).get("payload_length")}
+                frame |= {"length": frame.pop("raw", {}).get("length")}
                 frame |= {"ack_delay": str(1000 * frame.get("ack_delay", 0))}
     trace["events"] = [
         [
@@ -77,6 +77,16 @@ def test_the_logs_of_both_ends_are_joined(lossy, tmp_path):
     with pathlens.load(tmp_path) as trace:
         assert [flow.vantage for flow in trace.flows().flows] == ["both"] * 2
         assert sum(flow.lost_segments for flow in trace.flows().flows) == lossy.drops
+
+
+def test_ngtcp2s_log_agrees_with_its_capture_and_both_together_are_warned_of(samples):
+    log, capture, keys = (
+        samples / f"programs/quic-download.{kind}" for kind in ("sqlog.zst", "pcap.zst", "keys")
+    )
+    with pytest.warns(pathlens.PathlensWarning, match="counts twice"):
+        trace = pathlens.load(log, capture, keylog=keys)
+    with trace:
+        assert [flow.lost_segments for flow in trace.flows() if flow.data_bytes > 1e6] == [25, 25]
 
 
 def test_a_sequence_that_breaks_off_is_read_up_to_there(lossy, tmp_path):

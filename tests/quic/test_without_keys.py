@@ -62,7 +62,7 @@ LOST, LATE = {50, 51, 52, 300, 400}, {120, 500}
 
 
 def _write_ends(folder, protocol, ends, translated=None):
-    """A datagram every 10 ms. From number 200 on they wait 15 ms longer, and the late 25 ms more."""
+    """A datagram every 10 ms. From number 200 they wait 15 ms longer, and the late 25 ms more."""
     sent, arrived = [], []
     for number, payload in enumerate(_payloads(protocol)):
         sent.append((number / 100, ip_packet(*ends, payload, 64)))

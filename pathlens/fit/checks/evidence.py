@@ -20,7 +20,9 @@ NO_PACKETS = LossFit(
     duration_s=0.0,
     loss_rate=None,
     loss_rate_range=None,
-    withheld=Withheld("the input does not tell the fate of single packets", None),
+    withheld=Withheld(
+        "the input does not tell the fate of single packets; `pathlens flows` says what would", None
+    ),
 )
 
 

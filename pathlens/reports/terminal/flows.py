@@ -164,7 +164,7 @@ def _reordering(measures: Sequence[Reordering]) -> Iterator[RenderableType]:
 def _capture(capture: Capture) -> Iterator[tuple[str, str]]:
     frames = f"{number(capture.frames)} frames in {number(capture.duration_s)} s"
     known = capture.tcp_connections
-    connections = "" if known is None else f", {counted(known, 'TCP connection')}"
+    connections = f", {counted(known, 'TCP connection')}" if known else ""
     filtered = f"; {capture.filtered_frames:,} filtered out" if capture.filtered_frames else ""
     yield "Capture", f"{frames}{connections}{filtered}"
     skips = (f"{packets:,} {harmless(reason)}" for reason, packets in capture.skipped.items())
