@@ -62,7 +62,7 @@ LOST, LATE = {50, 51, 52, 300, 400}, {120, 500}
 
 
 def _write_ends(folder, protocol, ends, translated=None):
-    """A datagram every 10 ms. From number 200 they wait 15 ms longer, and the late 25 ms more."""
+    """A datagram every 10 ms. From number 200 they take 15 ms longer, and the late 25 ms more."""
     sent, arrived = [], []
     for number, payload in enumerate(_payloads(protocol)):
         sent.append((number / 100, ip_packet(*ends, payload, 64)))
@@ -86,7 +86,7 @@ def test_a_tunnels_counters_give_loss_and_both_ends_its_delay(tmp_path, protocol
         flow = largest_flow(*inputs)
         assert (flow.protocol, flow.data_segments) == (protocol, 600)
         assert (flow.lost_segments, flow.reordered_segments) == (len(LOST), len(LATE))
-    assert flow.queue_delay_ms == pytest.approx(10, abs=0.5)
+    assert [route.extra_ms for route in flow.routes] == pytest.approx([0, 15], abs=0.1)
 
 
 def test_any_udp_flow_is_joined_by_its_bytes_even_through_a_nat(tmp_path):
