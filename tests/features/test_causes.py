@@ -4,6 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from benchmarks import radios
 from benchmarks.causes import CASES, Case, share_error
 from pathlens.features import limits, losses, losses_of, open_traffic
 from pathlens.path.simulator import record
@@ -46,6 +47,18 @@ def test_each_loss_of_a_mixture_gets_its_own_cause(name, path):
     assert np.mean((found.systemic > 0.5) == truly_systemic) > 0.8
     assert found.systemic.mean() == pytest.approx(flow.systemic_share, abs=1e-4)
     assert found.congestion + found.systemic + found.policer == pytest.approx(1)
+
+
+@pytest.mark.parametrize("loss", radios.LOSSES)
+@pytest.mark.parametrize("link", radios.LINKS)
+def test_the_systemic_share_holds_on_a_radio_link(link, loss):
+    assert np.mean(list(radios.errors(link, loss, range(8)))) < 0.12
+
+
+def test_what_pie_drops_after_slow_start_has_overrun_it_is_congestion(path):
+    Case("congestion", Link(aqm="pie"), mbps=10, buffer_bdps=3, rivals=5).capture(path)
+    with open_traffic([path], keep="flows") as traffic:
+        assert traffic.flows[0].systemic_share < 0.1
 
 
 def test_slow_start_overshoot_is_congestion_on_a_path_that_is_otherwise_lossy(path):

@@ -19,6 +19,13 @@ const SHALLOW_LAST_WAIT: f64 = 0.6;
 const CODEL_TARGET_NS: f64 = 5.0 * MILLISECOND as f64;
 /// A queue is shallow under this part of the round trip, and under CoDel's target.
 const SHALLOW_RTTS: f64 = 0.1;
+/// The queue that CoDel and PIE let stand: PIE's target is 15 ms (RFC 8033). RED's thresholds are
+/// usually set within this part of the round trip. A longer usual queue speaks against them.
+const MANAGED_NS: f64 = 20.0 * MILLISECOND as f64;
+const RED_RTTS: f64 = 0.5;
+/// The shares of segments that meet more of a surge than that at which drops peak, and begin.
+const SURGE_PEAK: f64 = 0.05;
+const SURGE_STARTS: [f64; 2] = [0.3, 0.7];
 /// The odds that a link's rate varies.
 const VARYING_RATE_ODDS: f64 = 0.1;
 
@@ -28,6 +35,8 @@ pub enum Kind {
     DropTail,
     /// The same, with no more delay than a sender's own bursts make on any path.
     Shallow,
+    /// The same, on a link whose rate varies and which others share.
+    Surging,
     /// Drops early, once the queue has stood above a target for a while.
     Codel,
     /// Drops early, by the queue's average, and so for a round trip after it has drained too.
@@ -39,7 +48,7 @@ impl Kind {
     pub fn stray_share(self) -> f64 {
         match self {
             Self::DropTail | Self::Shallow => 0.01,
-            Self::Codel | Self::Red => 0.05,
+            Self::Surging | Self::Codel | Self::Red => 0.05,
         }
     }
 }
@@ -47,11 +56,12 @@ impl Kind {
 #[derive(Clone, Copy, Debug)]
 pub struct Discipline {
     pub kind: Kind,
-    gauge: Gauge,
     /// The delay from which it drops most readily.
     pub full_ns: f64,
     /// How far below that it begins to.
     width_ns: f64,
+    /// How usual such a queue is, among those of its kind.
+    odds: f64,
 }
 
 impl Discipline {
@@ -60,7 +70,7 @@ impl Discipline {
     pub fn hazard(self, queue_ns: f64) -> f64 {
         let room = (self.full_ns - queue_ns).max(0.0) / self.width_ns;
         match self.kind {
-            Kind::Codel | Kind::Red => (1.0 - room).max(0.0),
+            Kind::Surging | Kind::Codel | Kind::Red => (1.0 - room).max(0.0),
             _ if queue_ns > OVERFULL * self.full_ns + self.width_ns => 0.0,
             _ => 1.0 / (1.0 + room.powi(8)),
         }
@@ -70,29 +80,31 @@ impl Discipline {
     pub fn priors(self) -> (f64, f64) {
         let (alone, mixed) = match self.kind {
             Kind::DropTail => (0.05, 0.03),
+            Kind::Surging => (0.1, 0.06),
             Kind::Shallow => (0.002, 0.0),
             Kind::Codel | Kind::Red => (0.06, 0.002),
         };
-        let odds = if self.gauge == Gauge::Backlog { VARYING_RATE_ODDS } else { 1.0 };
-        (odds * alone, odds * mixed)
+        (self.odds * alone, self.odds * mixed)
     }
 
     /// Those that decide by this gauge, at the heights that its readings allow.
     pub fn candidates(evidence: &FlowEvidence, gauge: Gauge, readings: &Readings) -> Vec<Self> {
         match gauge {
             Gauge::Delay | Gauge::Backlog => Self::tails(evidence, gauge, readings),
+            Gauge::Surge => Self::surges(evidence, readings),
             // A queue that marks this flow's packets does not drop them early.
             _ if evidence.totals.ce_marked > 0 => Vec::new(),
-            Gauge::Standing => Self::ramps(evidence, Kind::Codel, gauge, readings),
-            Gauge::Average => Self::ramps(evidence, Kind::Red, gauge, readings),
+            Gauge::Standing => Self::ramps(evidence, Kind::Codel, readings),
+            Gauge::Average => Self::ramps(evidence, Kind::Red, readings),
         }
     }
 
     fn tails(evidence: &FlowEvidence, gauge: Gauge, readings: &Readings) -> Vec<Self> {
         let (noise_ns, deep_ns) = (evidence.delay_resolution_ns().max(1.0), deep_ns(evidence));
+        let odds = if gauge == Gauge::Backlog { VARYING_RATE_ODDS } else { 1.0 };
         let tails = |kind, full_ns: f64| {
             let width_ns = move |width: f64| (width * full_ns).max(noise_ns / 2.0);
-            TAIL_WIDTHS.map(|width| Self { kind, gauge, full_ns, width_ns: width_ns(width) })
+            TAIL_WIDTHS.map(|width| Self { kind, full_ns, width_ns: width_ns(width), odds })
         };
         let (highest_ns, high_ns) = (readings.exceeded_by(RARE), readings.exceeded_by(UNCOMMON));
         let mut found = Vec::new();
@@ -114,14 +126,32 @@ impl Discipline {
         found
     }
 
+    /// Only a queue that usually stands can be filled by rivals.
+    fn surges(evidence: &FlowEvidence, readings: &Readings) -> Vec<Self> {
+        if readings.exceeded_by(0.5) < 2.0 * deep_ns(evidence) {
+            return Vec::new();
+        }
+        let full_ns = readings.exceeded_by(SURGE_PEAK);
+        let surge = |share| {
+            let width_ns = (full_ns - readings.exceeded_by(share)).max(1.0);
+            Self { kind: Kind::Surging, full_ns, width_ns, odds: 1.0 }
+        };
+        SURGE_STARTS.map(surge).into()
+    }
+
     /// Up to the usual reading, and to a high one. None drops at what a sender's own bursts make.
-    fn ramps(evidence: &FlowEvidence, kind: Kind, gauge: Gauge, readings: &Readings) -> Vec<Self> {
+    fn ramps(evidence: &FlowEvidence, kind: Kind, readings: &Readings) -> Vec<Self> {
         let (start_ns, high_ns) = (deep_ns(evidence) / 3.0, readings.exceeded_by(UNCOMMON));
         if high_ns <= 2.0 * start_ns {
             return Vec::new();
         }
         let usual_ns = readings.exceeded_by(0.5).max(deep_ns(evidence));
-        let ramp = |full_ns| Self { kind, gauge, full_ns, width_ns: full_ns - start_ns };
+        let held_ns = match kind {
+            Kind::Red => MANAGED_NS.max(RED_RTTS * evidence.base_rtt_ns()),
+            _ => MANAGED_NS,
+        };
+        let odds = (held_ns / usual_ns).min(1.0).powi(3);
+        let ramp = |full_ns| Self { kind, full_ns, width_ns: full_ns - start_ns, odds };
         vec![ramp(usual_ns), ramp(high_ns)]
     }
 }

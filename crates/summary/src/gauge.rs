@@ -6,6 +6,11 @@ use crate::evidence::FlowEvidence;
 use crate::median;
 use crate::observations::Moment;
 
+/// The weight of each round in the queue's recent level. This and the next were set on simulations.
+const LEVEL_GAIN: f64 = 0.3;
+/// This part of the usual queue is added to that level, so that an empty one makes no surge.
+const LEVEL_FLOOR: f64 = 0.3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gauge {
     /// A buffer is full at one delay if its link's rate is steady.
@@ -16,10 +21,14 @@ pub enum Gauge {
     Standing,
     /// The higher of the delay and its mean over the round before, less what does not stand.
     Average,
+    /// Among rivals on a varying link, nothing shows the backlog. But it overflows when the rate falls
+    /// or the senders grow, so the delay is set against that of the last few round trips.
+    Surge,
 }
 
 impl Gauge {
-    pub const ALL: [Self; 4] = [Self::Delay, Self::Backlog, Self::Standing, Self::Average];
+    pub const ALL: [Self; 5] =
+        [Self::Delay, Self::Backlog, Self::Standing, Self::Average, Self::Surge];
 }
 
 /// A flow's queue by one gauge, as a delay above its floor.
@@ -37,13 +46,17 @@ impl Readings {
             (gauge == Gauge::Backlog).then(|| Departures::of(evidence, floor_ns)).unzip();
         let passing = seen.exposures.iter().map(|it| (it.delay_ns - it.standing_ns) as f64);
         let passing_ns = if gauge == Gauge::Average { median(passing).unwrap_or(0.0) } else { 0.0 };
+        let levels = (gauge == Gauge::Surge).then(|| Levels::of(evidence, floor_ns));
         let read = |moment: &Moment| match (&departures, gauge) {
             (Some(departures), _) => departures.ns_per_byte * departures.backlog_bytes(moment),
             (_, Gauge::Standing) => moment.standing_ns as f64 - floor_ns,
             (_, Gauge::Average) => {
                 moment.delay_ns.max(moment.recent_ns) as f64 - floor_ns - passing_ns
             }
-            _ => moment.delay_ns as f64 - floor_ns,
+            _ => {
+                let factor = levels.as_ref().map_or(1.0, |levels| levels.factor(moment.time_ns));
+                factor * (moment.delay_ns as f64 - floor_ns)
+            }
         };
         let mut everywhere_ns =
             backlogs_ns.unwrap_or_else(|| seen.exposures.iter().map(read).collect());
@@ -55,6 +68,33 @@ impl Readings {
     pub fn exceeded_by(&self, share: f64) -> f64 {
         let above = (share * self.everywhere_ns.len() as f64) as usize;
         self.everywhere_ns.iter().nth_back(above).copied().unwrap_or(0.0)
+    }
+}
+
+/// A moving average of the queue, at the end of each round.
+struct Levels {
+    usual_ns: f64,
+    curve: Vec<(i64, f64)>,
+}
+
+impl Levels {
+    fn of(evidence: &FlowEvidence, floor_ns: f64) -> Self {
+        let rounds = evidence.seen.rounds.iter();
+        let queues =
+            rounds.filter_map(|round| Some((round.end_ns(), round.mean_delay_ns()? - floor_ns)));
+        let usual_ns = median(queues.clone().map(|(_, queue_ns)| queue_ns)).unwrap_or(0.0).max(1.0);
+        let smooth = |level_ns: &mut f64, (end_ns, queue_ns): (i64, f64)| {
+            *level_ns += LEVEL_GAIN * (queue_ns - *level_ns);
+            Some((end_ns, *level_ns))
+        };
+        Self { usual_ns, curve: queues.scan(usual_ns, smooth).collect() }
+    }
+
+    /// What brings the queue of the rounds before this time to the usual one.
+    fn factor(&self, time_ns: i64) -> f64 {
+        let ended = self.curve.partition_point(|&(end_ns, _)| end_ns <= time_ns);
+        let level_ns = ended.checked_sub(1).map_or(self.usual_ns, |last| self.curve[last].1);
+        (1.0 + LEVEL_FLOOR) * self.usual_ns / (level_ns + LEVEL_FLOOR * self.usual_ns)
     }
 }
 

@@ -8,9 +8,12 @@
 //!
 //! Priors and weights, here and in [`Discipline`], were set on testbed and simulator runs.
 
+use pathlens_track::MILLISECOND;
+
 use crate::discipline::{Discipline, Kind};
 use crate::evidence::FlowEvidence;
 use crate::gauge::{Gauge, Readings};
+use crate::observations::Loss;
 
 /// The systemic shares of loss events that are tried with each discipline.
 const SHARES: [f64; 12] = [0.0, 0.03, 0.08, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85, 0.95, 1.0];
@@ -27,6 +30,15 @@ const MOST_WITNESSES: f64 = 3.0;
 const OPENING_EVENTS: usize = 3;
 /// The weight of such an overflow, by the tail that fits it best, whatever drops later.
 const OPENING_OVERFLOW: f64 = 0.1;
+/// A managed queue may be overrun for this share of the segments.
+const OVERRUN_SHARE: f64 = 0.25;
+/// Otherwise two of its drops are seldom this close. Each such gap that an event has beyond its
+/// wider ones counts against it by these odds, down to the least.
+const CLOSE_PACKETS: f64 = 6.0;
+const CLOSE_ODDS: f64 = 0.3;
+const LEAST_SPACING_ODDS: f64 = 0.1;
+/// PIE takes about this long to unwind a high probability of dropping (RFC 8033 section 4.2).
+const AFTERMATH_NS: i64 = 1500 * MILLISECOND;
 /// A discipline with less of the posterior than this is not worth applying.
 const NEGLIGIBLE: f64 = 1e-3;
 
@@ -69,7 +81,12 @@ struct Hypothesis {
 }
 
 impl Hypothesis {
-    fn new(discipline: Discipline, delays: &Readings, event_sizes: &[usize]) -> Self {
+    fn new(
+        discipline: Discipline,
+        delays: &Readings,
+        event_sizes: &[usize],
+        spacings: &[Spacing],
+    ) -> Self {
         let spread = delays.everywhere_ns.chunks(delays.everywhere_ns.len().div_ceil(QUANTILES));
         let hazards =
             spread.map(|alike| alike.len() as f64 * discipline.hazard(alike[alike.len() / 2]));
@@ -79,7 +96,16 @@ impl Hypothesis {
         let ratio = |&queue_ns: &f64| scale * discipline.hazard(queue_ns) + stray;
         let loss_ratios: Vec<f64> = delays.at_losses_ns.iter().map(ratio).collect();
         let events = events(event_sizes, &loss_ratios);
-        let ratios = events.map(|ratios| Ratio::of(ratios, discipline.kind)).collect();
+        let is_managed = matches!(discipline.kind, Kind::Codel | Kind::Red);
+        let ratios = events.zip(spacings).map(|(ratios, &spacing)| {
+            let Ratio { own, shared } = Ratio::of(ratios, discipline.kind);
+            match spacing {
+                _ if !is_managed => Ratio { own, shared },
+                Spacing::Odds(odds) => Ratio { own: odds * own, shared: odds * shared },
+                Spacing::Aftermath => Ratio { own: own.max(1.0), shared: shared.max(1.0) },
+            }
+        });
+        let ratios = ratios.collect();
         Self { discipline, ratios, weights: [0.0; SHARES.len()] }
     }
 
@@ -118,6 +144,37 @@ impl Hypothesis {
     }
 }
 
+/// How a managed queue, which spreads its drops, would have come to a loss event.
+#[derive(Clone, Copy)]
+enum Spacing {
+    /// How much less likely it is to drop segments so close together, as bursts of loss do.
+    Odds(f64),
+    /// Once slow start has overrun it, it goes on dropping hard, even when it has drained.
+    Aftermath,
+}
+
+fn spacings(evidence: &FlowEvidence) -> Option<Vec<Spacing>> {
+    let overrun_ns = Readings::of(evidence, Gauge::Delay)?.exceeded_by(OVERRUN_SHARE);
+    let (close_bytes, queue_ns) = (CLOSE_PACKETS * evidence.packet_bytes(), evidence.queue_ns());
+    let mut wound_up_until_ns = i64::MIN;
+    let spacing = |(place, event): (usize, &[Loss])| {
+        let gaps = event.windows(2).map(|pair| pair[1].passed_bytes - pair[0].passed_bytes);
+        let close = gaps.filter(|&bytes| (bytes as f64) < close_bytes).count();
+        let odds = CLOSE_ODDS.powi((2 * close).saturating_sub(event.len()) as i32);
+        let is_overrun = event.iter().any(|loss| queue_ns(loss) > Some(overrun_ns));
+        let is_aftermath = event[0].time_ns < wound_up_until_ns;
+        if is_overrun && place < OPENING_EVENTS && odds < LEAST_SPACING_ODDS {
+            wound_up_until_ns = event[event.len() - 1].time_ns + AFTERMATH_NS;
+        }
+        match (is_aftermath, is_overrun) {
+            (true, _) => Spacing::Aftermath,
+            (_, true) => Spacing::Odds(1.0),
+            _ => Spacing::Odds(odds.max(LEAST_SPACING_ODDS)),
+        }
+    };
+    Some(evidence.seen.loss_events().enumerate().map(spacing).collect())
+}
+
 /// Slow start can overrun any way of dropping, and reach a tail that no later loss does.
 fn allow_for_overflow(hypotheses: &mut [Hypothesis]) {
     for event in 0..OPENING_EVENTS.min(hypotheses[0].ratios.len()) {
@@ -154,7 +211,9 @@ impl QueuePosterior {
             let probability = dropping.iter().sum::<f64>() / total;
             full_ns += probability * discipline.full_ns;
             match discipline.kind {
-                Kind::DropTail | Kind::Shallow => posterior.drop_tail += probability,
+                Kind::DropTail | Kind::Shallow | Kind::Surging => {
+                    posterior.drop_tail += probability
+                }
                 Kind::Codel => posterior.codel += probability,
                 Kind::Red => posterior.red += probability,
             }
@@ -171,11 +230,12 @@ pub fn judge(evidence: &FlowEvidence) -> Option<(Vec<f64>, QueuePosterior)> {
         return Some(Default::default());
     }
     let event_sizes: Vec<usize> = evidence.seen.loss_events().map(<[_]>::len).collect();
-    let mut hypotheses = Vec::new();
+    let (spacings, mut hypotheses) = (spacings(evidence)?, Vec::new());
     for gauge in Gauge::ALL {
         let readings = Readings::of(evidence, gauge)?;
         let disciplines = Discipline::candidates(evidence, gauge, &readings).into_iter();
-        hypotheses.extend(disciplines.map(|it| Hypothesis::new(it, &readings, &event_sizes)));
+        hypotheses
+            .extend(disciplines.map(|it| Hypothesis::new(it, &readings, &event_sizes, &spacings)));
     }
     let (mut congestion, rivals) = (vec![0.0; evidence.seen.losses.len()], hypotheses.len());
     if hypotheses.is_empty() {
