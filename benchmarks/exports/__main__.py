@@ -50,11 +50,12 @@ def main(
     page: Path | None,
 ) -> None:
     capture_all(root, names, reruns)
-    rows = []
+    rows, briefs = [], []
     for folder in (root / name for name in names):
         scenario = _calibrated(folder)
         key = _scores(folder / "original", scenario)
         rows.append(_row(f"**{folder.name}**, reruns", key, key))
+        goodput, errors = rows[-1][1], {}
         for target in targets:
             if (folder.name, target) == (SAMPLE, "netns"):
                 continue  # Its packets would double the guest's time.
@@ -63,9 +64,11 @@ def main(
             if missing := [int(run.name) for run in runs if not (run / CAPTURE).exists()]:
                 RUNNERS[target](scenario, folder / target, missing)
             rows.append(_row(target, _scores(folder / target, scenario), key))
-    print(text := table(HEADER, rows))
+            errors[target] = rows[-1][2]
+        briefs.append([folder.name, goodput, *(errors.get(target, "") for target in targets)])
+    print(table(HEADER, rows))
     if page:
-        update_page(page, "closed-loop", text)
+        update_page(page, "closed-loop", table(["path", "reruns, Mb/s", *targets], briefs))
 
 
 def _calibrated(folder: Path) -> pathlens.Scenario:

@@ -32,40 +32,48 @@ def call_verdict(call: Transfer, sharing: Sharing) -> LimitVerdict:
     if not harms:
         is_timed = totals.queue_delay_ms is not None
         return LimitVerdict(f"{ran} with little loss{' or delay' if is_timed else ''}.", measured)
-    evidence, advice = _cause(call, sharing)
-    return LimitVerdict(f"{ran}, harmed by {listed(harms)}.", f"{measured}; {evidence}", advice)
+    causes = dict(_causes(call, sharing)) or {"nothing shows why": "Capture at both ends."}
+    evidence, advice = "; ".join([measured, *causes]), " ".join(causes.values())
+    return LimitVerdict(f"{ran}, harmed by {listed(harms)}.", evidence, advice)
 
 
 def _harms(call: Transfer) -> Iterator[str]:
-    totals = call.totals
-    if (totals.queue_delay_ms or 0) >= AUDIBLE_QUEUE_MS:
-        yield f"{number(totals.queue_delay_ms, 2)} ms of queueing"
-    if (totals.loss_rate or 0) >= AUDIBLE_LOSS_RATE:
-        yield f"{percent(totals.loss_rate)} loss"
+    """Delay and jitter are those of the worst stream, for which the others wait."""
+    if (queue_ms := _queue_ms(call)) >= AUDIBLE_QUEUE_MS:
+        yield f"{number(queue_ms, 2)} ms of queueing"
+    if (call.totals.loss_rate or 0) >= AUDIBLE_LOSS_RATE:
+        yield f"{percent(call.totals.loss_rate)} loss"
     if (jitter_ms := max(flow.jitter_ms or 0 for flow in call.flows)) >= AUDIBLE_JITTER_MS:
         yield f"{number(jitter_ms, 2)} ms of jitter"
 
 
-def _cause(call: Transfer, sharing: Sharing) -> tuple[str, str]:
-    """The evidence for it, and its remedy."""
+def _queue_ms(call: Transfer) -> float:
+    return max(flow.queue_delay_ms or 0 for flow in call.flows)
+
+
+def _causes(call: Transfer, sharing: Sharing) -> Iterator[tuple[str, str]]:
+    """The evidence for each, and its remedy. The streams may take different paths."""
     manage = "turn on fq_codel or CAKE at the bottleneck"
+    shares = {
+        flow.id: flow.systemic_share
+        for flow in call.flows
+        if flow.systemic_share is not None
+        and (flow.lost_segments or 0) >= AUDIBLE_LOSS_RATE * (flow.data_segments or 1)
+    }
+    faulty = [str(flow_id) for flow_id, share in shares.items() if share > 1 / 2]
     if rival := _largest_rival(call.flows, sharing):
         named = f"flow {rival.id} ({protocol_name(rival.protocol)}, {rate(rival.goodput_mbps)})"
-        return f"it shares its queue with {named}", f"Slow that flow, or {manage}."
-    if policed := next((flow for flow in call.flows if flow.policer_mbps), None):
+        yield f"it shares its queue with {named}", f"Slow that flow, or {manage}."
+    elif policed := next((flow for flow in call.flows if flow.policer_mbps), None):
         allowed = rate(policed.policer_mbps)
-        return f"a policer allows it {allowed}", f"Keep the call's rate under {allowed}."
-    judged = [flow for flow in call.flows if flow.systemic_share is not None]
-    systemic = sum((flow.systemic_share or 0) * (flow.lost_segments or 0) for flow in judged)
-    if (call.totals.queue_delay_ms or 0) < AUDIBLE_QUEUE_MS:
-        if not judged:
-            return "nothing shows why", "Capture at both ends, for longer."
-        if 2 * systemic > sum(flow.lost_segments or 0 for flow in judged):
-            return (
-                "no full queue explains most of that loss",
-                "Mend the lossy link, or add forward error correction. A lower rate will not help.",
-            )
-    return "it passes a busy queue", f"Lower the call's rate, or {manage}."
+        yield f"a policer allows it {allowed}", f"Keep the call's rate under {allowed}."
+    elif _queue_ms(call) >= AUDIBLE_QUEUE_MS or len(faulty) < len(shares):
+        yield "it passes a busy queue", f"Lower the call's rate, or {manage}."
+    if faulty:
+        yield (
+            f"no full queue explains most of the loss of flow {listed(faulty)}",
+            "For that loss, mend the link or add forward error correction.",
+        )
 
 
 def _largest_rival(own: Sequence[Flow], sharing: Sharing) -> Flow | None:

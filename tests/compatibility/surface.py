@@ -144,7 +144,8 @@ def _documented_words():
 
 
 def is_shown(line):
-    return re.findall(r"[\w-]+", line)[-1] in _documented_words()
+    """`help()` shows all of the Python API."""
+    return line.startswith("python ") or re.findall(r"[\w-]+", line)[-1] in _documented_words()
 
 
 def released():

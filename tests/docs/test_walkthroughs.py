@@ -1,4 +1,4 @@
-"""The examples in the docs run, and print what the docs show.
+"""The examples in the docs run, and print what the docs show, warnings included.
 
 The words must be the same, and the figures close. To write the present output into the pages, run:
 UPDATE_DOCS=1 pytest tests/docs
@@ -23,12 +23,6 @@ FIGURE = re.compile(r"\d+(?:,\d{3})*(?:\.(\d+))?")
 TOLERANCE = 0.1
 
 
-@pytest.fixture
-def folder(samples, tmp_path):
-    (tmp_path / "sample_traces").symlink_to(samples)
-    return tmp_path
-
-
 def words(text):
     return re.findall(r"[A-Za-z]+", text)
 
@@ -45,7 +39,7 @@ def close_to(text):
 
 
 @pytest.mark.parametrize("file", WALKTHROUGHS, ids=lambda file: file.stem)
-def test_a_walkthrough_prints_what_it_shows(file, folder, program):
+def test_a_walkthrough_prints_what_it_shows(file, beside_samples, program):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "COLUMNS": "110"}
 
@@ -55,8 +49,9 @@ def test_a_walkthrough_prints_what_it_shows(file, folder, program):
             if not subprocess.check_output(probe).startswith(b"/"):
                 program("libns3-dev")
         shell = [program("bash"), "-o", "pipefail", "-c", step[1]]
-        done = subprocess.run(shell, cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        outputs = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        done = subprocess.run(shell, env=environment, text=True, **outputs)
+        assert done.returncode == 0, done.stdout
         return f"$ {step[1]}\n{done.stdout}"
 
     page = file.read_text()
@@ -69,19 +64,25 @@ def test_a_walkthrough_prints_what_it_shows(file, folder, program):
         assert figures(fresh) == close_to(page)
     if file.parent.name == "tasks":
         for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-            subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
+            subprocess.run([sys.executable, "-c", example], check=True)
 
 
-def test_the_python_examples_run(folder, monkeypatch):
-    monkeypatch.chdir(folder)
+def test_the_python_examples_run(beside_samples):
     pages = "".join((DOCS / f"reference/{name}.md").read_text() for name in ("python", "scenarios"))
     examples = re.findall(r"```python\n(.*?)```", pages, re.DOTALL)
     for example in examples:
         exec(example, {})
-    assert (folder / "loss-model.json").exists()
+    assert (beside_samples / "loss-model.json").exists()
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def headings(page):
+    titles = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(DOCS.parent)))
+def test_links_lead_somewhere(page):
+    for name, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not heading or heading in headings(target)

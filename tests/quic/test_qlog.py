@@ -65,7 +65,9 @@ def _lines(log):
     return _sequence(log, "")
 
 
-@pytest.mark.parametrize("form", [_as_written, _sequence, _with_points, _lines, _draft_01, _latest_draft])
+@pytest.mark.parametrize(
+    "form", [_as_written, _sequence, _with_points, _lines, _draft_01, _latest_draft]
+)
 def test_a_log_gives_what_a_capture_with_keys_does(lossy, capture, tmp_path, form):
     (path := tmp_path / "server.qlog").write_text(form(lossy.qlog("server")))
     logged, captured = largest_flow(path), largest_flow(capture(lossy, "server", keys=True))
