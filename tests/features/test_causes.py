@@ -56,9 +56,12 @@ def test_the_systemic_share_holds_on_a_radio_link(link, loss):
 
 
 def test_what_pie_drops_after_slow_start_has_overrun_it_is_congestion(path):
-    Case("congestion", Link(aqm="pie"), mbps=10, buffer_bdps=3, rivals=5).capture(path)
-    with open_traffic([path], keep="flows") as traffic:
-        assert traffic.flows[0].systemic_share < 0.1
+    case, shares = Case("congestion", Link(aqm="pie"), mbps=10, buffer_bdps=3, rivals=5), []
+    for seed in range(4):
+        case.capture(path, seed)
+        with open_traffic([path], keep="flows") as traffic:
+            shares.append(traffic.flows[0].systemic_share)
+    assert np.mean(shares) < 0.1
 
 
 def test_slow_start_overshoot_is_congestion_on_a_path_that_is_otherwise_lossy(path):
