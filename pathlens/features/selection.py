@@ -146,9 +146,9 @@ class Selection:
 
         def rename(selector: str) -> str:
             host, port = _host_and_port(selector)
-            if selector.isdecimal() or host not in hosts:
-                return selector if selector.isdecimal() or not host else "withheld"
-            return hosts[host] + ("" if port is None else f":{port}")
+            if selector.isdecimal() or not host or host in hosts.values():
+                return selector
+            return hosts.get(host, "withheld") + ("" if port is None else f":{port}")
 
         def relabel(label: str) -> str:
             key, _, value = label.partition("=")

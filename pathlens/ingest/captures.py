@@ -10,6 +10,7 @@ from typing import Any
 
 from pathlens import _core
 from pathlens.errors import PathlensError
+from pathlens.ingest.frames import FrameStream
 from pathlens.ingest.live import LivePipe
 from pathlens.ingest.source import Readable, ReadOptions, fingerprint, printable
 from pathlens.store import CaptureFile, CaptureSet, RowWriter
@@ -48,12 +49,12 @@ class CaptureStream:
     """A capture that can be read only once, such as standard input."""
 
     name: str
-    stream: BufferedReader
+    stream: BufferedReader | FrameStream
     paths: Sequence[Path] = ()
 
     def read(self, writer: RowWriter, options: ReadOptions) -> CaptureSet:
         files = [CaptureFile(self.name, repeated_frames=0)]
-        if self.stream.seekable():
+        if isinstance(self.stream, FrameStream) or self.stream.seekable():
             return _track([self.stream], files, writer, options)
         pipe = LivePipe(self.stream)
         with pipe.ending_on_interrupt():

@@ -173,7 +173,8 @@ def test_the_size_that_passed_a_black_hole_is_not_the_one_that_vanished(end):
 
 def test_the_listed_conversations_hold_every_cause_of_lost_time(samples):
     captures = (samples.parent / "tests/analysis/programs").glob("*-at-client.pcap.zst")
-    with pathlens.load(captures) as trace:
+    requests = (samples.parent / "tests/analysis/requests").glob("healthy*.pcap.zst")
+    with pathlens.load(captures, requests) as trace:
         lost = trace.explain().overview.lost_seconds
         found = trace.explain(top=len(lost) + 1)
     assert len(found.conversations) < found.overview.conversations

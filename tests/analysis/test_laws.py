@@ -82,7 +82,7 @@ def test_a_timeout_needs_a_resend(trace, conversations):
 
 @pytest.mark.parametrize("is_window", [False, True])
 def test_a_flows_limit_is_the_one_that_its_waits_give_most_time(trace, is_window):
-    (first_ns,) = trace.sql("SELECT min(first_ns) FROM capture_sets").fetchone()
+    [(first_ns,)] = trace.sql("SELECT min(first_ns) FROM capture_sets").fetchall()
     from_s, until_s = (2, 5) if is_window else (0, 1000)
     from_ns, until_ns = first_ns + from_s * 10**9, first_ns + until_s * 10**9
     for flow in (trace.between(from_s, until_s) if is_window else trace).flows():

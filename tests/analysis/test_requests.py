@@ -166,7 +166,7 @@ def test_fail_on_sets_the_exit_status(run, name, condition, status):
 def test_a_stall_has_the_time_of_the_captures_clock(shop):
     with pathlens.load(shop) as trace:
         stall = trace.explain().conversations[0].stalls[0]
-        (first_ns,) = trace.sql("SELECT min(start_ns) FROM lookups").fetchone()
+        [(first_ns,)] = trace.sql("SELECT min(start_ns) FROM lookups").fetchall()
     clock_s = datetime.fromisoformat(stall.started).timestamp()
     assert clock_s == pytest.approx(first_ns / 1e9 + stall.start_s, abs=0.002)
 

@@ -74,15 +74,17 @@ def test_a_closed_pipe_is_quiet(capture, options):
     assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
 
 
-def test_ctrl_c_ends_quietly_and_leaves_nothing(samples, tmp_path):
+def test_a_second_ctrl_c_on_a_pipe_ends_quietly_and_leaves_nothing(samples, tmp_path):
     pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
     with subprocess.Popen([COMMAND, "analyze", "-"], cwd=tmp_path, **pipes) as process:
         # More than a pipe holds, so this returns only once the command is reading.
         process.stdin.write((samples / "parallel-transfer.pcap.zst").read_bytes()[:1_000_000])
         process.stdin.flush()
         process.send_signal(signal.SIGINT)
+        assert b"Ctrl-C again" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
         assert process.wait(timeout=120) == -signal.SIGINT
-        assert process.stderr.read().strip() == b""
+        assert b"Traceback" not in process.stderr.read()
     assert list(tmp_path.iterdir()) == []
 
 

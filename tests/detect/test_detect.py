@@ -86,7 +86,7 @@ def test_rates_tell_fair_queueing_when_jitter_hides_the_links_timing(examine, re
     else:
         necks = [network.add(Link(5, 0, 100)) for _ in range(2)]
     for traffic_class in (2, 3):
-        rival = Connection(necks[:1], network.back, start_s=7, stop_s=13, captured=False)
+        rival = Connection(necks[:1], network.back, start_s=6, stop_s=15, captured=False)
         network.unseen.append(replace(rival, traffic_class=traffic_class))
     network.capture(necks[0])
     network.capture(necks[1], traffic_class=1, cc="reno")

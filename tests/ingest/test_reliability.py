@@ -141,10 +141,10 @@ def refused_untouched(archive, path, complaint):
 
 def test_a_newer_format_is_refused(archive, target):
     if target.is_dir():
-        (target / "pathlens.json").write_text('{"format_version": 3}')
+        (target / "pathlens.json").write_text('{"format_version": 99}')
     else:
         with duckdb.connect(target) as connection:
-            connection.execute("UPDATE pathlens SET format_version = 3")
+            connection.execute("UPDATE pathlens SET format_version = 99")
     assert refused_untouched(archive, target, "upgrade pathlens")
 
 

@@ -19,6 +19,8 @@ class Outputs(NamedTuple):
     screen: str
     summary: dict
 
+FIN_AND_ACK = dpkt.tcp.TH_FIN | dpkt.tcp.TH_ACK
+
 
 @pytest.fixture(scope="session")
 def run():
@@ -91,8 +93,9 @@ def write_requests():
                     _frame(server, client, ports[::-1], 0, 1, dpkt.tcp.TH_SYN | dpkt.tcp.TH_ACK),
                     _frame(client, server, ports, 1, 1, dpkt.tcp.TH_ACK, data),
                     _frame(server, client, ports[::-1], 1, 1 + len(data), dpkt.tcp.TH_ACK),
+                    _frame(client, server, ports, 1 + len(data), 1, FIN_AND_ACK),
                 )
-                for frame, offset_s in zip(frames, (0, 0.002, 0.0021, 0.0041), strict=True):
+                for frame, offset_s in zip(frames, (0, 0.002, 0.0021, 0.0041, 0.0042), strict=True):
                     writer.writepkt(frame, start_s + index * 0.005 + offset_s)
         return path
 

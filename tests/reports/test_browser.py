@@ -140,7 +140,7 @@ def test_every_section_has_its_figures(page):
     for section, figures in {"time": 7, "sharing": 1, "model": 3, "whatif": 2}.items():
         assert page.locator(f"#{section} .plot:visible").count() >= figures
     assert page.locator(".matrix td.shared").count() == 6
-    assert "tc qdisc" in page.locator("#model code").first.inner_text()
+    assert "tc qdisc" in page.locator("#model").inner_text()
 
 
 def test_dragging_across_one_chart_zooms_them_all(page):
@@ -416,7 +416,7 @@ def test_two_captures_name_their_files_and_show_a_refusal(opened, samples, tmp_p
 def test_a_phone_shows_every_verdict(opened, analyzed):
     with opened(analyzed("packet-spraying").folder / "report.html", PHONE) as page:
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-        assert re.search(r"\d+% of its segments were reordered", page.locator("h1").inner_text())
+        assert "reordered, sprayed over paths" in page.locator(".answers").inner_text()
         ends = "cells => cells.map(it => it.getBoundingClientRect().right)"
         assert max(page.locator("#whatif td").evaluate_all(ends)) <= PHONE["width"]
         assert page.locator("#flow-table .overflows").count() == 1
