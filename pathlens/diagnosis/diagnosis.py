@@ -199,7 +199,7 @@ def _sentence(talk: Conversation, faults: list[Cause], unread: Doubt | None) -> 
     if talk.waited_s >= talk.duration_s / 2:
         if not talk.seconds:
             return "Nothing is wrong: it was over at once."
-        return f"Nothing is wrong: it took {duration(talk.duration_s)}, {_mostly(talk)}."
+        return f"Nothing is wrong: it took {duration(talk.duration_s)}{_mostly(talk)}."
     whole = duration(talk.duration_s)
     if talk.cause == "application" and talk.clues.streamer:
         return f"Nothing is wrong: for {whole}, the {talk.clues.streamer} sent at its own pace."
@@ -207,8 +207,11 @@ def _sentence(talk: Conversation, faults: list[Cause], unread: Doubt | None) -> 
 
 
 def _mostly(talk: Conversation) -> str:
+    """Beside an all-clear, any other cause would read as a fault."""
+    if talk.cause not in (*_USUAL_CAUSES, "server-time"):
+        return ", too short a time for any delay in it to be felt"
     part = share(talk.seconds[talk.cause] / talk.duration_s)
-    return f"of which {part} went to {CAUSE_NAMES[talk.cause]}"
+    return f", of which {part} went to {CAUSE_NAMES[talk.cause]}"
 
 
 def _went(talk: Conversation, faults: list[Cause]) -> str:

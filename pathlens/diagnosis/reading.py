@@ -252,6 +252,7 @@ def _stall(row: Row, origin_ns: int, has_frames: bool) -> Stall:
     own = f"{'tcp' if row['protocol'] == 'tcp' else 'udp'}.port == {port} && "
     # A lookup and a failed attempt have ports of their own.
     scope = {"dns": "dns && ", "fallback": ""}.get(row["cause"], own)
+    waiting = sender if row["cause"] in _SENDER_WAITS else other_end(sender)
     clock_s = row["from_ns"] / 1e9
     started = datetime.fromtimestamp(clock_s, UTC).isoformat(timespec="milliseconds")
     return Stall(
@@ -260,7 +261,7 @@ def _stall(row: Row, origin_ns: int, has_frames: bool) -> Stall:
         duration_s=row["duration_ns"] / 1e9,
         cause=row["cause"],
         is_idle=row["is_idle"],
-        waiting=sender if row["cause"] in _SENDER_WAITS else other_end(sender),
+        waiting="client" if row["cause"] == "handshake" else waiting,
         client_port=port,
         first_frame=first,
         last_frame=last,

@@ -24,6 +24,9 @@ PACED_SHARE = 0.9
 BUFFER_BDPS = 2
 #: Without a rate for the path, a buffer this many times larger is a step that shows.
 BUFFER_STEP = 4
+#: A queue that averages under this share of the round trip empties after each loss, and the link
+#: then idles (Villamizar and Song 1994).
+SHALLOW_QUEUE_RTTS = 0.06
 UNSCALED_WINDOW_BYTES = 65_535
 NO_SUCH_NAME = 3
 #: By response code (RFC 1035, section 4.1.1).
@@ -255,10 +258,17 @@ def _losses(sent: Direction) -> str:
     return f"{share} loss in {counted(sent.loss_episodes, 'episode')}"
 
 
-def _congestion(_: Conversation, sent: Direction, spent: str) -> Advice:
+def _congestion(talk: Conversation, sent: Direction, spent: str) -> Advice:
     signs = [f"{number(sent.queue_delay_ms, 2)} ms of queueing"] if sent.queue_delay_ms else []
     if sent.ce_marked_segments:
         signs.append(f"{percent(sent.ce_marked_segments / sent.data_segments)} ECN marks")
+    queue_ms = math.inf if sent.queue_delay_ms is None else sent.queue_delay_ms
+    if sent.lost_segments and queue_ms < SHALLOW_QUEUE_RTTS * (talk.base_rtt_ms or 0):
+        return Advice(
+            f"The {sent.sender} was slowed for {spent} by a short queue that overflowed,"
+            f" with {listed([*signs, _losses(sent)])}.",
+            f"The link may have room: pace the {sent.sender}, or give the bottleneck more buffer.",
+        )
     return Advice(
         f"The path to the {sent.receiver} was full for {spent},"
         f" with {listed([*signs, _losses(sent)])}.",

@@ -108,8 +108,9 @@ def without_flows(capture: Capture) -> LimitVerdict:
 
 
 def _held_back(name: str, transfer: Transfer, held_by: str, held: float) -> str:
-    speed = rate(transfer.totals.goodput_mbps)
-    return f"{name} ran at {speed}, held back by {held_by} for {share(held)} of the time."
+    mbps = transfer.totals.goodput_mbps
+    ran = f"ran at {rate(mbps)}," if mbps else "was"
+    return f"{name} {ran} held back by {held_by} for {share(held)} of the time."
 
 
 def _evidence(totals: Totals) -> str:

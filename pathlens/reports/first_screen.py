@@ -126,7 +126,7 @@ def _others(analysis: Analysis) -> list[Diagnosis]:
 def _headline(analysis: Analysis) -> str:
     overview = analysis.overview
     everything = counted(overview.conversations, "conversation")
-    if all(talk.nothing_wrong for talk in analysis.conversations):
+    if not any(talk.faults or talk.has_failed for talk in analysis.conversations):
         return f"Nothing stands out in {everything}."
     parts = []
     if failed := sum(overview.failed.values()):

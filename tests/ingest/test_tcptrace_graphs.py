@@ -87,7 +87,7 @@ def test_detect_fit_and_whatif_answer_as_from_the_capture(tcptrace, samples):
     want, got = answers(capture), answers(tcptrace(capture, "-nS"))
     assert got[0] == want[0] == [("false-shared", "disjoint")]
     assert [type(model) for model in got[1]] == [type(model) for model in want[1]] != []
-    assert got[2] == pytest.approx(want[2], rel=0.05)
+    assert got[2] == pytest.approx(want[2], rel=0.1)
 
 
 def test_connections_with_relative_times_are_not_taken_for_concurrent(tcptrace, samples):

@@ -23,7 +23,7 @@ from pathlens.path.wiring import (
 from pathlens.replay import Assumptions
 from pathlens.replay.calibration import calibrate
 
-EFFORT = Effort(members=10, packets=30_000, search_packets=1.5e6)
+EFFORT = Effort(members=10, packets=30_000, search_packets=2e6)
 LOSS = LossChain.independent(0.006)
 
 

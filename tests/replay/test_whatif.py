@@ -174,8 +174,9 @@ def test_nothing_is_promised_beyond_a_shaper_that_was_never_reached(path, captur
     result = whatif(captured(replace(shaped, streams=(Stream(100),))), Change(cc="bbr"))
     assert result.path.capacity_at_least_mbps < 10
     assert result.prediction.goodput_range_mbps[0] <= result.path.capacity_at_least_mbps
-    # The shaper passes 9.9 Mb/s with its bucket, and its rate shows only roughly.
-    assert result.prediction.goodput_mbps < 12
+    # The shaper passes 9.9 Mb/s with its bucket, and only the line's rate shows.
+    assert result.prediction.goodput_range_mbps[1] > 9.9
+    assert any("a shaper can hide" in unknown for unknown in result.path.unknowns)
 
 
 def test_a_replay_that_matches_goodput_alone_does_not_agree(path, captured):

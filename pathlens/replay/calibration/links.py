@@ -232,6 +232,9 @@ def _in_turn(
         replace(link, odds=link.odds * OUT_OF_STEP_ODDS) if count > most else link
         for link, count in zip(links, outran, strict=True)
     ]
+    if steady.mbps > LINE_RATE_FACTOR * sustained_mbps:
+        # So small a share of a busy link, or else a line rate with a shaper behind it.
+        links.append(replace(_behind_line_rate(seen, at_least, tick_s), odds=SIGNED_ODDS))
     if rates := varying(mode_mbps):
         # One packet time throughout shows that others, and not the link, made the rate vary.
         odds = OUT_OF_STEP_ODDS if in_step else SIGNED_ODDS

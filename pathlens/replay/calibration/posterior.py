@@ -73,12 +73,18 @@ def sample_posterior(prior: Prior, effort: Effort, seed: int) -> Posterior:
     of_sender = judge.deviations(chosen)[:, np.isin(judge.kinds, SENDER_KINDS)]
     is_strange = bool((abs(np.median(of_sender, axis=0)) > STRANGE_DEVIATIONS).any())
     has_shown = len(prior.course.episodes_s) >= STRANGE_EPISODES
-    paths = [
-        prior.path(trial.draw.nudged(dice, SMOOTHING)) if trial is before else trial.path
-        for before, trial in pairwise([None, *chosen])
-        if trial
-    ]
+    paths = [chosen[0].path]
+    for before, trial in pairwise(chosen):
+        draw = trial.draw.nudged(dice, SMOOTHING) if trial is before else trial.draw
+        paths.append(prior.path(_with_doubt_of_rate(draw, trial.path, dice)))
     return Posterior(paths, is_strange and has_shown)
+
+
+def _with_doubt_of_rate(draw: Draw, path: PathModel, dice: random.Random) -> Draw:
+    """No trial tells the rate of a link that was never filled, so the prior's doubt stays whole."""
+    if not path.tested_mbps or path.has_others:
+        return draw
+    return Draw(draw.settings | {"capacity": dice.random()})
 
 
 class _Search:

@@ -133,10 +133,12 @@ def rates_in_step(mode_mbps: float, gaps: Gaps, packet_bits: float) -> list[floa
     rates_mbps = (
         np.exp(np.arange(-math.log(2), math.log(MOST_QUEUES), math.log(RATE_STEP))) * mode_mbps
     )
+    # Any clock's own ticks keep step with some very high rate.
+    rates_mbps = rates_mbps[rates_mbps * 1e6 * MIN_SPACING_S < packet_bits]
     packets = np.outer(rates_mbps * 1e6 / packet_bits, gaps.gap_s)
     has_room = packets > gaps.bits / packet_bits - 0.5
     steps = np.where(has_room, np.cos(2 * np.pi * packets), 0).mean(axis=1)
-    found, to_beat = [], max(IN_STEP, NEAR_BEST * steps.max())
+    found, to_beat = [], max(IN_STEP, NEAR_BEST * steps.max(initial=0))
     while (steps > to_beat).any():
         foot_mbps = rates_mbps[np.argmax(steps > to_beat)]
         peak = np.argmax(np.where(rates_mbps < foot_mbps * MODE_WIDTH, steps, 0))

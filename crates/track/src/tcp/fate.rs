@@ -13,7 +13,8 @@ const MIN_COPIES_TO_RECOUNT: usize = 8;
 
 pub struct Fates<'a> {
     pub at_receiver: bool,
-    pub acks_seen: bool,
+    /// An ACK has shown that something was missing.
+    pub hole_reported: bool,
     pub delay: &'a DelayMeter,
     pub handshake: &'a Handshake,
 }
@@ -90,7 +91,7 @@ impl Fates<'_> {
         let segment = &mut stand_in.segment;
         (segment.marks, segment.rule) = match span.acked_ns {
             Some(_) => (Marks::DELIVERED, Rule::CaptureDrop),
-            None if self.at_receiver && self.acks_seen => (Marks::LOST, Rule::NeverFilled),
+            None if self.at_receiver && self.hole_reported => (Marks::LOST, Rule::NeverFilled),
             None => (Marks::empty(), Rule::NeverFilled),
         };
     }

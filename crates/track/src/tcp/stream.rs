@@ -336,7 +336,7 @@ impl Stream {
         let Scoreboard { rows, spans, .. } = &mut self.board;
         let fates = Fates {
             at_receiver: self.flow.vantage == Some(Vantage::Receiver),
-            acks_seen: self.flow.acks_seen,
+            hole_reported: self.receiver.feedback.hole_reported_ns.is_some(),
             delay: &self.delay,
             handshake,
         };

@@ -74,6 +74,18 @@ fn a_gap_in_the_ip_ids_reveals_a_lost_resend() {
 }
 
 #[test]
+fn short_segments_that_the_capture_missed_are_no_losses() {
+    let missed = |timeline: &str, frames: std::ops::Range<usize>| {
+        let mut packets = AT_RECEIVER.packets(&format!("{WARM_UP} {timeline}"));
+        packets.drain(packets.len() - frames.end..packets.len() - frames.start);
+        crate::script::Outcome::of(packets).count(Marks::LOST)
+    };
+    let messages = "1 > small=50 \n 2 > small=50 \n 3 > small=50 \n 4 > small=50 \n 4 < heard";
+    assert_eq!(missed(messages, 2..5), 0);
+    assert_eq!(missed("1 > small=5 \n 2 > small=5 fin", 1..2), 0);
+}
+
+#[test]
 fn an_ip_id_counter_that_others_share_reveals_nothing() {
     let outcome = AT_RECEIVER.run(&format!(
         "{WARM_UP}

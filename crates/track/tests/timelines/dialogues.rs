@@ -56,6 +56,7 @@ fn what_asks_for_no_answer_misses_none() {
         format!("{log} \n 9000 > fin"),
         format!("{TURN} 41 > small=13 \n 81 < heard \n 9000 > fin"),
         format!("{queries} \n 200 > heard small=5 \n 240 < heard fin"),
+        format!("{TURN} 41 > small=900 \n 81 < heard \n 500 > small=28 \n 540 < heard fin"),
     ];
     for timeline in timelines {
         assert_eq!(ending(AT_CLIENT, &timeline), (Outcome::Completed, None), "{timeline}");

@@ -204,12 +204,15 @@ impl Sender {
         };
         if let Some(id) = segment.ip_id {
             let unexplained = self.missing_ids(id, is_new) - holes;
+            // A hole of less than a segment may have held any number of short ones.
+            let may_hide_messages =
+                (1..self.size.unseen_bytes().into()).contains(&(segment.offset - snd_max));
             if is_new && holes == 0 && self.repeats_lost_tail(unexplained, segment.time_ns, at) {
                 self.holes.infer_lost(unexplained, self.size.unseen_bytes(), segment.time_ns, at);
                 self.repeated_unseen = true;
             } else if is_new && (unexplained == 0 || self.is_calm(segment.time_ns, at)) {
                 self.ids.note_step(unexplained == 0);
-            } else if unexplained != 0 {
+            } else if unexplained < 0 || (unexplained > 0 && !may_hide_messages) {
                 self.balance_ids(unexplained, segment.time_ns, at);
             }
         }

@@ -121,7 +121,10 @@ impl Account {
                 let alerts = writes[said..].iter().filter(|write| write.end == client);
                 let is_acked = streams[client].unacked_bytes <= alerts.map(|it| it.bytes).sum();
                 let is_mute = timeline.tls.is_mute(1 - client);
-                let until = request.and_then(|(_, it)| self.judge(it, &closing, is_acked, is_mute));
+                let last = writes.iter().rfind(|write| write.end == client);
+                let until = request.zip(last).and_then(|((_, request), last)| {
+                    self.judge((request, last), &closing, is_acked, is_mute)
+                });
                 if let Some(((index, _), until)) = request.zip(until) {
                     writes.push(timeline.await_answer(1 - client, until, streams, rtts));
                     purposes[index + 1..].fill(Purpose::Ping);
@@ -166,7 +169,7 @@ impl Account {
     /// Decides how a request that has no answer fared. Returns when the wait for it ended.
     fn judge(
         &mut self,
-        request: &Write,
+        (request, last_word): (&Write, &Write),
         closing: &Closing,
         is_acked: bool,
         is_server_mute: bool,
@@ -175,9 +178,11 @@ impl Account {
         let waited_ns = |(_, until_ns): Moment| until_ns - request.end_ns;
         let gave_up = closing.closed[client].filter(|&moment| waited_ns(moment) >= GIVE_UP_NS);
         // After some exchanges, a token that the server takes and meets with a close is a goodbye.
-        let is_goodbye = |moment: Moment| {
+        let is_goodbye = |(_, closed_ns): Moment| {
             let has_talked = !is_server_mute && is_acked;
-            request.is_token() && has_talked && waited_ns(moment) < GIVE_UP_NS
+            let is_prompt = last_word.start_ns - request.end_ns < IDLE_NS
+                && closed_ns - last_word.end_ns < GIVE_UP_NS;
+            last_word.is_token() && has_talked && is_prompt
         };
         let (until, failure) = match (closing.first(), closing.reset) {
             (Some((end, moment)), _) if end == server && is_goodbye(moment) => return None,
