@@ -278,7 +278,10 @@ def _burst_bytes(
     burst_bytes = float(early_s * mbps / 8e-6)
     # A delay floor that is too high would look the same, but for trains that outran the link.
     packets, outran = burst_bytes / packet_bytes, np.count_nonzero(seen.mbps > OUTRUN * mbps)
-    return burst_bytes if MIN_BURST_PACKETS < packets < MOST_PACKETS_A_TRAIN * outran else 0.0
+    is_shaped = (
+        outran >= BURST_OUTLIERS and MIN_BURST_PACKETS < packets < MOST_PACKETS_A_TRAIN * outran
+    )
+    return burst_bytes if is_shaped else 0.0
 
 
 def _varying_mbps(
