@@ -58,5 +58,6 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
         found = replace(found, subject=talks.pop() if subjects else None, conversations=talks)
     if transfer and found.is_call:
         found = replace(found, verdict=call_verdict(transfer, sharing))
-    values: dict[str, Any] = vars(found) | {"left_out": [*found.left_out, *sharing.left_out]}
+    untested = sharing.left_out if sharing.groups else ()
+    values: dict[str, Any] = vars(found) | {"left_out": [*found.left_out, *untested]}
     return Analysis(**values, sharing=sharing, fit=fitted, whatif=whatif)

@@ -82,12 +82,7 @@ def _flows_of(traffic: Traffic, talk: Diagnosis) -> tuple[list[Flow], Transfer |
     ranked = f"""SELECT id FROM {traffic.flow_rows} WHERE protocol = 'tcp' AND src = ? AND dst = ?
         ORDER BY data_bytes DESC, id LIMIT {MOST_FLOWS}"""
     between = traffic.flows_where(f"id IN ({ranked})", hosts)
-    ports = {(port, talk.server_port) for port in talk.client_ports}
-    own = [
-        flow
-        for flow in between
-        if ((flow.src_port, flow.dst_port) if upward > downward else (flow.dst_port, flow.src_port))
-        in ports
-    ]
+    ports = set(talk.client_ports)
+    own = [it for it in between if (it.src_port if upward > downward else it.dst_port) in ports]
     largest = max(own, key=lambda flow: flow.data_bytes, default=None)
     return own, next((each for each in find_transfers(between) if largest in each.flows), None)

@@ -262,17 +262,20 @@ def _congestion(talk: Conversation, sent: Direction, spent: str) -> Advice:
     signs = [f"{number(sent.queue_delay_ms, 2)} ms of queueing"] if sent.queue_delay_ms else []
     if sent.ce_marked_segments:
         signs.append(f"{percent(sent.ce_marked_segments / sent.data_segments)} ECN marks")
+    # Most of the loss may belong to another cause's evidence.
+    if not (signs and {"systemic-loss", "policer"} & talk.clues.waiting.keys()):
+        signs.append(_losses(sent))
     queue_ms = math.inf if sent.queue_delay_ms is None else sent.queue_delay_ms
     if sent.lost_segments and queue_ms < SHALLOW_QUEUE_RTTS * (talk.base_rtt_ms or 0):
         return Advice(
             f"The {sent.sender} was slowed for {spent} by a short queue that overflowed,"
-            f" with {listed([*signs, _losses(sent)])}.",
+            f" with {listed(signs)}.",
             f"The link may have room: pace the {sent.sender}, or give the bottleneck more buffer.",
         )
     return Advice(
         f"The path to the {sent.receiver} was full for {spent},"
-        f" with {listed([*signs, _losses(sent)])}.",
-        "It can go faster only on a faster link, or at the expense of other traffic.",
+        f" with {listed(signs)}.",
+        "Only a faster link, or a larger share of this one, shortens the time on a full link.",
     )
 
 

@@ -104,7 +104,8 @@ def _calibrate_one(
     posterior = sample_posterior(Prior(measured, cc), effort, seed)
     paths = posterior.paths
     members = [paths[place * len(paths) // effort.members] for place in range(effort.members)]
-    likeliest = _most_typical(paths)
+    # The first member speaks for the ensemble, so it is the path that is shown.
+    members[0] = likeliest = _most_typical(paths)
     return _Bottleneck(measured, describe(likeliest, posterior, measured), likeliest, members)
 
 
