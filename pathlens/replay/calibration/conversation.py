@@ -63,6 +63,7 @@ _CAUSES = {
     "windowed_s": "'receive-window'",
     "buffered_s": "'send-buffer'",
 }
+_IDLE = ("thinking_s", "handshake_s", "nagle_s", "round_trips_s")
 _Turn = dict[str, Any]
 
 
@@ -92,10 +93,10 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
         return None
     longest = sorted(max(turn["size_bytes"] for turn in turns) for turns in connections)
     total_bytes = sum(turn["size_bytes"] for turns in connections for turn in turns)
-    thinking_s = sum(turn["thinking_s"] for turns in connections for turn in turns)
+    idle_s = sum(turn[name] for turns in connections for turn in turns for name in _IDLE)
     open_s = sum(turns[-1]["end_s"] - turns[0]["start_s"] for turns in connections)
     is_bulk = sum(longest[-len(flows) :]) >= max(BULK_SHARE * total_bytes, BULK_BYTES)
-    if is_bulk and (thinking_s < (1 - BULK_SHARE) * open_s or len(connections) > len(flows)):
+    if is_bulk and (idle_s < (1 - BULK_SHARE) * open_s or len(connections) > len(flows)):
         return None
     ids = queries.among("connection_id", [turns[0]["connection_id"] for turns in connections])
     first = flows[0]
@@ -187,7 +188,7 @@ def _stream(turns: Sequence[_Turn], rtt_s: float, window_bytes: int | None) -> S
     def total(name: str) -> float:
         return float(sum(turn[name] for turn in turns))
 
-    idle_s = sum(map(total, ("thinking_s", "handshake_s", "nagle_s", "round_trips_s")))
+    idle_s = sum(map(total, _IDLE))
     sending_s = max(turns[-1]["end_s"] - turns[0]["start_s"] - idle_s, 1e-6)
     is_paced = total("paced_s") > BINDING_SHARE * sending_s
     mbps = min(8e-6 * total("size_bytes") / sending_s, 1e6)

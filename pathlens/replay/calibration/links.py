@@ -151,7 +151,7 @@ def with_peak(links: Sequence[Link], peak_mbps: float | None, policer_mbps: floa
     is_faster = all(MODE_WIDTH * link.mbps < peak_mbps for link in links)
     if not is_faster or peak_mbps > MOST_PEAK_FACTOR * max(tested):
         return list(links)
-    beyond = [link for link in links if link.mbps > MODE_WIDTH * policer_mbps]
+    beyond = [it for it in links if it.spread is None or it.mbps > MODE_WIDTH * policer_mbps]
     return [Link(peak_mbps, PEAK_SPREAD, max(tested)), *beyond]
 
 
@@ -185,7 +185,7 @@ def _in_turn(
         if mode_mbps > WIDEST_SWING * queued_mbps or not varying(mode_mbps):
             seen, mode_mbps = queued, queued_mbps
     elif not has_stood and mode_mbps > LINE_RATE_FACTOR * sustained_mbps:
-        return [_behind_line_rate(seen, at_least, tick_s)]
+        return list(dict.fromkeys([_behind_line_rate(seen, at_least, tick_s), at_least]))
 
     spread = math.hypot(MODE_SPREAD, (MODE_WIDTH - 1) / len(seen.mbps) ** 0.5)
     tested_mbps = None if has_stood else sustained_mbps
@@ -352,6 +352,9 @@ def _in_batches(
     largest_mbps = float(np.quantile(full.bits, ALONE)) / period_s / 1e6
     spread = math.hypot(SATURATED_SPREAD, 1 / len(full) ** 0.5)
     links = [Link(mbps, spread, batch_wait_ms=wait_ms, largest_mbps=largest_mbps, odds=SIGNED_ODDS)]
+    if mbps > OUTRUN * at_least.mbps:
+        # A transfer that takes so little may only have seemed to wait for a second batch.
+        links.append(replace(at_least, mbps=mbps / MODE_WIDTH, batch_wait_ms=wait_ms))
     steps = Binned(full.left_s, span_s, BATCHED_STEP_S)
     rates = np.where(steps.sizes >= STANDING_TRAINS, steps.mbps(full.bits, full.gap_s), np.nan)
     if wandering := _wandering(steps.step_s, rates, BATCHED_VARYING):

@@ -35,8 +35,8 @@ MAX_DURATION_S = 12 * 3600
 ETHERNET_MSS_BYTES = 1448
 #: Plausible loss models are random draws, and this many are enough to rank an ensemble by.
 MOST_LOSS_MODELS = 40
-#: Under short answers, a link that never showed is taken to be at least an ordinary access link.
-UNTESTED_LINK_MBPS = 20.0
+#: Under short answers, a link that never showed is taken to be at least a slow access link.
+UNTESTED_LINK_MBPS = 8.0
 #: A full segment that takes under this share of its time on the wire passed a shaper, and the
 #: smallest bucket lets this many go.
 SHAPED_PACKET_TIMES = 0.2
@@ -190,12 +190,8 @@ def _links(
         return [Link(mbps, 0.0, batch_wait_ms=wait_ms) for wait_ms in waits_ms]
     if work.is_chatty:
         return [Link(max(UNTESTED_LINK_MBPS, *(link.tested_mbps or 0 for link in links), 0), None)]
-    if work.streams:
-        # Short answers hardly test a link, so what they sustained would be far too low a guess.
-        return [
-            link if link.spread else replace(link, mbps=max(link.mbps, UNTESTED_LINK_MBPS))
-            for link in links or [Link(0, None)]
-        ]
+    if work.streams and not links:
+        return [Link(UNTESTED_LINK_MBPS, None)]
     if links:
         return links
     raise Withheld(

@@ -76,15 +76,8 @@ def sample_posterior(prior: Prior, effort: Effort, seed: int) -> Posterior:
     paths = [chosen[0].path]
     for before, trial in pairwise(chosen):
         draw = trial.draw.nudged(dice, SMOOTHING) if trial is before else trial.draw
-        paths.append(prior.path(_with_doubt_of_rate(draw, trial.path, dice)))
+        paths.append(prior.path(draw))
     return Posterior(paths, is_strange and has_shown)
-
-
-def _with_doubt_of_rate(draw: Draw, path: PathModel, dice: random.Random) -> Draw:
-    """No trial tells the rate of a link that was never filled, so the prior's doubt stays whole."""
-    if not path.tested_mbps or path.has_others:
-        return draw
-    return Draw(draw.settings | {"capacity": dice.random()})
 
 
 class _Search:

@@ -36,7 +36,7 @@ LIKELY, UNLIKELY = 0.7, 0.15
 PASSING, PASSING_DEVIATION = 0.04, 0.04
 
 #: A capacity that never showed is this many times its lower bound: any less would have queued.
-UNSEEN_CAPACITY_FACTORS = (1.5, 6.0)
+UNSEEN_CAPACITY_FACTORS = (1.5, 40.0)
 #: The deviation of the logarithm of a buffer, around the usual size or around the longest queue.
 USUAL_BUFFER_SPREAD, SEEN_BUFFER_SPREAD = 0.45, 0.04
 LEAST_BUFFER_PACKETS = 4
@@ -68,6 +68,7 @@ CHANGE_POINTS = 40
 #: The choices that matter most, in the order in which a search tries their combinations.
 SWEEPS = (
     ("sender", "link"),
+    ("untested capacity",),
     ("others",),
     ("queue",),
     ("rivals",),
@@ -123,11 +124,12 @@ class Prior:
 
     def _with_link(self, draw: Draw, path: PathModel, link: Link, is_shared: bool) -> PathModel:
         if link.spread is None:
-            mbps = link.mbps * draw.log_uniform("capacity", *UNSEEN_CAPACITY_FACTORS)
+            mbps = link.mbps * draw.log_uniform("untested capacity", *UNSEEN_CAPACITY_FACTORS)
         elif link.largest_mbps and (is_shared or draw.chance("room in batches", 1 - LIKELY)):
             mbps = draw.log_normal("batches", link.largest_mbps, SEEN_SPREAD, least=link.mbps)
         else:
-            mbps = draw.log_normal("capacity", link.mbps, link.spread)
+            name = "untested capacity" if link.tested_mbps else "capacity"
+            mbps = draw.log_normal(name, link.mbps, link.spread)
         least_burst_bytes = path.burst_bytes
         if self.measured.view.at_receiver and draw.chance("shaper", 0.4):
             least_burst_bytes = SHAPED_BURST_PACKETS * path.packet_bytes

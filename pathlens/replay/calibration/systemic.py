@@ -47,7 +47,14 @@ def systemic_losses(
 
 
 def _lost(flows: Sequence[Flow]) -> int:
-    return round(sum((flow.lost_segments or 0) * (flow.systemic_share or 0) for flow in flows))
+    return round(sum((flow.lost_segments or 0) * _share(flow) for flow in flows))
+
+
+def _share(flow: Flow) -> float:
+    """Where no delays give its losses a cause, they have the one that the ledger gives its time."""
+    if flow.systemic_share is not None:
+        return flow.systemic_share
+    return float(flow.limit_shares.get("systemic-loss", 0) > flow.limit_shares.get("congestion", 0))
 
 
 def _sent(flows: Sequence[Flow]) -> int:
