@@ -85,7 +85,7 @@ def speed(folder: Path, megabytes: int) -> str:
         "pathlens": (PATHLENS, "flows", capture, "--keylog", keys),
         "tshark": (*decrypt, "-e", "quic.packet_number", "-e", "quic.ack.largest_acknowledged"),
     }
-    own, peer = take_turns(dict(commands), folder, runs=3).values()
+    own, peer = take_turns(dict(commands), folder, runs=1).values()
     return (
         f"With keys, `flows` reads a download of {megabytes:,} MB in {own.cpu_s:.1f} CPU seconds. "
         f"tshark takes {peer.cpu_s:.0f} to list its packet numbers and ACKs, "
@@ -94,7 +94,7 @@ def speed(folder: Path, megabytes: int) -> str:
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--megabytes", type=click.IntRange(1), default=300, help="Of the timed download.")
+@click.option("--megabytes", type=click.IntRange(1), default=100, help="Of the timed download.")
 @page_option
 def main(megabytes: int, page: Path | None) -> None:
     with TemporaryDirectory() as scratch:

@@ -19,7 +19,8 @@ pub fn real(value: &Value) -> Option<f64> {
 }
 
 pub fn whole(value: &Value) -> Option<i64> {
-    let whole = value.as_i64().or_else(|| Some(real(value).filter(|real| real.fract() == 0.0)? as i64));
+    let whole =
+        value.as_i64().or_else(|| Some(real(value).filter(|real| real.fract() == 0.0)? as i64));
     whole.filter(|whole| (0..=MAX_VARINT).contains(whole))
 }
 
