@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -17,6 +16,7 @@ from pathlens.replay.prediction.ranges import (
     MODEL_ERROR,
     QUEUE_ERROR,
     capped,
+    central,
     floored,
     middle,
     model_error,
@@ -26,6 +26,9 @@ from pathlens.replay.prediction.ranges import (
 )
 from pathlens.replay.prediction.results import Effect, Prediction, Range
 from pathlens.replay.prediction.verdicts import HELPFUL, chance, judge, obstacle
+
+#: A static hash's goodput varies by about 15%, and fifty draws give its mean to 2%.
+HASHES_EACH = 5
 
 
 class Ensemble:
@@ -42,7 +45,7 @@ class Ensemble:
         observed: Observed | None = None,
     ) -> None:
         self.members, self.observed, self.effort = members, observed, effort
-        self._replay = partial(replay, effort=effort, seed=seed)
+        self._seed = seed
         self._baseline_runs = self._replay([members])[0]
         self._megabits = fmean(run.goodput_mbps * run.duration_s for run in self._baseline_runs)
         self.baseline = self._summarise(members, self._baseline_runs, doubt=0.0)
@@ -65,6 +68,11 @@ class Ensemble:
         """For these altered members, corrected as a change's prediction is."""
         replayed = self._summarise(members, self._replay([members])[0], doubt=0.0)
         return within_evidence(self._anchored(replayed, members), members)
+
+    def _replay(self, groups: Sequence[Sequence[Topology]]) -> list[list[Replay]]:
+        """Each run draws a hash of its own, so paths whose goodput hangs on it run many times."""
+        repeated = [[*group] * (HASHES_EACH if _is_dealt(group) else 1) for group in groups]
+        return replay(repeated, self.effort, self._seed)
 
     def _probe(
         self, effects: Sequence[Effect], changed: Sequence[Sequence[Topology]]
@@ -129,6 +137,7 @@ class Ensemble:
             replayed,
             goodput_mbps=factor * replayed.goodput_mbps,
             goodput_range_mbps=_times(factor, replayed.goodput_range_mbps),
+            hash_range_mbps=replayed.hash_range_mbps and _times(factor, replayed.hash_range_mbps),
             duration_s=replayed.duration_s / factor * self._work_ratio,
             duration_range_s=_times(self._work_ratio / factor, replayed.duration_range_s),
         )
@@ -148,7 +157,11 @@ class Ensemble:
         scale = max(run.plan.scale for run in runs)
         simulated_s = min(run.plan.duration_s for run in runs)
         error = math.hypot(model_error(members, scale, simulated_s, self.effort), doubt)
-        goodput_mbps = middle([run.goodput_mbps for run in runs])
+        runs_mbps, hash_range_mbps = [run.goodput_mbps for run in runs], None
+        goodput_mbps = middle(runs_mbps)
+        if _is_dealt(members):
+            # Most hashes are fair and a few are very bad, which a median would hide.
+            goodput_mbps, hash_range_mbps = fmean(runs_mbps), central(runs_mbps)
         queue_delay_ms = float(np.median([run.queue_delay_ms for run in runs]))
         durations_s = [
             run.duration_s if members[0].is_work else run.time_for(self._megabits) for run in runs
@@ -158,9 +171,8 @@ class Ensemble:
         return capped(
             Prediction(
                 goodput_mbps=goodput_mbps,
-                goodput_range_mbps=range_of(
-                    goodput_mbps, [run.goodput_mbps for run in runs], error
-                ),
+                goodput_range_mbps=range_of(goodput_mbps, runs_mbps, error),
+                hash_range_mbps=hash_range_mbps,
                 queue_delay_ms=queue_delay_ms,
                 queue_delay_range_ms=range_of(
                     queue_delay_ms, delays_ms, math.hypot(QUEUE_ERROR, doubt)
@@ -187,6 +199,12 @@ def _room(goodput_mbps: float, members: Sequence[Topology]) -> float:
     """The share of the links left unused. Even a full one has the doubt about its rate."""
     share = goodput_mbps / fmean(each.max_goodput_mbps for each in members)
     return max(1 - share, MODEL_ERROR / 2)
+
+
+def _is_dealt(members: Sequence[Topology]) -> bool:
+    """A static hash deals the flows out to links, once and for all."""
+    parallel = members[0].main.parallel if members else None
+    return bool(parallel and parallel.is_bottleneck and parallel.method == "static")
 
 
 def _mostly_compete(members: Sequence[Topology]) -> bool:

@@ -55,6 +55,12 @@ def middle(values: Sequence[float]) -> float:
     return float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ordered))
 
 
+def central(values: Sequence[float]) -> Range:
+    """The 5th and the 95th percentile."""
+    low, high = np.quantile(values, [0.05, 0.95]).tolist()
+    return low, high
+
+
 def range_of(centre: float, values: Sequence[float], error: float) -> Range:
     """A log-normal range with its own spread on each side, since capacity bounds only one."""
     median, count = floored(float(np.median(values))), len(values)

@@ -18,6 +18,8 @@ class Prediction:
     goodput_mbps: float
     #: Ranges hold 90%, and carry the calibration's doubt, chance and the simulator's own error.
     goodput_range_mbps: Range
+    #: Under a static hash, `goodput_mbps` is the mean over hashes, and 9 in 10 of them give this.
+    hash_range_mbps: Range | None
     queue_delay_ms: float
     queue_delay_range_ms: Range
     loss_rate: float

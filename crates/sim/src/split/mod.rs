@@ -44,7 +44,8 @@ pub struct Splitter<'a> {
     links: &'a [usize],
     method: Box<dyn Method>,
     best_first: Vec<usize>,
-    hash_key: u64,
+    /// Of each connection and each source of datagrams, in turn.
+    hashes: Vec<u32>,
     /// The link that each flow's latest segment took.
     latest: Vec<Option<usize>>,
 }
@@ -60,10 +61,13 @@ impl<'a> Splitter<'a> {
             return Err(InvalidWiring(format!("no split {:?}; use {known}", split.method)));
         };
         let policy = Policy::new(split, &wiring.links);
+        let (addresses, mut dice) =
+            (2 * wiring.flows.len().max(wiring.sources.len()), random.fork());
+        let hashes = (0..addresses).map(|_| dice.bits() as u32 % HASH_UNITS).collect();
         Ok(Self {
             links: &split.links,
             best_first: policy.best_first.iter().map(|&place| split.links[place]).collect(),
-            hash_key: random.bits(),
+            hashes,
             method: construct(split, policy, random),
             latest: vec![None; wiring.flows.len()],
         })
@@ -71,8 +75,8 @@ impl<'a> Splitter<'a> {
 
     /// The wiring's link that the packet takes.
     pub fn choose(&mut self, now: Nanos, packet: &Packet, links: &[Link]) -> usize {
-        let address = u64::from(packet.flow) << 1 | u64::from(packet.kind == Kind::Datagram);
-        let hash = Random::new(self.hash_key ^ address).bits() as u32 % HASH_UNITS;
+        let hash =
+            self.hashes[2 * packet.flow as usize + usize::from(packet.kind == Kind::Datagram)];
         let chosen = self.links[self.method.choose(now, hash, packet.size_bytes)];
         let has_room = |link: &usize| links[*link].has_room(packet);
         if has_room(&chosen) || !self.method.redirects() {
