@@ -13,7 +13,7 @@ from testbed.tables import table
 #: The paper has one session. Several give its mean in less time.
 SESSIONS = 3
 SECONDS, WARMUP_S = 200, 10
-CONTROLS = {"LIA": "lia", "LIA with the trend line": "lia-tr", "uncoupled": "reno"}
+CONTROLS = {"`lia`": "lia", "`lia-tr`": "lia-tr", "`lia-si`": "lia-si", "uncoupled": "reno"}
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def gain_table() -> str:
     )
     rows = [[name, *(estimate(gains(name, cc), "+.0%") for cc in controls)] for name in settings]
     means = (np.mean([gains(name, cc) for name in TABLE_3], axis=0) for cc in controls)
-    coupled, switched, apart = (estimate(by_seed, "+.0%") for by_seed in means)
-    rows.insert(len(TABLE_3), ["their mean", coupled, beside(switched, "+74%"), apart])
+    coupled, switched, *others = (estimate(by_seed, "+.0%") for by_seed in means)
+    rows.insert(len(TABLE_3), ["their mean", coupled, beside(switched, "+74%"), *others])
     return table(["", *CONTROLS], rows)
 
 
@@ -86,11 +86,16 @@ def fairness_table() -> str:
         {
             (name, cc): scenario(setting, cc, is_shared=True)
             for name, setting in TABLE_3.items()
-            for cc in ("lia-tr", "reno")
+            for cc in ("lia-tr", "lia-si", "reno")
         }
     )
     rows = (
-        [name, beside(fairness(name, "lia-tr"), f"{it.fairness:.3f}"), fairness(name, "reno")]
+        [
+            name,
+            beside(fairness(name, "lia-tr"), f"{it.fairness:.3f}"),
+            fairness(name, "lia-si"),
+            fairness(name, "reno"),
+        ]
         for name, it in TABLE_3.items()
     )
     return table(["", *list(CONTROLS)[1:]], rows)

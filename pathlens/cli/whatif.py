@@ -124,7 +124,8 @@ def _setting(
     "NAME",
     "bbr",
     "Congestion control: reno, cubic, bbr, dctcp, pert, pert-pi, fractional or combined; lia"
-    " couples the streams as MPTCP does, and macroflow gives them one window.",
+    " couples the streams as MPTCP does, lia-tr and lia-si only while the trend line or the"
+    " same-instant test finds a shared bottleneck, and macroflow gives them one window.",
 )
 @_setting(
     "--combined-j",

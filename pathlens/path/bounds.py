@@ -19,6 +19,8 @@ MAX_LOSS_RATE = 0.5
 RTT_RANGE_MS = (0.001, 5000)
 #: The simulator's clock ends after 19 hours.
 DURATION_RANGE_S = (1e-6, 18 * 3600)
+PERT_THRESHOLD_RANGE_MS = (0.01, 5000)
+PERT_PROBABILITY_RANGE = (1e-9, 1)
 
 _COUNTS = {
     "streams": (1, MAX_STREAMS),
@@ -52,9 +54,9 @@ _AMOUNTS = {
     "loss": (0, MAX_LOSS_RATE),
     "loss_rate": (0, MAX_LOSS_RATE),
     "combined_j": (1, 1000),
-    "pert_min_ms": (0.01, 5000),
-    "pert_max_ms": (0.01, 5000),
-    "pert_probability": (1e-6, 1),
+    "pert_min_ms": PERT_THRESHOLD_RANGE_MS,
+    "pert_max_ms": PERT_THRESHOLD_RANGE_MS,
+    "pert_probability": PERT_PROBABILITY_RANGE,
     "pert_decrease": (0.01, 0.99),
 }
 _CHOICES: dict[str, tuple[object, ...]] = {

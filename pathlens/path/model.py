@@ -22,7 +22,18 @@ from pathlens.path.wiring import (
 
 #: The congestion controls that a transfer can be found to use, or be given.
 ControlName = Literal[
-    "reno", "cubic", "bbr", "dctcp", "pert", "pert-pi", "fractional", "combined", "lia", "macroflow"
+    "reno",
+    "cubic",
+    "bbr",
+    "dctcp",
+    "pert",
+    "pert-pi",
+    "fractional",
+    "combined",
+    "lia",
+    "lia-tr",
+    "lia-si",
+    "macroflow",
 ]
 if TYPE_CHECKING:
     Control = ControlName | type[Controller]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pathlens import Change, Scenario
 from pathlens.errors import UsageError
 from pathlens.path.simulator import record, simulate
 from pathlens.path.wiring import (
@@ -134,3 +135,15 @@ def test_pert_reads_every_ack_of_a_receiver_that_delays_none():
     outcome = simulate(Wiring(30, [BACK, NECK], [sender("pert")] * 2, warmup_s=10))
     assert outcome.goodput_mbps() > 0.8 * FULL_MBPS
     assert outcome.queue_delay_ms() < 10
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_subflows_are_coupled_just_where_the_same_instant_test_finds_one_queue(is_shared):
+    def goodput_mbps(cc):
+        path = Scenario(capacity_mbps=20, rtt_ms=40, competing_flows=3, duration_s=120, cc=cc)
+        both = path.changed(Change(streams=2)) if is_shared else path.beside(path)
+        return sum(run.goodput_mbps for run in both.sweep([Change()], runs=4))
+
+    coupled, steered, apart = map(goodput_mbps, ("lia", "lia-si", "reno"))
+    assert coupled < 0.8 * apart
+    assert steered == pytest.approx(coupled if is_shared else apart, rel=0.12)

@@ -59,6 +59,8 @@ def test_competing_flows_lose_what_more_streams_gain(path, captured):
     result = whatif(captured(path(competing_flows=2, duration_s=40)), Change(streams=4))
     # They had two thirds of the link, and keep one third.
     assert result.prediction.competing_loss_share == pytest.approx(0.5, abs=0.08)
+    low, high = result.prediction.competing_loss_range
+    assert 0.3 < low < 0.5 < high < 0.7
 
 
 def test_hackers_schemes_gain_as_his_laws_say_and_take_less_from_others(path, captured):
@@ -69,6 +71,26 @@ def test_hackers_schemes_gain_as_his_laws_say_and_take_less_from_others(path, ca
     assert fractional.gain == pytest.approx(3, rel=0.2)
     assert combined.gain > 1 + 8 / 90**0.5 and combined.fairness < 0.8 < fractional.fairness
     assert plain.competing_loss_share > fractional.competing_loss_share + 0.1
+    assert plain.plain_streams is None
+    # Nine fractional streams are worth three plain ones, and where loss is even they cost as much.
+    assert (fractional.plain_streams.streams, fractional.plain_streams.cc) == (3, "reno")
+    assert fractional.plain_streams.gain == pytest.approx(fractional.gain, rel=0.15)
+    assert fractional.plain_streams.verdict == "no-difference"
+
+
+@pytest.mark.parametrize("streams", [1, 4])
+def test_the_settings_advised_for_pert_fill_the_link_at_little_delay(path, captured, streams):
+    real = path(
+        streams=(Stream(50),) * streams, buffer_packets=150, capacity_mbps=20, duration_s=60
+    )
+    fluid = whatif(captured(real), Change(cc="pert")).closed_forms.pert
+    usual, advised, cubic = (
+        truth(change.apply(Topology.of(real)))
+        for change in (Change(cc="pert"), fluid.steady.change, Change())
+    )
+    assert not fluid.is_steady
+    assert usual[0] < 0.95 * cubic[0] < advised[0]
+    assert advised[1] < 0.5 * cubic[1]
 
 
 def test_the_ranking_puts_gains_first_and_always_covers_the_papers(path, captured):

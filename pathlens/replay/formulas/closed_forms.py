@@ -8,9 +8,11 @@ from typing import Literal
 import numpy as np
 
 from pathlens.features import FlowSeries
+from pathlens.path.bounds import PERT_PROBABILITY_RANGE, PERT_THRESHOLD_RANGE_MS
+from pathlens.path.change import Change
 from pathlens.path.model import PathModel
 from pathlens.replay.calibration.evidence import Evidence
-from pathlens.replay.formulas.pert_model import FluidModel
+from pathlens.replay.formulas.pert_model import DECREASE, MIN_THRESHOLD_S, FluidModel
 
 #: Mathis's constant for periodic loss, when the window grows by a segment in each round trip.
 MATHIS_CONSTANT = math.sqrt(1.5)
@@ -32,6 +34,19 @@ class HackerLaws:
 
 
 @dataclass(frozen=True)
+class SteadyPert:
+    """Settings under which PERT's queue is stable, and deep enough to outlast a response."""
+
+    pert_min_ms: float
+    pert_max_ms: float
+    pert_probability: float
+
+    @property
+    def change(self) -> Change:
+        return Change(cc="pert", **vars(self))
+
+
+@dataclass(frozen=True)
 class PertFluid:
     """Where PERT's fluid model settles if every flow at the bottleneck uses PERT."""
 
@@ -40,6 +55,9 @@ class PertFluid:
     queue_delay_ms: float
     window_packets: float
     response_probability: float
+    #: Whether that queue is stable and never runs empty. If not, settings under which it is.
+    is_steady: bool
+    steady: SteadyPert | None
     #: Theorem 1 (RED emulation) promises stability up to this round trip, and nothing beyond it.
     theorem_1_holds: bool
     theorem_1_max_rtt_ms: float
@@ -126,15 +144,47 @@ def closed_forms(path: PathModel, evidence: Evidence, counts: Iterable[int]) -> 
     return ClosedForms(event_rate, 1e3 * rtt_s, mathis_mbps, padhye_mbps, hacker, _pert(path))
 
 
-def _pert(path: PathModel) -> PertFluid:
+def _fluid_model(path: PathModel) -> FluidModel:
     flows = path.most_streams_at_once + path.competing_flows
-    model = FluidModel.at_equilibrium(path.packets_per_s, flows, path.base_rtt_ms / 1e3)
+    return FluidModel.at_equilibrium(path.packets_per_s, flows, path.base_rtt_ms / 1e3)
+
+
+def _is_steady(model: FluidModel, path: PathModel) -> bool:
+    has_room = _sawtooth_ms(model, path) <= 1e3 * model.rtt_s - path.base_rtt_ms
+    return has_room and model.phase_margin_deg(queue_slows=True) > 0
+
+
+def _sawtooth_ms(model: FluidModel, path: PathModel) -> float:
+    """The queue that a response drains, less for flows out of step (Appenzeller et al. 2004)."""
+    return path.base_rtt_ms * DECREASE / (1 - DECREASE) / math.sqrt(model.flows)
+
+
+def steady_pert(path: PathModel) -> SteadyPert | None:
+    """None if the usual settings will do, or if the buffer is too short for any."""
+    usual = _fluid_model(path)
+    min_ms = math.ceil(max(_sawtooth_ms(usual, path), 1e3 * MIN_THRESHOLD_S))
+    model = usual.steadied(path.base_rtt_ms / 1e3, min_ms / 1e3)
+    queue_ms = 1e3 * model.rtt_s - path.base_rtt_ms
+    max_ms = math.ceil(2 * queue_ms - min_ms)
+    probability = float(f"{model.slope_per_s * (max_ms - min_ms) / 1e3:.2g}")
+    fits = queue_ms < 1e3 * path.buffer_packets / path.packets_per_s
+    least, most = PERT_PROBABILITY_RANGE
+    can_be_set = least <= probability <= most and max_ms <= PERT_THRESHOLD_RANGE_MS[1]
+    if _is_steady(usual, path) or not fits or not can_be_set:
+        return None
+    return SteadyPert(min_ms, max_ms, probability)
+
+
+def _pert(path: PathModel) -> PertFluid:
+    model = _fluid_model(path)
     return PertFluid(
-        flows=flows,
+        flows=model.flows,
         rtt_ms=1e3 * model.rtt_s,
         queue_delay_ms=1e3 * model.rtt_s - path.base_rtt_ms,
         window_packets=model.window_packets,
         response_probability=min(1.0, model.response_probability),
+        is_steady=_is_steady(model, path),
+        steady=steady_pert(path),
         theorem_1_holds=model.theorem_1_ratio <= 1,
         theorem_1_max_rtt_ms=1e3 * model.theorem_1_boundary_s(),
         exact_max_rtt_ms=1e3 * model.exact_boundary_s(),

@@ -16,6 +16,8 @@ MAX_THRESHOLD_S = PERT_SETTINGS["pert_max_ms"][1] / 1e3
 MAX_PROBABILITY = PERT_SETTINGS["pert_probability"][1]
 #: The share of its window that an early response gives up.
 DECREASE = PERT_SETTINGS["pert_decrease"][1]
+#: The least phase margin that control engineers call safe.
+SAFE_MARGIN_DEG = 30
 #: Boundaries are sought between these round trips.
 RTT_SEARCH_S = (1e-5, 100.0)
 #: These narrow that range to a nanosecond, in less time than SciPy's solvers take to import.
@@ -47,6 +49,18 @@ class FluidModel:
             empty = replace(empty, slope_per_s=(1 - MAX_PROBABILITY) / MAX_THRESHOLD_S)
         return replace(empty, rtt_s=rtt_s)
 
+    def steadied(self, base_rtt_s: float, threshold_s: float) -> Self:
+        """With the steepest curve from this threshold on that leaves a safe phase margin."""
+
+        def settling_at(queue_s: float) -> Self:
+            model = replace(self, rtt_s=base_rtt_s + queue_s)
+            return replace(model, slope_per_s=model.response_probability / (queue_s - threshold_s))
+
+        def lack_deg(queue_s: float) -> float:
+            return SAFE_MARGIN_DEG - settling_at(queue_s).phase_margin_deg(queue_slows=True)
+
+        return settling_at(_root(lack_deg, threshold_s, RTT_SEARCH_S[1]))
+
     @property
     def window_packets(self) -> float:
         return self.rtt_s * self.packets_per_s / self.flows
@@ -71,13 +85,16 @@ class FluidModel:
         crossover = 0.1 * min(self.zero_per_s, 1 / self.rtt_s)
         return self.slope_per_s * self._plant_gain / math.hypot(1, crossover / self._filter_per_s)
 
-    @property
-    def phase_margin_deg(self) -> float:
-        """Of the linearised model with its delays kept, where Theorem 1 approximates them."""
+    def phase_margin_deg(self, *, queue_slows: bool = False) -> float:
+        """Of the linearised model with its delays kept, where Theorem 1 approximates them.
+
+        The slides hold the round trip constant. In truth a longer queue slows the senders, which
+        steadies it (Hollot et al. 2001).
+        """
         frequency = np.geomspace(1e-4, 1e4, 4000) / self.rtt_s
         s = 1j * frequency
         window = s + self.zero_per_s / 2 * (1 + np.exp(-s * self.rtt_s))
-        lag = s * window * (1 + s / self._filter_per_s)
+        lag = (s + queue_slows / self.rtt_s) * window * (1 + s / self._filter_per_s)
         gain = self.slope_per_s * self.packets_per_s / (2 * self.flows) / np.abs(lag)
         margin = np.pi - np.unwrap(np.angle(lag)) - frequency * self.rtt_s
         # The gain falls with frequency, and interpolation wants a rising axis.
@@ -89,7 +106,7 @@ class FluidModel:
 
     def exact_boundary_s(self) -> float:
         """The longest round trip that leaves a phase margin."""
-        return _root(lambda at: replace(self, rtt_s=at).phase_margin_deg, *RTT_SEARCH_S)
+        return _root(lambda at: replace(self, rtt_s=at).phase_margin_deg(), *RTT_SEARCH_S)
 
     @property
     def _plant_gain(self) -> float:

@@ -9,6 +9,7 @@ from pathlens.path.bounds import MAX_WINDOW_BYTES, RTT_RANGE_MS
 from pathlens.path.change import Change
 from pathlens.path.model import Control, Topology
 from pathlens.replay.calibration.splitting import NO_LINKS
+from pathlens.replay.formulas.closed_forms import steady_pert
 from pathlens.replay.prediction import commands
 from pathlens.replay.prediction.commands import Step
 from pathlens.replay.prediction.results import Effect, Prediction
@@ -23,6 +24,8 @@ SHALLOW_BDPS = 0.5
 _COUPLINGS: dict[Control, str] = {
     "reno": "Uncoupled MPTCP",
     "lia": "Coupled MPTCP",
+    "lia-tr": "Coupled by trend line",
+    "lia-si": "Coupled where shared",
     "macroflow": "One shared window",
 }
 _VERDICT_ORDER = ("faster", "uncertain", "less-delay", "no-gain", "slower", None)
@@ -108,6 +111,13 @@ def variants(
     if not topology.exchanges:
         count = _enough_streams(topology, baseline)
         yield Suggestion("combined", f"{count} combined", False), Change(count, "combined")
+    is_alone = len(topology.paths) == 1 and not topology.competing_flows
+    if (
+        is_alone
+        and baseline.queue_delay_ms > DELAY_CUT_MS
+        and (steady := steady_pert(topology.main))
+    ):
+        yield Suggestion("steady-pert", "PERT, steadied", False), steady.change
     if topology.is_side_by_side:
         yield Suggestion("bbh", "Bucket hashing", False), Change(split="bbh")
         yield Suggestion("nh", "No hashing", False), Change(split="nh")

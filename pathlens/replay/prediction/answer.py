@@ -36,6 +36,7 @@ from pathlens.replay.prediction.ensemble import Ensemble
 from pathlens.replay.prediction.links_file import check_links
 from pathlens.replay.prediction.mending import Mended, mend
 from pathlens.replay.prediction.results import Effect, Prediction
+from pathlens.replay.prediction.sparing import effects_of
 from pathlens.store import queries
 
 MAX_CHANGES = 64
@@ -183,7 +184,7 @@ def whatif_on(scenario: Scenario, changes: Sequence[Change] = (), *, seed: int =
         return _survey(result, topology, ensemble, doubt=0.0)
     if any(change.split for change in changes) and advice.inapplicable(topology):
         return replace(result, withheld=NO_LINKS)
-    return _with_effects(result, ensemble.effects(changes, doubt=0.0))
+    return _with_effects(result, effects_of(ensemble, changes, doubt=0.0))
 
 
 def _on_its_path(
@@ -226,7 +227,7 @@ def _on_its_path(
         return replace(result, withheld=NO_LINKS)
     if not changes:
         return _survey(result, topology, ensemble, match.doubt)
-    return _with_effects(result, ensemble.effects(changes, match.doubt))
+    return _with_effects(result, effects_of(ensemble, changes, match.doubt))
 
 
 def _with_effects(result: WhatIf, effects: list[Effect]) -> WhatIf:
@@ -276,7 +277,7 @@ def _over_links(
         transfers_left_out=sum(flow.protocol == "tcp" and flow.id not in kept for flow in firsts),
     )
     changes = changes or [Change(split=method) for method in get_args(SplitMethod)]
-    return _with_effects(result, ensemble.effects(changes, doubt=0.0))
+    return _with_effects(result, effects_of(ensemble, changes, doubt=0.0))
 
 
 def check_sweep_size(count: int) -> None:
@@ -294,7 +295,7 @@ def _survey(result: WhatIf, topology: Topology, ensemble: Ensemble, doubt: float
     counts = advice.stream_counts(topology, ensemble.baseline, ensemble.effort.is_brief)
     sweep = [Change(streams=count) for count in counts]
     changes = list(dict.fromkeys([*sweep, *(change for _, change in candidates)]))
-    effects = dict(zip(changes, ensemble.effects(changes, doubt), strict=True))
+    effects = dict(zip(changes, effects_of(ensemble, changes, doubt), strict=True))
     suggestions = [replace(each, prediction=effects[change]) for each, change in candidates]
     suggestions += advice.inapplicable(topology)
     return replace(

@@ -15,6 +15,7 @@ from pathlens.replay.calibration import Observed
 from pathlens.replay.prediction.ranges import (
     MODEL_ERROR,
     QUEUE_ERROR,
+    Z_90,
     capped,
     central,
     floored,
@@ -22,6 +23,7 @@ from pathlens.replay.prediction.ranges import (
     model_error,
     path_error,
     range_of,
+    share_lost,
     within_evidence,
 )
 from pathlens.replay.prediction.results import Effect, Prediction, Range
@@ -60,7 +62,9 @@ class Ensemble:
         else:
             losses = self._probe(effects, changed)
         return [
-            replace(effect, competing_loss_share=loss)
+            replace(effect, competing_loss_share=loss[0], competing_loss_range=loss[1])
+            if loss
+            else effect
             for effect, loss in zip(effects, losses, strict=True)
         ]
 
@@ -76,7 +80,7 @@ class Ensemble:
 
     def _probe(
         self, effects: Sequence[Effect], changed: Sequence[Sequence[Topology]]
-    ) -> list[float | None]:
+    ) -> list[tuple[float, Range] | None]:
         """What one long flow would lose to each change, on a path where none showed."""
         parallel = self.members[0].main.parallel
         if self.members[0].is_work or (parallel and parallel.is_bottleneck):
@@ -110,7 +114,6 @@ class Ensemble:
             or chance(verdict, gain, paired_gain),
             gain=gain,
             gain_range=gain_range,
-            competing_loss_share=None,
         )
 
     def _anchored(self, replayed: Prediction, members: Sequence[Topology]) -> Prediction:
@@ -159,9 +162,12 @@ class Ensemble:
         error = math.hypot(model_error(members, scale, simulated_s, self.effort), doubt)
         runs_mbps, hash_range_mbps = [run.goodput_mbps for run in runs], None
         goodput_mbps = middle(runs_mbps)
+        range_mbps = range_of(goodput_mbps, runs_mbps, error)
         if _is_dealt(members):
             # Most hashes are fair and a few are very bad, which a median would hide.
             goodput_mbps, hash_range_mbps = fmean(runs_mbps), central(runs_mbps)
+            margin = math.exp(Z_90 * error)
+            range_mbps = min(hash_range_mbps[0], goodput_mbps) / margin, hash_range_mbps[1] * margin
         queue_delay_ms = float(np.median([run.queue_delay_ms for run in runs]))
         durations_s = [
             run.duration_s if members[0].is_work else run.time_for(self._megabits) for run in runs
@@ -171,7 +177,7 @@ class Ensemble:
         return capped(
             Prediction(
                 goodput_mbps=goodput_mbps,
-                goodput_range_mbps=range_of(goodput_mbps, runs_mbps, error),
+                goodput_range_mbps=range_mbps,
                 hash_range_mbps=hash_range_mbps,
                 queue_delay_ms=queue_delay_ms,
                 queue_delay_range_ms=range_of(
@@ -218,9 +224,11 @@ def _with_competitor(members: Sequence[Topology]) -> list[Topology]:
     ]
 
 
-def _competing_loss(before: Sequence[Replay], after: Sequence[Replay]) -> float | None:
-    old, new = (sum(run.competing_goodput_mbps for run in runs) for runs in (before, after))
-    return 1 - new / old if old else None
+def _competing_loss(
+    before: Sequence[Replay], after: Sequence[Replay]
+) -> tuple[float, Range] | None:
+    old, new = ([run.competing_goodput_mbps for run in runs] for runs in (before, after))
+    return share_lost(old, new) if any(old[: len(new)]) else None
 
 
 def _times(factor: float, bounds: Range) -> Range:

@@ -23,6 +23,9 @@ QUEUE_ERROR = 0.12
 DELAY_BASED_ERROR = 0.07
 #: What other traffic adds, of which a capture shows only its share of the link.
 OTHERS_ERROR = 0.12
+#: Of the share of its goodput that a rival keeps: the simulator's error, and one run's chance.
+RIVAL_ERROR = MODEL_ERROR
+RIVAL_CHANCE = 0.15
 
 
 def floored(value: float) -> float:
@@ -65,15 +68,31 @@ def range_of(centre: float, values: Sequence[float], error: float) -> Range:
     """A log-normal range with its own spread on each side, since capacity bounds only one."""
     median, count = floored(float(np.median(values))), len(values)
     logs = np.log([floored(value) / median for value in values])
-    # A small sample understates the spread, so this is Student's prediction interval, with the
-    # quantile by Fisher's expansion (Abramowitz and Stegun 26.7.5).
-    widening = (1 + (Z_90**2 + 1) / (4 * count)) * math.sqrt(1 + 1 / count)
+    # A small sample understates the spread, so this is Student's prediction interval.
+    widening = _student_90(count) / Z_90 * math.sqrt(1 + 1 / count)
     below, above = (
         math.hypot(widening * math.sqrt(2 * np.mean(side**2)), error)
         for side in (logs.clip(max=0), logs.clip(min=0))
     )
     low, high = median * math.exp(-Z_90 * below), median * math.exp(Z_90 * above)
     return min(low, centre), max(high, centre)
+
+
+def share_lost(before: Sequence[float], after: Sequence[float]) -> tuple[float, Range]:
+    """One less the ratio of the means of paired runs, with Student's interval for that ratio."""
+    count = min(len(before), len(after))
+    old, new = np.array(before[:count]), np.array(after[:count])
+    kept = floored(float(new.sum() / old.sum()))
+    misses = (new - kept * old) / (kept * old.mean())
+    # A few runs cannot show their own spread, so the usual one counts as two more of them.
+    variance = (np.sum(misses**2) + 2 * RIVAL_CHANCE**2) / (count + 1)
+    factor = math.exp(_student_90(count + 1) * math.sqrt(variance / count + RIVAL_ERROR**2))
+    return 1 - kept, (1 - kept * factor, 1 - kept / factor)
+
+
+def _student_90(degrees: int) -> float:
+    """By Fisher's expansion (Abramowitz and Stegun 26.7.5)."""
+    return Z_90 * (1 + (Z_90**2 + 1) / (4 * degrees))
 
 
 def capped(prediction: Prediction, members: Sequence[Topology]) -> Prediction:

@@ -9,6 +9,7 @@ from pathlens.path.runs import Timeline
 
 Range = tuple[float, float]
 ChangeVerdict = Literal["faster", "less-delay", "no-gain", "slower", "uncertain"]
+SparingVerdict = Literal["spares-others", "no-difference", "costs-more"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,19 @@ class Prediction:
 
 
 @dataclass(frozen=True)
+class PlainStreams:
+    """The ordinary streams whose gain is nearest to that of a scheme of Hacker's."""
+
+    streams: int
+    cc: str
+    gain: float
+    competing_loss_share: float
+    competing_loss_range: Range
+    #: On the scheme: whether these streams' cost lies outside the range of its own.
+    verdict: SparingVerdict
+
+
+@dataclass(frozen=True)
 class Effect(Prediction):
     """A prediction for a change, and how it compares with the baseline."""
 
@@ -57,4 +71,7 @@ class Effect(Prediction):
     gain_range: Range = field(kw_only=True)
     #: The share of their goodput that competing flows lose to the change; negative if they gain.
     #: Where the capture shows none, it is what one long flow would lose if it were there.
-    competing_loss_share: float | None = field(kw_only=True)
+    competing_loss_share: float | None = field(kw_only=True, default=None)
+    #: For the long run: it holds the doubt about the path, and little of one run's chance.
+    competing_loss_range: Range | None = field(kw_only=True, default=None)
+    plain_streams: PlainStreams | None = field(kw_only=True, default=None)

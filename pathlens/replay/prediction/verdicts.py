@@ -56,7 +56,8 @@ def obstacle(
     )
     if verdict == "slower" and is_pert and has_foreign_delay:
         return "it yields to delay that is not its own"
-    if change.split == "static" and path.parallel and path.parallel.losses:
+    links = path.parallel
+    if change.split == "static" and links and links.is_bottleneck and not links.spraying:
         return "the method in use, under a new hash"
     if verdict != "no-gain":
         return None

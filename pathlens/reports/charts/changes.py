@@ -144,8 +144,9 @@ def _figures(effect: Effect, measure: Swept) -> tuple[float | None, ...]:
         return effect.goodput_mbps, *effect.goodput_range_mbps
     if measure == "delay":
         return effect.queue_delay_ms, *effect.queue_delay_range_ms
-    lost = effect.competing_loss_share
-    return None if lost is None else 100 * lost, None, None
+    if effect.competing_loss_share is None or effect.competing_loss_range is None:
+        return None, None, None
+    return tuple(100 * lost for lost in (effect.competing_loss_share, *effect.competing_loss_range))
 
 
 def _why_not(result: WhatIf, otherwise: str) -> str:

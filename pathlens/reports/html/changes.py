@@ -54,9 +54,10 @@ def costs(effect: Effect, whatif: WhatIf) -> Iterator[str]:
     loss_rate = max(observed.loss_rate or 0, baseline.loss_rate)
     if effect.loss_rate > max(LOSS_FACTOR * loss_rate, loss_rate + LEAST_ADDED_LOSS):
         yield f"loss rises to {percent(effect.loss_rate)}"
-    if (effect.competing_loss_share or 0) >= NOTABLE_COST:
+    if (effect.competing_loss_share or 0) >= NOTABLE_COST and effect.competing_loss_range:
         would = "" if effect.competing_goodput_mbps else "would "
-        yield f"others {would}lose {share(effect.competing_loss_share)}"
+        low, high = (share(max(lost, 0)) for lost in effect.competing_loss_range)
+        yield f"others {would}lose {share(effect.competing_loss_share)} ({low} to {high})"
 
 
 def untested(effect: Effect, whatif: WhatIf) -> Iterator[str]:

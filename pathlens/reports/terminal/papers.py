@@ -2,8 +2,18 @@
 
 from collections.abc import Iterator
 
-from pathlens.replay import ClosedForms, ParallelLink, PertFluid, PertSignal, Splitting
-from pathlens.wording import counted, harmless, number, percent
+from pathlens.replay import (
+    NOTICEABLE,
+    ClosedForms,
+    Effect,
+    ParallelLink,
+    PertFluid,
+    PertSignal,
+    Prediction,
+    Splitting,
+)
+from pathlens.replay.prediction.verdicts import DELAY_CUT_MS
+from pathlens.wording import counted, gain, harmless, number, percent
 
 SIGNAL_VERDICTS = {
     "works": "would work",
@@ -12,6 +22,45 @@ SIGNAL_VERDICTS = {
     "always-on": "is always on",
     "inconclusive": "cannot be judged",
 }
+SPARING_VERDICTS = {
+    "spares-others": "So it spares them",
+    "no-difference": "So it does not clearly spare them",
+    "costs-more": "So plain streams spare them more",
+}
+
+
+def cost(lost: float, bounds: tuple[float, float]) -> str:
+    """What others lose. A gain of theirs counts as no loss."""
+    if bounds[1] < NOTICEABLE:
+        return "nothing"
+    share, low, high = (round(100 * max(value, 0)) for value in (lost, *bounds))
+    return f"{share}% ({low}-{high})"
+
+
+def sparing_note(effect: Effect) -> tuple[str, str] | None:
+    plain, lost, bounds = (
+        effect.plain_streams,
+        effect.competing_loss_share,
+        effect.competing_loss_range,
+    )
+    if plain is None or lost is None or bounds is None:
+        return None
+    return "Sparing", (
+        f"{effect.change.options} gains {gain(effect.gain)}, and others lose {cost(lost, bounds)}."
+        f" With {counted(plain.streams, f'plain {plain.cc} stream')} that is {gain(plain.gain)} and"
+        f" {cost(plain.competing_loss_share, plain.competing_loss_range)}."
+        f" {SPARING_VERDICTS[plain.verdict]}."
+    )
+
+
+def hash_note(prediction: Prediction) -> tuple[str, str] | None:
+    if prediction.hash_range_mbps is None:
+        return None
+    low, high = map(number, prediction.hash_range_mbps)
+    return "Hash", (
+        f"A static hash gives {number(prediction.goodput_mbps)} Mb/s on average. Each transfer is"
+        f" dealt one, and 9 in 10 give from {low} to {high}."
+    )
 
 
 def split_notes(splitting: Splitting) -> Iterator[tuple[str, str]]:
@@ -20,7 +69,8 @@ def split_notes(splitting: Splitting) -> Iterator[tuple[str, str]]:
             "Paths",
             f"The streams' {len(splitting.links)} bottlenecks are taken to be parallel links, as"
             " ECMP or a bond leaves them: any flow could use any, and unseen flows are spread too."
-            " If they are separate queues or customers instead, no splitting applies.",
+            " If they are separate queues or customers instead, no splitting applies. A link that"
+            " no stream took cannot show; if there is one, give --links.",
         )
         return
     if splitting.source == "inferred":
@@ -46,7 +96,7 @@ def _link(link: ParallelLink) -> str:
     return f"{harmless(link.name)}: {figures}"
 
 
-def formula_notes(forms: ClosedForms) -> Iterator[tuple[str, str]]:
+def formula_notes(forms: ClosedForms, baseline: Prediction) -> Iterator[tuple[str, str]]:
     if forms.mathis_mbps and forms.loss_event_rate:
         yield (
             "Formulas",
@@ -65,20 +115,23 @@ def formula_notes(forms: ClosedForms) -> Iterator[tuple[str, str]]:
         yield "Hacker", f"Mb/s for {streams} streams: {', '.join(totals)}"
     else:
         yield "Hacker", "The square-root laws need systemic loss, and the capture shows none."
-    yield "PERT", _fluid(forms.pert)
+    yield "PERT", _fluid(forms.pert, baseline)
 
 
-def _fluid(pert: PertFluid) -> str:
-    first = "holds" if pert.theorem_1_holds else "does not hold"
-    second = "needs a larger window"
-    if pert.theorem_2_holds:
-        second = f"holds with K = {pert.theorem_2_gain:.2g}, m = {pert.theorem_2_zero_per_s:.2g}"
-    return (
-        f"The fluid model of {counted(pert.flows, 'flow')} settles on a queue of"
-        f" {number(pert.queue_delay_ms, 2)} ms. Theorem 1 {first}: stable up to an RTT of"
-        f" {number(pert.theorem_1_max_rtt_ms)} ms, here {number(pert.rtt_ms)}."
-        f" Theorem 2 (PI) {second}."
-    )
+def _fluid(pert: PertFluid, baseline: Prediction) -> str:
+    if baseline.queue_delay_ms < DELAY_CUT_MS:
+        return "There is next to no queue for it to steady."
+    usual = "With its usual settings the queue would"
+    if baseline.competing_goodput_mbps is not None:
+        usual = (
+            f"It yields to loss-based rivals. If all {pert.flows} flows used it, the queue would"
+        )
+    if pert.is_steady:
+        return f"{usual} settle at {number(pert.queue_delay_ms, 2)} ms and keep the link full."
+    swings = f"{usual} swing, and may leave the link idle."
+    if pert.steady is None:
+        return f"{swings} No settings prevent that within this buffer."
+    return f"{swings} To trade some delay for a full link, try {pert.steady.change.options}"
 
 
 def signal_note(signal: PertSignal) -> tuple[str, str]:

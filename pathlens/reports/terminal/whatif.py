@@ -1,12 +1,12 @@
 """The calibrated path, the baseline beside the capture, and what each change would do."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from rich.console import Group, RenderableType
 
 from pathlens.replay import (
-    NOTICEABLE,
     Effect,
     Estimate,
     Observed,
@@ -16,7 +16,14 @@ from pathlens.replay import (
     WhatIf,
 )
 from pathlens.reports.terminal.console import labelled, table
-from pathlens.reports.terminal.papers import formula_notes, signal_note, split_notes
+from pathlens.reports.terminal.papers import (
+    cost,
+    formula_notes,
+    hash_note,
+    signal_note,
+    sparing_note,
+    split_notes,
+)
 from pathlens.wording import UNKNOWN, counted, harmless, number, percent, size
 
 VERDICTS = {
@@ -197,20 +204,13 @@ def _simulated(prediction: Prediction) -> dict[str, str]:
     return cells
 
 
-def cost_to_others(effect: Effect) -> str:
-    lost = effect.competing_loss_share
-    if lost is None:
-        return UNKNOWN
-    return "nothing" if lost < NOTICEABLE else f"{round(100 * lost)}%"
-
-
 def _changed(effect: Effect) -> dict[str, str]:
     cells = _simulated(effect) | {
         ">Gain": f"{round(100 * (effect.gain - 1)):+,}%",
         "": VERDICTS[effect.verdict] + (f": {effect.reason}" if effect.reason else ""),
     }
-    if effect.competing_loss_share is not None:
-        cells[">Others lose"] = cost_to_others(effect)
+    if effect.competing_loss_share is not None and effect.competing_loss_range:
+        cells[">Others lose"] = cost(effect.competing_loss_share, effect.competing_loss_range)
     return cells
 
 
@@ -239,10 +239,13 @@ def _notes(result: WhatIf) -> Iterator[tuple[str, str]]:
             yield "Unknown", unknown
     if result.splitting:
         yield from split_notes(result.splitting)
+    effects = [result.prediction, *result.sweep, *(each.prediction for each in result.suggestions)]
+    yield from islice(filter(None, map(hash_note, filter(None, (result.baseline, *effects)))), 1)
+    yield from filter(None, map(sparing_note, filter(None, effects)))
     if result.other_paths:
         yield "Papers", "The formulas and the signal below are for bottleneck 1 alone."
-    if result.closed_forms:
-        yield from formula_notes(result.closed_forms)
+    if result.closed_forms and result.baseline:
+        yield from formula_notes(result.closed_forms, result.baseline)
     if result.pert_signal:
         yield signal_note(result.pert_signal)
     yield from _advice(result.suggestions)

@@ -7,6 +7,7 @@ mod lia;
 mod macroflow;
 mod pert;
 mod reno;
+mod same_instant;
 mod trend_line;
 mod vegas;
 mod window;
@@ -40,7 +41,8 @@ const CONTROLLERS: &[(&str, Constructor)] = &[
     ("vegas", vegas::build),
     ("macroflow", macroflow::build),
     ("lia", lia::build),
-    ("lia-tr", lia::build_switching),
+    ("lia-tr", lia::build_by_trend_line),
+    ("lia-si", lia::build_by_same_instant),
 ];
 
 /// The hooks of Linux's `tcp_congestion_ops`. Windows count segments.
