@@ -1,13 +1,15 @@
 """`whatif` on parallel links: those that a capture shows, and those from a file."""
 
+import json
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 
 from pathlens.errors import UsageError
 from pathlens.features import open_traffic
-from pathlens.path.simulator import record
-from pathlens.path.wiring import Capture, Connection, Link, Wiring
+from pathlens.path.simulator import record, simulate_all
+from pathlens.path.wiring import Capture, Connection, Link, Split, Wiring
 from pathlens.replay import Assumptions, Change, ParallelLink, whatif
 
 LINKS = [ParallelLink("clean", 6, 10), ParallelLink("lossy", 6, 15, loss_rate=0.05)]
@@ -69,6 +71,26 @@ def test_given_links_carry_every_flow_under_every_method(office):
     assert by_method["static"].gain == 1
     assert by_method["dch"].path_oscillation < by_method["nh"].path_oscillation / 3
     assert 6 < by_method["dch"].goodput_mbps < 12
+
+
+def test_dch_wins_over_a_static_hash_as_it_did_on_linux(samples):
+    reruns = json.loads((samples / "answers/ecmp-collision.json").read_text())["reruns_mbps"]
+    links = [ParallelLink(name, 4, 15) for name in "abc"]
+    with open_traffic([samples / "ecmp-collision.pcap.zst"]) as traffic:
+        answer = whatif(traffic, Change(split="dch"), links=links)
+    static, dch = answer.baseline, answer.prediction
+    assert dch.verdict == "faster"
+    assert dch.goodput_mbps == pytest.approx(fmean(reruns["dch"]), rel=0.05)
+    assert static.goodput_mbps == pytest.approx(fmean(reruns["static"]), rel=0.07)
+    spread_mbps = min(reruns["static"]), max(reruns["static"])
+    assert static.hash_range_mbps == pytest.approx(spread_mbps, rel=0.03)
+
+
+def test_a_static_hash_leaves_a_link_empty_as_often_as_chance_does():
+    links = [Link(split=Split([2, 3], "static")), Link(delay_ms=100), Link(5), Link(5)]
+    runs = [Wiring(0.05, links, [Connection([0], [1])] * 4, seed=seed) for seed in range(2000)]
+    empty = [not all(link.sent_packets for link in run.links[2:]) for run in simulate_all(runs)]
+    assert fmean(empty) == pytest.approx(2 / 2**4, abs=0.02)
 
 
 def test_the_even_policy_sends_more_over_the_lossy_link(office):

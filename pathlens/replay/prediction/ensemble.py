@@ -11,6 +11,7 @@ from pathlens.path.change import Change
 from pathlens.path.effort import Effort
 from pathlens.path.model import Topology
 from pathlens.path.runs import Replay, replay
+from pathlens.path.scaling import plan_replay
 from pathlens.replay.calibration import Observed
 from pathlens.replay.prediction.ranges import (
     MODEL_ERROR,
@@ -18,6 +19,7 @@ from pathlens.replay.prediction.ranges import (
     Z_90,
     capped,
     central,
+    error_of_mean,
     floored,
     middle,
     model_error,
@@ -29,8 +31,9 @@ from pathlens.replay.prediction.ranges import (
 from pathlens.replay.prediction.results import Effect, Prediction, Range
 from pathlens.replay.prediction.verdicts import HELPFUL, chance, judge, obstacle
 
-#: A static hash's goodput varies by about 15%, and fifty draws give its mean to 2%.
-HASHES_EACH = 5
+#: A static hash's goodput varies by about 15%, so this many draws give its mean to 1.5%. They are
+#: fewer where they would take more packets than a few seconds' worth.
+MOST_HASHES, HASH_PACKETS = 100, 20e6
 
 
 class Ensemble:
@@ -75,7 +78,10 @@ class Ensemble:
 
     def _replay(self, groups: Sequence[Sequence[Topology]]) -> list[list[Replay]]:
         """Each run draws a hash of its own, so paths whose goodput hangs on it run many times."""
-        repeated = [[*group] * (HASHES_EACH if _is_dealt(group) else 1) for group in groups]
+        dealt = [member for group in groups if _is_dealt(group) for member in group]
+        packets = sum(plan_replay(member, self.effort).packets for member in dealt)
+        times = max(1, min(MOST_HASHES // len(self.members), int(HASH_PACKETS / max(packets, 1))))
+        repeated = [[*group] * (times if _is_dealt(group) else 1) for group in groups]
         return replay(repeated, self.effort, self._seed)
 
     def _probe(
@@ -103,6 +109,11 @@ class Ensemble:
         base_mbps = floored((self.observed or before).goodput_mbps)
         gain, (low_mbps, high_mbps) = after.goodput_mbps / base_mbps, after.goodput_range_mbps
         gain_range = low_mbps / base_mbps, high_mbps / base_mbps
+        if _is_dealt(self.members):
+            # The baseline is a mean over hashes, so the gain is one of the long run too.
+            sides = ([run.goodput_mbps for run in side] for side in (self._baseline_runs, runs))
+            margin = math.exp(Z_90 * math.hypot(MODEL_ERROR, *map(error_of_mean, sides)))
+            gain_range = gain / margin, gain * margin
         # The capture is one run. A change is credited only with what it gains on equal seeds too.
         paired_gain = floored(replayed.goodput_mbps) / floored(before.goodput_mbps)
         verdict = judge(before, after, (gain, paired_gain), gain_range)
@@ -161,11 +172,14 @@ class Ensemble:
         simulated_s = min(run.plan.duration_s for run in runs)
         error = math.hypot(model_error(members, scale, simulated_s, self.effort), doubt)
         runs_mbps, hash_range_mbps = [run.goodput_mbps for run in runs], None
-        goodput_mbps = middle(runs_mbps)
+        # Most hashes are fair and a few are very bad, which a median would hide.
+        parallel = members[0].main.parallel
+        goodput_mbps = (
+            fmean(runs_mbps) if parallel and parallel.is_bottleneck else middle(runs_mbps)
+        )
         range_mbps = range_of(goodput_mbps, runs_mbps, error)
         if _is_dealt(members):
-            # Most hashes are fair and a few are very bad, which a median would hide.
-            goodput_mbps, hash_range_mbps = fmean(runs_mbps), central(runs_mbps)
+            hash_range_mbps = central(runs_mbps)
             margin = math.exp(Z_90 * error)
             range_mbps = min(hash_range_mbps[0], goodput_mbps) / margin, hash_range_mbps[1] * margin
         queue_delay_ms = float(np.median([run.queue_delay_ms for run in runs]))

@@ -58,6 +58,11 @@ def middle(values: Sequence[float]) -> float:
     return float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ordered))
 
 
+def error_of_mean(values: Sequence[float]) -> float:
+    """The standard error, as a share of the mean."""
+    return float(np.std(values) / floored(float(np.mean(values)))) / math.sqrt(len(values))
+
+
 def central(values: Sequence[float]) -> Range:
     """The 5th and the 95th percentile."""
     low, high = np.quantile(values, [0.05, 0.95]).tolist()
