@@ -32,6 +32,8 @@ MODE_SPREAD = 0.02
 SHAPED_SPREAD = 0.1
 #: The same for the fastest trains, which beyond so many times the sustained rate are a line rate.
 PEAK_SPREAD, MOST_PEAK_FACTOR = 0.25, 60.0
+#: Up to this factor they may be the sender's own pace: BBR starts at 2/ln 2 times its rate.
+PACED_PEAK_FACTOR = 2.89
 #: The odds of a reading for which the spacing shows a particular sign, against the plain one.
 SIGNED_ODDS = 2.0
 #: Those of a rate that the gaps contradict, as when this share of the trains outran it.
@@ -148,11 +150,12 @@ def with_peak(links: Sequence[Link], peak_mbps: float | None, policer_mbps: floa
     tested = [link.tested_mbps for link in links if link.tested_mbps]
     if len(tested) < len(links) or not peak_mbps:
         return list(links)
-    is_faster = all(MODE_WIDTH * link.mbps < peak_mbps for link in links)
-    if not is_faster or peak_mbps > MOST_PEAK_FACTOR * max(tested):
-        return list(links)
+    at_least = Link(max(tested), None, max(tested))
     beyond = [it for it in links if it.spread is None or it.mbps > MODE_WIDTH * policer_mbps]
-    return [Link(peak_mbps, PEAK_SPREAD, max(tested)), *beyond]
+    is_faster = all(MODE_WIDTH * link.mbps < peak_mbps for link in links)
+    if is_faster and PACED_PEAK_FACTOR < peak_mbps / at_least.mbps < MOST_PEAK_FACTOR:
+        return [Link(peak_mbps, PEAK_SPREAD, at_least.mbps), *beyond]
+    return beyond or [at_least]
 
 
 def _in_turn(

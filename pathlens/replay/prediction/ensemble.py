@@ -172,11 +172,13 @@ class Ensemble:
         simulated_s = min(run.plan.duration_s for run in runs)
         error = math.hypot(model_error(members, scale, simulated_s, self.effort), doubt)
         runs_mbps, hash_range_mbps = [run.goodput_mbps for run in runs], None
-        # Most hashes are fair and a few are very bad, which a median would hide.
         parallel = members[0].main.parallel
-        goodput_mbps = (
-            fmean(runs_mbps) if parallel and parallel.is_bottleneck else middle(runs_mbps)
-        )
+        if parallel and parallel.is_bottleneck:
+            # Most hashes are fair and a few are very bad, which a median would hide.
+            goodput_mbps = fmean(runs_mbps)
+        else:
+            # Work's rate is that of its time, which one run that got stuck must not set.
+            goodput_mbps = float(np.median(runs_mbps)) if members[0].is_work else middle(runs_mbps)
         range_mbps = range_of(goodput_mbps, runs_mbps, error)
         if _is_dealt(members):
             hash_range_mbps = central(runs_mbps)
