@@ -273,8 +273,7 @@ def _congestion(talk: Conversation, sent: Direction, spent: str) -> Advice:
             f"The link may have room: pace the {sent.sender}, or give the bottleneck more buffer.",
         )
     return Advice(
-        f"The path to the {sent.receiver} was full for {spent},"
-        f" with {listed(signs)}.",
+        f"The path to the {sent.receiver} was full for {spent}, with {listed(signs)}.",
         "Only a faster link, or a larger share of this one, shortens the time on a full link.",
     )
 

@@ -15,6 +15,7 @@ from testbed.scoring.cases import (
     rows_of,
     worst_families,
 )
+from testbed.scoring.floor import simulated_mbps
 from testbed.tables import percent, table
 
 QUEUE_FLOOR_MS = 10
@@ -22,6 +23,7 @@ HEADER = [
     "predictions",
     "goodput error",
     "guessing no change",
+    "the simulator, told the path",
     "the key's noise",
     "queueing error",
     "90% range covers",
@@ -35,6 +37,7 @@ class Prediction(NamedTuple):
     change: str
     goodput_error: float
     guess_error: float
+    floor_error: float
     noise: float | None
     queue_error: float
     covered: bool
@@ -58,6 +61,7 @@ def _compare(case: Recorded, outcome: Json, point: str) -> Prediction:
         relative_error(
             sum(it["goodput_mbps"] for it in case.truth["flows"].values()), goodput_mbps
         ),
+        relative_error(simulated_mbps(case.truth["scenario"], outcome["args"]), goodput_mbps),
         noise(outcome["runs_mbps"], goodput_mbps),
         relative_error(said.get("queue_delay_ms"), outcome["queue_delay_ms"], QUEUE_FLOOR_MS),
         low_mbps <= goodput_mbps <= high_mbps,
@@ -77,6 +81,7 @@ def _table(first_column: str, groups: dict[str, list[Prediction]]) -> str:
             len(among),
             percent(mean(p.goodput_error for p in among)),
             percent(mean(p.guess_error for p in among)),
+            percent(mean(p.floor_error for p in among)),
             percent(mean(p.noise for p in among)),
             percent(mean(p.queue_error for p in among)),
             percent(mean(p.covered for p in among)),

@@ -19,6 +19,7 @@ class Outputs(NamedTuple):
     screen: str
     summary: dict
 
+
 FIN_AND_ACK = dpkt.tcp.TH_FIN | dpkt.tcp.TH_ACK
 
 
