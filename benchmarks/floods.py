@@ -114,6 +114,25 @@ def unfinished_fragments(n: Numbers) -> Records:
     return records(n, src=CLIENT + n, fragment=0x2000)
 
 
+def failed_lookups(n: Numbers) -> Records:
+    """A resolver's port, where no name exists. The TCP fields spell UDP and one DNS question."""
+    letters = [ord("a") + n // 26**place % 26 for place in range(5)]
+    question = {
+        "protocol": 0x4011,
+        "seq": 32 << 16,
+        "words": 0,
+        "flags": 1,
+        "window": 0,
+        "option": 6 << 24 | letters[0] << 16 | letters[1] << 8 | letters[2],
+        "sack_left": letters[3] << 24 | letters[4] << 16 | ord("x") << 8,
+        "sack_right": 0x00010001,
+    }
+    client, port, ids = CLIENT + n % 1000, 1024 + n % 60_000, n % 2**16 << 16
+    queries = records(n, src=client, src_port=port, dst_port=53, ack=ids | 0x0100, **question)
+    errors = answers(n, dst=client, dst_port=port, src_port=53, ack=ids | 0x8183, **question)
+    return spaced(alternating(queries, errors), 100)
+
+
 FLOODS: dict[str, Flood] = {
     "Spoofed SYNs": syn_flood,
     "Scanned ports": scan,
@@ -122,6 +141,7 @@ FLOODS: dict[str, Flood] = {
     "Holes in one flow, filled backwards": holes_filled_backwards,
     "Holes in one flow, SACKed and never filled": sacked_holes,
     "Fragments that never complete": unfinished_fragments,
+    "Lookups that fail": failed_lookups,
 }
 
 
@@ -173,8 +193,9 @@ def selecting_s(count: int) -> float:
 def flood_rows(sizes: tuple[int, ...]) -> Iterator[list[str]]:
     for name, flood in FLOODS.items():
         yield [f"{name}: `ingest`", *(flood_cost(flood, size, *INGEST) for size in sizes)]
-    costs = (flood_cost(short_connections, size, "analyze", "flood.pcap") for size in sizes)
-    yield ["Short connections: `analyze`", *costs]
+    for name in ("Short connections", "Lookups that fail"):
+        costs = (flood_cost(FLOODS[name], size, "analyze", "flood.pcap") for size in sizes)
+        yield [f"{name}: `analyze`", *costs]
     start_up_s = selecting_s(1)
     costs = (f"{selecting_s(size) - start_up_s:.2f} s" for size in sizes)
     yield ["Short connections: `flows STORE --flow HOST`, beyond start-up", *costs]

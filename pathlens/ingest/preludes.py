@@ -184,6 +184,8 @@ def join_preludes(store: Store, first_set_id: int, last_set_id: int) -> None:
 
     probe = f"SELECT [EXISTS (FROM {_NEW_LOOKUPS}), EXISTS (FROM {_OWN} WHERE {_NEVER_OPENED})]"
     has_lookups, has_failures = store.value(probe.format_map(sets))
+    if has_lookups or has_failures:
+        store.make_room_for_joins()
     if has_lookups:
         make("calls", _CALLS)
         make("named", _NAMED)

@@ -331,6 +331,10 @@ class Store:
         with self.registered(columns):
             self.connection.execute(f"INSERT INTO {self.writable(table)} BY NAME FROM batch")
 
+    def make_room_for_joins(self) -> None:
+        """Lifts the limit under which a file is filled."""
+        self.connection.execute(f"SET memory_limit = '{MEMORY_LIMIT}'")
+
     def value(self, query: str, parameters: Sequence[object] = ()) -> Any:
         rows = self.connection.execute(query, parameters).fetchall()
         return rows[0][0] if rows else None

@@ -11,6 +11,7 @@ import dpkt
 import pytest
 
 import pathlens
+from benchmarks import floods
 
 FOLDER = Path(__file__).with_name("requests")
 #: The server's port, the outcome, the faults and the side of the first conversation.
@@ -193,3 +194,11 @@ def test_ctrl_c_on_a_live_pipe_answers_for_what_was_read(shop, program):
         answer = json.load(process.stdout)
         assert b"Interrupted" in process.stderr.read()
     assert (process.returncode, answer["conversations"][0]["server_port"]) == (0, 8080)
+
+
+def test_a_lookup_from_a_tunnels_port_is_a_lookup(tmp_path):
+    """Some of these clients choose the ports of TZSP, VXLAN and CAPWAP."""
+    floods.write(capture := tmp_path / "lookups.pcap", floods.failed_lookups, 40_000)
+    pathlens.ingest_into(store := tmp_path / "store.duckdb", capture)
+    with pathlens.load(store) as trace:
+        assert trace.sql("SELECT count(response_code) FROM lookups").fetchall() == [(40_000,)]

@@ -5,7 +5,7 @@ use crate::decode::cursor::{Cursor, be16};
 use crate::limits::{MAX_DNS_ADDRESSES, MAX_NAME_BYTES};
 use crate::{Address, Packet};
 
-const PORT: u16 = 53;
+pub const PORT: u16 = 53;
 const HEADER_BYTES: usize = 12;
 const RESPONSE: u16 = 0x8000;
 const OPCODE: u16 = 0x7800;

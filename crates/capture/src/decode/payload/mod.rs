@@ -1,6 +1,6 @@
 //! The little that is read of payloads: TLS record headers, a ClientHello's name, and DNS.
 
-mod dns;
+pub mod dns;
 mod tls;
 
 use std::collections::VecDeque;

@@ -13,6 +13,7 @@ pub mod vxlan;
 
 use super::link::fixed;
 use super::shim::mpls;
+use super::payload::dns;
 use super::{Cursor, ETHERNET, IP, MPLS, Next, Ports, Skip, Step};
 
 /// What a UDP tunnel's decoder returns for a payload that is not its protocol.
@@ -33,6 +34,8 @@ pub fn over_ip(protocol: u8, rest: &mut Cursor) -> Step {
 #[inline]
 pub fn over_udp(ports: Ports, rest: &mut Cursor) -> Option<Next> {
     let decode = match (ports.src, ports.dst) {
+        // A resolver's clients choose their ports at random, and a message can fit a header.
+        (dns::PORT, _) | (_, dns::PORT) => return None,
         (_, 4789 | 8472) => vxlan::decode,
         (_, 4790) => vxlan::generic,
         (_, 6081) => geneve::decode,
