@@ -28,7 +28,7 @@ def main(names: tuple[str, ...], page: Path | None) -> None:
             start_s = time.process_time()
             text = experiment()
             print(f"## {name} ({time.process_time() - start_s:.0f} CPU s)\n\n{text}\n", flush=True)
-            if page:
+            if page and f"<!-- {name} -->" in page.read_text():
                 update_page(page, name, text)
 
 

@@ -154,7 +154,26 @@ class Scenario:
         return running.run_all([(self.topology, Change(), seed)])[0]
 
     def sweep(self, changes: Iterable[Change], *, runs: int = 5, seed: int = 0) -> list[Run]:
-        """Runs each change on the same seeds, `seed` and those after it, using every core."""
+        """Runs each change on the same seeds, using every core.
+
+        Parameters
+        ----------
+        changes
+            Each is made to this scenario; `Change()` leaves it as it is.
+        runs, seed
+            The seeds are `seed` and those after it, `runs` in all.
+
+        Returns
+        -------
+        list of Run
+            Change by change, and seed by seed.
+
+        Examples
+        --------
+        >>> path = Scenario(capacity_mbps=20, rtt_ms=40, duration_s=2)
+        >>> [run.change.cc for run in path.sweep([Change(cc="bbr"), Change(cc="pert")], runs=1)]
+        ['bbr', 'pert']
+        """
         seeds = [checked("seed", seed) + run for run in range(checked("runs", runs))]
         changed = [(change.apply(self.topology), change) for change in changes]
         return running.run_all([(*case, own_seed) for case in changed for own_seed in seeds])
@@ -162,7 +181,17 @@ class Scenario:
     def record(
         self, file: File, *, at: Literal["sender", "receiver"] = "sender", seed: int = 0
     ) -> Run:
-        """Runs it and writes a pcap, in which stream i goes to port 5001 + i."""
+        """Runs it and writes a pcap, in which stream i goes to port 5001 + i.
+
+        Parameters
+        ----------
+        file, at
+            Where to write, and the host at which the capture is taken.
+
+        Returns
+        -------
+        Run
+        """
         return running.record(self.topology, seed, Path(file), Capture(checked("at", at)))
 
     def to_json(self) -> str:

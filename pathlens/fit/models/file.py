@@ -60,17 +60,43 @@ class FittedTo(_Positive):
 
 @dataclass(frozen=True)
 class PathSettings(_Positive):
-    """The rest of the path, for exports that reproduce it too."""
+    """The rest of the path, for exports that reproduce it too. Whatever is None is unknown.
+
+    Parameters
+    ----------
+    rate_mbps, rtt_ms, buffer_packets
+        The bottleneck's rate in IP bytes, the round trip without queueing, and the queue's size.
+
+    Examples
+    --------
+    >>> PathSettings(rate_mbps=50, rtt_ms=80)
+    PathSettings(rate_mbps=50, rtt_ms=80, buffer_packets=None)
+    """
 
     rate_mbps: float | None = None
-    #: The round trip without queueing.
     rtt_ms: float | None = None
     buffer_packets: int | None = None
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    """The chosen model, the others that were fitted to the same losses, and their context."""
+    """The chosen model, the others that were fitted to the same losses, and their context.
+
+    Parameters
+    ----------
+    model
+        A loss model of any kind in `pathlens.fit`, such as `Bernoulli` or `Mmpp`.
+    alternatives
+        The best fit of each other kind.
+    source, path
+        What it was fitted to, and what is known of the rest of the path.
+
+    Examples
+    --------
+    >>> from pathlens.fit import Bernoulli
+    >>> ModelFile(Bernoulli(1.0)).sample([0.0, 0.1]).tolist()
+    [True, True]
+    """
 
     model: LossModel
     alternatives: tuple[LossModel, ...] = ()
@@ -78,7 +104,7 @@ class ModelFile:
     path: PathSettings | None = None
 
     def sample(self, send_times_s: ArrayLike, seed: int = 0) -> Flags:
-        """Whether each packet is lost under the chosen model."""
+        """Whether each packet is lost under the chosen model, given its send time in seconds."""
         return self.model.sample(send_times_s, seed)
 
     def find(self, kind: str) -> LossModel | None:
@@ -86,9 +112,11 @@ class ModelFile:
         return next((each for each in (self.model, *self.alternatives) if each.kind == kind), None)
 
     def to_json(self) -> str:
+        """The text of its file."""
         return document_text(sections_of(self))
 
     def save(self, file: str | Path) -> None:
+        """Writes a file for `load_model` and `pathlens export`."""
         write_whole(Path(file), self.to_json(), "model", ".json")
 
 
@@ -141,7 +169,26 @@ def _unknown_keys(written: object, known: Any, name: str) -> Iterator[str]:
 
 
 def load_model(file: str | Path) -> ModelFile:
-    """Read the loss model in a model file, as `pathlens fit -o` writes it."""
+    """Reads the loss model in a model file.
+
+    Parameters
+    ----------
+    file
+        As `pathlens fit -o` or `ModelFile.save` wrote it, in any release.
+
+    Returns
+    -------
+    ModelFile
+
+    Raises
+    ------
+    PathlensError
+        If the file cannot be read, is damaged, or holds a scenario without a loss model.
+
+    Examples
+    --------
+    >>> lost = load_model("model.json").sample(send_times_s, seed=1)  # doctest: +SKIP
+    """
 
     def read(document: Document) -> ModelFile | None:
         models = read_models(document)

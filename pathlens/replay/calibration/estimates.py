@@ -192,7 +192,7 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
         link_jitter_ms=path.jitter_ms or None,
         flows=[flow.id for flow in measured.evidence.flows],
         unknowns=[],
-        competing_cc=path.competing_cc if path.competing_flows else None,
+        competing_cc=name_of(path.competing_cc) if path.competing_flows else None,
         others_s=(path.others_from_s, path.others_until_s or path.duration_s)
         if is_passing
         else None,

@@ -49,10 +49,10 @@ class FluidModel:
             empty = replace(empty, slope_per_s=(1 - MAX_PROBABILITY) / MAX_THRESHOLD_S)
         return replace(empty, rtt_s=rtt_s)
 
-    def steadied(self, base_rtt_s: float, threshold_s: float) -> Self:
+    def steadied(self, base_rtt_s: float, threshold_s: float) -> "FluidModel":
         """With the steepest curve from this threshold on that leaves a safe phase margin."""
 
-        def settling_at(queue_s: float) -> Self:
+        def settling_at(queue_s: float) -> FluidModel:
             model = replace(self, rtt_s=base_rtt_s + queue_s)
             return replace(model, slope_per_s=model.response_probability / (queue_s - threshold_s))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlens.features import Flow
 from pathlens.path.bounds import MAX_WINDOW_BYTES, RTT_RANGE_MS
 from pathlens.path.change import Change
-from pathlens.path.model import Control, Topology
+from pathlens.path.model import ControlName, Topology
 from pathlens.replay.calibration.splitting import NO_LINKS
 from pathlens.replay.formulas.closed_forms import steady_pert
 from pathlens.replay.prediction import commands
@@ -20,8 +20,9 @@ STREAM_COUNTS = (2, 4, 8, 16, 32, 64)
 SWEEP_POINTS, BRIEF_SWEEP_POINTS = 5, 3
 #: A buffer under this share of the bandwidth-delay product keeps a flow from filling the link.
 SHALLOW_BDPS = 0.5
+_STOCK_CONTROLS: tuple[ControlName, ...] = ("bbr", "cubic")
 #: Ways for streams behind several bottlenecks to share their congestion state, or not.
-_COUPLINGS: dict[Control, str] = {
+_COUPLINGS: dict[ControlName, str] = {
     "reno": "Uncoupled MPTCP",
     "lia": "Coupled MPTCP",
     "lia-tr": "Coupled by trend line",
@@ -80,10 +81,9 @@ def candidates(
         yield suggestion, Change(send_buffer_bytes=window_bytes)
     if any(stream.pacing_mbps for stream in topology.streams):
         yield Suggestion("pacing", "No cap on pacing", True), Change(pacing_mbps=0)
-    for change in (Change(cc="bbr"), Change(cc="cubic")):
-        if change.cc and change.cc != path.cc:
-            steps = iperf3(cc=change.cc)
-            yield Suggestion(change.cc, change.cc.upper(), True, steps), change
+    for cc in _STOCK_CONTROLS:
+        if cc != path.cc:
+            yield Suggestion(cc, cc.upper(), True, iperf3(cc=cc)), Change(cc=cc)
     if baseline.queue_delay_ms > 2 * DELAY_CUT_MS and path.aqm not in ("codel", "fq-codel"):
         yield Suggestion("codel", "CoDel", True, commands.set_queue("codel")), Change(aqm="codel")
     if path.competing_flows and path.aqm != "fq-codel":

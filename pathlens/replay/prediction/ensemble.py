@@ -110,7 +110,7 @@ class Ensemble:
         gain, (low_mbps, high_mbps) = after.goodput_mbps / base_mbps, after.goodput_range_mbps
         gain_range = low_mbps / base_mbps, high_mbps / base_mbps
         if _is_dealt(self.members):
-            # The baseline is a mean over hashes, so the gain is one of the long run too.
+            # The baseline is a mean over hashes, so the range is that of a mean too.
             sides = ([run.goodput_mbps for run in side] for side in (self._baseline_runs, runs))
             margin = math.exp(Z_90 * math.hypot(MODEL_ERROR, *map(error_of_mean, sides)))
             gain_range = gain / margin, gain * margin

@@ -72,6 +72,6 @@ class Effect(Prediction):
     #: The share of their goodput that competing flows lose to the change; negative if they gain.
     #: Where the capture shows none, it is what one long flow would lose if it were there.
     competing_loss_share: float | None = field(kw_only=True, default=None)
-    #: For the long run: it holds the doubt about the path, and little of one run's chance.
+    #: Of the mean over runs: it holds the doubt about the path, and little of one run's chance.
     competing_loss_range: Range | None = field(kw_only=True, default=None)
     plain_streams: PlainStreams | None = field(kw_only=True, default=None)

@@ -46,7 +46,7 @@ def sparing_note(effect: Effect) -> tuple[str, str] | None:
     if plain is None or lost is None or bounds is None:
         return None
     return "Sparing", (
-        f"{effect.change.options} gains {gain(effect.gain)}, and others lose {cost(lost, bounds)}."
+        f"{effect.change.options} gives {gain(effect.gain)}, and others lose {cost(lost, bounds)}."
         f" With {counted(plain.streams, f'plain {plain.cc} stream')} that is {gain(plain.gain)} and"
         f" {cost(plain.competing_loss_share, plain.competing_loss_range)}."
         f" {SPARING_VERDICTS[plain.verdict]}."
