@@ -12,10 +12,9 @@ SAMPLES = Path(__file__).parent.parent / "sample_traces"
 
 @pytest.fixture(scope="session", autouse=True)
 def _unwrapped_output():
-    """pytest may set COLUMNS, which would wrap the lines that tests look for."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("COLUMNS", raising=False)
-        yield
+    """COLUMNS would wrap the lines that tests look for. readline sets it behind `os.environ`."""
+    os.environ.pop("COLUMNS", None)
+    os.unsetenv("COLUMNS")
 
 
 @pytest.fixture(scope="session")

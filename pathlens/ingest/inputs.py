@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, Any, BinaryIO
 
 from pathlens import _core
 from pathlens.errors import PathlensError, UsageError, require_utf8, warn
@@ -107,7 +107,8 @@ def kind_of_file(path: Path) -> str | None:
 
 
 def _piped(name: str, stream: BinaryIO) -> Source:
-    buffered = stream if isinstance(stream, BufferedReader) else BufferedReader(stream)  # type: ignore[type-var]
+    raw: Any = stream
+    buffered: BufferedReader = raw if isinstance(raw, BufferedReader) else BufferedReader(raw)
     is_text = tcptrace.starts_as_text(buffered.peek())
     return tcptrace.OutputStream(name, buffered) if is_text else CaptureStream(name, buffered)
 
