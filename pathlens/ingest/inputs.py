@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from pathlens import _core
 from pathlens.errors import PathlensError, UsageError, require_utf8, warn
