@@ -12,8 +12,8 @@ mod tzsp;
 pub mod vxlan;
 
 use super::link::fixed;
-use super::shim::mpls;
 use super::payload::dns;
+use super::shim::mpls;
 use super::{Cursor, ETHERNET, IP, MPLS, Next, Ports, Skip, Step};
 
 /// What a UDP tunnel's decoder returns for a payload that is not its protocol.
