@@ -22,9 +22,8 @@ def subject(traffic: Traffic) -> Transfer | None:
     largest = next(iter(traffic.transfers), None)
     if largest is None:
         return None
-    calls = [
-        each for each in traffic.transfers if is_call(each.flows[0], each.totals, traffic.totals)
-    ]
+    streams = (each for each in traffic.transfers if each.flows[0].protocol == "rtp")
+    calls = [each for each in streams if is_call(each.flows[0], each.totals, traffic.totals)]
     sizeable = [call for call in calls if call.data_bytes >= RIVAL_SHARE * largest.data_bytes]
     return next(iter([*filter(is_harmed, calls), *sizeable]), largest)
 
