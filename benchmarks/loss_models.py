@@ -186,7 +186,7 @@ def main(runs: int, page: Path | None, parts: tuple[str, ...]) -> None:
     for name in parts or sections:
         text = sections[name]()
         click.echo(text + "\n")
-        if page:
+        if page and f"<!-- {name} -->" in page.read_text():
             update_page(page, name, text)
 
 

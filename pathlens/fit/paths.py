@@ -1,5 +1,6 @@
 """From a capture's flows to a loss model for each path."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from pathlens.store import queries
 from pathlens.wording import counted, harmless
 
 #: Losses put down to the wrong cause, for each cluster of a queue's drops on simulated paths.
-_MISJUDGED_PER_CLUSTER = 0.2
+_MISJUDGED_PER_CLUSTER = 0.23
 _LONE_LOSS_PARAMETERS = {"loss_probability", "good_loss_probability", "loss_probabilities[0]"}
 
 
@@ -154,9 +155,11 @@ def _allowing_for_misjudged(result: LossFit, read: packets.Packets) -> LossFit:
     parameters = dict(result.parameters)
     for name in _LONE_LOSS_PARAMETERS & parameters.keys():
         doubt, known = _MISJUDGED_PER_CLUSTER * clusters / result.packets, parameters[name]
+        # Chance and misjudgement are independent errors.
+        below, above = (math.hypot(end - known.value, doubt) for end in (known.low, known.high))
         # Less than one loss is no evidence of any.
-        low = max(known.low - doubt, 0.0) if known.value * result.packets >= 1 else 0.0
-        parameters[name] = replace(known, low=low, high=min(known.high + doubt, 1.0))
+        low = max(known.value - below, 0.0) if known.value * result.packets >= 1 else 0.0
+        parameters[name] = replace(known, low=low, high=min(known.value + above, 1.0))
     return replace(result, parameters=parameters)
 
 
