@@ -114,7 +114,7 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
         value: T, name: str, override: object, source: Provenance = "inferred"
     ) -> Estimate[T]:
         low, high = np.quantile([getattr(other, name) for other in paths], [0.05, 0.95]).tolist()
-        low, high = min(low, value), max(high, value)
+        low, high = min(low, getattr(path, name)), max(high, getattr(path, name))
         return Estimate(value, _source(override, source), (low, high) if low < high else None)
 
     def by_vote(name: str, override: object) -> Estimate[str]:

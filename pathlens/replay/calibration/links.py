@@ -65,8 +65,9 @@ PAIRED_QUANTILE = 2 / 3
 #: Batches make it deviate by chance, so they take this many times more, in longer steps.
 VARYING = 0.08
 BATCHED_VARYING, BATCHED_STEP_S = 0.15, 0.5
-#: A shaper's bucket holds at least this many packets. It is read this far from the top.
-MIN_BURST_PACKETS = 6
+#: A bucket counts if it holds more than an initial window (RFC 6928): less is within the slack of
+#: any link's timing. It is read this far from the top.
+MIN_BURST_PACKETS = 10
 BURST_OUTLIERS = 5
 #: What one timed segment stands for is at most this many times the usual.
 LARGEST_STEP = 2
