@@ -5,6 +5,10 @@ from itertools import dropwhile
 
 from pathlens.diagnosis.terms import Cause, End, Outcome, Side, other_end
 
+#: A queue that averages under this share of the round trip empties after each loss, and the link
+#: then idles (Villamizar and Song 1994).
+SHALLOW_QUEUE_RTTS = 0.06
+
 
 @dataclass(frozen=True)
 class Percentiles:
@@ -214,6 +218,11 @@ class Conversation:
     @property
     def has_failed(self) -> bool:
         return self.outcome != "completed"
+
+    def overflows_short_queue(self, sent: Direction) -> bool:
+        most_ms = SHALLOW_QUEUE_RTTS * (self.base_rtt_ms or 0)
+        is_short = sent.queue_delay_ms is not None and sent.queue_delay_ms < most_ms
+        return is_short and sent.lost_segments > 0
 
     @property
     def later_tiers(self) -> list[Tier]:

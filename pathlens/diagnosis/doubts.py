@@ -66,7 +66,8 @@ def doubts(talk: Conversation, cause: Cause) -> Iterator[Doubt]:
             "window-scale",
             "without the handshake, a full receive window looks like a limit of the sender's",
         )
-    if cause in _LOSSES and sent.loss_episodes < ENOUGH_EPISODES:
+    rests_on_losses = cause == "congestion" and talk.overflows_short_queue(sent)
+    if (cause in _LOSSES or rests_on_losses) and sent.loss_episodes < ENOUGH_EPISODES:
         yield Doubt("few-losses", f"it rests on {counted(sent.loss_episodes, 'loss episode')}")
     if cause in (*_LOSSES, "congestion") and not sent.has_loss_causes:
         yield Doubt("no-delays", "without delays, a full queue looks like other loss")

@@ -24,9 +24,6 @@ PACED_SHARE = 0.9
 BUFFER_BDPS = 2
 #: Without a rate for the path, a buffer this many times larger is a step that shows.
 BUFFER_STEP = 4
-#: A queue that averages under this share of the round trip empties after each loss, and the link
-#: then idles (Villamizar and Song 1994).
-SHALLOW_QUEUE_RTTS = 0.06
 UNSCALED_WINDOW_BYTES = 65_535
 NO_SUCH_NAME = 3
 #: By response code (RFC 1035, section 4.1.1).
@@ -265,8 +262,7 @@ def _congestion(talk: Conversation, sent: Direction, spent: str) -> Advice:
     # Most of the loss may belong to another cause's evidence.
     if not (signs and {"systemic-loss", "policer"} & talk.clues.waiting.keys()):
         signs.append(_losses(sent))
-    queue_ms = math.inf if sent.queue_delay_ms is None else sent.queue_delay_ms
-    if sent.lost_segments and queue_ms < SHALLOW_QUEUE_RTTS * (talk.base_rtt_ms or 0):
+    if talk.overflows_short_queue(sent):
         return Advice(
             f"The {sent.sender} was slowed for {spent} by a short queue that overflowed,"
             f" with {listed(signs)}.",
