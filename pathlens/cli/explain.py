@@ -73,7 +73,9 @@ def command(
         all(map(Path.is_file, files)) and sum(file.stat().st_size for file in files) < SMALL_BYTES
     )
     step = None if as_csv else "Dividing the time among causes"
-    with request.open(keep="segments" if is_small else "connections", step=step) as traffic:
+    with request.open(
+        keep="segments" if is_small else "connections", step=step, preload=["pathlens.replay"]
+    ) as traffic:
         result = explain(traffic, most)
         if as_csv or output:
             table = records_table(traffic.store.connection, Diagnosis, result.conversations)

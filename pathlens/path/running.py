@@ -24,22 +24,37 @@ MAX_RECORDED_PACKETS = 10e6
 
 @dataclass(frozen=True)
 class Run:
-    """One simulated run. The figures are those of the scenario's own streams together."""
+    """One simulated run. The figures are those of the scenario's own streams together.
 
-    #: What a sweep changed for this run.
+    Attributes
+    ----------
+    change, seed
+        What a sweep changed for this run, and its seed.
+    duration_s
+        For a transfer of fixed size, the time that it took.
+    goodput_mbps, loss_rate, queue_delay_ms, sent_segments
+    fairness, stream_goodputs_mbps, competing_goodput_mbps
+        Jain's index of the streams, each one's goodput, and that of the competing flows.
+    congestion_losses, systemic_losses, policer_losses
+        Segments lost, by cause.
+
+    Examples
+    --------
+    >>> from pathlens import Scenario
+    >>> Scenario(capacity_mbps=20, rtt_ms=40, duration_s=5).run().systemic_losses
+    0
+    """
+
     change: Change
     seed: int
-    #: For a transfer of fixed size, the time that it took.
     duration_s: float
     goodput_mbps: float
     loss_rate: float
     queue_delay_ms: float
-    #: Jain's index of the streams, and each one's goodput.
     fairness: float
     stream_goodputs_mbps: tuple[float, ...]
     competing_goodput_mbps: float
     sent_segments: int
-    #: Segments lost, by cause.
     congestion_losses: int
     systemic_losses: int
     policer_losses: int

@@ -134,7 +134,23 @@ class Scenario:
         return hash(repr(self))
 
     def changed(self, change: Change) -> "Scenario":
-        """The scenario that `whatif` would replay for this change."""
+        """The scenario that `whatif` would replay for this change.
+
+        Parameters
+        ----------
+        change
+            Whatever it leaves as None stays.
+
+        Returns
+        -------
+        Scenario
+
+        Examples
+        --------
+        >>> path = Scenario(capacity_mbps=20, rtt_ms=40, duration_s=5)
+        >>> print(str(path.changed(Change(cc="bbr"))).splitlines()[0])
+        1 stream of bbr for 5.00 s.
+        """
         # What the capture showed no longer holds, and what was set is no longer assumed.
         given = vars(change) | {"base_rtt_ms": change.rtt_ms}
         origin = Origin(assumed=tuple(name for name in self.origin.assumed if given[name] is None))
@@ -142,7 +158,23 @@ class Scenario:
         return self._of(change.apply(self.topology), origin, models)
 
     def beside(self, other: "Scenario") -> "Scenario":
-        """Both at once between the same hosts, each through its own bottlenecks."""
+        """Both at once between the same hosts, each through its own bottlenecks.
+
+        Parameters
+        ----------
+        other
+            It runs for as long as this one.
+
+        Returns
+        -------
+        Scenario
+
+        Examples
+        --------
+        >>> path = Scenario(capacity_mbps=20, rtt_ms=40, duration_s=5)
+        >>> len(path.beside(path).run().stream_goodputs_mbps)
+        2
+        """
         first, second = self.topology, other.topology
         if second.behind_first or any(path.parallel for path in second.paths):
             raise UsageError("The second scenario cannot have bottlenecks in a row or in parallel.")
@@ -150,7 +182,23 @@ class Scenario:
         return self._of(replace(first, paths=(*first.paths, *added)))
 
     def run(self, *, seed: int = 0) -> Run:
-        """Simulates it, packet for packet. The same seed gives the same run."""
+        """Simulates it, packet for packet. The same seed gives the same run.
+
+        Parameters
+        ----------
+        seed
+            Of the losses, the jitter and the streams' starts.
+
+        Returns
+        -------
+        Run
+
+        Examples
+        --------
+        >>> path = Scenario(capacity_mbps=20, rtt_ms=40, duration_s=5)
+        >>> path.run().goodput_mbps > 15
+        True
+        """
         return running.run_all([(self.topology, Change(), seed)])[0]
 
     def sweep(self, changes: Iterable[Change], *, runs: int = 5, seed: int = 0) -> list[Run]:
@@ -185,17 +233,32 @@ class Scenario:
 
         Parameters
         ----------
-        file, at
-            Where to write, and the host at which the capture is taken.
+        file, at, seed
+            Where to write, the host at which the capture is taken, and the seed as for `run`.
 
         Returns
         -------
         Run
+
+        Examples
+        --------
+        >>> Scenario(capacity_mbps=20, rtt_ms=40).record("path.pcap")  # doctest: +SKIP
         """
         return running.record(self.topology, seed, Path(file), Capture(checked("at", at)))
 
     def to_json(self) -> str:
-        """The text of its model file."""
+        """The text of its model file.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> path = Scenario(capacity_mbps=20, rtt_ms=40, duration_s=5)
+        >>> "scenario" in json.loads(path.to_json())
+        True
+        """
         if any(path.has_own_controller for path in self.topology.paths):
             raise UsageError(
                 "A file cannot hold a Controller. Save the scenario without it, and give it again"
@@ -204,7 +267,18 @@ class Scenario:
         return scenario_text(self.topology, self.origin, self.models)
 
     def save(self, file: File) -> None:
-        """Writes a model file, for `load_scenario`, `pathlens whatif` and `pathlens export`."""
+        """Writes a model file, for `load_scenario`, `pathlens whatif` and `pathlens export`.
+
+        Parameters
+        ----------
+        file
+            New, or a scenario that nobody has changed since it was saved.
+
+        Examples
+        --------
+        >>> path = Scenario(capacity_mbps=20, rtt_ms=40, duration_s=5)
+        >>> path.save("path.json")  # doctest: +SKIP
+        """
         write_whole(Path(file), self.to_json(), "scenario", ".json")
 
 

@@ -7,14 +7,15 @@ import pytest
 
 import pathlens
 
+DOCUMENTED = ("pathlens.api", "pathlens.path.scenario", "pathlens.fit.models.file")
+
 
 def public():
     for name in pathlens.__all__:
         item = getattr(pathlens, name)
-        if not item.__module__.startswith(("pathlens.path", "pathlens.fit")):
-            yield item
+        yield item
         for member, method in inspect.getmembers(item, inspect.isfunction):
-            if not member.startswith("_") and method.__module__.startswith("pathlens.api"):
+            if not member.startswith("_") and method.__module__.startswith(DOCUMENTED):
                 yield method
 
 

@@ -8,6 +8,9 @@ use pathlens_track::{Cause, Flow, Wait};
 use crate::evidence::FlowEvidence;
 use crate::round::Round;
 
+/// As in the view `stalls`.
+const SHORTEST_STALL_NS: i64 = 100 * pathlens_track::MILLISECOND;
+
 /// The causes that can hold a flow back, in broader terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
@@ -126,8 +129,23 @@ impl Ledger {
             waits = waits_of_rounds(flow, rounds, causes);
         }
         waits.iter().for_each(|wait| self.count(wait.cause, wait.length_ns()));
+        waits.dedup_by(|later, earlier| absorb(earlier, later));
         waits
     }
+}
+
+/// Joins neighbours of one cause, as long as the result cannot pass for a stall.
+fn absorb(earlier: &mut Wait, later: &Wait) -> bool {
+    let kind = |wait: &Wait| (wait.cause, wait.is_idle, wait.turn);
+    let goes_on = kind(earlier) == kind(later)
+        && earlier.end_ns == later.start_ns
+        && later.end_ns - earlier.start_ns <= SHORTEST_STALL_NS;
+    let Some(data_bytes) = earlier.data_bytes.checked_add(later.data_bytes).filter(|_| goes_on)
+    else {
+        return false;
+    };
+    *earlier = Wait { end_ns: later.end_ns, last_frame: later.last_frame, data_bytes, ..*earlier };
+    true
 }
 
 fn resolve(wait: &Wait, held_by: Cause, has_resent: bool) -> Cause {

@@ -104,19 +104,72 @@ class ModelFile:
     path: PathSettings | None = None
 
     def sample(self, send_times_s: ArrayLike, seed: int = 0) -> Flags:
-        """Whether each packet is lost under the chosen model, given its send time in seconds."""
+        """Whether each packet is lost under the chosen model, given its send time in seconds.
+
+        Parameters
+        ----------
+        send_times_s, seed
+            The times rise. The same seed gives the same losses.
+
+        Returns
+        -------
+        array of bool
+
+        Examples
+        --------
+        >>> from pathlens.fit import Bernoulli
+        >>> ModelFile(Bernoulli(0.0)).sample([0.0, 0.1]).tolist()
+        [False, False]
+        """
         return self.model.sample(send_times_s, seed)
 
     def find(self, kind: str) -> LossModel | None:
-        """The model of one kind, chosen or not."""
+        """The model of one kind, chosen or not.
+
+        Parameters
+        ----------
+        kind
+            As `fit --model` takes it, such as "mmpp".
+
+        Returns
+        -------
+        LossModel or None
+
+        Examples
+        --------
+        >>> from pathlens.fit import Bernoulli
+        >>> ModelFile(Bernoulli(0.01)).find("mmpp") is None
+        True
+        """
         return next((each for each in (self.model, *self.alternatives) if each.kind == kind), None)
 
     def to_json(self) -> str:
-        """The text of its file."""
+        """The text of its file.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from pathlens.fit import Bernoulli
+        >>> "bernoulli" in ModelFile(Bernoulli(0.01)).to_json()
+        True
+        """
         return document_text(sections_of(self))
 
     def save(self, file: str | Path) -> None:
-        """Writes a file for `load_model` and `pathlens export`."""
+        """Writes a file for `load_model` and `pathlens export`.
+
+        Parameters
+        ----------
+        file
+            New, or a model that nobody has changed since it was saved.
+
+        Examples
+        --------
+        >>> load_model("model.json").save("copy.json")  # doctest: +SKIP
+        """
         write_whole(Path(file), self.to_json(), "model", ".json")
 
 

@@ -14,6 +14,7 @@ from pathlens.features.series import Floats
 from pathlens.path.bounds import MAX_STREAMS, RATE_RANGE_MBPS
 from pathlens.path.model import AckPath, Control, Discipline, PathModel, Stream
 from pathlens.path.wiring import LossChain, Policer, Reordering
+from pathlens.replay.calibration.course import LEAST_INSTANTS
 from pathlens.replay.calibration.draws import Draw
 from pathlens.replay.calibration.links import Link
 from pathlens.replay.calibration.measurement import SHAPED_BURST_PACKETS, Measurement
@@ -186,6 +187,10 @@ class Prior:
         mbps = min(load * (1 - own_share), 0.97) * room_mbps
         if kind == "short":
             return replace(path, short_flows_mbps=mbps)
+        if span == (0, 1) and not path.rate_factors:
+            # It gives way to nothing, so it is at most what the transfer left at its fastest.
+            spare_mbps = room_mbps - (1 - 2 * FULL_LOAD_SPREAD) * self._fastest_mbps
+            mbps = min(mbps, max(spare_mbps, FULL_LOAD_SPREAD * room_mbps))
         return replace(path, background_mbps=mbps, background_pulses=kind == "pulses")
 
     def _with_rivals(self, draw: Draw, path: PathModel, kind: str, equal: float) -> PathModel:
@@ -341,6 +346,11 @@ class Prior:
         mbps, queue_ms = self._rates_and_queues
         inside = slice(int(span[0] * len(mbps)), math.ceil(span[1] * len(mbps)))
         return max(float(np.average(mbps[inside], weights=queue_ms[inside] + 1e-9)), 1e-6)
+
+    @cached_property
+    def _fastest_mbps(self) -> float:
+        parts = np.array_split(self.course.mbps, LEAST_INSTANTS)
+        return float(max(part.mean() for part in parts))
 
     @cached_property
     def _rates_and_queues(self) -> tuple[Floats, Floats]:
