@@ -83,7 +83,7 @@ def web(size_bytes: int, client: str = curl(), listen: str = "", site: str = "")
 def proxied(client: str, think_s: float, listen: str = "ssl http2") -> Service:
     """nginx before a backend, which answers `/SIZE` after about this long."""
     site = f"location / {{ proxy_pass http://127.0.0.1:{FIRST_PORT + BACKEND_PORT_OFFSET}; }}"
-    proxy = web(0, client, listen, site)
+    proxy = web(0, client, listen, f"ssl_protocols TLSv1.2 TLSv1.3; {site}")
     return proxy._replace(server=f"{proxy.server} && $PEER backend --think-s {think_s}")
 
 

@@ -38,9 +38,11 @@ impl OpaqueStream {
         }
     }
 
-    /// Whether a datagram was captured twice. Only one that is encrypted cannot have been sent twice.
+    /// Whether a datagram was captured twice, as ciphertext never repeats. Payload that was
+    /// overwritten with zeros for privacy does.
     pub fn is_copy(&self, packet: &Packet, udp: &Udp) -> bool {
-        digest(packet, udp).is_some_and(|digest| self.recent_digests.contains(&Some(digest)))
+        !udp.head().ends_with(&[0; 4])
+            && digest(packet, udp).is_some_and(|digest| self.recent_digests.contains(&Some(digest)))
     }
 
     pub fn frame<S: Sink>(
