@@ -1,7 +1,7 @@
 """Files that a release wrote open, whole, in every later one. Never rewrite `format-*/`.
 
 Each store and dataset holds the start of the two `both-ends` samples, joined. Each model was fitted
-to `bursty-loss`.
+to `bursty-loss`. From format 3, `request.duckdb` holds a fetch whose first lookup was lost.
 """
 
 import shutil
@@ -12,13 +12,13 @@ import pytest
 
 import pathlens
 
-FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{it}") for it in (1, 2))
+FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).with_name(f"format-{it}") for it in (1, 2, 3))
 STORES = "store.duckdb", "dataset.parquet"
 #: As each release judged it.
-LIMITS = {"format-1": "congestion", "format-2": "systemic-loss"}
+LIMITS = {"format-1": "congestion", "format-2": "systemic-loss", "format-3": "congestion"}
 
 
-@pytest.fixture(params=[f"format-{it}/{name}" for it in (1, 2) for name in STORES])
+@pytest.fixture(params=[f"format-{it}/{name}" for it in (1, 2, 3) for name in STORES])
 def store(request, tmp_path):
     return shutil.copytree(Path(__file__).parent, tmp_path / "copy") / request.param
 
@@ -52,9 +52,40 @@ def test_format_2_keeps_its_connections_inferences_and_labels(tmp_path, name):
         (conversation,) = trace.explain().conversations
         causes = trace.sql("SELECT list(cause ORDER BY time_ns) FROM losses").fetchall()
         models = trace.sql("SELECT packets FROM models").fetchall()
-    assert (conversation.cause, conversation.duration_s) == ("systemic-loss", 1.168924)
+    assert (conversation.cause, conversation.duration_s) == ("congestion", 1.168924)
     assert causes == [(["congestion", "congestion", "systemic", "systemic"],)]
     assert models == ([(687,)] if name == "store.duckdb" else [])
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_format_3_keeps_its_ledger_and_labels(tmp_path, name):
+    store = shutil.copytree(FORMAT_3, tmp_path / "3") / name
+    with pathlens.load(store, labels={"link": "lossy"}) as trace:
+        (conversation,) = trace.explain().conversations
+        models = trace.sql("SELECT packets FROM models").fetchall()
+    assert (conversation.cause, conversation.duration_s) == ("systemic-loss", 1.168924)
+    assert models == ([(687,)] if name == "store.duckdb" else [])
+
+
+def test_format_3_keeps_its_lookups_and_names(tmp_path):
+    with pathlens.load(shutil.copy(FORMAT_3 / "request.duckdb", tmp_path)) as trace:
+        conversation = trace.explain().conversations[0]
+        queries = trace.sql("SELECT max(queries) FROM lookups").fetchall()
+    assert (conversation.cause, conversation.server_name) == ("dns", "lost.example.test")
+    assert queries == [(2,)]
+
+
+def test_format_3_keeps_a_scenarios_settings():
+    scenario = pathlens.load_scenario(FORMAT_3 / "scenario.json")
+    settings = {"cc": "dctcp", "mtu_bytes": 9000, "competing_flows": 1, "policer_mbps": 80}
+    assert str(scenario) == str(pathlens.Scenario(capacity_mbps=100, rtt_ms=5, **settings))
+    assert scenario.run().policer_losses > 0
+
+
+def test_a_model_of_format_3_keeps_its_bursts():
+    file = pathlens.load_model(FORMAT_3 / "model.json")
+    assert file.model.kind == "mmpp"
+    assert file.sample(np.arange(0, 5000, 0.01)).mean() == pytest.approx(0.0314, rel=0.15)
 
 
 def test_a_scenario_keeps_its_path_and_its_loss():

@@ -284,3 +284,10 @@ def test_a_later_run_of_a_conversation_is_no_think_time(path, captured):
     traffic.store.connection.execute("UPDATE connection_rows SET server_port = 5001")
     for flow in traffic.flows:
         assert calibrate(traffic, [flow], Assumptions(), EFFORT, 0).observed.duration_s < 5
+
+
+def test_a_lucky_start_is_not_put_down_to_other_traffic():
+    """The sample had its link to itself, and filled it for the 8 s before the first bursts."""
+    with open_traffic([Path(__file__).parents[2] / "sample_traces/bursty-loss.pcap.zst"]) as it:
+        found = calibrate(it, it.transfers[0].flows, Assumptions(), EFFORT, 0)
+    assert not found.topology.main.has_others

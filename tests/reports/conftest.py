@@ -95,8 +95,10 @@ def write_requests():
                     _frame(client, server, ports, 1, 1, dpkt.tcp.TH_ACK, data),
                     _frame(server, client, ports[::-1], 1, 1 + len(data), dpkt.tcp.TH_ACK),
                     _frame(client, server, ports, 1 + len(data), 1, FIN_AND_ACK),
+                    _frame(server, client, ports[::-1], 1, 2 + len(data), FIN_AND_ACK),
                 )
-                for frame, offset_s in zip(frames, (0, 0.002, 0.0021, 0.0041, 0.0042), strict=True):
+                offsets_s = 0, 0.002, 0.0021, 0.0041, 0.0042, 0.0049
+                for frame, offset_s in zip(frames, offsets_s, strict=True):
                     writer.writepkt(frame, start_s + index * 0.005 + offset_s)
         return path
 

@@ -153,7 +153,11 @@ class Prior:
         if self._given.background_mbps is not None:
             odds |= {"steady": 0, "pulses": 0, "short": 0}
         path = self.measured.path
-        own_mbps = self._mbps_while_queued((0, 1)) * path.packet_bytes / path.mss_bytes
+        # A transfer that seldom queues shows the link only then, so no queue is discounted.
+        queue_ms = self.course.queue_ms_at(self.course.instants_s) + 1e-9
+        queued_mbps = float(np.average(self.course.mbps, weights=queue_ms))
+        goodput_mbps = max(queued_mbps, self._mbps_while_queued((0, 1)))
+        own_mbps = goodput_mbps * path.packet_bytes / path.mss_bytes
         is_full = not link.largest_mbps and own_mbps > (1 - LEAST_LOAD_SHARE) * link.mbps
         # Work is replayed too roughly for a small miss to be put down to others.
         if path.streams[0].work_bytes or (is_full and link.spread):

@@ -128,7 +128,7 @@ class Ensemble:
         )
 
     def _anchored(self, replayed: Prediction, members: Sequence[Topology]) -> Prediction:
-        """Corrects for as much of the baseline's miss as chance does not explain.
+        """Corrects for as much of the baseline's miss as lies beyond the range of chance.
 
         Short answers keep the time that the replay lacks. A transfer keeps the factor, but the less
         of it the more the change fills the link, whose rate was measured.
@@ -138,7 +138,7 @@ class Ensemble:
         before, seen = self.baseline, self.observed
         miss = math.log(seen.goodput_mbps / floored(before.goodput_mbps))
         luck = float(np.var([math.log(floored(run.goodput_mbps)) for run in self._baseline_runs]))
-        bias = max(path_error(self.members) ** 2, miss**2 - luck)
+        bias = max(path_error(self.members) ** 2, miss**2 - Z_90**2 * luck)
         miss *= bias / (bias + luck)
         if members[0].is_chatty and miss < 0:
             factor = replayed.duration_s / (
