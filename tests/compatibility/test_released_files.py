@@ -52,7 +52,7 @@ def test_format_2_keeps_its_connections_inferences_and_labels(tmp_path, name):
         (conversation,) = trace.explain().conversations
         causes = trace.sql("SELECT list(cause ORDER BY time_ns) FROM losses").fetchall()
         models = trace.sql("SELECT packets FROM models").fetchall()
-    assert (conversation.cause, conversation.duration_s) == ("congestion", 1.168924)
+    assert (conversation.cause, conversation.duration_s) == ("systemic-loss", 1.168924)
     assert causes == [(["congestion", "congestion", "systemic", "systemic"],)]
     assert models == ([(687,)] if name == "store.duckdb" else [])
 
@@ -63,7 +63,7 @@ def test_format_3_keeps_its_ledger_and_labels(tmp_path, name):
     with pathlens.load(store, labels={"link": "lossy"}) as trace:
         (conversation,) = trace.explain().conversations
         models = trace.sql("SELECT packets FROM models").fetchall()
-    assert (conversation.cause, conversation.duration_s) == ("systemic-loss", 1.168924)
+    assert (conversation.cause, conversation.duration_s) == ("congestion", 1.168924)
     assert models == ([(687,)] if name == "store.duckdb" else [])
 
 

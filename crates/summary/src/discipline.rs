@@ -26,6 +26,8 @@ const RED_RTTS: f64 = 0.5;
 /// The shares of segments that meet more of a surge than that at which drops peak, and begin.
 const SURGE_PEAK: f64 = 0.05;
 const SURGE_STARTS: [f64; 2] = [0.3, 0.7];
+/// Spraying over two paths reorders up to half of the segments, and one path seldom a few percent.
+const SPRAYED_SHARE: f64 = 0.1;
 /// The odds that a link's rate varies.
 const VARYING_RATE_ODDS: f64 = 0.1;
 
@@ -126,9 +128,12 @@ impl Discipline {
         found
     }
 
-    /// Only a queue that usually stands can be filled by rivals.
+    /// Only a queue that usually stands can be filled by rivals. Packets that overtake each other
+    /// take paths of unequal delay, whose swings would pass for surges.
     fn surges(evidence: &FlowEvidence, readings: &Readings) -> Vec<Self> {
-        if readings.exceeded_by(0.5) < 2.0 * deep_ns(evidence) {
+        let totals = &evidence.totals;
+        let is_sprayed = totals.reordered as f64 > SPRAYED_SHARE * totals.segments as f64;
+        if is_sprayed || readings.exceeded_by(0.5) < 2.0 * deep_ns(evidence) {
             return Vec::new();
         }
         let full_ns = readings.exceeded_by(SURGE_PEAK);

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Generic, Literal, TypeVar
 
@@ -19,6 +19,8 @@ T = TypeVar("T")
 #: `assumed` is a usual value where the capture is silent; `given` came from the user.
 Provenance = Literal["measured", "inferred", "assumed", "given"]
 
+#: The 95th percentile of the standard normal: ranges hold 90%.
+Z_90 = 1.645
 #: A choice that is less probable than this counts as assumed.
 SURE = 0.8
 #: So does an amount whose range spans this factor.
@@ -136,10 +138,18 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
     ack_delays = path.ack_path.extra_delay_ms
     back_ms = float(measured.course.return_queue_ms.mean()) if path.return_flows else None
     app_mbps = sum(stream.app_mbps or 0.0 for stream in path.streams)
-    is_guess = bool(path.tested_mbps) and not any(
-        link.spread and abs(path.capacity_mbps / link.mbps - 1) < 3 * link.spread
+    read_from = [
+        (link.mbps, link.spread)
         for link in measured.links
-    )
+        if link.spread and abs(path.capacity_mbps / link.mbps - 1) < 3 * link.spread
+    ]
+    source: Provenance = "assumed" if path.tested_mbps and not read_from else "inferred"
+    capacity = number(path.capacity_mbps, "capacity_mbps", given.capacity_mbps, source)
+    if path.tested_mbps and read_from and capacity.range:
+        # Replays that never fill a link cannot narrow the doubt of its reading.
+        (mbps, spread), (low_mbps, high_mbps) = read_from[0], capacity.range
+        low_mbps = max(min(low_mbps, mbps * (1 - Z_90 * spread)), path.tested_mbps)
+        capacity = replace(capacity, range=(low_mbps, max(high_mbps, mbps * (1 + Z_90 * spread))))
     least_rtt_ms = min(other.base_rtt_ms for other in paths)
     may_hide_queue = measured.path.base_rtt_ms > VAGUE_FACTOR * least_rtt_ms
     is_fitted = path.loss in (measured.path.loss, *measured.plausible_losses)
@@ -152,12 +162,7 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
         cc = Estimate("unknown", "inferred")
     is_passing = path.others_from_s or path.others_until_s
     estimates = PathEstimates(
-        capacity_mbps=number(
-            path.capacity_mbps,
-            "capacity_mbps",
-            given.capacity_mbps,
-            "assumed" if is_guess else "inferred",
-        ),
+        capacity_mbps=capacity,
         base_rtt_ms=number(
             path.base_rtt_ms,
             "base_rtt_ms",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pathlens.replay.calibration import Observed
-from pathlens.replay.prediction.ranges import Z_90
+from pathlens.replay.calibration.estimates import Z_90
 from pathlens.replay.prediction.results import Prediction
 from pathlens.wording import number
 

@@ -13,10 +13,10 @@ from pathlens.path.model import Topology
 from pathlens.path.runs import Replay, replay
 from pathlens.path.scaling import plan_replay
 from pathlens.replay.calibration import Observed
+from pathlens.replay.calibration.estimates import Z_90
 from pathlens.replay.prediction.ranges import (
     MODEL_ERROR,
     QUEUE_ERROR,
-    Z_90,
     capped,
     central,
     error_of_mean,

@@ -8,11 +8,10 @@ import numpy as np
 
 from pathlens.path.effort import Effort
 from pathlens.path.model import DELAY_BASED, Topology
+from pathlens.replay.calibration.estimates import Z_90
 from pathlens.replay.prediction.results import Prediction, Range
 from pathlens.replay.prediction.verdicts import FULL
 
-#: The 95th percentile of the standard normal: ranges hold 90%.
-Z_90 = 1.645
 #: The simulator's own error with the true settings, as standard deviations of the logarithm:
 #: against Linux and ns-3, and what a reduced replay adds for each tenfold of scale (a coarse
 #: one twice as much).
