@@ -22,8 +22,8 @@ pub struct Opener {
     begun: u32,
     /// Who sends from one endpoint to another, oldest first.
     paths: HashMap<(Endpoint, Endpoint), Vec<QuicEnd>>,
-    /// Who sends to each connection id.
-    ids: HashMap<Vec<u8>, QuicEnd>,
+    /// The connection that each id belongs to.
+    ids: HashMap<Vec<u8>, u32>,
     /// The lengths that ids have had. A short header does not say.
     has_id_of: [bool; MAX_ID_BYTES + 1],
 }
@@ -82,7 +82,7 @@ impl Opener {
                 Rest { captured, wire_bytes: rest.wire_bytes - bytes, earlier_bytes: Some(bytes) };
         }
         while let Some(id) = self.desk.new_ids.pop() {
-            self.add_id(id, QuicEnd { is_client: !sender.is_client, ..sender });
+            self.add_id(id, sender);
         }
         self.desk.server_name.take()
     }
@@ -116,11 +116,14 @@ impl Opener {
         }
     }
 
-    /// One end keeps its address while the other migrates.
+    /// One end keeps its address while the other migrates. That tells the direction, which an id
+    /// does not where both ends use the same.
     fn sender_to(&self, id: &[u8], frame: &Packet) -> Option<QuicEnd> {
-        let sender = *self.ids.get(id)?;
-        let endpoints = self.connections.get(&sender.connection)?.endpoints;
-        (endpoints.contains(&frame.src) || endpoints.contains(&frame.dst)).then_some(sender)
+        let connection = *self.ids.get(id)?;
+        let [client, server] = self.connections.get(&connection)?.endpoints;
+        let is_client = frame.src == client || frame.dst == server;
+        let is_server = frame.src == server || frame.dst == client;
+        (is_client || is_server).then_some(QuicEnd { connection, is_client })
     }
 
     /// For a header whose destination is unknown. `latest` last sent on its path.
@@ -168,9 +171,10 @@ impl Opener {
 
     fn add_id(&mut self, id: Vec<u8>, sender: QuicEnd) {
         let is_telling = (TELLING_ID_BYTES..=MAX_ID_BYTES).contains(&id.len());
-        if is_telling && self.ids.get(&id) != Some(&sender) && self.may_add_alias(sender) {
+        if is_telling && self.ids.get(&id) != Some(&sender.connection) && self.may_add_alias(sender)
+        {
             self.has_id_of[id.len()] = true;
-            self.ids.insert(id, sender);
+            self.ids.insert(id, sender.connection);
         }
     }
 
@@ -187,7 +191,7 @@ impl Opener {
         let since = *frames.select_nth_unstable(MAX_CONNECTIONS / 2).1;
         self.connections.retain(|_, known| known.latest_frame > since);
         let is_known = |sender: &QuicEnd| self.connections.contains_key(&sender.connection);
-        self.ids.retain(|_, sender| is_known(sender));
+        self.ids.retain(|_, connection| self.connections.contains_key(connection));
         self.paths.retain(|_, senders| {
             senders.retain(is_known);
             !senders.is_empty()
