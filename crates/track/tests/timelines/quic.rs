@@ -68,7 +68,8 @@ fn spinning(spin: fn(u32, bool) -> bool) -> Outcome {
 #[test]
 fn a_spinning_bit_gives_round_trips_though_a_packet_is_overtaken() {
     let outcome = spinning(|time_ms, server| {
-        let is_overtaken = server && time_ms % 300 == 2;
+        // Just after a flip, which is when an overtaken packet shows.
+        let is_overtaken = server && time_ms % 300 == 32;
         ((time_ms + if server { 0 } else { 15 }) / 30 % 2 == 1) != is_overtaken
     });
     let samples = outcome.samples(|row| row.rtt_ns);
