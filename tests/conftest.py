@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,12 @@ def _unwrapped_output():
     """COLUMNS would wrap the lines that tests look for. readline sets it behind `os.environ`."""
     os.environ.pop("COLUMNS", None)
     os.unsetenv("COLUMNS")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A shell starts a background job with Ctrl-C ignored, and some tests wait for it to work."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

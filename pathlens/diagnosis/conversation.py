@@ -219,6 +219,10 @@ class Conversation:
     def has_failed(self) -> bool:
         return self.outcome != "completed"
 
+    @property
+    def may_overlap(self) -> bool:
+        return self.is_multiplexed and self.turns is not None and self.turns.count > 1
+
     def overflows_short_queue(self, sent: Direction) -> bool:
         most_ms = SHALLOW_QUEUE_RTTS * (self.base_rtt_ms or 0)
         is_short = sent.queue_delay_ms is not None and sent.queue_delay_ms < most_ms

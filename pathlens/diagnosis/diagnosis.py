@@ -1,7 +1,7 @@
 """Why a conversation took as long as it did, and whose fault that is."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 
 from pathlens.diagnosis import failures, remedies
 from pathlens.diagnosis.conversation import Conversation
@@ -73,15 +73,18 @@ class Diagnosis(Conversation):
     remedies: list[str]
 
 
-def diagnose(talk: Conversation) -> Diagnosis:
+def diagnose(talk: Conversation, replayed: Iterable[Fix] = ()) -> Diagnosis:
+    """A fix from a replay takes the place of one by subtraction."""
     faults = _faults(talk)
+    fixes = {cause: found for cause in (talk.cause, *faults) if (found := fix(talk, cause))}
+    fixes |= {found.cause: found for found in replayed}
+    faults = _by_gain(faults, fixes)
     lead = faults[0] if faults else talk.cause
     doubted = list(doubts(talk, lead))
     unread = next((doubt for doubt in doubted if doubt.code in _UNREAD), None)
     advice = _advice(talk, faults)
-    fixes = {cause: found for cause in (talk.cause, *faults) if (found := fix(talk, cause))}
     return Diagnosis(
-        **vars(talk),
+        **{field.name: getattr(talk, field.name) for field in fields(Conversation)},
         faults=faults,
         side=(talk.clues.failures[0].side if talk.has_failed else None) or _side(talk, lead),
         confidence=confidence(doubted),
@@ -146,6 +149,17 @@ def _faults(talk: Conversation) -> list[Cause]:
         )
 
     return [cause for cause in waiting if is_felt(cause) or is_outage(cause)]
+
+
+def _by_gain(faults: list[Cause], fixes: Mapping[Cause, Fix]) -> list[Cause]:
+    """Another fault leads if mending it surely gains more, as where waits overlap."""
+    priced = [fixes[cause] for cause in faults if cause in fixes]
+    if not priced or priced[0].cause != faults[0]:
+        return faults
+    best = min(priced, key=lambda found: found.duration_s)
+    if max(best.duration_range_s or [best.duration_s]) >= priced[0].duration_s:
+        return faults
+    return [best.cause, *(cause for cause in faults if cause != best.cause)]
 
 
 def _side(talk: Conversation, cause: Cause) -> Side | None:

@@ -58,8 +58,7 @@ def doubts(talk: Conversation, cause: Cause) -> Iterator[Doubt]:
         )
     if cause in _HOLDS and clues.is_rtt_a_bound:
         yield Doubt("round-trip", "without the handshake, distance looks like time to answer")
-    may_overlap = talk.is_multiplexed and talk.turns and talk.turns.count > 1
-    if cause in (*_HOLDS, "application") and may_overlap:
+    if cause in (*_HOLDS, "application") and talk.may_overlap:
         yield Doubt("multiplexed", "its requests may overlap, so single ones cannot be timed")
     if cause in _CAPS and not (clues.handshake_seen or clues.is_sealed):
         yield Doubt(

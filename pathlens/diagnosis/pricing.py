@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pathlens.diagnosis.diagnosis import OUTAGE_S, Diagnosis
+from pathlens.diagnosis.diagnosis import OUTAGE_S, Diagnosis, diagnose
 from pathlens.diagnosis.fixes import Fix
 from pathlens.diagnosis.terms import RATE_CAUSES, Cause
 from pathlens.features import Flow, Traffic, Transfer
@@ -59,16 +58,25 @@ def priced(
             mended = mend_causes(traffic, transfer.flows, causes)
             replays.append(mended)
             most_replays -= 1
-        fixes = {fix.cause: fix for fix in talk.fixes}
-        for cause in causes_to_replay(talk):
-            if mended and cause in mended:
-                fixes[cause] = Fix(cause, *mended[cause].duration_of(ids, talk.duration_s))
-        found[place] = replace(
-            talk,
-            fixes=sorted(fixes.values(), key=lambda fix: fix.duration_s),
-            duration_without_s=fixes[talk.cause].duration_s if talk.cause in fixes else None,
+        fixes = (
+            Fix(cause, *mended[cause].duration_of(ids, talk.duration_s))
+            for cause in causes_to_replay(talk)
+            if mended and cause in mended
         )
+        found[place] = diagnose(talk, [_allowing_for_overlap(fix, talk) for fix in fixes])
     return found
+
+
+def _allowing_for_overlap(fix: Fix, talk: Diagnosis) -> Fix:
+    """A replay has a slow server take one request at a time, so all the time saved is gained.
+
+    If it held others while it sent, quicker sending only lengthens its pauses. Headers do not say
+    which it did, so the range spans both.
+    """
+    if not (talk.may_overlap and "server-time" in talk.faults and fix.cause in RATE_CAUSES):
+        return fix
+    least_s, _ = fix.duration_range_s or (fix.duration_s, None)
+    return Fix(fix.cause, (fix.duration_s + talk.duration_s) / 2, (least_s, talk.duration_s))
 
 
 def _covers(mended: Mapping[str, Mended], ids: set[int]) -> bool:

@@ -133,7 +133,7 @@ def for_idling(talk: Conversation) -> Advice:
 
 def _server_time(talk: Conversation, _: Direction, spent: str) -> Advice:
     turns = talk.turns
-    remedy = "Profile the server and what it calls; the network is not the cause."
+    remedy = "Profile the server and what it calls; no faster network shortens this wait."
     if turns is None or turns.count == 1:
         return Advice(f"The server took {spent} to answer.", remedy)
     if talk.is_multiplexed:

@@ -92,6 +92,14 @@ def test_only_http2_is_multiplexed():
     assert [conversations(capture(it))[0].is_multiplexed for it in names] == [True, False, False]
 
 
+def test_a_server_that_holds_several_requests_at_once_leads_though_sending_took_longer():
+    """Of 7.2 s, reruns took 3.97 s with a quick server, and 6.22 s with a wide window."""
+    (talk,) = conversations(capture("slow-page-h2-small-window"))
+    assert (talk.cause, talk.side) == ("receive-window", "server")
+    assert talk.faults == ["server-time", "receive-window"]
+    assert [fix.duration_s for fix in talk.fixes] == pytest.approx([3.97, 6.22], rel=0.1)
+
+
 def test_time_is_lost_only_at_the_tier_that_held_it(shop):
     with pathlens.load(shop) as trace:
         found = trace.explain()
