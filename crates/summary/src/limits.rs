@@ -46,6 +46,8 @@ struct RoundState<'a> {
     signal: Cause,
     /// Whether it lies in a long stretch during which the flight did not grow.
     is_level: bool,
+    /// Whether it lies in a long stretch during which a growing flight only lengthened the queue.
+    is_saturated: bool,
     /// Its mean and its least queueing delay, in base round trips.
     queue_rtts: Option<f64>,
     least_queue_rtts: Option<f64>,
@@ -110,6 +112,7 @@ fn round_states<'a>(evidence: &'a FlowEvidence, attribution: &Attribution) -> Ve
             round,
             signal,
             is_level: false,
+            is_saturated: false,
             queue_rtts: queue_rtts(round.mean_delay_ns()),
             least_queue_rtts: queue_rtts(round.least_delay_ns.map(|ns| ns as f64)),
         };
@@ -155,6 +158,22 @@ fn mark_plateaus(evidence: &FlowEvidence, states: &mut [RoundState]) {
     }
 }
 
+/// Marks the stretches without loss in which a queue stood, and more flight bought no more rate.
+/// A link's rate may vary, so its best does not show whether it is full now. This does.
+fn mark_saturation(states: &mut [RoundState]) {
+    let is_backlogged = |it: &RoundState| it.has_standing_queue() && !it.round.is_signalled();
+    let flight = |states: &[RoundState]| {
+        median(states.iter().map(|state| f64::from(state.round.peak_flight_bytes)))
+    };
+    let stretches = states.chunk_by_mut(|a, b| is_backlogged(a) && is_backlogged(b));
+    for stretch in stretches.filter(|stretch| stretch.len() >= 2 * PROBE_ROUNDS) {
+        let settled = &stretch[RECOVERY_ROUNDS..];
+        let (earlier, later) = settled.split_at(settled.len() / 2);
+        let is_saturated = flight(later) > flight(earlier) && rate(later) <= rate(earlier);
+        stretch.iter_mut().for_each(|state| state.is_saturated = is_saturated);
+    }
+}
+
 /// Whether the flight was twice what the response functions of Reno and CUBIC allow (RFC 9438).
 fn ignores_loss(evidence: &FlowEvidence) -> bool {
     let events = evidence.seen.loss_events().count();
@@ -186,6 +205,7 @@ impl<'a> TcpRounds<'a> {
         link: Option<&'a Link>,
     ) -> Self {
         mark_plateaus(evidence, &mut states);
+        mark_saturation(&mut states);
         let mut rounds = Self {
             best_rate: 0.0,
             peak_rate: evidence.seen.trains.peak_rate().unwrap_or(f64::INFINITY),
@@ -245,7 +265,7 @@ impl<'a> TcpRounds<'a> {
             return self.beyond_the_window(nearby);
         }
         let is_link_full = match state.signal {
-            Cause::SystemicLoss => self.fills_link(now, self.best_rate),
+            Cause::SystemicLoss => state.is_saturated || self.fills_link(now, self.best_rate),
             Cause::SlowStart => self.is_at_link_rate(index) && !self.is_doubling(index),
             _ => false,
         };

@@ -129,6 +129,19 @@ fn loss_at_an_empty_queue_is_systemic_and_at_a_full_one_congestion() {
 }
 
 #[test]
+fn a_window_whose_growth_only_lengthens_the_queue_is_held_by_the_link_whatever_it_lost() {
+    let limit = |queue_ms_per_segment: usize| {
+        let round = |more: usize| {
+            format!("1x {} ack spread queue={}\n", 40 + more, 20 + queue_ms_per_segment * more)
+        };
+        let slowed: String = (0..30).map(round).collect();
+        judge(&format!("{}{slowed}", "4x 100 ack spread grow=1 lose\n".repeat(5))).limit()
+    };
+    assert_eq!(limit(2), Some(Limit::Congestion));
+    assert_eq!(limit(0), Some(Limit::SystemicLoss));
+}
+
+#[test]
 fn the_peak_rate_is_that_of_the_bursts() {
     assert!((judge("40x 30 ack").peak_rate_bps.unwrap() / 120e6 - 1.0).abs() < 0.01);
 }
