@@ -115,6 +115,7 @@ CASES = {
     "policer, 4 streams": replace(_policed(4, 60e3), streams=4),
     "policer, BBR": replace(_policed(4, 60e3), sender=_BBR),
     "policer and 0.3% loss": replace(_policed(3, 60e3), limit=None, faults=_random(0.003)),
+    "policer, 1 MB, 2% loss, 4 streams": replace(_policed(2, 1e6), streams=4, faults=_random(0.02)),
     "application": Case("application", sender=Connection([], [], app_mbps=3)),
     "application, slow link": Case("application", mbps=12, sender=Connection([], [], app_mbps=2)),
     "application, 0.2% loss": Case(

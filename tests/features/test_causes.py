@@ -87,6 +87,12 @@ def test_a_shared_policer_is_measured_from_the_sum_of_its_flows(path):
     assert policer.burst_bytes == pytest.approx(60e3, rel=0.15)
 
 
+def test_a_policer_is_found_though_other_loss_struck_before_its_bucket_ran_dry(path):
+    CASES["policer, 1 MB, 2% loss, 4 streams"].capture(path)
+    with open_traffic([path], keep="flows") as traffic:
+        assert [it.policer_mbps for it in traffic.flows] == pytest.approx([2] * 4, rel=0.02)
+
+
 def test_an_outage_is_systemic_although_the_backlog_queues_up_after_it(path):
     outages = Link(loss=LossChain.bursts(1.2, 0.1, 1.0))
     Case(None, faults=outages, mbps=50, sender=Connection([], [], app_mbps=4)).capture(path)
