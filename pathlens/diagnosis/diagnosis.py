@@ -32,7 +32,7 @@ _OUTAGES: tuple[Cause, ...] = (
     "tls",
 )
 #: The doubts that forbid an all-clear.
-_UNREAD = ("one-way", "missed", "no-keys")
+_UNREAD = ("one-way", "missed", "no-keys", "tls-unused")
 #: A failure says all that there is to do about these.
 _PART_OF: dict[str, tuple[Cause, ...]] = {
     "refused": ("handshake",),

@@ -100,6 +100,13 @@ def test_a_server_that_holds_several_requests_at_once_leads_though_sending_took_
     assert [fix.duration_s for fix in talk.fixes] == pytest.approx([3.97, 6.22], rel=0.1)
 
 
+def test_a_client_that_leaves_as_soon_as_tls_is_set_up_gets_no_all_clear():
+    (left,), (idle,) = (conversations(capture(it)) for it in ("wrong-name", "idle-preconnect"))
+    assert not left.nothing_wrong and "not decidable" in left.sentence
+    assert "tls-unused" in [doubt.code for doubt in left.doubts]
+    assert idle.nothing_wrong
+
+
 def test_time_is_lost_only_at_the_tier_that_held_it(shop):
     with pathlens.load(shop) as trace:
         found = trace.explain()

@@ -43,6 +43,8 @@ named! {
         IcmpTimeExceeded "icmp-time-exceeded"
         /// The server had a SYN, or the ACK that ends the handshake, and did not act on it.
         HandshakeIgnored "handshake-ignored"
+        /// The client ended a TLS handshake, and closed before either application had spoken.
+        TlsUnused "tls-unused"
     }
 }
 

@@ -29,6 +29,8 @@ EVENT_NAMES = {
     "zero-window": "zero window(s)",
     "window-probe": "window probe(s)",
     "syn-retry": "SYN(s) resent",
+    "handshake-ignored": "handshake(s) ignored",
+    "tls-unused": "closed with TLS unused",
     "reset": "reset(s)",
     "icmp-too-big": "ICMP too big",
     "icmp-unreachable": "ICMP unreachable",

@@ -542,6 +542,13 @@ impl Association for LiveConnection {
 
     fn finish<S: Sink>(&mut self, out: &mut Output<S>) -> bool {
         let Some(first) = self.first else { return false };
+        if let Some((end, (frame, time_ns))) = self.closing(out.now_ns).first()
+            && self.timeline.tls.is_unused(end)
+        {
+            let (connection, kind, from_client) = (self.id, EventKind::TlsUnused, end == OPENER);
+            let event = Event { connection, time_ns, frame, kind, from_client, mtu_bytes: None };
+            self.held_events.push(event);
+        }
         self.end_flows(out);
         let (handshake, client) = (&self.lifecycle.handshakes[OPENER], self.client());
         let (outcome, failed_by) = self.failure(out.now_ns).unzip();

@@ -203,6 +203,14 @@ impl Tls {
         said <= self.own(end).end - self.own(end).start
     }
 
+    /// Whether the handshake ended well, and the client left with nothing said over it.
+    pub fn is_unused(&self, first_to_close: usize) -> bool {
+        matches!(self.stage, Stage::Finished | Stage::Open)
+            && self.refused_by.is_none()
+            && first_to_close == self.client
+            && (0..2).all(|end| self.is_mute(end))
+    }
+
     /// Whether the peer was waiting for `end` to go on with its handshake from this offset.
     #[inline]
     pub fn is_negotiating(&self, end: usize, offset: u64) -> bool {
