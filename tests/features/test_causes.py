@@ -8,7 +8,7 @@ from benchmarks import radios
 from benchmarks.causes import CASES, Case, share_error
 from pathlens.features import limits, losses, losses_of, open_traffic
 from pathlens.path.simulator import record
-from pathlens.path.wiring import Capture, Connection, Link, LossChain
+from pathlens.path.wiring import Capture, Connection, Link, LossChain, Wiring
 from pathlens.store import queries
 
 MIXTURES = [name for name, case in CASES.items() if case.limit is None]
@@ -91,6 +91,13 @@ def test_a_policer_is_found_though_other_loss_struck_before_its_bucket_ran_dry(p
     CASES["policer, 1 MB, 2% loss, 4 streams"].capture(path)
     with open_traffic([path], keep="flows") as traffic:
         assert [it.policer_mbps for it in traffic.flows] == pytest.approx([2] * 4, rel=0.02)
+
+
+def test_a_clock_of_microseconds_makes_no_burst_faster_than_its_link(path):
+    links = [Link(10_000, 1, 8000), Link(delay_ms=1)]
+    record(Wiring(0.1, links, [Connection([0], [1], window_bytes=600_000)]), {path: Capture()})
+    with open_traffic([path], keep="flows") as traffic:
+        assert 9e9 < traffic.store.value("SELECT max(peak_rate_bps) FROM flows") <= 10.1e9
 
 
 def test_an_outage_is_systemic_although_the_backlog_queues_up_after_it(path):

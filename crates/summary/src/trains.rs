@@ -1,5 +1,7 @@
 //! The rate at which short trains of a flow's segments arrived.
 
+use pathlens_track::MICROSECOND;
+
 use crate::quantile;
 use crate::thinned::{Absorb, Thinned};
 
@@ -38,8 +40,8 @@ impl Trains {
         if arrival_ns > end_ns {
             let (start_ns, start_bytes) = *self.start.get_or_insert((end_ns, end_bytes));
             if end_bytes - start_bytes >= TRAIN_BYTES && end_ns > start_ns {
-                self.bytes_per_ns
-                    .add(Rate((end_bytes - start_bytes) as f32 / (end_ns - start_ns) as f32));
+                let took_ns = longest_ns(end_ns - start_ns);
+                self.bytes_per_ns.add(Rate((end_bytes - start_bytes) as f32 / took_ns as f32));
                 self.start = Some((end_ns, end_bytes));
             }
         }
@@ -50,4 +52,11 @@ impl Trains {
         let rates = self.bytes_per_ns.iter().map(|rate| f64::from(rate.0));
         quantile(rates, PEAK_QUANTILE).filter(|_| self.bytes_per_ns.len() >= LEAST_TRAINS)
     }
+}
+
+/// Most captures count whole microseconds, of which a train at 10 Gb/s takes five. The fastest
+/// trains would be those that were rounded down.
+#[inline]
+fn longest_ns(measured_ns: i64) -> i64 {
+    if measured_ns % MICROSECOND == 0 { measured_ns + MICROSECOND } else { measured_ns }
 }
