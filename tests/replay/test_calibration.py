@@ -91,6 +91,15 @@ def test_a_stream_that_starts_into_a_queue_shares_the_first_ones_round_trip(path
     assert calibration.observed.queue_delay_ms > 120
 
 
+def test_a_buffer_that_dropped_nothing_is_not_taken_to_have_been_full(path, captured):
+    bursts = Stream(50, exchanges=(Exchange(0.01, 0, 30_000),) * 60)
+    traffic = captured(path(streams=(bursts,), capacity_mbps=40, buffer_packets=200))
+    assert not any(flow.lost_segments for flow in traffic.flows)
+    for seed in range(4):
+        found = calibrate(traffic, traffic.transfers[0].flows, Assumptions(), EFFORT, seed)
+        assert min(member.main.buffer_packets for member in found.members) > 30
+
+
 def test_limits_at_the_ends_and_a_policer_are_found(path, captured):
     window = findings(captured(path(streams=(Stream(50, window_bytes=23_168),))))
     assert (window.window_bytes.value, window.competing_flows.value) == (23_168, 0)

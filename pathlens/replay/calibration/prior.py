@@ -248,7 +248,9 @@ class Prior:
         has_drops = not link.tested_mbps and evidence.has_overflowed
         held_packets = self._longest_ms[link] / 1e3 * path.packets_per_s
         is_idle = link.tested_mbps and (path.policer or held_packets < LEAST_BUFFER_PACKETS)
-        usual = 1 if is_idle else LIKELY
+        # A buffer that was ever full would have dropped something.
+        is_lossless = not (has_drops or any(flow.lost_segments for flow in evidence.flows))
+        usual = 1 if is_idle or is_lossless else LIKELY
         options: list[tuple[tuple[Discipline, bool], float]] = [
             (("droptail", has_drops), (1 - active) * usual),
             (("droptail", not has_drops), (1 - active) * (1 - usual)),
