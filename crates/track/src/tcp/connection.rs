@@ -314,10 +314,15 @@ impl LiveConnection {
     }
 
     fn on_reset(&mut self, end: usize, packet: &Packet, tcp: &Tcp) {
-        if self.lifecycle.reset.is_some() {
+        let [own, peer] = [end, 1 - end].map(|end| self.ends[end].stream.as_deref());
+        let is_open =
+            self.lifecycle.is_established && self.lifecycle.ends.iter().all(|it| it.fin.is_none());
+        if let Some(reset) = &mut self.lifecycle.reset {
+            // Beside the end that resets, what it cut off is still on its way, and draws more resets.
+            reset.is_cut_off |=
+                is_open && end == reset.end && peer.is_some_and(|it| leaves_data(it, Some(tcp)));
             return;
         }
-        let [own, peer] = [end, 1 - end].map(|end| self.ends[end].stream.as_deref());
         let is_amid_message =
             [OPENER, LISTENER].iter().any(|&end| self.timeline.is_amid_message(end));
         let is_cut_off = is_amid_message

@@ -133,6 +133,14 @@ fn a_request_that_crosses_the_servers_close_fails_and_a_cancelled_download_does_
 }
 
 #[test]
+fn a_reset_cuts_off_what_was_still_on_its_way() {
+    let reset = "0 > small=200 \n 40 < heard small=900 \n 41 > heard \n 41 > rst";
+    assert_eq!(ending(AT_CLIENT, reset), (Outcome::Completed, None));
+    let more = format!("{reset} \n 42 < heard small=900 \n 42 > rst");
+    assert_eq!(ending(AT_CLIENT, &more), (Outcome::Reset, Some(Side::Client)));
+}
+
+#[test]
 fn resends_after_a_reset_that_was_ignored_are_a_stall() {
     let outcome = AT_SERVER.run("1 > rst \n 10 < 1 \n 310 < 1 \n 910 < 1 \n 2110 < 1");
     assert_eq!(outcome.connections[0].outcome, Outcome::Stalled);
