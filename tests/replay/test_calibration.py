@@ -22,6 +22,7 @@ from pathlens.path.wiring import (
 )
 from pathlens.replay import Assumptions
 from pathlens.replay.calibration import calibrate
+from pathlens.replay.calibration.sender import pacing_cap_mbps
 
 EFFORT = Effort(members=10, packets=30_000, search_packets=2e6)
 LOSS = LossChain.independent(0.006)
@@ -300,3 +301,11 @@ def test_a_lucky_start_is_not_put_down_to_other_traffic():
     with open_traffic([Path(__file__).parents[2] / "sample_traces/bursty-loss.pcap.zst"]) as it:
         found = calibrate(it, it.transfers[0].flows, Assumptions(), EFFORT, 0)
     assert not found.topology.main.has_others
+
+
+def test_an_application_that_pauses_between_blocks_is_no_cap_on_pacing(path, captured):
+    blocks = Stream(10, exchanges=(Exchange(1, 0, 1_000_000),) * 8, pacing_mbps=20)
+    traffic = captured(path(streams=(blocks,), capacity_mbps=100))
+    steady = captured(path(streams=(Stream(50, pacing_mbps=5),), capacity_mbps=100))
+    caps_mbps = [pacing_cap_mbps(it.series(it.flows[0])) for it in (traffic, steady)]
+    assert caps_mbps == [None, pytest.approx(5, rel=0.05)]

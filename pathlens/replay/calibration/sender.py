@@ -14,7 +14,7 @@ MAX_ACK_EVERY = 64
 #: Segments this close are one burst. Linux paces bursts of two segments or of about a millisecond.
 SAME_BURST_S = 20e-6
 PACED_BURST_SEGMENTS, PACED_BURST_S = 2, 0.002
-#: A pacer keeps this share of its bursts within this share of one rate.
+#: For this share of the time, a pacer keeps its bursts within this share of one rate.
 PACED_SHARE, PACED_TOLERANCE = 0.8, 0.05
 
 
@@ -32,7 +32,8 @@ def infer_stack(flows: Sequence[FlowSeries]) -> Stack:
 def pacing_cap_mbps(series: FlowSeries) -> float | None:
     """In IP bytes, if each small burst of full segments is followed by its time at one rate.
 
-    An application that limits itself writes in larger blocks, or in sizes of its own.
+    An application that limits itself writes in larger blocks, or in sizes of its own. One that
+    pauses spends most of its time there, however regular its other bursts are.
     """
     firsts = np.flatnonzero(np.diff(series.time_s, prepend=-np.inf) > SAME_BURST_S)
     if series.flow.vantage not in ("sender", "both") or len(firsts) < 2:
@@ -45,4 +46,4 @@ def pacing_cap_mbps(series: FlowSeries) -> float | None:
         & (abs(mbps / usual_mbps - 1) < PACED_TOLERANCE)
         & (series.length_bytes[firsts[:-1]] == series.flow.mss_bytes)
     )
-    return usual_mbps if is_paced.mean() > PACED_SHARE else None
+    return usual_mbps if np.average(is_paced, weights=gaps_s) > PACED_SHARE else None
