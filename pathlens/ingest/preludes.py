@@ -24,6 +24,9 @@ _OWN = "(FROM connection_rows WHERE set_id BETWEEN {first} AND {last})"
 #: Happy Eyeballs drops the loser of a race before it could be called unanswered.
 _NEVER_OPENED = """is_attempt IS NULL AND (outcome IN ('refused', 'unanswered')
     OR handshake_seen AND turns = 0 AND server_rtt_ns IS NULL AND server_offers_scaling IS NULL)"""
+#: An attempt can have led only to a connection to the same port. In a flood or a scan, none did.
+_MAY_HAVE_FALLEN_BACK = f"""SELECT 1 FROM {_OWN} GROUP BY set_id, server_port
+    HAVING count_if({_NEVER_OPENED}) BETWEEN 1 AND count(*) - 1"""
 
 _CALLS = f"""
 SELECT set_id, call_frame, min(client) AS client, min(client_port) AS client_port,
@@ -182,7 +185,7 @@ def join_preludes(store: Store, first_set_id: int, last_set_id: int) -> None:
     def add_waits(waits: str) -> None:
         run(_NEW_WAITS.format(causes=_core.CAUSES, waits=waits))
 
-    probe = f"SELECT [EXISTS (FROM {_NEW_LOOKUPS}), EXISTS (FROM {_OWN} WHERE {_NEVER_OPENED})]"
+    probe = f"SELECT [EXISTS (FROM {_NEW_LOOKUPS}), EXISTS ({_MAY_HAVE_FALLEN_BACK})]"
     has_lookups, has_failures = store.value(probe.format_map(sets))
     if has_lookups or has_failures:
         store.make_room_for_joins()
