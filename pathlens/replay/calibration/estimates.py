@@ -178,7 +178,10 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
         aqm=by_vote("aqm", given.aqm),
         loss_rate=number(path.systemic_loss_rate, "systemic_loss_rate", given.loss),
         loss_model=Estimate(loss_model, _source(given.loss)),
-        policer_mbps=Estimate(path.policer.rate_mbps if path.policer else None, "inferred"),
+        policer_mbps=Estimate(
+            path.policer.rate_mbps if path.policer else None,
+            "inferred" if bool(path.policer) == bool(measured.path.policer) else "assumed",
+        ),
         competing_flows=number(path.competing_flows, "competing_flows", given.competing_flows),
         background_mbps=number(path.background_mbps, "background_mbps", given.background_mbps),
         cc=cc,
@@ -232,6 +235,8 @@ def _unknowns(estimates: PathEstimates, measured: Measurement) -> Iterator[str]:
         yield f"The {what} is replayed as it varied during the capture. Later it will differ."
     if estimates.buffer_packets.source == "assumed":
         yield "Too few drops show the buffer's size, so it is a usual one for such a path."
+    if estimates.policer_mbps.source == "assumed":
+        yield "No policer shows, but one that others share fits the losses as well as a bad link."
     if estimates.cc.source == "assumed":
         yield "More than one congestion control fits the sender; the ranges cover those that do."
     if estimates.cc.value == "unknown":
