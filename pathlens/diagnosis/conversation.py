@@ -220,6 +220,10 @@ class Conversation:
         return self.outcome != "completed"
 
     @property
+    def is_mostly_waiting(self) -> bool:
+        return self.waited_s >= self.duration_s / 2
+
+    @property
     def may_overlap(self) -> bool:
         return self.is_multiplexed and self.turns is not None and self.turns.count > 1
 

@@ -153,11 +153,10 @@ def _faults(talk: Conversation) -> list[Cause]:
 
 def _by_gain(faults: list[Cause], fixes: Mapping[Cause, Fix]) -> list[Cause]:
     """Another fault leads if mending it surely gains more, as where waits overlap."""
-    priced = [fixes[cause] for cause in faults if cause in fixes]
-    if not priced or priced[0].cause != faults[0]:
+    if not faults or faults[0] not in fixes:
         return faults
-    best = min(priced, key=lambda found: found.duration_s)
-    if max(best.duration_range_s or [best.duration_s]) >= priced[0].duration_s:
+    best = min((fixes[cause] for cause in faults if cause in fixes), key=lambda it: it.duration_s)
+    if max(best.duration_range_s or [best.duration_s]) >= fixes[faults[0]].duration_s:
         return faults
     return [best.cause, *(cause for cause in faults if cause != best.cause)]
 
@@ -210,7 +209,7 @@ def _sentence(talk: Conversation, faults: list[Cause], unread: Doubt | None) -> 
         return f"{capitalised(_went(talk, faults))}."
     if unread:
         return f"No fault shows, but that is not decidable: {unread.what}."
-    if talk.waited_s >= talk.duration_s / 2:
+    if talk.is_mostly_waiting:
         if not talk.seconds:
             return "Nothing is wrong: it was over at once."
         return f"Nothing is wrong: it took {duration(talk.duration_s)}{_mostly(talk)}."

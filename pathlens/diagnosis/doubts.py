@@ -41,7 +41,7 @@ def doubts(talk: Conversation, cause: Cause) -> Iterator[Doubt]:
         return
     if clues.is_sealed:
         yield Doubt("no-keys", "without keys, QUIC hides what each packet had waited for")
-    if clues.count("tls-unused") == talk.connections and 2 * talk.waited_s >= talk.duration_s:
+    if clues.count("tls-unused") == talk.connections and talk.is_mostly_waiting:
         yield Doubt(
             "tls-unused",
             "the client left as soon as TLS was set up, as a probe does, and as one does that"

@@ -75,7 +75,7 @@ def _allowing_for_overlap(fix: Fix, talk: Diagnosis) -> Fix:
     """
     if not (talk.may_overlap and "server-time" in talk.faults and fix.cause in RATE_CAUSES):
         return fix
-    least_s, _ = fix.duration_range_s or (fix.duration_s, None)
+    least_s = min(fix.duration_range_s or [fix.duration_s])
     return Fix(fix.cause, (fix.duration_s + talk.duration_s) / 2, (least_s, talk.duration_s))
 
 

@@ -180,7 +180,7 @@ def describe(path: PathModel, posterior: Posterior, measured: Measurement) -> Pa
         loss_model=Estimate(loss_model, _source(given.loss)),
         policer_mbps=Estimate(
             path.policer.rate_mbps if path.policer else None,
-            "inferred" if bool(path.policer) == bool(measured.path.policer) else "assumed",
+            "assumed" if path.policer and not measured.path.policer else "inferred",
         ),
         competing_flows=number(path.competing_flows, "competing_flows", given.competing_flows),
         background_mbps=number(path.background_mbps, "background_mbps", given.background_mbps),

@@ -249,7 +249,7 @@ class Prior:
         held_packets = self._longest_ms[link] / 1e3 * path.packets_per_s
         is_idle = link.tested_mbps and (path.policer or held_packets < LEAST_BUFFER_PACKETS)
         # A buffer that was ever full would have dropped something.
-        is_lossless = not (has_drops or any(flow.lost_segments for flow in evidence.flows))
+        is_lossless = not any(flow.lost_segments for flow in evidence.flows)
         usual = 1 if is_idle or is_lossless else LIKELY
         options: list[tuple[tuple[Discipline, bool], float]] = [
             (("droptail", has_drops), (1 - active) * usual),
