@@ -9,7 +9,7 @@ use pathlens_track::SECOND;
 use crate::curve::Curve;
 use crate::evidence::FlowEvidence;
 use crate::quantile;
-use crate::rate::best_rate;
+use crate::rate::{best_rate, larger};
 
 /// Jitter before the bucket lets a few packets seem to overdraw it.
 const DEPTH_QUANTILE: f64 = 0.995;
@@ -66,9 +66,10 @@ struct Split {
 
 impl<'a> Replay<'a> {
     fn new(curve: &'a Curve, bytes_per_ns: f64) -> Self {
-        let debts = curve.steps.iter().scan(0.0, |debt_bytes, step| {
-            *debt_bytes = f64::max(*debt_bytes + step.bytes - bytes_per_ns * step.elapsed_ns, 0.0);
-            Some(*debt_bytes)
+        let mut debt_bytes = 0.0;
+        let debts = curve.steps.iter().map(|step| {
+            debt_bytes = larger(debt_bytes + step.bytes - bytes_per_ns * step.elapsed_ns, 0.0);
+            debt_bytes
         });
         let debts_bytes: Vec<f64> = debts.collect();
         let deepest_bytes =
@@ -93,27 +94,36 @@ impl<'a> Replay<'a> {
             && self.deepest_bytes - split.least_debt_bytes <= PINNED_WANDER * wander_bytes
     }
 
-    fn split(&self, tolerance_bytes: f64) -> Split {
-        let least_debt_bytes = self.deepest_bytes - tolerance_bytes;
+    /// The events beyond the free ones, and the share of them that met such a debt.
+    fn events_at(&self, least_debt_bytes: f64) -> (f64, f64) {
         let (mut events, mut explained) = (0.0, 0.0);
         for drop in &self.curve.drops {
             events += drop.weight;
             explained += drop.weight * f64::from(self.debts_bytes[drop.step] >= least_debt_bytes);
         }
+        let events = events - FREE_EVENTS;
+        (events, ((explained - FREE_EVENTS) / events).clamp(0.0, 1.0))
+    }
+
+    fn explains_enough(&self, tolerance_bytes: f64) -> bool {
+        self.events_at(self.deepest_bytes - tolerance_bytes).1 > LEAST_EXPLAINED
+    }
+
+    fn split(&self, tolerance_bytes: f64) -> Split {
+        let least_debt_bytes = self.deepest_bytes - tolerance_bytes;
+        let (events, explained) = self.events_at(least_debt_bytes);
         let (mut bytes, mut exposed) = (0.0, 0.0);
         for (step, &debt_bytes) in self.curve.steps.iter().zip(&self.debts_bytes) {
             bytes += step.bytes;
             exposed += step.bytes * f64::from(debt_bytes >= least_debt_bytes);
         }
-        let events = events - FREE_EVENTS;
-        let explained = ((explained - FREE_EVENTS) / events).clamp(0.0, 1.0);
         Split { least_debt_bytes, events, explained, exposed: (exposed / bytes).max(0.01) }
     }
 }
 
 impl Split {
     fn evidence(&self) -> f64 {
-        if self.explained <= self.exposed.max(LEAST_EXPLAINED) {
+        if self.explained <= self.exposed {
             return 0.0;
         }
         let term = |seen: f64, due: f64| if seen > 0.0 { seen * (seen / due).ln() } else { 0.0 };
@@ -139,10 +149,13 @@ pub fn find(flows: &[FlowEvidence]) -> Option<Bucket> {
     let packet_bytes = flows.iter().map(FlowEvidence::packet_bytes).fold(0.0, f64::max);
     let curve = Curve::of(flows);
     let replay = Replay::new(&curve, best_rate(&curve)?);
-    let splits = TOLERANCES
+    let splits: Vec<Split> = TOLERANCES
+        .into_iter()
         .map(|part| (part * replay.deepest_bytes).min(MOST_TOLERANCE_NS * replay.bytes_per_ns))
         .map(|tolerance_bytes| tolerance_bytes.max(LEAST_TOLERANCE_PACKETS * packet_bytes))
-        .map(|tolerance_bytes| replay.split(tolerance_bytes));
+        .filter(|&tolerance_bytes| replay.explains_enough(tolerance_bytes))
+        .map(|tolerance_bytes| replay.split(tolerance_bytes))
+        .collect();
     let clearest = splits.iter().max_by(|a, b| a.evidence().total_cmp(&b.evidence()));
     let split = clearest
         .filter(|split| split.evidence() >= LEAST_EVIDENCE)

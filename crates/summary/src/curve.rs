@@ -34,7 +34,7 @@ struct Corner {
     time_ns: i64,
     passed_bytes: u64,
     /// An index into `Curve::drops`.
-    drop: Option<usize>,
+    drop: Option<u32>,
 }
 
 /// What a corner does to the sum of the flows' curves.
@@ -42,15 +42,16 @@ struct Bend {
     time_ns: i64,
     jump_bytes: f64,
     slope_change: f64,
-    drop: Option<usize>,
+    drop: Option<u32>,
 }
 
 impl Curve {
     /// Between its own corners, each flow is taken to send evenly.
     pub fn of(flows: &[FlowEvidence]) -> Self {
-        let (mut bends, mut drops) = (Vec::new(), Vec::new());
+        let mut bends = Vec::with_capacity(flows.iter().map(count_corners).sum());
+        let mut drops = Vec::new();
         for evidence in flows {
-            add_bends(&corners(evidence, drops.len()), &mut bends);
+            add_bends(&corners(evidence, drops.len() as u32), &mut bends);
             for event in evidence.seen.loss_events() {
                 let drop = Drop { step: 0, weight: 1.0 / event.len() as f64 };
                 drops.extend(std::iter::repeat_n(drop, event.len()));
@@ -61,7 +62,7 @@ impl Curve {
         let mut steps = Vec::with_capacity(bends.len());
         for bend in bends {
             if let Some(drop) = bend.drop {
-                drops[drop].step = steps.len();
+                drops[drop as usize].step = steps.len();
             }
             let elapsed_ns = (bend.time_ns - latest_ns) as f64;
             steps.push(Step { elapsed_ns, bytes: slope * elapsed_ns + bend.jump_bytes });
@@ -81,13 +82,17 @@ impl Curve {
     }
 }
 
-fn corners(evidence: &FlowEvidence, first_drop: usize) -> Vec<Corner> {
+fn count_corners(evidence: &FlowEvidence) -> usize {
+    2 * evidence.seen.pauses.len() + evidence.seen.losses.len() + 1
+}
+
+fn corners(evidence: &FlowEvidence, first_drop: u32) -> Vec<Corner> {
     let FlowEvidence { flow, seen, .. } = evidence;
     let corner = |time_ns, passed_bytes| Corner { time_ns, passed_bytes, drop: None };
     // Downstream of a loss its time is a guess. A bucket was no fuller at the segment before it.
     let is_timed = matches!(flow.vantage, Some(Vantage::Sender | Vantage::Both));
     let time_ns = |loss: &Loss| if is_timed { loss.time_ns } else { loss.passed_ns };
-    let mut corners = Vec::with_capacity(2 * seen.pauses.len() + seen.losses.len() + 1);
+    let mut corners = Vec::with_capacity(count_corners(evidence));
     for pause in seen.pauses.iter() {
         let ends = [pause.end_ns - pause.length_ns, pause.end_ns];
         corners.extend(ends.map(|time_ns| corner(time_ns, pause.passed_bytes)));

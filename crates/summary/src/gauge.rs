@@ -3,8 +3,8 @@
 use pathlens_track::Vantage;
 
 use crate::evidence::FlowEvidence;
-use crate::median;
 use crate::observations::Moment;
+use crate::ranks::{median, sorted};
 
 /// The weight of each round in the queue's recent level. This and the next were set on simulations.
 const LEVEL_GAIN: f64 = 0.3;
@@ -58,9 +58,8 @@ impl Readings {
                 factor * (moment.delay_ns as f64 - floor_ns)
             }
         };
-        let mut everywhere_ns =
-            backlogs_ns.unwrap_or_else(|| seen.exposures.iter().map(read).collect());
-        everywhere_ns.sort_unstable_by(f64::total_cmp);
+        let everywhere_ns =
+            sorted(backlogs_ns.unwrap_or_else(|| seen.exposures.iter().map(read).collect()));
         let at_losses = seen.losses.iter().map(|loss| Some(read(&loss.moment()?)));
         Some(Self { everywhere_ns, at_losses_ns: at_losses.collect::<Option<_>>()? })
     }

@@ -17,6 +17,7 @@ mod link;
 mod observations;
 mod observer;
 mod queue;
+mod ranks;
 mod rate;
 mod round;
 mod routes;
@@ -33,6 +34,7 @@ pub use evidence::FlowEvidence;
 pub use ledger::Limit;
 pub use observer::Observer;
 pub use queue::QueuePosterior;
+use ranks::{median, quantile};
 pub use routes::Route;
 pub use siblings::Siblings;
 pub use totals::{Floors, Totals};
@@ -104,14 +106,4 @@ impl Sink for Summariser {
         let groups = self.siblings.finish(&flow, self.observer.finish(&flow));
         self.judge(groups);
     }
-}
-
-fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
-    let mut values: Vec<f64> = values.collect();
-    let rank = (values.len().checked_sub(1)? as f64 * share) as usize;
-    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
-}
-
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    quantile(values, 0.5)
 }

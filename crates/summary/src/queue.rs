@@ -153,8 +153,8 @@ enum Spacing {
     Aftermath,
 }
 
-fn spacings(evidence: &FlowEvidence) -> Option<Vec<Spacing>> {
-    let overrun_ns = Readings::of(evidence, Gauge::Delay)?.exceeded_by(OVERRUN_SHARE);
+fn spacings(evidence: &FlowEvidence, delays: &Readings) -> Vec<Spacing> {
+    let overrun_ns = delays.exceeded_by(OVERRUN_SHARE);
     let (close_bytes, queue_ns) = (CLOSE_PACKETS * evidence.packet_bytes(), evidence.queue_ns());
     let mut wound_up_until_ns = i64::MIN;
     let spacing = |(place, event): (usize, &[Loss])| {
@@ -172,7 +172,7 @@ fn spacings(evidence: &FlowEvidence) -> Option<Vec<Spacing>> {
             _ => Spacing::Odds(odds.max(LEAST_SPACING_ODDS)),
         }
     };
-    Some(evidence.seen.loss_events().enumerate().map(spacing).collect())
+    evidence.seen.loss_events().enumerate().map(spacing).collect()
 }
 
 /// Slow start can overrun any way of dropping, and reach a tail that no later loss does.
@@ -230,12 +230,15 @@ pub fn judge(evidence: &FlowEvidence) -> Option<(Vec<f64>, QueuePosterior)> {
         return Some(Default::default());
     }
     let event_sizes: Vec<usize> = evidence.seen.loss_events().map(<[_]>::len).collect();
-    let (spacings, mut hypotheses) = (spacings(evidence)?, Vec::new());
+    let (mut spaced, mut hypotheses) = (Vec::new(), Vec::new());
     for gauge in Gauge::ALL {
         let readings = Readings::of(evidence, gauge)?;
+        if gauge == Gauge::Delay {
+            spaced = spacings(evidence, &readings);
+        }
         let disciplines = Discipline::candidates(evidence, gauge, &readings).into_iter();
         hypotheses
-            .extend(disciplines.map(|it| Hypothesis::new(it, &readings, &event_sizes, &spacings)));
+            .extend(disciplines.map(|it| Hypothesis::new(it, &readings, &event_sizes, &spaced)));
     }
     let (mut congestion, rivals) = (vec![0.0; evidence.seen.losses.len()], hypotheses.len());
     if hypotheses.is_empty() {

@@ -60,9 +60,8 @@ fn search(curve: &Curve, drops: &[Drop], least_rate: f64) -> Option<Fit> {
 }
 
 /// And the depth that the bucket has at each rate.
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn misfits(curve: &Curve, drops: &[Drop], rates: [f32; LANES]) -> ([f32; LANES], [f32; LANES]) {
-    // Unlike `f32::max`, this is one vector instruction.
-    let larger = |a: f32, b: f32| if a > b { a } else { b };
     let (mut debts, mut deepest) = ([0.0; LANES], [1.0; LANES]);
     let (mut at_drops, mut played) = (Vec::with_capacity(drops.len() + 1), 0);
     for end in drops.iter().map(|drop| drop.step + 1).chain([curve.steps.len()]) {
@@ -80,4 +79,10 @@ fn misfits(curve: &Curve, drops: &[Drop], rates: [f32; LANES]) -> ([f32; LANES],
         from_fn(|lane| sums[lane] + drop.weight as f32 * miss(lane))
     });
     (misfits, deepest)
+}
+
+/// Unlike a float's own `max`, this is one instruction.
+#[inline(always)]
+pub fn larger<T: PartialOrd>(a: T, b: T) -> T {
+    if a > b { a } else { b }
 }

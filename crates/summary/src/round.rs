@@ -5,9 +5,9 @@ use pathlens_track::{MILLISECOND, Marks, Protocol, Segment, Trigger};
 use crate::thinned::Absorb;
 
 /// The default MSS (RFC 9293). Anything much smaller is not a full segment.
-const SMALLEST_MSS_BYTES: u16 = 536;
+const SMALLEST_MSS_BYTES: u32 = 536;
 /// TCP options can take this much from a full segment.
-const OPTION_BYTES: u16 = 40;
+const OPTION_BYTES: u32 = 40;
 /// A sender that defers for offload leaves this part of its flight unused in the window.
 const WINDOW_SLACK_DIVISOR: u32 = 16;
 /// With two round trips, more than an ACK can take: Linux delays one by 40 ms.
@@ -125,7 +125,7 @@ impl Absorb for Round {
 /// What the latest segment says of the pause after it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SenderState {
-    largest_bytes: u16,
+    largest_bytes: u32,
     largest_window_bytes: u32,
     filled_window: bool,
     /// To under half of the largest.
@@ -150,8 +150,9 @@ impl SenderState {
             return;
         }
         let flight_bytes = row.in_flight_bytes.unwrap_or(0);
-        self.largest_bytes = self.largest_bytes.max(row.length_bytes).max(SMALLEST_MSS_BYTES);
-        let slack_bytes = u32::from(self.largest_bytes).max(flight_bytes / WINDOW_SLACK_DIVISOR);
+        self.largest_bytes =
+            self.largest_bytes.max(row.length_bytes.into()).max(SMALLEST_MSS_BYTES);
+        let slack_bytes = self.largest_bytes.max(flight_bytes / WINDOW_SLACK_DIVISOR);
         self.filled_window = row.window_free_bytes.is_some_and(|free| free < slack_bytes);
         let window_bytes = flight_bytes.saturating_add(row.window_free_bytes.unwrap_or(0));
         self.largest_window_bytes = self.largest_window_bytes.max(window_bytes);
@@ -164,7 +165,7 @@ impl SenderState {
     #[inline]
     fn is_tail(&self, row: &Segment) -> bool {
         !row.is(Marks::RESENT)
-            & (row.length_bytes < self.largest_bytes.saturating_sub(OPTION_BYTES))
+            & (u32::from(row.length_bytes) < self.largest_bytes.saturating_sub(OPTION_BYTES))
     }
 
     /// Charges the pause before `next`. The wait before a resend is the loss's doing.

@@ -28,19 +28,24 @@ impl<T: Absorb, const MOST: usize> Thinned<T, MOST> {
         self.room -= 1;
     }
 
-    #[inline(never)]
+    #[inline]
     fn push(&mut self, record: T) {
         if self.records.len() == MOST {
-            for index in 0..MOST / 2 {
-                let mut merged = self.records[2 * index];
-                merged.absorb(&self.records[2 * index + 1]);
-                self.records[index] = merged;
-            }
-            self.records.truncate(MOST / 2);
-            self.stride *= 2;
+            self.halve();
         }
         self.records.push(record);
         self.room = self.stride;
+    }
+
+    #[cold]
+    fn halve(&mut self) {
+        for index in 0..MOST / 2 {
+            let mut merged = self.records[2 * index];
+            merged.absorb(&self.records[2 * index + 1]);
+            self.records[index] = merged;
+        }
+        self.records.truncate(MOST / 2);
+        self.stride *= 2;
     }
 
     /// How many each record stands for.

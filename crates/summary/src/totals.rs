@@ -8,6 +8,8 @@ use crate::observations::DEFAULT_RTT_NS;
 
 /// One ACK covers at most a 64 kB offloaded frame. A longer gap is a lack of samples.
 const MAX_SAMPLE_WEIGHT: u64 = 45;
+/// The marks that most segments lack.
+const MISHAPS: Marks = Marks::DELIVERED.union(Marks::PUSHED).union(Marks::COALESCED).complement();
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Mean {
@@ -90,20 +92,12 @@ impl Totals {
         }
         self.segments += 1;
         self.payload_bytes += u64::from(row.length_bytes);
-        let is_doubtful_resend = row.is(Marks::RESENT) & !row.is(Marks::DELIVERED);
-        let is_vain = row.marks.intersects(Marks::LOST | Marks::SPURIOUS) | is_doubtful_resend;
-        self.vain_bytes += u64::from(row.length_bytes) * u64::from(is_vain);
         self.start_ns = self.start_ns.min(row.time_ns);
         self.end_ns = self.end_ns.max(row.time_ns);
-        self.lost_upstream += u64::from(row.is(Marks::LOST) & row.frame.is_none());
-        self.resent += u64::from(row.is(Marks::RESENT));
-        self.spurious += u64::from(row.is(Marks::SPURIOUS));
-        self.reordered += u64::from(row.is(Marks::REORDERED));
-        self.ce_marked += u64::from(row.is(Marks::CE_MARKED));
-        // A segment that repeats unseen copies is no resend, but follows the rows that stand for them.
-        let is_repeat =
-            row.is(Marks::RESENT) | std::mem::replace(&mut self.was_lost, row.is(Marks::LOST));
-        self.timeouts += u64::from(is_repeat & (row.trigger == Trigger::Timeout));
+        let was_lost = std::mem::replace(&mut self.was_lost, row.is(Marks::LOST));
+        if row.marks.intersects(MISHAPS) || was_lost {
+            self.count_mishaps(row, was_lost);
+        }
         self.probes += u64::from(row.trigger == Trigger::Probe);
         self.max_flight_bytes = self.max_flight_bytes.max(row.in_flight_bytes);
         // A resend can carry new data after the old, unless it is only inferred.
@@ -140,6 +134,20 @@ impl Totals {
                 self.episode_starts_ns.push(row.time_ns);
             }
         }
+    }
+
+    fn count_mishaps(&mut self, row: &Segment, follows_loss: bool) {
+        let is_doubtful_resend = row.is(Marks::RESENT) & !row.is(Marks::DELIVERED);
+        let is_vain = row.marks.intersects(Marks::LOST | Marks::SPURIOUS) | is_doubtful_resend;
+        self.vain_bytes += u64::from(row.length_bytes) * u64::from(is_vain);
+        self.lost_upstream += u64::from(row.is(Marks::LOST) & row.frame.is_none());
+        self.resent += u64::from(row.is(Marks::RESENT));
+        self.spurious += u64::from(row.is(Marks::SPURIOUS));
+        self.reordered += u64::from(row.is(Marks::REORDERED));
+        self.ce_marked += u64::from(row.is(Marks::CE_MARKED));
+        // A segment that repeats unseen copies is no resend, but follows the rows that stand for them.
+        let is_repeat = row.is(Marks::RESENT) | follows_loss;
+        self.timeouts += u64::from(is_repeat & (row.trigger == Trigger::Timeout));
     }
 
     /// Distinct bytes for TCP and QUIC, as far as resends show; for other datagrams, the payload sent.

@@ -67,11 +67,13 @@ impl Ticker {
             (self.first, self.changed_ns) = (Some((time_ns, value)), time_ns);
         }
         let ticks = self.ticks(value);
-        if ticks == self.latest_ticks {
+        if self.least_step == 1 {
+            // No step is finer than a tick, so there is no more to learn of it.
+        } else if ticks == self.latest_ticks {
             self.longest_hold_ns = self.longest_hold_ns.max(time_ns - self.changed_ns);
         } else {
             let step = (ticks - self.latest_ticks).unsigned_abs() as u32;
-            self.common_step = if self.common_step == 1 { 1 } else { gcd(self.common_step, step) };
+            self.common_step = gcd(self.common_step, step);
             self.steps_vary |= self.advances > 0 && step != self.least_step;
             self.least_advances = match i64::from(step) - i64::from(self.least_step) {
                 ..-1 => 1,

@@ -1,5 +1,6 @@
 //! Packets that were captured twice: by a mirror port, on two interfaces, or in merged files.
 
+use std::array::from_fn;
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
@@ -19,7 +20,7 @@ const WINDOW_WITHOUT_IP_ID_NS: i64 = MILLISECOND;
 #[derive(Clone, Debug, Default)]
 pub struct RecentPackets {
     digests: [u64; REMEMBERED],
-    /// The low bits of each, which one vector instruction compares.
+    /// The low bits of each, newest first, which one vector instruction compares.
     tags: [u16; REMEMBERED],
     times_ns: [i64; REMEMBERED],
     next: usize,
@@ -27,7 +28,12 @@ pub struct RecentPackets {
 
 impl RecentPackets {
     #[inline]
-    pub fn is_copy(&mut self, packet: &Packet, tcp: &Tcp, rtt_ns: Option<i64>) -> bool {
+    pub fn is_copy(
+        &mut self,
+        packet: &Packet,
+        tcp: &Tcp,
+        rtt_ns: impl Fn() -> Option<i64>,
+    ) -> bool {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let (tsval, tsecr) = tcp.timestamps.unwrap_or_default();
         let ip_id = packet.ip_id.unwrap_or(0);
@@ -42,7 +48,7 @@ impl RecentPackets {
             ),
         ));
         if self.tags.iter().fold(false, |found, &tag| found | (tag == digest as u16)) {
-            let window_ns = match (ip_id, rtt_ns) {
+            let window_ns = match (ip_id, rtt_ns()) {
                 // A closed port answers every segment with the same reset.
                 (0, _) if tcp.flags.contains(TcpFlags::RST) => return false,
                 (0, Some(rtt_ns)) => WINDOW_WITHOUT_IP_ID_NS.min(rtt_ns / 2),
@@ -57,7 +63,9 @@ impl RecentPackets {
             }
         }
         let place = self.next % REMEMBERED;
-        (self.digests[place], self.tags[place]) = (digest, digest as u16);
+        self.digests[place] = digest;
+        // Stored whole: the next packet's load would stall behind a narrower store.
+        self.tags = from_fn(|age| age.checked_sub(1).map_or(digest as u16, |it| self.tags[it]));
         (self.times_ns[place], self.next) = (packet.time_ns, place + 1);
         false
     }

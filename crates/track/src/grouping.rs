@@ -9,8 +9,13 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use pathlens_capture::{Endpoint, Packet, Transport};
 
+use crate::prefetch::prefetch;
+
+/// Grouping this many packets outlasts a cache miss.
+const PREFETCH_AHEAD_PACKETS: usize = 24;
+
 /// A packet's endpoints and protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
     addresses: [u128; 2],
     ports: [u16; 2],
@@ -37,6 +42,16 @@ impl Key {
         self.addresses.reverse();
         self.ports.reverse();
         self
+    }
+}
+
+/// In words: a vector load of a key that was just put together would stall.
+impl PartialEq for Key {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        let [one, two] = [0, 1].map(|end| self.addresses[end] ^ other.addresses[end]);
+        let differing = (one | two) as u64 | ((one | two) >> 64) as u64;
+        differing == 0 && (self.ports, self.is_tcp) == (other.ports, other.is_tcp)
     }
 }
 
@@ -96,7 +111,8 @@ impl Batch {
         runs.clear();
         self.numbers.clear();
         self.number_of_packet.clear();
-        self.number_of_packet.extend(packets.iter().map(|packet| {
+        self.number_of_packet.extend(packets.iter().enumerate().map(|(index, packet)| {
+            prefetch(packets.get(index + PREFETCH_AHEAD_PACKETS));
             let key = Key::directed(packet);
             let number = self.numbers.get(&key).copied().unwrap_or_else(|| {
                 let number = runs.len() as u32;

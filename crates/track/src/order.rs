@@ -5,6 +5,7 @@ use pathlens_capture::{Packet, Transport};
 use crate::MILLISECOND;
 use crate::clock::is_after;
 use crate::clock_steps::{WITNESS_PACKETS, step_between};
+use crate::prefetch::prefetch;
 
 /// Further back than this, the file's order is the better guide.
 const MAX_SHIFT_NS: i64 = 100 * MILLISECOND;
@@ -12,6 +13,8 @@ const MAX_SHIFT_NS: i64 = 100 * MILLISECOND;
 const MAX_SHIFT_PACKETS: usize = 512;
 /// Enough for long runs of each of a few hundred flows, which pay for fetching their state.
 const BATCH_PACKETS: usize = 1 << 16;
+/// Decoding this many packets outlasts a cache miss.
+const PREFETCH_AHEAD_PACKETS: usize = 12;
 
 #[derive(Debug, Default)]
 pub struct TimeOrder {
@@ -39,6 +42,7 @@ impl TimeOrder {
         if self.count == self.slots.len() {
             self.slots.resize((2 * self.count).max(1), Packet::default());
         }
+        prefetch(self.slots.get(self.count + PREFETCH_AHEAD_PACKETS));
         &mut self.slots[self.count]
     }
 

@@ -7,6 +7,8 @@ use std::ops::Range;
 /// Blocks are added near the end. A new one further than this from both ends is ignored, so that
 /// a million holes cost linear time.
 const MAX_RANGES_MOVED: usize = 1 << 12;
+/// Most blocks lie among the last few ranges: an ACK has room for four (RFC 2018).
+const NEWEST_RANGES: usize = 4;
 
 #[derive(Debug, Default)]
 pub struct Ranges {
@@ -19,7 +21,7 @@ impl Ranges {
     /// Adds a block, pushes its new parts to `fresh`, and returns the range it merged into.
     #[inline]
     pub fn insert(&mut self, block: Range<i64>, fresh: &mut Vec<Range<i64>>) -> Range<i64> {
-        let first = self.list.partition_point(|range| range.end < block.start);
+        let first = self.first_reaching(block.start);
         if let Some(known) = self.list.get(first)
             && known.start <= block.start
             && block.end <= known.end
@@ -50,6 +52,19 @@ impl Ranges {
             }
         }
         merged
+    }
+
+    /// The index of the first range that ends at `offset` or later.
+    #[inline]
+    fn first_reaching(&self, offset: i64) -> usize {
+        let is_below = |range: &Range<i64>| range.end < offset;
+        let len = self.list.len();
+        let near = (len.saturating_sub(NEWEST_RANGES)..len).rfind(|&it| is_below(&self.list[it]));
+        match near {
+            Some(index) => index + 1,
+            None if len <= NEWEST_RANGES => 0,
+            None => self.list.partition_point(is_below),
+        }
     }
 
     pub fn contains(&self, offset: i64) -> bool {

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use pathlens_capture::{Packet, Transport};
 
 use crate::grouping::{Batch, Key, Run, side};
+use crate::prefetch::prefetch;
 use crate::tcp::DeferredConnection;
 use crate::udp::Exchange;
 use crate::{ConnectionId, Counts, Flow, FlowId, Place, Protocol, SECOND, Segment, Sink, mptcp};
@@ -14,8 +15,7 @@ pub(crate) const PAUSE_NS: i64 = 5 * SECOND;
 pub(crate) const RUN_ROWS: usize = 256;
 
 /// An association's packets lie scattered over their batch. Tracking this many outlasts a cache miss.
-const PREFETCH_AHEAD_PACKETS: usize = 3;
-const CACHE_LINE_BYTES: usize = 64;
+const PREFETCH_AHEAD_PACKETS: usize = 4;
 
 /// What every association writes to.
 pub(crate) struct Output<S> {
@@ -99,9 +99,7 @@ impl<A: Association> Table<A> {
         let packet = |&index: &u32| &packets[index as usize];
         let association = self.live.entry(Key::of(packet(&indexes[0]))).or_default();
         for (place, index) in indexes.iter().enumerate() {
-            if let Some(ahead) = indexes.get(place + PREFETCH_AHEAD_PACKETS) {
-                prefetch(packet(ahead));
-            }
+            prefetch(indexes.get(place + PREFETCH_AHEAD_PACKETS).map(packet));
             association.packet(packet(index), out);
         }
     }
@@ -171,16 +169,5 @@ impl<S: Sink> Shard<S> {
                 self.udp.track(packets, indexes, &mut self.out)
             }
         }
-    }
-}
-
-#[inline(always)]
-fn prefetch(packet: &Packet) {
-    const INTO_L1: i32 = 0;
-    let start = std::ptr::from_ref(packet);
-    for line in 0..size_of::<Packet>().div_ceil(CACHE_LINE_BYTES) {
-        branches::prefetch_read_data::<_, INTO_L1>(
-            start.wrapping_byte_add(line * CACHE_LINE_BYTES),
-        );
     }
 }

@@ -2,7 +2,6 @@
 
 use pathlens_capture::{Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport};
 
-use super::delay::lowest;
 use super::ending::{Alibi, Reset, leaves_data};
 use super::lifecycle::{Lifecycle, Step};
 use super::stream::{EarlierAck, Stream};
@@ -69,6 +68,7 @@ pub struct LiveConnection {
 }
 
 impl LiveConnection {
+    #[cold]
     fn begin<S: Sink>(&mut self, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
         let is_syn = tcp.flags.contains(TcpFlags::SYN);
         let from_opener = if is_syn {
@@ -83,21 +83,27 @@ impl LiveConnection {
         (self.timeline, self.account) = (Timeline::new(packet), Account::new(self.id, is_syn));
     }
 
+    #[cold]
+    fn start_over<S: Sink>(&mut self, out: &mut Output<S>) {
+        std::mem::take(self).finish(out);
+    }
+
     #[inline]
     fn sender_of(&self, packet: &Packet) -> usize {
         if packet.src == self.ends[OPENER].endpoint { OPENER } else { LISTENER }
     }
 
+    #[cold]
     fn report(&mut self, kind: EventKind, mtu_bytes: Option<u32>, packet: &Packet) {
         let (Packet { time_ns, frame, .. }, connection) = (*packet, self.id);
         let from_client = self.sender_of(packet) == OPENER;
         self.held_events.push(Event { connection, time_ns, frame, kind, from_client, mtu_bytes });
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow<S: Sink>(&mut self, packet: &Packet, tcp: &Tcp, out: &mut Output<S>) {
         let end = self.sender_of(packet);
-        let rtt_ns = self.lifecycle.handshakes[end].rtt_ns();
+        let rtt_ns = || self.lifecycle.handshakes[end].rtt_ns();
         if self.ends[end].recent.get_or_insert_default().is_copy(packet, tcp, rtt_ns) {
             out.counts.duplicate_packets += 1;
             return;
@@ -124,6 +130,7 @@ impl LiveConnection {
         }
     }
 
+    #[cold]
     fn on_handshake(&mut self, step: Step, end: usize, packet: &Packet, tcp: &Tcp) {
         if step == Step::Retry {
             self.report(EventKind::SynRetry, None, packet);
@@ -162,7 +169,7 @@ impl LiveConnection {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn measure_round_trips(&mut self) {
         let handshakes = &self.lifecycle.handshakes;
         for end in [OPENER, LISTENER] {
@@ -170,8 +177,8 @@ impl LiveConnection {
             let peer = self.ends[1 - end].stream.as_ref();
             let by_own = own.and_then(|it| it.delay.upstream_rtt_ns(&handshakes[end]));
             let by_peer = peer.and_then(|it| it.delay.downstream_rtt_ns(&handshakes[1 - end]));
-            let known = lowest(self.rtts.0[end], handshakes[end].upstream_rtt_ns);
-            self.rtts.0[end] = lowest(known, lowest(by_own, by_peer));
+            let known = self.rtts.0[end].min(handshakes[end].upstream_rtt);
+            self.rtts.0[end] = known.min(by_own.into()).min(by_peer.into());
         }
     }
 
@@ -217,10 +224,10 @@ impl LiveConnection {
                 self.ends[end].latest_ip_id = packet.ip_id.zip(Some(packet.time_ns));
             }
         }
-        let handshake = self.lifecycle.handshakes[end];
+        let handshake = &self.lifecycle.handshakes[end];
         let stream = self.ends[end].stream.as_mut();
         let Some(sent) = stream.and_then(|stream| {
-            stream.on_send(seq, (packet, tcp), acks_anew, &handshake, &mut out.counts)
+            stream.on_send(seq, (packet, tcp), acks_anew, handshake, &mut out.counts)
         }) else {
             return;
         };
@@ -255,12 +262,13 @@ impl LiveConnection {
         };
         if let Some(stream) = &mut self.ends[end].stream {
             stream.label(trigger);
-            stream.flush_if_due(packet.time_ns, &handshake, out);
+            stream.flush_if_due(packet.time_ns, &self.lifecycle.handshakes[end], out);
         }
     }
 
     fn is_at_listener(&self) -> bool {
         self.rtts.0[LISTENER]
+            .ns()
             .is_some_and(|rtt_ns| rtt_ns < NEARBY_NS && rtt_ns <= self.rtts.to(OPENER))
     }
 
@@ -288,6 +296,7 @@ impl LiveConnection {
         })
     }
 
+    #[cold]
     fn open_stream<S: Sink>(&mut self, end: usize, seq: u32, packet: &Packet, out: &mut Output<S>) {
         let own = &self.ends[end];
         if own.settled_seq.is_some_and(|settled| is_after(settled, seq)) {
@@ -313,6 +322,7 @@ impl LiveConnection {
         self.ends[end].stream = Some(Box::new(stream));
     }
 
+    #[cold]
     fn on_reset(&mut self, end: usize, packet: &Packet, tcp: &Tcp) {
         let [own, peer] = [end, 1 - end].map(|end| self.ends[end].stream.as_deref());
         let is_open =
@@ -329,7 +339,7 @@ impl LiveConnection {
             || own.is_some_and(|stream| leaves_data(stream, None))
             || peer.is_some_and(|stream| leaves_data(stream, Some(tcp)));
         let alibi = Alibi {
-            rtt_ns: self.rtts.0[end],
+            rtt_ns: self.rtts.0[end].ns(),
             ttl: self.ends[end].ttl,
             provocation: self.timeline.latest_data(1 - end),
             acks_provocation: tcp.flags.contains(TcpFlags::ACK)
@@ -353,6 +363,7 @@ impl LiveConnection {
         }
     }
 
+    #[cold]
     fn on_icmp(&mut self, packet: &Packet, error: IcmpError) {
         match error {
             IcmpError::TooBig { mtu_bytes } => {
@@ -378,6 +389,7 @@ impl LiveConnection {
     }
 
     /// Writes out the older waits, or with `closing` all of them, and the events so far.
+    #[cold]
     fn write_waits<S: Sink>(&mut self, closing: Option<Closing>, out: &mut Output<S>) {
         let streams = [OPENER, LISTENER].map(|end| {
             let (stream, handshake) =
@@ -472,6 +484,7 @@ impl LiveConnection {
     }
 
     /// After a pause, ends the flows of a connection that has closed with nothing outstanding.
+    #[cold]
     fn settle<S: Sink>(&mut self, out: &mut Output<S>) {
         let is_done = |end: &End| end.stream.as_ref().is_none_or(|it| it.outstanding_bytes() == 0);
         if self.lifecycle.is_closed() && self.ends.iter().all(is_done) {
@@ -486,7 +499,7 @@ impl LiveConnection {
         let state = &self.lifecycle.ends[end];
         Peer {
             endpoint: self.ends[end].endpoint,
-            rtt_ns: self.rtts.0[end],
+            rtt_ns: self.rtts.0[end].ns(),
             is_rtt_a_bound: !self.lifecycle.handshakes[end].seen
                 && !self.timeline.sends_bare_acks(end),
             offers_scaling: state.syn.and_then(|syn| Some(syn.window_scale?.is_some())),
@@ -506,7 +519,7 @@ impl Association for LiveConnection {
             _ => return,
         };
         if self.first.is_some() && self.lifecycle.is_reopened_by(self.sender_of(packet), tcp) {
-            std::mem::take(self).finish(out);
+            self.start_over(out);
         }
         if self.first.is_none() {
             self.begin(packet, tcp, out);

@@ -121,7 +121,6 @@ impl Default for DeferredConnection {
 }
 
 impl DeferredConnection {
-    #[inline]
     fn live<S: Sink>(&mut self, out: &mut Output<S>) -> &mut LiveConnection {
         if let Self::Logged(log) = self {
             *self = Self::Live(log.follow(out));
@@ -134,13 +133,12 @@ impl DeferredConnection {
 impl Association for DeferredConnection {
     #[inline]
     fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>) {
-        if let Self::Logged(log) = self
-            && let Transport::Tcp(tcp) = &packet.transport
-            && log.takes(side(packet), packet, tcp)
-        {
-            log.add(side(packet), packet, tcp, out);
-        } else {
-            self.live(out).packet(packet, out);
+        match (&mut *self, &packet.transport) {
+            (Self::Live(live), _) => live.packet(packet, out),
+            (Self::Logged(log), Transport::Tcp(tcp)) if log.takes(side(packet), packet, tcp) => {
+                log.add(side(packet), packet, tcp, out)
+            }
+            _ => self.live(out).packet(packet, out),
         }
     }
 

@@ -20,7 +20,7 @@ pub struct Fates<'a> {
 }
 
 impl Fates<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn decide(&self, span: &Span, rows: &mut Rows) {
         if let Some(row) = span.first.and_then(|id| rows.get_mut(id)) {
             time_ack(&mut row.segment, span);

@@ -2,6 +2,8 @@
 
 use pathlens_capture::{Packet, Tcp, TcpFlags};
 
+use crate::least::Least;
+
 /// RFC 7323, section 2.3.
 pub const MAX_WINDOW_SCALE: u8 = 14;
 /// The flags that negotiate ECN, and then carry Accurate ECN's counter.
@@ -58,9 +60,9 @@ pub struct Handshake {
     /// Linux gives a SYN-ACK the IP id 0, and then counts for this connection alone.
     pub has_own_ip_ids: bool,
     /// From the capture point to the receiver and back.
-    pub downstream_rtt_ns: Option<i64>,
+    pub downstream_rtt: Least,
     /// From the capture point to the sender and back.
-    pub upstream_rtt_ns: Option<i64>,
+    pub upstream_rtt: Least,
 }
 
 impl Handshake {
@@ -81,14 +83,14 @@ impl Handshake {
             sack: if sack_refused { Some(false) } else { answer.and_then(|it| it.sack_permitted) },
             accurate_ecn: answer.is_some_and(Syn::accepts_accurate_ecn),
             has_own_ip_ids: own.is_some_and(|syn| syn.answers.is_some() && syn.ip_id == Some(0)),
-            downstream_rtt_ns: own.and_then(|syn| syn.rtt_ns),
-            upstream_rtt_ns: peer.and_then(|syn| syn.rtt_ns),
+            downstream_rtt: own.and_then(|syn| syn.rtt_ns).into(),
+            upstream_rtt: peer.and_then(|syn| syn.rtt_ns).into(),
         }
     }
 
     #[inline]
     pub fn rtt_ns(&self) -> Option<i64> {
-        Some(self.downstream_rtt_ns? + self.upstream_rtt_ns?)
+        Some(self.downstream_rtt.ns()? + self.upstream_rtt.ns()?)
     }
 
     #[inline]

@@ -129,6 +129,7 @@ impl Lifecycle {
         self.ends[LISTENER].is_opening()
     }
 
+    #[cold]
     fn shake_hands(&mut self, end: usize, packet: &Packet, tcp: &Tcp) -> Step {
         if self.is_of_earlier_connection(end, tcp) {
             return Step::Stray;

@@ -5,10 +5,13 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::prefetch::prefetch;
 use crate::{Marks, Rule, Segment};
 
 /// Splitting a span moves its neighbours. Deeper than this into a scoreboard, it is left whole.
 const MAX_SPANS_MOVED: usize = 1 << 14;
+/// Rows wait for longer than they stay in cache. Entering or acknowledging so many outlasts a miss.
+const PREFETCH_AHEAD_ROWS: usize = 4;
 
 pub type RowId = u64;
 /// Something for each copy of a span, of which there are seldom more than two.
@@ -42,12 +45,19 @@ impl Scoreboard {
         if ack <= self.snd_una {
             return None;
         }
-        let mut unacked = self.spans.list.range(self.spans.passed..);
+        let mut unacked = (self.spans.passed..).map_while(|index| self.spans.list.get(index));
         let span = unacked.find(|span| span.end > ack).filter(|span| span.start < ack)?;
         let latest = span.resends().last().copied().or(span.first)?;
         let mut rows = (0..=latest).rev().map_while(|id| self.rows.get(id));
         let first = rows.find(|row| !row.segment.is(Marks::COALESCED))?;
         u32::try_from(ack - first.segment.frame.and(Some(first.segment.offset))?).ok()
+    }
+
+    /// Fetches what the next few ACKs will cover.
+    #[inline]
+    pub fn expect_acks(&self, acked_row: RowId) {
+        prefetch(self.spans.list.get(self.spans.passed + PREFETCH_AHEAD_ROWS));
+        prefetch(self.rows.get(acked_row + PREFETCH_AHEAD_ROWS as RowId));
     }
 
     /// Catches up with an ACK that was captured before its data.
@@ -154,14 +164,15 @@ impl Span {
 /// Rows in time order. A row keeps its id while those before it are written out.
 #[derive(Debug, Default)]
 pub struct Rows {
-    rows: VecDeque<Row>,
+    rows: Vec<Row>,
     first_id: RowId,
 }
 
 impl Rows {
     #[inline]
     pub fn push(&mut self, row: Row) -> RowId {
-        self.rows.push_back(row);
+        self.rows.push(row);
+        prefetch(self.rows.spare_capacity_mut().get(PREFETCH_AHEAD_ROWS));
         self.next_id() - 1
     }
 
@@ -185,12 +196,12 @@ impl Rows {
 
     #[inline]
     pub fn get(&self, id: RowId) -> Option<&Row> {
-        self.rows.get(id.checked_sub(self.first_id)? as usize)
+        self.rows.get(id.wrapping_sub(self.first_id) as usize)
     }
 
     #[inline]
     pub fn get_mut(&mut self, id: RowId) -> Option<&mut Row> {
-        self.rows.get_mut(id.checked_sub(self.first_id)? as usize)
+        self.rows.get_mut(id.wrapping_sub(self.first_id) as usize)
     }
 
     pub fn presence(&self, id: Option<RowId>) -> Option<Presence> {
@@ -210,18 +221,18 @@ impl Rows {
 
     #[inline]
     pub fn last_mut(&mut self) -> Option<&mut Row> {
-        self.rows.back_mut()
+        self.rows.last_mut()
     }
 
     /// The rows from `id` on that were captured.
     #[inline]
     pub fn seen_since(&mut self, id: RowId) -> impl DoubleEndedIterator<Item = &mut Row> {
-        let rows = self.rows.range_mut((id - self.first_id) as usize..);
+        let rows = self.rows[(id - self.first_id) as usize..].iter_mut();
         rows.filter(|row| row.presence == Presence::Seen)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Row> + Clone {
-        self.rows.iter()
+    pub fn all(&self) -> &[Row] {
+        &self.rows
     }
 
     pub fn discard(&mut self, count: usize) {
@@ -276,7 +287,8 @@ impl Spans {
     /// The indices of the spans that hold any of these bytes.
     pub fn overlapping(&self, bytes: &Range<i64>) -> Range<usize> {
         let first = self.find(bytes.start);
-        first..first + self.list.range(first..).take_while(|span| span.start < bytes.end).count()
+        let later = (first..).map_while(|index| self.list.get(index));
+        first..first + later.take_while(|span| span.start < bytes.end).count()
     }
 
     /// The indices of the spans that make up these bytes, split to fit where a resend or a late
@@ -300,10 +312,14 @@ impl Spans {
         }
     }
 
-    #[inline]
-    pub fn pop_if(&mut self, is_final: impl FnOnce(&Span) -> bool) -> Option<Span> {
-        let span = self.list.pop_front_if(|span| is_final(span))?;
-        self.passed = self.passed.saturating_sub(1);
-        Some(span)
+    /// How many of the first spans `is_final`, which is also told whether the ACK has passed one.
+    pub fn count_final(&self, is_final: impl Fn(&Span, bool) -> bool) -> usize {
+        let is_open = |(index, span)| !is_final(span, index < self.passed);
+        self.list.iter().enumerate().position(is_open).unwrap_or(self.list.len())
+    }
+
+    pub fn discard(&mut self, count: usize) {
+        self.list.drain(..count);
+        self.passed = self.passed.saturating_sub(count);
     }
 }

@@ -10,6 +10,7 @@ use super::scoreboard::{Presence, Row, RowId, Rows, Scoreboard, Span, Stamp};
 use super::sender::{Sender, Surroundings};
 use super::timeline::{Acked, Passage, Sent, StreamFacts};
 use crate::clock::unwrap32;
+use crate::prefetch::prefetch;
 use crate::shard::{Output, RUN_ROWS};
 use crate::{Counts, Flow, MILLISECOND, Marks, Rule, SECOND, Segment, Sink, Trigger, Vantage};
 
@@ -161,8 +162,7 @@ impl Stream {
             (self.board.is_recovering(), self.sender.size.unseen_bytes());
         self.frame_row = self.board.rows.next_id();
         self.receiver.echoes.is_redundant |= packet.ecn == Ecn::CongestionExperienced;
-        let is_resend = self.enter(offset, (packet, tcp), handshake, counts)?;
-        let flight_bytes = self.board.rows.last_mut()?.segment.in_flight_bytes;
+        let (is_resend, flight_bytes) = self.enter(offset, (packet, tcp), handshake, counts)?;
         let repeats_unseen = std::mem::take(&mut self.sender.repeated_unseen);
         let (size, pushed) = (&self.sender.size, tcp.flags.contains(TcpFlags::PSH));
         Some(Sent {
@@ -191,7 +191,7 @@ impl Stream {
     }
 
     /// Enters a frame's segments, each with the flight and the window as its sender saw them.
-    /// Returns whether the first is a resend, or `None` if they were all copies.
+    /// Returns whether the first is a resend, and the last one's flight. `None` if all were copies.
     #[inline]
     fn enter(
         &mut self,
@@ -199,7 +199,7 @@ impl Stream {
         (packet, tcp): (&Packet, &Tcp),
         handshake: &Handshake,
         counts: &mut Counts,
-    ) -> Option<bool> {
+    ) -> Option<(bool, Option<u32>)> {
         let mut echo = self.delay.on_data(
             packet.time_ns,
             offset + i64::from(packet.payload_bytes),
@@ -209,12 +209,13 @@ impl Stream {
         let view =
             self.delay.senders_view(packet.time_ns, handshake, self.receiver.view(&self.board));
         let (sender, mut at) = self.sender(handshake);
+        let mut flight_bytes = None;
         let is_resend =
             sender.on_data(offset, (packet, tcp), &mut at, counts, |row, snd_max| {
                 let bytes = |count: i64| count.clamp(0, u32::MAX.into()) as u32;
                 if let Some(view) = view {
-                    row.segment.in_flight_bytes =
-                        view.delivered_bytes.map(|it| bytes(snd_max - it));
+                    flight_bytes = view.delivered_bytes.map(|it| bytes(snd_max - it));
+                    row.segment.in_flight_bytes = flight_bytes;
                     row.segment.window_free_bytes = view.window_end.map(|it| bytes(it - snd_max));
                 }
                 if let Some((age_us, is_first)) = &mut echo {
@@ -224,14 +225,14 @@ impl Stream {
             })?;
         if handshake.window_scale.is_none()
             && let Some(Row { segment, .. }) = self.board.rows.last_mut()
-            && let Some(flight_bytes) = segment.in_flight_bytes
+            && let Some(flight_bytes) = flight_bytes
             && segment.window_free_bytes.is_none()
         {
             let mss_bytes = self.sender.size.limit_bytes;
             segment.window_free_bytes =
                 self.receiver.window.room_at_inferred_scale(flight_bytes.into(), mss_bytes);
         }
-        Some(is_resend)
+        Some((is_resend, flight_bytes))
     }
 
     /// Records what let the latest frame go.
@@ -284,11 +285,12 @@ impl Stream {
         }
     }
 
+    #[inline(never)]
     fn flush<S: Sink>(&mut self, now_ns: i64, handshake: &Handshake, out: &mut Output<S>) {
         let linger_ns = MIN_LINGER_NS.max(2 * self.delay.recent_rtt_ns(handshake).unwrap_or(0));
         let (one_way, rows) = (!self.flow.acks_seen, &self.board.rows);
         let excess = rows.len().saturating_sub(MAX_UNDECIDED_ROWS);
-        let hurried_end = rows.iter().take(excess).map(|row| row.segment.end()).max();
+        let hurried_end = rows.all()[..excess].iter().map(|row| row.segment.end()).max();
         out.counts.hurried_segments += excess as u64;
         let is_final = |span: &Span, rows: &Rows, passed: bool| {
             let age_ns = || Some(now_ns - rows.get(span.first?)?.segment.time_ns);
@@ -334,23 +336,27 @@ impl Stream {
         self.describe(handshake);
         let ids_count_losses = self.ids_count_losses(handshake);
         let Scoreboard { rows, spans, .. } = &mut self.board;
+        let reader = self.delay.read(rows.all(), &mut self.flow, handshake);
         let fates = Fates {
             at_receiver: self.flow.vantage == Some(Vantage::Receiver),
             hole_reported: self.receiver.feedback.hole_reported_ns.is_some(),
             delay: &self.delay,
             handshake,
         };
-        loop {
-            let passed = spans.passed > 0;
-            let Some(span) = spans.pop_if(|span| is_final(span, rows, passed)) else { break };
+        let decided = spans.count_final(|span, passed| {
+            prefetch(span.retransmission.as_deref());
+            is_final(span, rows, passed)
+        });
+        for span in spans.list.range(..decided) {
             if span.first.is_none() && span.acked_ns.is_some() {
                 out.counts.missed_segments += ((span.end - span.start) as u64)
                     .div_ceil(self.sender.size.unseen_bytes().into());
             }
-            fates.decide(&span, rows);
+            fates.decide(span, rows);
         }
+        spans.discard(decided);
         let undecided = spans.list.front().map_or(i64::MAX, |span| span.start);
-        let ready = rows.iter().take_while(|row| row.segment.end() <= undecided).count();
+        let ready = rows.all().iter().take_while(|row| row.segment.end() <= undecided).count();
         let stands = |row: &&Row| match (row.presence, row.segment.rule) {
             (Presence::Withdrawn, _) => false,
             (Presence::Expected, _) => {
@@ -360,14 +366,12 @@ impl Stream {
             (_, Rule::SkippedResend) => !ids_count_losses,
             _ => true,
         };
-        let reader = self.delay.read(rows.iter(), &mut self.flow, handshake);
         out.run.clear();
-        for row in rows.iter().take(ready).filter(stands) {
+        for row in rows.all()[..ready].iter().filter(stands) {
+            out.counts.missed_segments += u64::from(row.segment.rule == Rule::CaptureDrop);
             let (rtt_ns, forward_delay_ns) = reader.delays_ns(row);
             out.run.push(Segment { rtt_ns, forward_delay_ns, ..row.segment });
         }
-        out.counts.missed_segments +=
-            out.run.iter().filter(|row| row.rule == Rule::CaptureDrop).count() as u64;
         if self.flow.acks_seen && !self.flow.is_at_receiver() && !self.receiver.uses_sack(handshake)
         {
             self.receiver.unexplained_acks -=

@@ -17,7 +17,7 @@ impl Hull {
             _ => {}
         }
         while let [.., a, b] = self.0[..]
-            && (slope(a, b) >= slope(b, (x, y)) || self.0.len() == MAX_CORNERS)
+            && (!bends_up(a, b, (x, y)) || self.0.len() == MAX_CORNERS)
         {
             self.0.pop();
         }
@@ -32,6 +32,10 @@ impl Hull {
 }
 
 #[inline]
+fn bends_up(a: (i64, i64), b: (i64, i64), c: (i64, i64)) -> bool {
+    i128::from(b.1 - a.1) * i128::from(c.0 - b.0) < i128::from(c.1 - b.1) * i128::from(b.0 - a.0)
+}
+
 fn slope(a: (i64, i64), b: (i64, i64)) -> f64 {
     (b.1 - a.1) as f64 / (b.0 - a.0) as f64
 }

@@ -19,6 +19,7 @@ use super::handshake::Handshake;
 use super::scoreboard::Row;
 use crate::clock::{DELAY_SWING_NS, is_after};
 use crate::flow::{TURNAROUND_NS, is_initial_ttl};
+use crate::least::Least;
 use crate::{DelaySource, Flow, MICROSECOND, MILLISECOND, SECOND, Segment, Vantage};
 use leg::{Calibrated, Leg, Sample};
 use recent_acks::RecentAcks;
@@ -70,8 +71,8 @@ struct PassedAck {
 pub struct DelayMeter {
     data_ttl: u8,
     ack_ttl: Option<u8>,
-    downstream_min_ns: Option<i64>,
-    upstream_min_ns: Option<i64>,
+    least_downstream: Least,
+    least_upstream: Least,
     /// The latest downstream round trip that did not wait for the delayed-ACK timer.
     downstream_ns: Option<i64>,
     upstream_ns: Option<i64>,
@@ -148,7 +149,7 @@ impl DelayMeter {
         }
         if is_first {
             self.upstream_ns = Some(age_ns);
-            self.upstream_min_ns = lowest(self.upstream_min_ns, Some(age_ns));
+            self.least_upstream.add(age_ns);
         }
         Some((u32::try_from(age_ns / MICROSECOND).ok()?, is_first))
     }
@@ -173,8 +174,8 @@ impl DelayMeter {
     /// Takes a downstream round trip. Returns whether it can be trusted to hold no ACK delay.
     #[inline]
     pub fn on_sample(&mut self, rtt_ns: i64, prompt: Promptness, handshake: &Handshake) -> bool {
-        self.downstream_min_ns = lowest(self.downstream_min_ns, Some(rtt_ns));
-        let last_ns = self.downstream_ns.or(handshake.downstream_rtt_ns);
+        self.least_downstream.add(rtt_ns);
+        let last_ns = self.downstream_ns.or(handshake.downstream_rtt.ns());
         let trusted = match prompt {
             Promptness::AtOnce => true,
             Promptness::MayAwaitTimer => last_ns.is_none_or(|ns| rtt_ns < ns + DELAYED_ACK_NS),
@@ -195,18 +196,18 @@ impl DelayMeter {
 
     #[inline]
     pub fn downstream_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
-        lowest(self.downstream_min_ns, handshake.downstream_rtt_ns)
+        self.least_downstream.min(handshake.downstream_rtt).ns()
     }
 
     #[inline]
     pub fn upstream_rtt_ns(&self, handshake: &Handshake) -> Option<i64> {
-        let measured_ns = lowest(self.upstream_min_ns, handshake.upstream_rtt_ns)?;
-        lowest(Some(measured_ns), self.window_bound.rtt_ns)
+        let measured = self.least_upstream.min(handshake.upstream_rtt);
+        measured.ns().and(measured.min(self.window_bound.rtt).ns())
     }
 
     /// A host that was slow to finish the handshake makes its round trip too long for the window.
     pub fn refutes(&self, handshake: &Handshake) -> bool {
-        let bound = self.window_bound.rtt_ns.zip(self.downstream_rtt_ns(handshake));
+        let bound = self.window_bound.rtt.ns().zip(self.downstream_rtt_ns(handshake));
         bound.zip(handshake.rtt_ns()).is_some_and(|((up, down), whole)| whole > 2 * (up + down))
     }
 
@@ -259,28 +260,23 @@ impl DelayMeter {
     }
 
     /// Calibrates the clocks on all the rows at hand, and records what the delays rest on.
-    pub fn read<'a>(
-        &mut self,
-        rows: impl Iterator<Item = &'a Row> + Clone,
-        flow: &mut Flow,
-        handshake: &Handshake,
-    ) -> DelayReader {
+    pub fn read(&mut self, rows: &[Row], flow: &mut Flow, handshake: &Handshake) -> DelayReader {
         self.longest_rtt_ns = self.longest_rtt_ns.max(self.recent_rtt_ns(handshake).unwrap_or(0));
         let swing_ns = self.longest_rtt_ns.clamp(DELAY_SWING_NS, MAX_RTT_NS);
         let uses_downstream = flow.acks_seen && flow.vantage != Some(Vantage::Receiver);
         let uses_upstream = flow.vantage != Some(Vantage::Sender);
-        let acks = rows.clone().filter_map(|Row { segment, ack_tsval, .. }| {
+        let acks = rows.iter().filter_map(|Row { segment, ack_tsval, .. }| {
             let rtt_ns = segment.rtt_ns?;
             Some(Sample { time_ns: segment.time_ns + rtt_ns, tsval: (*ack_tsval)?, rtt_ns })
         });
-        let echoes = rows.clone().filter(|row| row.is_first_echo).filter_map(|row| {
+        let echoes = rows.iter().filter(|row| row.is_first_echo).filter_map(|row| {
             let (rtt_ns, tsval) = (echo_age_ns(row)?, row.segment.tsval?);
             Some(Sample { time_ns: row.segment.time_ns - rtt_ns, tsval, rtt_ns })
         });
-        let arrivals = rows.filter_map(|Row { segment, .. }| {
+        let arrivals = rows.iter().filter_map(|Row { segment, .. }| {
             Some(Sample { time_ns: segment.time_ns, tsval: segment.tsval?, rtt_ns: MAX_RTT_NS })
         });
-        let acks = gather(acks.filter(|_| uses_downstream));
+        let acks = if uses_downstream { gather(acks) } else { Vec::new() };
         let downstream = uses_downstream
             .then(|| self.receivers_clock.calibrate(&acks, 1, &[], swing_ns))
             .flatten();
@@ -361,14 +357,16 @@ pub struct DelayReader {
 
 impl DelayReader {
     /// The whole round trip, and the forward delay.
-    #[inline]
+    #[inline(always)]
     pub fn delays_ns(&self, row: &Row) -> (Option<i64>, Option<i64>) {
         let Segment { time_ns, tsval, rtt_ns, .. } = row.segment;
         let upstream_ns = self.upstream.zip(tsval).and_then(|(leg, tsval)| {
             let by_clock_ns = leg.since(tsval, time_ns) + leg.floor.at(time_ns);
             if leg.step_ns <= FINE_STEP_NS || leg.is_one_way {
                 // No segment waited for longer than it has been since the ACK that it echoes.
-                return lowest(Some(by_clock_ns), echo_age_ns(row));
+                return Some(
+                    echo_age_ns(row).map_or(by_clock_ns, |age_ns| age_ns.min(by_clock_ns)),
+                );
             }
             let age_ns = echo_age_ns(row).filter(|_| row.is_first_echo)?;
             Some(age_ns.min(by_clock_ns + leg.step_ns))
@@ -395,12 +393,4 @@ impl DelayReader {
 #[inline]
 fn echo_age_ns(row: &Row) -> Option<i64> {
     row.echo_age_us.map(|age_us| i64::from(age_us) * MICROSECOND)
-}
-
-#[inline]
-pub fn lowest(a: Option<i64>, b: Option<i64>) -> Option<i64> {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(a.min(b)),
-        _ => a.or(b),
-    }
 }

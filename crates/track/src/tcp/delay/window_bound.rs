@@ -1,12 +1,14 @@
 //! Bounds the round trip to the sender without timestamps: data beyond the receiver's old window
 //! cannot come sooner than that after the ACK that opened it.
 
+use crate::least::Least;
+
 /// An ACK that the capture missed makes a sample too low, so this many in a row must agree.
 const SAMPLES_IN_A_ROW: u8 = 5;
 
 #[derive(Debug, Default)]
 pub struct WindowBound {
-    pub rtt_ns: Option<i64>,
+    pub rtt: Least,
     window_end: Option<i64>,
     /// An earlier end of the window, and when an ACK first went beyond it.
     opened: Option<(i64, i64)>,
@@ -28,7 +30,7 @@ impl WindowBound {
         if let Some((_, opened_ns)) = self.opened.take_if(|(old_end, _)| end > *old_end) {
             self.run = (self.run.0 + 1, self.run.1.max(time_ns - opened_ns));
             if self.run.0 == SAMPLES_IN_A_ROW {
-                self.rtt_ns = super::lowest(self.rtt_ns, Some(std::mem::take(&mut self.run).1));
+                self.rtt.add(std::mem::take(&mut self.run).1);
             }
         }
     }

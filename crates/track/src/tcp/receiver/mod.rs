@@ -257,8 +257,9 @@ impl Receiver {
 
     #[inline]
     fn time_trigger(&self, ack: &mut Ack, news: &News, follows_duplicates: bool, full_bytes: u16) {
-        let (now_ns, rows) = (ack.packet.time_ns, &mut ack.board.rows);
         let Some(trigger) = news.trigger else { return };
+        ack.board.expect_acks(trigger);
+        let (now_ns, rows) = (ack.packet.time_ns, &mut ack.board.rows);
         let next_sent_ns = rows.get(trigger + 1).map(|next| next.segment.time_ns);
         let Some(row) = rows.get_mut(trigger).filter(|row| row.segment.time_ns < now_ns) else {
             return;

@@ -256,10 +256,12 @@ impl Sender {
         missing
     }
 
+    #[cold]
     fn open_hole(&mut self, end: i64, revealed_by: Stamp, at: &mut Surroundings) -> i32 {
         self.holes.open(end, self.size.unseen_bytes(), revealed_by, at)
     }
 
+    #[cold]
     fn balance_ids(&mut self, unexplained: i32, now_ns: i64, at: &mut Surroundings) {
         let believed = if self.ids.count_segments() { unexplained } else { unexplained.min(0) };
         self.holes.balance_ids(believed, self.size.unseen_bytes(), now_ns, at);

@@ -123,7 +123,7 @@ impl Gaps {
     /// A resend has shown that `end`'s data was stuck from `stuck_ns` on. If an end then seemed to
     /// have nothing to say for `least_ns`, all the time since was one wait for that resend.
     pub fn reveal_outage(&mut self, end: usize, stuck_ns: i64, least_ns: i64) -> bool {
-        let stuck = self.held.partition_point(|gap| gap.from.1 < stuck_ns);
+        let stuck = self.held.iter().rposition(|gap| gap.from.1 < stuck_ns).map_or(0, |it| it + 1);
         let seemed_idle = |gap: &Gap| {
             matches!(gap.pause, Pause::Hold | Pause::Unsupplied) && gap.length_ns() >= least_ns
         };

@@ -9,6 +9,7 @@ use pathlens_capture::Packet;
 
 use super::black_hole::Passage;
 use super::feedback::FeedbackTimes;
+use crate::least::Least;
 use crate::tcp::delay::DELAYED_ACK_NS;
 use crate::{MICROSECOND, MILLISECOND, Trigger};
 
@@ -36,12 +37,12 @@ const LEAST_BUFFER_BYTES: u32 = 8 * 1448;
 
 /// From the capture point to the client and back, and to the server and back.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct RoundTrips(pub [Option<i64>; 2]);
+pub struct RoundTrips(pub [Least; 2]);
 
 impl RoundTrips {
     #[inline]
     pub fn to(&self, end: usize) -> i64 {
-        self.0[end].unwrap_or(0)
+        self.0[end].ns().unwrap_or(0)
     }
 
     #[inline]
@@ -56,7 +57,7 @@ impl RoundTrips {
 
     /// Reordering timers take under a round trip, and a probe's two (RFC 8985).
     fn shortest_timer_ns(&self, end: usize) -> i64 {
-        match self.0[end] {
+        match self.0[end].ns() {
             None if self.whole_ns() < REACTION_NS => LEAST_RTO_NS,
             _ => self.whole_ns() + self.reaction_ns(end),
         }
@@ -200,7 +201,7 @@ impl Party {
         self.has_backlog && !self.pushed
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn on_ack(&mut self, end: usize, packet: &Packet, acked: Option<Acked>, rtts: &RoundTrips) {
         let now_ns = packet.time_ns;
         self.feedback.add(now_ns, rtts.reaction_ns(end));
@@ -257,7 +258,7 @@ impl Party {
         self.progress_ns.filter(|_| self.message_bytes > PREAMBLE_BYTES)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(
         &mut self,
         end: usize,
@@ -404,6 +405,6 @@ impl Party {
     }
 
     pub fn shrink(&mut self) {
-        self.feedback.shrink();
+        self.feedback = FeedbackTimes::default();
     }
 }

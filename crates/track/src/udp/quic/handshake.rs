@@ -5,7 +5,6 @@ use pathlens_capture::{Level, Packet, Udp};
 use super::contents::Contents;
 use super::{CLIENT, SERVER};
 use crate::tcp::MAX_RTT_NS;
-use crate::tcp::timeline::RoundTrips;
 use crate::udp::headers::is_short_quic;
 use crate::{MILLISECOND, Outcome, SECOND, Side};
 
@@ -23,7 +22,7 @@ const CRYPTO_ERRORS: std::ops::Range<i64> = 0x100..0x200;
 /// The client's first flight, the server's answer, and the client's answer to that.
 #[derive(Debug, Default)]
 pub struct Handshake {
-    pub legs: RoundTrips,
+    pub legs_ns: [Option<i64>; 2],
     /// The client has sent a packet under the keys that the handshake gives.
     pub is_done: bool,
     first_id: Option<[u8; DESTINATION_ID.end - DESTINATION_ID.start]>,
@@ -39,7 +38,7 @@ impl Handshake {
     }
 
     pub fn rtt_ns(&self) -> Option<i64> {
-        Some(self.legs.0[CLIENT]? + self.legs.0[SERVER]?)
+        Some(self.legs_ns[CLIENT]? + self.legs_ns[SERVER]?)
             .filter(|rtt_ns| (1..=MAX_RTT_NS).contains(rtt_ns))
     }
 
@@ -65,10 +64,10 @@ impl Handshake {
         if contents.refuses_version {
             self.failure.get_or_insert((Outcome::Refused, Side::Server));
         }
-        let has_heard_both = self.legs.0[CLIENT].is_some() || !self.is_seen();
+        let has_heard_both = self.legs_ns[CLIENT].is_some() || !self.is_seen();
         self.is_done |= contents.has(Level::OneRtt)
             && (end == CLIENT || (has_heard_both && is_short_quic(udp.head())));
-        if self.legs.0[CLIENT].is_some() {
+        if self.legs_ns[CLIENT].is_some() {
             return false;
         }
         if end == CLIENT {
@@ -86,7 +85,7 @@ impl Handshake {
         }
         match self.sent_ns[SERVER] {
             Some(answered_ns) if id != self.first_id || contents.has(Level::Handshake) => {
-                self.legs.0[CLIENT] = Some(packet.time_ns - answered_ns);
+                self.legs_ns[CLIENT] = Some(packet.time_ns - answered_ns);
                 false
             }
             _ if contents.has(Level::Initial) => self.note_flight(CLIENT, packet.time_ns),
@@ -99,7 +98,7 @@ impl Handshake {
         if !contents.has(Level::Initial) || packet.payload_bytes < LEAST_HELLO_BYTES {
             return false;
         }
-        self.legs.0[SERVER].get_or_insert(packet.time_ns - asked_ns);
+        self.legs_ns[SERVER].get_or_insert(packet.time_ns - asked_ns);
         self.note_flight(SERVER, packet.time_ns)
     }
 
@@ -119,7 +118,7 @@ impl Handshake {
             Some(failure) => Some(failure),
             None if self.is_done || !self.is_seen() || !is_overdue => None,
             // The client had the server's answer, and its own last word was sealed.
-            None if self.legs.0[CLIENT].is_some() && !self.was_repeated => {
+            None if self.legs_ns[CLIENT].is_some() && !self.was_repeated => {
                 Some((Outcome::TlsFailed, Side::Client))
             }
             None => Some((Outcome::Unanswered, Side::Network)),

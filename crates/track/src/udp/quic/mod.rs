@@ -185,7 +185,7 @@ impl LiveQuic {
                 mtu_bytes: None,
             });
         }
-        for (own, leg_ns) in self.ends.iter_mut().zip(self.handshake.legs.0) {
+        for (own, leg_ns) in self.ends.iter_mut().zip(self.handshake.legs_ns) {
             if let (None, Some(leg_ns)) = (own.leg.least_ns, leg_ns) {
                 own.leg.add(leg_ns);
             }
@@ -290,7 +290,7 @@ impl LiveQuic {
     }
 
     fn round_trips(&self) -> RoundTrips {
-        RoundTrips(self.ends.each_ref().map(|end| end.leg.least_ns))
+        RoundTrips(self.ends.each_ref().map(|end| end.leg.least_ns.into()))
     }
 
     /// A handshake's legs hold the time that its cryptography took, so TTLs are asked first.
