@@ -106,15 +106,13 @@ def read_event_log(
         most=MOST_EVENTS,
     )
     events = traffic.store.columns(query, parameters * 2)
-    traffic.store.connection.execute(f"DROP TABLE {marked}")
+    traffic.store.execute(f"DROP TABLE {marked}")
     thinned = np.unique(events.pop("stretch")[events.pop("is_thinned")])
     sets = queries.capture_sets(traffic.store)
     files = {set_id: [file.path for file in each.files] for set_id, each in sets.items()}
     main = queries.among("id", [flow.id for flow in main_flows])
-    owners = traffic.store.connection.execute(f"SELECT id, set_id FROM flow_rows WHERE {main}")
-    return EventLog(
-        events, thinned * stretch_ns / 1e9, stretch_ns / 1e9, files, dict(owners.fetchall())
-    )
+    owners = traffic.store.execute(f"SELECT id, set_id FROM flow_rows WHERE {main}")
+    return EventLog(events, thinned * stretch_ns / 1e9, stretch_ns / 1e9, files, dict(owners))
 
 
 def _depth(groups: Columns) -> int:

@@ -31,9 +31,7 @@ def _check_origin(store: Store, result: Saveable) -> None:
     among = queries.among("id", [id for id, *_ in ours])
     query = f"SELECT id, src_port, dst_port FROM flows WHERE {among}"
     starts_ns = {each.first_ns or 0 for each in queries.capture_sets(store).values()}
-    if ours != set(store.connection.execute(query).fetchall()) or (
-        result.origin_ns not in {*starts_ns, 0}
-    ):
+    if ours != set(store.execute(query)) or (result.origin_ns not in {*starts_ns, 0}):
         raise UsageError(
             "$path does not hold these flows, and is untouched. Ask the store itself, "
             "and save that answer.",

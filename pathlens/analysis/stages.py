@@ -8,7 +8,7 @@ from typing import Any
 from pathlens import detect, replay
 from pathlens.analysis import focus
 from pathlens.analysis.results import Analysis
-from pathlens.analysis.survey import survey
+from pathlens.analysis.survey import explain_with_subject, survey
 from pathlens.diagnosis.calls import call_verdict
 from pathlens.diagnosis.pricing import causes_to_replay, priced
 from pathlens.features import Traffic
@@ -31,8 +31,10 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
     """
     with steps("Dividing the time among causes"):
         settings = detect.Settings() if thorough else detect.QUICK
-        examined = in_background(detect.prepare(traffic, settings))
-        found = survey(traffic)
+        examined = in_background(lambda: detect.detect(traffic, settings))
+        explained = explain_with_subject(traffic)
+    # Its queries run while the stages below compute.
+    surveyed = in_background(lambda: survey(traffic, explained))
     with steps("Fitting loss models"):
         fitted = fit(traffic, FitOptions(quick=not thorough))
     with steps("Testing for shared bottlenecks"):
@@ -46,16 +48,17 @@ def analyze(traffic: Traffic, *, thorough: bool = False, steps: Steps = silently
             sharing=sharing,
             transfer=replayed,
             fitted=fitted,
-            causes=causes_to_replay(found.subject),
+            causes=causes_to_replay(explained.subject),
         )
-        subjects = [found.subject] if found.subject else []
+        subjects = [explained.subject] if explained.subject else []
         talks = priced(
             traffic,
-            [*found.conversations, *subjects],
+            [*explained.conversations, *subjects],
             whatif.mended,
             most_replays=1 - bool(whatif.mended),
         )
-        found = replace(found, subject=talks.pop() if subjects else None, conversations=talks)
+        subject = talks.pop() if subjects else None
+        found = replace(surveyed.result(), subject=subject, conversations=talks)
     if transfer and found.is_call:
         found = replace(found, verdict=call_verdict(transfer, sharing))
     untested = sharing.left_out if sharing.groups else ()

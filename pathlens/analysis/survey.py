@@ -10,7 +10,7 @@ from pathlens.analysis.results import Survey
 from pathlens.analysis.timeline import Span, read_timeline, span_of
 from pathlens.analysis.waterfall import read_waterfalls
 from pathlens.diagnosis.diagnosis import Diagnosis
-from pathlens.diagnosis.explanation import explain
+from pathlens.diagnosis.explanation import Explanation, explain
 from pathlens.diagnosis.verdict import without_flows
 from pathlens.features import Flow, Reordering, Traffic, Transfer, limits_of, losses_of, reordering
 from pathlens.features.traffic import MOST_LEADING_FLOWS
@@ -24,11 +24,14 @@ MOST_EXAMINED_SEGMENTS = 2_000_000
 MOST_REORDERING_SEGMENTS = 100_000
 
 
-def survey(traffic: Traffic) -> Survey:
+def explain_with_subject(traffic: Traffic) -> Explanation:
     transfer = focus.subject(traffic)
-    explained = explain(
-        traffic, MOST_CONVERSATIONS, transfer.flows if transfer else (), replays=False
-    )
+    return explain(traffic, MOST_CONVERSATIONS, transfer.flows if transfer else (), replays=False)
+
+
+def survey(traffic: Traffic, explained: Explanation | None = None) -> Survey:
+    """`explained` is the answer of `explain_with_subject`, if that is at hand."""
+    transfer, explained = focus.subject(traffic), explained or explain_with_subject(traffic)
     found = Survey(
         **vars(explained),
         verdict=without_flows(explained.capture),

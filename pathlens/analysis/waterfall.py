@@ -82,7 +82,7 @@ def read_waterfalls(
     )
     rows = traffic.store.columns(query, parameters)
     owners = f"SELECT id, set_id FROM connection_rows WHERE {chosen}"
-    set_ids = dict(traffic.store.connection.execute(owners).fetchall())
+    set_ids = dict(traffic.store.execute(owners))
 
     def of(conversation: Conversation) -> Waterfall:
         own = rows["conversation"] == conversation.id

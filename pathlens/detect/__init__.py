@@ -1,6 +1,6 @@
 """Which flows share a bottleneck."""
 
-from pathlens.detect.analysis import detect, prepare
+from pathlens.detect.analysis import detect
 from pathlens.detect.archives import detect_by_capture
 from pathlens.detect.published import PUBLISHED_TESTS
 from pathlens.detect.results import (
@@ -33,5 +33,4 @@ __all__ = [
     "Undecided",
     "detect",
     "detect_by_capture",
-    "prepare",
 ]

@@ -1,9 +1,8 @@
 """From traffic to pairs, groups and a timeline."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from itertools import combinations, groupby, pairwise
 
 from pathlens.detect.changes import common_changes_s
@@ -44,23 +43,12 @@ def detect(
 
     `tests` names the published tests to report beside each verdict; the default is all of them.
     """
-    return prepare(traffic, settings or Settings(), tests)()
-
-
-def prepare(
-    traffic: Traffic, settings: Settings, tests: Iterable[str] | None = None
-) -> Callable[[], Sharing]:
-    """Reads what `detect` needs. The rest of its work leaves the store free for others."""
-    names = known_tests(tests)
+    settings, names = settings or Settings(), known_tests(tests)
     if traffic.flow_count < 2:
-        return partial(Sharing, tuple(traffic.flows))
-    (series, left_out), origin_ns = select(traffic, settings), traffic.origin_ns
-
-    def finish() -> Sharing:
-        sharing = examine(series, settings, names)
-        return replace(sharing, left_out=(*left_out, *sharing.left_out), origin_ns=origin_ns)
-
-    return finish
+        return Sharing(tuple(traffic.flows))
+    series, left_out = select(traffic, settings)
+    sharing = examine(series, settings, names)
+    return replace(sharing, left_out=(*left_out, *sharing.left_out), origin_ns=traffic.origin_ns)
 
 
 def examine(series: Sequence[FlowSeries], settings: Settings, tests: Sequence[str]) -> Sharing:

@@ -56,7 +56,7 @@ def detect_by_capture(
 
 def _occasions(traffic: Traffic) -> list[list[int]]:
     """The flows' ids, largest first, for each run of capture sets whose flows overlap in time."""
-    rows = traffic.store.connection.execute(
+    rows = traffic.store.execute(
         f"""WITH sets AS (
             SELECT set_id,
                 coalesce(min(start_ns), 0) AS first_ns, coalesce(max(end_ns), 0) AS last_ns
@@ -73,7 +73,7 @@ def _occasions(traffic: Traffic) -> list[list[int]]:
         SELECT list(id ORDER BY data_bytes DESC, id)
         FROM {traffic.flow_rows} JOIN numbered USING (set_id) GROUP BY occasion ORDER BY occasion"""
     )
-    return [flow_ids for (flow_ids,) in rows.fetchall()]
+    return [flow_ids for (flow_ids,) in rows]
 
 
 def _batches(groups: Groups, most_segments: int) -> Iterator[Groups]:

@@ -171,23 +171,23 @@ def critical_path(traffic: Traffic, as_one: Sequence[int] = ()) -> Iterator[Crit
     values = dict(names, selected=selected, from_ns=from_ns, until_ns=until_ns)
     values["partition"] = "" if as_one else f"PARTITION BY {_CONVERSATION}"
     for table, query in tables.items():
-        traffic.store.connection.execute(
+        traffic.store.execute(
             f"CREATE TEMP TABLE {names[table]} AS {query.format_map(values)}",
             parameters if table == "members" else [],
         )
     yield CriticalPath(**names, tiers=_pass_time_on(traffic.store, names))
     for table in tables:
-        traffic.store.connection.execute(f"DROP TABLE {names[table]}")
+        traffic.store.execute(f"DROP TABLE {names[table]}")
 
 
 def _pass_time_on(store: Store, names: dict[str, str]) -> dict[int, list[Tier]]:
     """Time that a server spent waiting for the next tier is lost only there."""
     if not store.value(_MAY_HAVE_TIERS.format_map(names)):
         return {}
-    store.connection.execute(f"CREATE TEMP TABLE tier_calls AS {tiers.CALLS.format_map(names)}")
-    store.connection.execute(_PASS_TIME_ON.format_map(names))
+    store.execute(f"CREATE TEMP TABLE tier_calls AS {tiers.CALLS.format_map(names)}")
+    store.execute(_PASS_TIME_ON.format_map(names))
     chains = tiers.chains(store, "tier_calls", names["conversations"])
-    store.connection.execute("DROP TABLE tier_calls")
+    store.execute("DROP TABLE tier_calls")
     return chains
 
 

@@ -55,8 +55,8 @@ def overview(store: Store, path: CriticalPath) -> Overview:
         GROUP BY 1 HAVING lost_s > 0 ORDER BY 2 DESC, 1"""
     return Overview(
         **totals,
-        failed=dict(store.connection.execute(failed).fetchall()),
-        lost_seconds=dict(store.connection.execute(lost).fetchall()),
+        failed=dict(store.execute(failed)),
+        lost_seconds=dict(store.execute(lost)),
         servers_by_time_lost=_servers(store, path, "lost_s"),
         servers_by_bytes=_servers(store, path, "data_bytes"),
         servers_by_failures=_servers(store, path, "failed_connections"),
@@ -85,7 +85,7 @@ def leading(store: Store, path: CriticalPath, count: int) -> list[int]:
         ORDER BY min(place), lost_ns DESC, conversation LIMIT $count
     ) ORDER BY lost_ns DESC, conversation"""
     held = store.value(f"SELECT count(*) FROM {path.conversations}")
-    return [id for (id,) in store.connection.execute(query, {"count": min(count, held)}).fetchall()]
+    return [id for (id,) in store.execute(query, {"count": min(count, held)})]
 
 
 def _servers(store: Store, path: CriticalPath, by: str) -> list[Server]:

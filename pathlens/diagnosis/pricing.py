@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pathlens.diagnosis.diagnosis import OUTAGE_S, Diagnosis, diagnose
@@ -22,6 +22,8 @@ MOST_PRICED = 12
 PRICED_SHARE = 0.05
 #: A conversation is replayed from at most so many of the largest flows between its hosts.
 MOST_FLOWS = 1000
+
+_Hosts = tuple[str, str]
 
 
 def causes_to_replay(talk: Diagnosis | None) -> list[Cause]:
@@ -45,9 +47,10 @@ def priced(
     replays = [known] if known else []
     found = list(talks)
     wanted = [place for place, talk in enumerate(talks) if causes_to_replay(talk)][:MOST_PRICED]
+    between = _flows_between(traffic, {_hosts(talks[place]) for place in wanted})
     for place in wanted:
         talk = talks[place]
-        flows, transfer = _flows_of(traffic, talk)
+        flows, transfer = _flows_of(talk, between[_hosts(talk)])
         ids = {flow.id for flow in flows}
         mended = next((own for own in replays if _covers(own, ids)), None)
         if mended is None and transfer and most_replays:
@@ -83,14 +86,29 @@ def _covers(mended: Mapping[str, Mended], ids: set[int]) -> bool:
     return any(ids.intersection(replayed.flows) for replayed in mended.values())
 
 
-def _flows_of(traffic: Traffic, talk: Diagnosis) -> tuple[list[Flow], Transfer | None]:
-    """Those that go the way of most of its data, and the transfer that the largest is part of."""
-    upward, downward = (talk.clues.directions[end].data_bytes for end in ("client", "server"))
-    hosts = (talk.client, talk.server) if upward > downward else (talk.server, talk.client)
-    ranked = f"""SELECT id FROM {traffic.flow_rows} WHERE protocol = 'tcp' AND src = ? AND dst = ?
-        ORDER BY data_bytes DESC, id LIMIT {MOST_FLOWS}"""
-    between = traffic.flows_where(f"id IN ({ranked})", hosts)
-    ports = set(talk.client_ports)
-    own = [it for it in between if (it.src_port if upward > downward else it.dst_port) in ports]
+def _is_upward(talk: Diagnosis) -> bool:
+    return talk.clues.directions["client"].data_bytes > talk.clues.directions["server"].data_bytes
+
+
+def _hosts(talk: Diagnosis) -> _Hosts:
+    """The sender of most of its data, and the receiver."""
+    return (talk.client, talk.server) if _is_upward(talk) else (talk.server, talk.client)
+
+
+def _flows_between(traffic: Traffic, hosts: Collection[_Hosts]) -> dict[_Hosts, list[Flow]]:
+    ranked = f"""SELECT id FROM {traffic.flow_rows}
+        WHERE protocol = 'tcp' AND (src, dst) IN (SELECT (unnest(?), unnest(?)))
+        QUALIFY row_number() OVER (
+            PARTITION BY src, dst ORDER BY data_bytes DESC, id
+        ) <= {MOST_FLOWS}"""
+    ends = [list(each) for each in zip(*hosts, strict=True)]
+    flows = traffic.flows_where(f"id IN ({ranked})", ends) if hosts else []
+    return {pair: [flow for flow in flows if (flow.src, flow.dst) == pair] for pair in hosts}
+
+
+def _flows_of(talk: Diagnosis, between: Sequence[Flow]) -> tuple[list[Flow], Transfer | None]:
+    """Its own of the flows between its hosts, and the transfer that the largest is part of."""
+    ports, is_upward = set(talk.client_ports), _is_upward(talk)
+    own = [it for it in between if (it.src_port if is_upward else it.dst_port) in ports]
     largest = max(own, key=lambda flow: flow.data_bytes, default=None)
     return own, next((each for each in find_transfers(between) if largest in each.flows), None)

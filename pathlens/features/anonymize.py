@@ -65,7 +65,7 @@ class Pseudonyms:
                     FROM (SELECT *, row_number() OVER () AS _row FROM {table}) ORDER BY _row""",
                 )
         for kind in "host", "file", "label":
-            store.connection.execute(f"DROP TABLE {kind}_aliases")
+            store.execute(f"DROP TABLE {kind}_aliases")
 
 
 def _host_queries() -> Iterator[str]:
@@ -119,10 +119,10 @@ def _give_aliases(
     store: Store, table: str, name_queries: Iterable[str], aliases: dict[str, str], stem: str
 ) -> None:
     for query in name_queries:
-        for (name,) in store.connection.execute(query).fetchall():
+        for (name,) in store.execute(query):
             aliases.setdefault(name, f"{stem}-{len(aliases) + 1}")
-    store.connection.execute(f"CREATE TEMP TABLE {table} (_name VARCHAR, _alias VARCHAR)")
+    store.execute(f"CREATE TEMP TABLE {table} (_name VARCHAR, _alias VARCHAR)")
     if aliases:
         columns = {"name": np.array([*aliases]), "alias": np.array([*aliases.values()])}
         with store.registered(columns):
-            store.connection.execute(f"INSERT INTO {table} FROM batch")
+            store.execute(f"INSERT INTO {table} FROM batch")

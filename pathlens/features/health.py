@@ -269,9 +269,9 @@ def _path_findings(traffic: Traffic) -> Iterator[Finding]:
         "and reordering and spurious retransmissions are undercounted.",
         "Turn off sequence number randomisation on the firewall.",
     )
-    ((count, mtu_bytes),) = traffic.store.connection.execute(
+    ((count, mtu_bytes),) = traffic.store.execute(
         "SELECT count(*), min(mtu_bytes) FROM event_rows WHERE event = 'icmp-too-big'"
-    ).fetchall()
+    )
     yield Finding(
         "icmp-too-big",
         count,

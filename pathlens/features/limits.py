@@ -43,12 +43,12 @@ def limits(traffic: Traffic, flow: Flow) -> Limits:
 def limits_of(traffic: Traffic, flows: Sequence[Flow]) -> list[Limits]:
     """As `limits`, reading the store once for all the flows."""
     waits = inferred(traffic.store, "wait_rows", [flow.id for flow in flows])
-    rows = traffic.store.connection.execute(
+    rows = traffic.store.execute(
         f"""WITH wait_rows AS (FROM {waits})
         SELECT flow_id, (start_ns - $1) / 1e9, (least(end_ns, $2) - $1) / 1e9, limited_by
         FROM ({VIEWS["limit_spans"]}) ORDER BY start_ns""",
         [traffic.origin_ns, traffic.selection.bounds_ns(traffic.origin_ns)[1]],
-    ).fetchall()
+    )
     limited = defaultdict(list)
     for flow_id, *span in rows:
         limited[flow_id].append(Span(*span))

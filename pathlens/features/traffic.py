@@ -130,7 +130,8 @@ class Traffic:
 
     def segment_columns(self, flows: Sequence[Flow], columns: str) -> Columns:
         """SQL expressions over these flows' selected `segment_rows`, each flow's in order."""
-        return queries.segment_columns(self.store, columns, self.condition(flows))
+        during = self.selection.time_condition(self.origin_ns)
+        return queries.segment_columns(self.store, [flow.id for flow in flows], columns, during)
 
     def condition(self, flows: Sequence[Flow] | None = None) -> str:
         """SQL that picks the selected `segment_rows`, of these flows or of all."""
@@ -150,7 +151,7 @@ class Traffic:
     def delay_floors_ns(self, flows: Sequence[Flow]) -> dict[int, int | None]:
         source = _among("flows", [flow.id for flow in flows])
         query = f"SELECT id, delay_floor_ns FROM {source}"
-        return dict(self.store.connection.execute(query).fetchall())
+        return dict(self.store.execute(query))
 
     @cached_property
     def _ids(self) -> Sequence[int]:

@@ -24,9 +24,7 @@ def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str
         SELECT set_id FROM flows GROUP BY set_id
         HAVING min(start_ns) >= {from_ns} AND max(end_ns) < {until_ns}
     )"""
-    store.connection.execute(
-        f"CREATE TEMP TABLE {table} AS FROM flows WHERE {chosen} AND {is_whole}"
-    )
+    store.execute(f"CREATE TEMP TABLE {table} AS FROM flows WHERE {chosen} AND {is_whole}")
     cut = store.columns(
         f"""SELECT id FROM flows
         WHERE {chosen} AND NOT {is_whole} AND start_ns < {until_ns} AND end_ns >= {from_ns}"""
@@ -34,7 +32,7 @@ def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str
     summaries = summarise_stored(store, cut, (from_ns, until_ns))["flow_rows"]
     if len(summaries["id"]):
         with store.registered(summaries):
-            store.connection.execute(
+            store.execute(
                 f"""INSERT INTO {table} BY NAME
                 FROM (SELECT * EXCLUDE (src, dst, dscp) FROM batch)
                 JOIN (SELECT {_WHOLE_FLOW_COLUMNS} FROM flows WHERE {queries.SHOWS_FATES})
@@ -45,7 +43,7 @@ def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str
                     FROM flows WHERE NOT {queries.SHOWS_FATES}
                 ) USING (id)"""
             )
-        store.connection.execute(f"DELETE FROM {table} WHERE ({chosen}) IS NOT TRUE")
+        store.execute(f"DELETE FROM {table} WHERE ({chosen}) IS NOT TRUE")
         _keep_causes(store, table, cut, f"time_ns >= {from_ns} AND time_ns < {until_ns}")
     return table
 
@@ -53,7 +51,7 @@ def narrow(store: Store, ids: Sequence[int], from_ns: int, until_ns: int) -> str
 def _keep_causes(store: Store, table: str, ids: Sequence[int], during: str) -> None:
     """Each loss keeps the cause that the whole flow gave it, as each wait does."""
     own = queries.segments_among(store, ids)
-    store.connection.execute(
+    store.execute(
         f"""UPDATE {table} SET systemic_share = round(systemic, 4),
             policer_bps = if(policer > 0, whole.policer_bps, NULL),
             policer_burst_bytes = if(policer > 0, whole.policer_burst_bytes, NULL)

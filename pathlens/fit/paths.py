@@ -77,7 +77,7 @@ def _captures(traffic: Traffic, flows: Sequence[Flow]) -> list[_Capture]:
         FROM capture_sets JOIN capture_files ON set_id = id AND position = 0
         JOIN captures USING (set_id)
         WHERE id IN (SELECT set_id FROM flow_rows WHERE {among}) ORDER BY start_s, id"""
-    return [_Capture(*row) for row in traffic.store.connection.execute(query).fetchall()]
+    return [_Capture(*row) for row in traffic.store.execute(query)]
 
 
 def _fit_path(

@@ -87,7 +87,7 @@ def merge_copies(store: Store) -> list[Twins]:
 
 def hide_outlines(store: Store) -> None:
     """tcptrace's totals of a flow give way to a richer or a larger copy."""
-    store.connection.execute(_HIDE_OUTLINES)
+    store.execute(_HIDE_OUTLINES)
 
 
 def merge(store: Store, pairs: Iterable[Twins]) -> bool:
@@ -123,7 +123,7 @@ def replace_flows(store: Store, replaced: dict[int, int]) -> None:
 
 def _undo_joins(store: Store, set_ids: Sequence[int]) -> None:
     """All of a set's, because a dataset keeps their segments in one file."""
-    store.connection.execute(
+    store.execute(
         f"""DELETE FROM replacements WHERE by_flow_id IN (
             SELECT by_flow_id FROM replacements JOIN flow_rows ON id = flow_id
             WHERE {queries.among("set_id", set_ids)}
@@ -139,19 +139,19 @@ def _extend(store: Store, pairs: Sequence[Twins]) -> None:
     with store.registered(
         dict(zip(("a", "b", "shift", "is_sequel"), map(np.array, columns), strict=True))
     ):
-        store.connection.execute(f"INSERT INTO {store.writable(schema.SEGMENTS)} BY NAME {further}")
-        store.connection.execute(_FURTHER_WAITS)
+        store.execute(f"INSERT INTO {store.writable(schema.SEGMENTS)} BY NAME {further}")
+        store.execute(_FURTHER_WAITS)
     flows = with_waits(store, f"flow_rows WHERE {queries.among('id', earlier_ids)}")
     own = queries.among("flow_id", earlier_ids)
     tables = summarised(store, flows, queries.segment_chunks(store, own, _core.Summarising.COLUMNS))
-    store.connection.execute(f"DELETE FROM flow_rows WHERE {queries.among('id', earlier_ids)}")
+    store.execute(f"DELETE FROM flow_rows WHERE {queries.among('id', earlier_ids)}")
     for table, rows in tables.items():
         if table != "flow_rows":
             renewed = queries.among("flow_id", np.unique(rows["flow_id"]).tolist())
-            store.connection.execute(f"DELETE FROM {table} WHERE {renewed}")
+            store.execute(f"DELETE FROM {table} WHERE {renewed}")
         store.insert(table, rows)
     for set_id in {pair.upstream.set_id for pair in pairs}:
-        store.connection.execute("DELETE FROM streams WHERE set_id = ?", [set_id])
+        store.execute("DELETE FROM streams WHERE set_id = ?", [set_id])
         store_transfers(store, set_id, set_id)
 
 

@@ -37,7 +37,7 @@ WHERE flow.connection_id IS NOT NULL"""
 def expect_join(store: Store) -> None:
     """In the transaction that adds a set."""
     if store.value("SELECT count(*) > 1 FROM capture_sets"):
-        store.connection.execute(f"COMMENT ON TABLE replacements IS '{_PENDING}'")
+        store.execute(f"COMMENT ON TABLE replacements IS '{_PENDING}'")
 
 
 def awaits_join(store: Store) -> bool:
@@ -63,7 +63,7 @@ def join_capture_points(store: Store) -> None:
         if store.value("SELECT bool_or(kind = 'tcptrace') FROM capture_sets"):
             hide_outlines(store)
         if awaits_join(store):
-            store.connection.execute("COMMENT ON TABLE replacements IS NULL")
+            store.execute("COMMENT ON TABLE replacements IS NULL")
 
 
 def _choose(pairs: Iterable[Twins]) -> tuple[list[Twins], list[Twins]]:
@@ -137,7 +137,7 @@ def _join(store: Store, pairs: Sequence[Twins]) -> dict[int, int]:
     for table, rows in (tables | {"segment_rows": segments}).items():
         store.insert(table, {**rows, "flow_id": new_ids[np.searchsorted(ids, rows["flow_id"])]})
     with store.registered({"upstream_id": np.array(ids), "joined_id": new_ids}):
-        store.connection.execute(_SENDERS_WAITS)
+        store.execute(_SENDERS_WAITS)
     joined = zip(ids, new_ids.tolist(), strict=True)
     return {end: new_id for id, new_id in joined for end in (id, twin_ids[id])}
 

@@ -176,7 +176,7 @@ def join_preludes(store: Store, first_set_id: int, last_set_id: int) -> None:
     sets, tables = {"first": first_set_id, "last": last_set_id}, []
 
     def run(statements: str) -> None:
-        store.connection.execute(statements.format_map(sets))
+        store.execute(statements.format_map(sets))
 
     def make(table: str, query: str) -> None:
         run(f"CREATE TEMP TABLE {table} AS {query}")

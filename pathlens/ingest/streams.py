@@ -59,7 +59,7 @@ def store_transfers(store: Store, first_set_id: int, last_set_id: int) -> None:
     accompanied = queries.flows(store, _ACCOMPANIED, 0, [first_set_id, last_set_id])
     among = queries.among("id", [flow.id for flow in accompanied])
     query = f"SELECT id, set_id FROM flow_rows WHERE {among}"
-    set_of = dict(store.connection.execute(query).fetchall())
+    set_of = dict(store.execute(query))
     rows = [
         (set_id, flow.id, flows[0].id)
         for set_id, own in groupby(accompanied, lambda flow: set_of[flow.id])
@@ -70,7 +70,7 @@ def store_transfers(store: Store, first_set_id: int, last_set_id: int) -> None:
     if rows:
         names = "set_id", "flow_id", "first_flow_id"
         store.insert("streams", dict(zip(names, np.transpose(rows), strict=True)))
-    store.connection.execute(
+    store.execute(
         f"""INSERT INTO streams SELECT set_id, id, id FROM ({_OF_SETS})
         WHERE data_bytes >= {BULK_BYTES}
         AND id NOT IN (SELECT flow_id FROM streams WHERE set_id >= $1)""",

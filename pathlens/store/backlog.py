@@ -1,15 +1,12 @@
 """Small capture sets, stored many at a time: one statement costs as much as thousands of rows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pathlens.store import schema
-from pathlens.store.database import Columns, Store
+from pathlens.store.database import Columns, Store, concatenate
 from pathlens.store.records import CaptureSet
 from pathlens.store.writer import describe_sets, next_id
 
@@ -83,14 +80,5 @@ class Backlog:
     def write(self) -> None:
         """Inside the caller's transaction."""
         for table, batches in self._batches.items():
-            joined = {name: _concatenate([it[name] for it in batches]) for name in batches[0]}
-            self._store.insert(table, joined)
+            self._store.insert(table, concatenate(batches))
         describe_sets(self._store, self.sets)
-
-
-def _concatenate(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """`np.ma.concatenate` is slow over so many."""
-    values = np.concatenate([np.asarray(it) for it in parts])
-    if not any(map(np.ma.isMaskedArray, parts)):
-        return values
-    return np.ma.MaskedArray(values, np.concatenate([np.ma.getmaskarray(it) for it in parts]))

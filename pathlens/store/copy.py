@@ -32,7 +32,7 @@ def copy_store(store: Store, path: Path) -> None:
     ):
         draft = folder / "copy.duckdb"
         Store.open_for_writing(draft).close()
-        execute = store.connection.execute
+        execute = store.execute
         with explaining_failures(path):
             execute(f"ATTACH {parquet.literal(str(draft))} AS pathlens_copy (READ_WRITE)")
             try:

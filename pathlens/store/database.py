@@ -3,12 +3,14 @@
 import fcntl
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
+import numpy as np
 from numpy.typing import NDArray
 
 from pathlens.errors import PathlensError, require_utf8
@@ -31,6 +33,18 @@ UNPUBLISHED_SEGMENTS = "unpublished_segment_rows"
 
 Columns = Mapping[str, NDArray[Any]]
 Row = dict[str, Any]
+
+
+def concatenate(batches: Sequence[Columns]) -> Columns:
+    """`np.ma.concatenate` is slow over many."""
+
+    def joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        values = np.concatenate([np.asarray(it) for it in parts])
+        if not any(map(np.ma.isMaskedArray, parts)):
+            return values
+        return np.ma.MaskedArray(values, np.concatenate([np.ma.getmaskarray(it) for it in parts]))
+
+    return {name: joined([it[name] for it in batches]) for name in batches[0]}
 
 
 def is_duckdb_file(path: Path) -> bool:
@@ -89,6 +103,8 @@ class Store:
         #: Where a user's queries go: itself, or another connection to the same rows.
         self.confined: Store | None = None
         self.is_closed = False
+        #: Threads share the connection, whose temporary tables no other sees, and take turns.
+        self.turn = threading.RLock()
         #: Of a dataset that was opened for reading.
         self.segment_files: Sequence[Path] = ()
         #: Whether its one capture set's segments may go to a `spool` in place of their table.
@@ -112,8 +128,8 @@ class Store:
             self.connection = duckdb.connect(database, read_only=read_only, config=config)
             resources.callback(self.connection.close)
             resources.enter_context(interruptible(self.connection))
-            self.connection.execute("SET temp_directory = ?", [str(scratch)])
-            self.connection.execute("SET enable_progress_bar = false")
+            self.execute("SET temp_directory = ?", [str(scratch)])
+            self.execute("SET enable_progress_bar = false")
             #: What closes with it.
             self.resources = resources.pop_all()
 
@@ -146,7 +162,7 @@ class Store:
             with store.explaining_failures():
                 if apart:
                     file = parquet.literal(str(path.absolute()))
-                    store.connection.execute(f"ATTACH {file} AS store (READ_ONLY); USE store")
+                    store.execute(f"ATTACH {file} AS store (READ_ONLY); USE store")
                 store._check_format()
                 if not store._is_current():
                     name = store.value("SELECT current_database()").replace('"', '""')
@@ -177,15 +193,15 @@ class Store:
         self._upgrade()
         with self.explaining_failures():
             # Every query of the segments would otherwise read each file's footer again.
-            self.connection.execute("SET parquet_metadata_cache = true")
+            self.execute("SET parquet_metadata_cache = true")
             files = {
                 table: parquet.scan([folder / name]) for table, name in manifest.tables.items()
             }
             converted = older.conversions(files, files.__getitem__)
             for table in files.keys() & schema.TABLES:
                 rows = converted.get(table, f"FROM {files[table]}")
-                self.connection.execute(f"INSERT INTO {table} BY NAME {rows}")
-            self.connection.execute(f"ALTER TABLE {SEGMENTS} RENAME TO {UNPUBLISHED_SEGMENTS}")
+                self.execute(f"INSERT INTO {table} BY NAME {rows}")
+            self.execute(f"ALTER TABLE {SEGMENTS} RENAME TO {UNPUBLISHED_SEGMENTS}")
             self._view_segments(f"FROM {UNPUBLISHED_SEGMENTS}")
         return manifest
 
@@ -197,7 +213,7 @@ class Store:
 
     def _view_segments(self, query: str) -> None:
         with self.explaining_failures():
-            self.connection.execute(f"CREATE OR REPLACE VIEW {SEGMENTS} AS {query}")
+            self.execute(f"CREATE OR REPLACE VIEW {SEGMENTS} AS {query}")
 
     @classmethod
     def open_for_writing(cls, path: Path) -> Self:
@@ -244,19 +260,19 @@ class Store:
             self._run(schema.upgrade(self._layout()))
         # Closing would hide a failure to write, and leave the schema in the log.
         with self.explaining_failures():
-            self.connection.execute("CHECKPOINT")
+            self.execute("CHECKPOINT")
 
     def _is_current(self) -> bool:
         stamp = self.value("SELECT comment FROM duckdb_tables() WHERE table_name = 'pathlens'")
         return bool(stamp == schema.STAMP)
 
     def _layout(self) -> schema.Layout:
-        tables = self.connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()
+        tables = self.execute("SELECT table_name FROM duckdb_tables()")
         known = {*schema.TABLES, *older.RETIRED_TABLES}
         return {name: self.connection.table(name).columns for (name,) in tables if name in known}
 
     def _run(self, statements: Iterable[str]) -> None:
-        self.connection.execute(";\n".join(statements))
+        self.execute(";\n".join(statements))
 
     def _check_format(self) -> None:
         try:
@@ -281,12 +297,12 @@ class Store:
 
     def shadow(self, table: str, query: str) -> None:
         """Shows this connection the query's rows in place of the table's."""
-        self.connection.execute(f"CREATE TEMP TABLE shadow AS {query}")
+        self.execute(f"CREATE TEMP TABLE shadow AS {query}")
         kind = self.value(
             "SELECT 'VIEW' FROM duckdb_views() WHERE temporary AND view_name = ?", [table]
         )
-        self.connection.execute(f"DROP {kind or 'TABLE'} IF EXISTS temp.main.{table}")
-        self.connection.execute(f"ALTER TABLE shadow RENAME TO {table}")
+        self.execute(f"DROP {kind or 'TABLE'} IF EXISTS temp.main.{table}")
+        self.execute(f"ALTER TABLE shadow RENAME TO {table}")
 
     def writable(self, table: str) -> str:
         """Where new rows of `table` go."""
@@ -317,36 +333,43 @@ class Store:
     def registered(self, columns: Columns) -> Iterator[None]:
         """Offers NumPy columns to queries as the table `batch`."""
         batch = dict(columns)
-        self.connection.register("batch", batch)
-        try:
-            yield
-        finally:
-            # A failed transaction refuses this too, which would hide why it failed.
-            with suppress(duckdb.TransactionException):
-                self.connection.unregister("batch")
-            # A transaction holds on to whatever was registered in it until it ends.
-            batch.clear()
+        with self.turn:
+            self.connection.register("batch", batch)
+            try:
+                yield
+            finally:
+                # A failed transaction refuses this too, which would hide why it failed.
+                with suppress(duckdb.TransactionException):
+                    self.connection.unregister("batch")
+                # A transaction holds on to whatever was registered in it until it ends.
+                batch.clear()
 
     def insert(self, table: str, columns: Columns) -> None:
         with self.registered(columns):
-            self.connection.execute(f"INSERT INTO {self.writable(table)} BY NAME FROM batch")
+            self.execute(f"INSERT INTO {self.writable(table)} BY NAME FROM batch")
 
     def make_room_for_joins(self) -> None:
         """Lifts the limit under which a file is filled."""
-        self.connection.execute(f"SET memory_limit = '{MEMORY_LIMIT}'")
+        self.execute(f"SET memory_limit = '{MEMORY_LIMIT}'")
+
+    def execute(self, query: str, parameters: object = ()) -> list[tuple[Any, ...]]:
+        with self.turn:
+            return self.connection.execute(query, parameters).fetchall()
 
     def value(self, query: str, parameters: Sequence[object] = ()) -> Any:
-        rows = self.connection.execute(query, parameters).fetchall()
+        rows = self.execute(query, parameters)
         return rows[0][0] if rows else None
 
     def rows(self, query: str, parameters: Sequence[object] = ()) -> list[Row]:
-        result = self.connection.execute(query, parameters)
-        names = [column[0] for column in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        with self.turn:
+            result = self.connection.execute(query, parameters)
+            names, rows = [column[0] for column in result.description], result.fetchall()
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def columns(self, query: str, parameters: Sequence[object] = ()) -> dict[str, NDArray[Any]]:
         """A column that holds nulls is a masked array."""
-        columns: dict[str, Any] = self.connection.execute(query, parameters).fetchnumpy()
+        with self.turn:
+            columns: dict[str, Any] = self.connection.execute(query, parameters).fetchnumpy()
         return columns
 
     @property
@@ -356,7 +379,7 @@ class Store:
 
     def close(self) -> None:
         self.is_closed = True
-        with self.explaining_failures():
+        with self.turn, self.explaining_failures():
             self.resources.close()
 
     def __enter__(self) -> Self:

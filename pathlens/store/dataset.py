@@ -65,7 +65,7 @@ class Dataset(Store):
     def add_segment_files(self, files: Iterable[SegmentFile]) -> None:
         """Also lets go of the files whose flows have been removed."""
         query = "SELECT DISTINCT set_id, if(vantage = 'both', id, NULL) FROM flow_rows"
-        owners = set(self.connection.execute(query).fetchall())
+        owners = set(self.execute(query))
         self._segment_files = [
             file
             for file in (*self._segment_files, *files)
@@ -86,14 +86,14 @@ class Dataset(Store):
         _remove_unlisted(self.folder, manifest)
 
     def _write_unpublished_segments(self) -> Iterator[SegmentFile]:
-        groups = self.connection.execute(_FILE_FLOWS).fetchall()
+        groups = self.execute(_FILE_FLOWS)
         for set_id, joined_flow_id, first, last in groups:
             query = f"FROM {UNPUBLISHED_SEGMENTS} WHERE flow_id BETWEEN {first} AND {last}"
             yield SegmentFile(self._write(SEGMENTS, query), set_id, joined_flow_id)
 
     def _write(self, table: str, query: str) -> str:
         name = new_file_name(table)
-        self.connection.execute(parquet.copy(query, self.folder / name))
+        self.execute(parquet.copy(query, self.folder / name))
         return name
 
 

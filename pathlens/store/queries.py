@@ -8,7 +8,7 @@ from itertools import count, pairwise
 import numpy as np
 
 from pathlens.store import spool
-from pathlens.store.database import Columns, Store
+from pathlens.store.database import Columns, Store, concatenate
 from pathlens.store.flow_table import SHARES, FlowTable
 from pathlens.store.records import CaptureFile, CaptureSet, Flow
 from pathlens.store.schema import SEGMENTS, VIEWS
@@ -98,12 +98,12 @@ def _flow_field(name: str, origin_ns: int) -> str:
 
 def visits(store: Store, flow_ids: Sequence[int]) -> list[tuple[int, int, list[int]]]:
     """A capture set's id, a path's id and the flows of both, as if the store held no others."""
-    return store.connection.execute(
+    return store.execute(
         f"""WITH chosen AS (FROM flows WHERE {among("id", flow_ids)})
         SELECT set_id, path_id, list(flow_id ORDER BY flow_id)
         FROM (WITH flows AS (FROM chosen) FROM ({VIEWS["path_flows"]})) JOIN chosen ON id = flow_id
         GROUP BY ALL ORDER BY ALL"""
-    ).fetchall()
+    )
 
 
 def of_connections(view: str, ids: str) -> str:
@@ -119,8 +119,9 @@ def of_connections(view: str, ids: str) -> str:
 
 def segments_among(store: Store, flow_ids: Sequence[int]) -> str:
     """A condition on `segment_rows` for these flows. It fetches any of theirs that are spooled."""
-    for rows in store.spool.take(flow_ids) if store.spool else ():
-        store.insert(SEGMENTS, rows)
+    with store.turn:
+        for rows in store.spool.take(flow_ids) if store.spool else ():
+            store.insert(SEGMENTS, rows)
     return among("flow_id", flow_ids)
 
 
@@ -129,7 +130,7 @@ def scan_segments(store: Store, flow_ids: Sequence[int], query: str) -> str:
 
     The query may be put to a part of them at a time, so any sums in it must be added up again.
     """
-    table, execute = f"scan_{next(_table_numbers)}", store.connection.execute
+    table, execute = f"scan_{next(_table_numbers)}", store.execute
 
     def of(source: str, condition: str) -> str:
         return f"WITH segment_rows AS (FROM {source} WHERE {condition}) {query}"
@@ -168,7 +169,7 @@ def among(column: str, ids: Sequence[int]) -> str:
 def segment_chunks(store: Store, condition: str, columns: str = "*") -> Iterator[Columns]:
     """Rows of `segment_rows`, a bounded number at a time, each flow's in order."""
     query = f"SELECT count(*), min(time_ns), max(time_ns) FROM segment_rows WHERE {condition}"
-    ((rows, first_ns, last_ns),) = store.connection.execute(query).fetchall()
+    ((rows, first_ns, last_ns),) = store.execute(query)
     if rows > CHUNK_SEGMENTS and first_ns < last_ns:
         edges = np.linspace(0, last_ns + 1 - first_ns, 2 * rows // CHUNK_SEGMENTS + 1)[1:-1]
         cuts = [first_ns, *(first_ns + int(edge) for edge in edges), last_ns + 1]
@@ -176,9 +177,16 @@ def segment_chunks(store: Store, condition: str, columns: str = "*") -> Iterator
             during = f"time_ns >= {start_ns} AND time_ns < {end_ns}"
             yield from segment_chunks(store, f"{condition} AND {during}", columns)
     elif rows:
-        yield segment_columns(store, columns, condition)
+        yield store.columns(f"SELECT {columns} FROM segment_rows WHERE {condition}")
 
 
-def segment_columns(store: Store, columns: str, condition: str) -> Columns:
-    """Columns of `segment_rows` in stored order, which DuckDB keeps through a plain filter."""
-    return store.columns(f"SELECT {columns} FROM segment_rows WHERE {condition}")
+def segment_columns(store: Store, flow_ids: Sequence[int], columns: str, condition: str) -> Columns:
+    """Of these flows' `segment_rows`, in stored order, which DuckDB keeps through a filter."""
+    parts = []
+    for rows in store.spool.rows_of(flow_ids) if store.spool else ():
+        with store.registered(rows):
+            parts.append(store.columns(f"SELECT {columns} FROM batch WHERE {condition}"))
+    if parts:
+        return concatenate(parts)
+    own = among("flow_id", flow_ids)
+    return store.columns(f"SELECT {columns} FROM segment_rows WHERE {own} AND {condition}")

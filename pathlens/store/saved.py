@@ -18,7 +18,7 @@ def save(store: Store, rows: SavedRows) -> None:
         forget_saved(store, "SELECT flow_id FROM replacements")
         _forget_models(store, "SELECT unnest(?::UINTEGER[])", [modelled])
         for table in _PAIR_TABLES:
-            store.connection.execute(
+            store.execute(
                 f"""DELETE FROM {table}
                 WHERE [flow_id, other_flow_id] IN (SELECT unnest(?::UINTEGER[][]))""",
                 [pairs],
@@ -27,13 +27,13 @@ def save(store: Store, rows: SavedRows) -> None:
             if own:
                 columns = ", ".join(f"unnest(${name}) AS {name}" for name in own[0])
                 values = {name: [row[name] for row in own] for name in own[0]}
-                store.connection.execute(f"INSERT INTO {table} BY NAME SELECT {columns}", values)
+                store.execute(f"INSERT INTO {table} BY NAME SELECT {columns}", values)
 
 
 def forget_saved(store: Store, flow_ids: str) -> None:
     """All that rests on any of the flows that this query lists."""
     for table in _PAIR_TABLES:
-        store.connection.execute(
+        store.execute(
             f"DELETE FROM {table} WHERE flow_id IN ({flow_ids}) OR other_flow_id IN ({flow_ids})"
         )
     _forget_models(store, flow_ids)
@@ -42,4 +42,4 @@ def forget_saved(store: Store, flow_ids: str) -> None:
 def _forget_models(store: Store, flow_ids: str, parameters: Sequence[object] = ()) -> None:
     models = f"SELECT model_id FROM model_flows WHERE flow_id IN ({flow_ids})"
     for table, key in ("bursts", "model_id"), ("models", "id"), ("model_flows", "model_id"):
-        store.connection.execute(f"DELETE FROM {table} WHERE {key} IN ({models})", parameters)
+        store.execute(f"DELETE FROM {table} WHERE {key} IN ({models})", parameters)

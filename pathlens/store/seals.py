@@ -25,7 +25,7 @@ MOST_HASHED_ROWS = 200_000
 def seal(path: Path, purpose: str) -> None:
     with Store.open_for_writing(path) as store, store.transaction():
         comment = literal(f"{purpose} sha256:{_digest(store)}")
-        store.connection.execute(f"COMMENT ON TABLE capture_sets IS {comment}")
+        store.execute(f"COMMENT ON TABLE capture_sets IS {comment}")
 
 
 def purpose_of(path: Path) -> str | None:
@@ -48,7 +48,6 @@ def _digest(store: Store) -> str:
         summed = "hash(own)" if rows <= MOST_HASHED_ROWS else "1"
         sums.append(f"SELECT {literal(name)}, sum({summed}) FROM {name} own")
     found = (
-        store.connection.execute(query).fetchall()
-        for query in (_DEFINITIONS, f"{' UNION ALL '.join(sums)} ORDER BY 1")
+        store.execute(query) for query in (_DEFINITIONS, f"{' UNION ALL '.join(sums)} ORDER BY 1")
     )
     return hashlib.sha256(repr([*found]).encode()).hexdigest()[:32]

@@ -4,7 +4,7 @@ An analysis looks into a few flows, and only adds up the rest. Appending rows to
 columns costs less than storing them, and less than reading their packets a second time.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +54,15 @@ class Spool:
 
     def take(self, flow_ids: Iterable[int]) -> Iterator[Columns]:
         """The rows, in order, of those of the flows that have not been taken before."""
-        wanted = list(set(flow_ids) - self._taken)
-        self._taken.update(wanted)
-        if not wanted:
+        wanted = set(flow_ids) - self._taken
+        self._taken |= wanted
+        return self.rows_of(wanted)
+
+    def rows_of(self, flow_ids: Collection[int]) -> Iterator[Columns]:
+        if not flow_ids:
             return
-        is_wanted = np.zeros(max(wanted) + 2, bool)
-        is_wanted[wanted] = True
+        is_wanted = np.zeros(max(flow_ids) + 2, bool)
+        is_wanted[list(flow_ids)] = True
         for chunk in self.chunks():
             rows = np.flatnonzero(is_wanted.take(chunk["flow_id"], mode="clip"))
             if rows.size:

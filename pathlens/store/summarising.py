@@ -1,6 +1,7 @@
 """The one route by which stored rows go through the summariser again."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 from pathlens import _core
 from pathlens.store import older, queries
@@ -27,6 +28,8 @@ SELECT chosen.*,
         WHERE cut.connection_id = chosen.connection_id AND peer.from_client <> chosen.from_client
     ), 0)::BIGINT AS yielded_ns
 FROM chosen ORDER BY id"""
+
+_table_numbers = count()
 
 
 def with_waits(store: Store, flows: str, during_ns: tuple[int, int] = ALL_TIME_NS) -> list[Row]:
@@ -73,10 +76,11 @@ def inferred(store: Store, table: str, ids: Sequence[int]) -> str:
     )["id"].tolist()
     if not unjudged:
         return f"(FROM {table} WHERE {queries.among('flow_id', ids)})"
-    made, judged = f"older_{table}", queries.among("flow_id", sorted({*ids} - {*unjudged}))
-    store.connection.execute(f"CREATE OR REPLACE TEMP TABLE {made} AS FROM {table} WHERE {judged}")
+    made = f"older_{next(_table_numbers)}"
+    judged = queries.among("flow_id", sorted({*ids} - {*unjudged}))
+    store.execute(f"CREATE TEMP TABLE {made} AS FROM {table} WHERE {judged}")
     if rows := summarise_stored(store, unjudged, ALL_TIME_NS, in_detail=True).get(table):
         with store.registered(rows):
             own = queries.among("flow_id", unjudged)
-            store.connection.execute(f"INSERT INTO {made} BY NAME FROM batch WHERE {own}")
+            store.execute(f"INSERT INTO {made} BY NAME FROM batch WHERE {own}")
     return made

@@ -49,7 +49,7 @@ class SetWriter:
             values["set_id"] = str(self.set_id)
         selected = ", ".join(f'{value} AS "{column}"' for column, value in values.items())
         rows = f"SELECT {selected} FROM {source}"
-        self._store.connection.execute(f"INSERT INTO {self._store.writable(table)} BY NAME {rows}")
+        self._store.execute(f"INSERT INTO {self._store.writable(table)} BY NAME {rows}")
 
     def finish(self, capture_set: CaptureSet) -> None:
         describe_sets(self._store, {self.set_id: capture_set})
@@ -71,7 +71,7 @@ def describe_sets(store: Store, sets: Mapping[int, CaptureSet]) -> None:
         if rows:
             # As one parameter, because binding thousands is slow.
             row_type = ", ".join(f'"{it}" {schema.column_type(table, it)}' for it in rows[0])
-            store.connection.execute(
+            store.execute(
                 f"INSERT INTO {table} BY NAME "
                 f"SELECT unnest(?::JSON::STRUCT({row_type})[], max_depth := 2)",
                 [json.dumps(rows)],
@@ -85,7 +85,7 @@ def next_id(store: Store, table: str, key: str = "id") -> int:
 def label_set(store: Store, set_id: int, labels: Mapping[str, str]) -> None:
     """Its other labels stay."""
     for key, value in labels.items():
-        execute = store.connection.execute
+        execute = store.execute
         execute("DELETE FROM capture_labels WHERE set_id = ? AND key = ?", [set_id, key])
         execute("INSERT INTO capture_labels VALUES (?, ?, ?)", [set_id, key, value])
 
@@ -101,8 +101,8 @@ def remove_set(store: Store, set_id: int) -> None:
     )
     for table, columns in schema.TABLES.items():
         if "set_id" in columns:
-            store.connection.execute(f"DELETE FROM {table} WHERE set_id = {set_id}")
-    store.connection.execute(f"DELETE FROM capture_sets WHERE id = {set_id}")
+            store.execute(f"DELETE FROM {table} WHERE set_id = {set_id}")
+    store.execute(f"DELETE FROM capture_sets WHERE id = {set_id}")
 
 
 def remove_flows(store: Store, flow_ids: str) -> None:
@@ -116,6 +116,4 @@ def remove_flows(store: Store, flow_ids: str) -> None:
             for column in (
                 {"id"} if table == "flow_rows" else {"flow_id", "by_flow_id"} & {*columns}
             ):
-                store.connection.execute(
-                    f"DELETE FROM {store.writable(table)} WHERE {column} IN (FROM batch)"
-                )
+                store.execute(f"DELETE FROM {store.writable(table)} WHERE {column} IN (FROM batch)")

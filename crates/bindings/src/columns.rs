@@ -1,8 +1,10 @@
 //! Columns that cross between Rust and Python as NumPy arrays, masked where a value is unknown.
 
+use foldhash::HashMap;
 use numpy::{Element, IntoPyArray, PyReadonlyArray1};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString};
 
 /// A column that may hold nulls.
 pub struct Nullable<T> {
@@ -140,14 +142,29 @@ impl<'a, 'py, R> Table<'a, 'py, R> {
         self.columns.set_item(name, values.into_pyarray(self.columns.py()))
     }
 
+    /// Text that takes few values, each of which then needs only one object.
+    pub fn label<L: Into<Option<&'static str>>>(
+        &self,
+        name: &str,
+        value: impl Fn(&R) -> L,
+    ) -> PyResult<()> {
+        let (py, mut objects) = (self.columns.py(), HashMap::default());
+        let object = |label: Option<&'static str>| {
+            let made = || label.map_or(py.None(), |it| PyString::new(py, it).into_any().unbind());
+            objects.entry(label).or_insert_with(made).clone_ref(py)
+        };
+        let values: Vec<_> = self.records.iter().map(|it| value(it).into()).map(object).collect();
+        self.columns.set_item(name, values.into_pyarray(py))
+    }
+
     pub fn text<T: for<'p> IntoPyObject<'p>>(
         &self,
         name: &str,
         value: impl Fn(&R) -> T,
     ) -> PyResult<()> {
-        let values: Vec<T> = self.records.iter().map(value).collect();
-        let numpy = self.columns.py().import("numpy")?;
-        self.columns.set_item(name, numpy.call_method1("array", (values, "object"))?)
+        let py = self.columns.py();
+        let values = self.records.iter().map(|record| value(record).into_py_any(py));
+        self.columns.set_item(name, values.collect::<PyResult<Vec<_>>>()?.into_pyarray(py))
     }
 }
 

@@ -17,9 +17,9 @@ pub fn connection_columns<'py>(py: Python<'py>, named: &[NamedConnection]) -> Co
     table.columns.update(names.columns.as_mapping())?;
     table.plain("is_multiplexed", |it| it.is_multiplexed)?;
     table.plain("id", |it| it.id)?;
-    table.text("protocol", |it| it.protocol.name())?;
-    table.text("outcome", |it| it.outcome.name())?;
-    table.text("failed_by", |it| it.failed_by.map(Side::name))?;
+    table.label("protocol", |it| it.protocol.name())?;
+    table.label("outcome", |it| it.outcome.name())?;
+    table.label("failed_by", |it| it.failed_by.map(Side::name))?;
     table.plain("turns", |it| it.turns)?;
     table.plain("role_probability", |it| it.role_probability)?;
     table.plain("is_rtt_a_bound", |it| it.client.is_rtt_a_bound || it.server.is_rtt_a_bound)?;
@@ -69,7 +69,7 @@ pub fn event_columns<'py>(py: Python<'py>, events: &[Event]) -> Columns<'py> {
     table.plain("connection_id", |it| it.connection)?;
     table.plain("time_ns", |it| it.time_ns)?;
     table.plain("frame", |it| it.frame)?;
-    table.text("event", |it| it.kind.name())?;
+    table.label("event", |it| it.kind.name())?;
     table.plain("from_client", |it| it.from_client)?;
     table.number("mtu_bytes", |it| it.mtu_bytes)?;
     Ok(table.columns)

@@ -13,12 +13,12 @@ use crate::columns::Table;
 pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bound<'py, PyDict>> {
     let table = Table::new(py, summaries);
     table.number("id", |it| Some(it.flow.id))?;
-    table.text("protocol", |it| it.flow.protocol.name())?;
+    table.label("protocol", |it| it.flow.protocol.name())?;
     table.text("src", |it| it.flow.src.address.to_string())?;
     table.number("src_port", |it| Some(it.flow.src.port))?;
     table.text("dst", |it| it.flow.dst.address.to_string())?;
     table.number("dst_port", |it| Some(it.flow.dst.port))?;
-    table.text("vantage", |it| it.flow.vantage.map(Vantage::name))?;
+    table.label("vantage", |it| it.flow.vantage.map(Vantage::name))?;
     table.number("first_seq", |it| Some(it.flow.first_seq))?;
     table.number("mptcp_token", |it| it.flow.mptcp_token)?;
     table.number("dscp", |it| Some(it.flow.dscp))?;
@@ -29,7 +29,7 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.number("acks_seen", |it| it.flow.shows_resends().then_some(it.flow.acks_seen))?;
     table.number("handshake_rtt_ns", |it| it.flow.handshake_rtt_ns)?;
     table.number("max_window_bytes", |it| it.flow.max_window_bytes)?;
-    table.text("delay_source", |it| {
+    table.label("delay_source", |it| {
         it.totals.delay_floor_ns.and(it.flow.delay_source).map(DelaySource::name)
     })?;
     table.number("delay_resolution_ns", |it| {
@@ -86,7 +86,7 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
     table.plain("sack_broken", |it| it.flow.sack_broken)?;
     table.plain("timestamps_bad", |it| it.flow.timestamps_bad)?;
     table.plain("handshake_slow", |it| it.flow.handshake_slow)?;
-    table.text("keys", |it| it.flow.keys.map(Keys::name))?;
+    table.label("keys", |it| it.flow.keys.map(Keys::name))?;
     table.number("ssrc", |it| it.flow.ssrc)?;
     table.number("jitter_ns", |it| it.flow.jitter_ns)?;
     add_verdicts(&table)?;
@@ -95,7 +95,7 @@ pub fn flow_columns<'py>(py: Python<'py>, summaries: &[Summary]) -> PyResult<Bou
 
 fn add_verdicts(table: &Table<Summary>) -> PyResult<()> {
     let rounded = |share: f64| (share * 1e4).round() / 1e4;
-    table.text("limited_by", |it| it.verdict.limit().map(Limit::name))?;
+    table.label("limited_by", |it| it.verdict.limit().map(Limit::name))?;
     for (limit, name) in Limit::ALL {
         let column = format!("{}_time_share", name.replace('-', "_"));
         table.number(&column, |it| Some(rounded(it.verdict.limit_shares[limit as usize])))?;

@@ -22,15 +22,13 @@ pub enum InferenceBatch {
 }
 
 impl Inferences {
-    pub fn add(&mut self, summaries: &[Summary]) {
-        for Summary { flow, totals, verdict, losses, .. } in summaries {
-            let Some(losses) = losses else { continue };
-            if verdict.systemic_share.is_some() {
-                self.causes.extend(losses.iter().map(|&loss| (flow.id, loss)));
-            }
-            let episodes = (1..).zip(&totals.episode_starts_ns);
-            self.episodes.extend(episodes.map(|(number, &start_ns)| (flow.id, number, start_ns)));
+    pub fn add(&mut self, Summary { flow, totals, verdict, losses, .. }: &Summary) {
+        let Some(losses) = losses else { return };
+        if verdict.systemic_share.is_some() {
+            self.causes.extend(losses.iter().map(|&loss| (flow.id, loss)));
         }
+        let episodes = (1..).zip(&totals.episode_starts_ns);
+        self.episodes.extend(episodes.map(|(number, &start_ns)| (flow.id, number, start_ns)));
     }
 
     /// The batches that have at least so many rows.

@@ -127,7 +127,7 @@ impl Summarising {
         if !waits.is_empty() {
             tables.set_item("wait_rows", wait_columns(py, &waits)?)?;
         }
-        inferences.add(&summaries);
+        summaries.iter().for_each(|summary| inferences.add(summary));
         for batch in inferences.take(1) {
             let (table, columns) = batch.into_table(py)?;
             tables.set_item(table, columns)?;

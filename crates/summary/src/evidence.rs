@@ -20,9 +20,10 @@ pub struct FlowEvidence {
 }
 
 impl FlowEvidence {
-    pub(crate) fn new(flow: Flow, totals: Totals, mut seen: Observations, ledger: Ledger) -> Self {
-        seen.finish(totals.end_ns);
-        Self { flow, totals, seen, ledger }
+    /// Until the flow has finished, its `flow` and its ledger are only stand-ins.
+    pub(crate) fn new(flow: &Flow, totals: Totals, start_ns: i64) -> Self {
+        let seen = Observations::new(flow, start_ns);
+        Self { flow: flow.clone(), totals, seen, ledger: Ledger::default() }
     }
 
     /// The base round trip, or a stand-in for it.

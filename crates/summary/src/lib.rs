@@ -36,7 +36,7 @@ pub use observer::Observer;
 pub use queue::QueuePosterior;
 use ranks::{median, quantile};
 pub use routes::Route;
-pub use siblings::Siblings;
+pub use siblings::{Siblings, judge_if_alone};
 pub use totals::{Floors, Totals};
 pub use verdict::{FlowVerdict, JudgedLoss, judge};
 
@@ -84,8 +84,9 @@ impl Summariser {
     }
 
     fn judge(&mut self, groups: Vec<Vec<FlowEvidence>>) {
-        let summaries = groups.into_iter().flat_map(|group| judge(group, self.in_detail));
-        self.finished.extend(summaries);
+        for mut group in groups {
+            self.finished.extend(judge(&mut group, self.in_detail));
+        }
     }
 }
 
@@ -103,7 +104,9 @@ impl Sink for Summariser {
     }
 
     fn finish(&mut self, flow: Flow) {
-        let groups = self.siblings.finish(&flow, self.observer.finish(&flow));
+        let mut evidence = self.observer.finish(&flow);
+        self.finished.extend(judge_if_alone(&mut evidence, self.in_detail));
+        let groups = self.siblings.finish(&flow, evidence);
         self.judge(groups);
     }
 }

@@ -4,12 +4,11 @@ use foldhash::HashMap;
 use pathlens_track::{Cause, Flow, FlowId, Segment, Wait};
 
 use crate::ledger::Ledger;
-use crate::observations::Observations;
 use crate::{Floors, FlowEvidence, Totals};
 
 #[derive(Debug, Default)]
 pub struct Observer {
-    live: HashMap<FlowId, Box<(Totals, Observations)>>,
+    live: HashMap<FlowId, Box<FlowEvidence>>,
     pub(crate) ledgers: HashMap<FlowId, Ledger>,
     /// Of flows that are fed only in part.
     pub(crate) wholes: HashMap<FlowId, Floors>,
@@ -18,10 +17,11 @@ pub struct Observer {
 impl Observer {
     pub fn segments(&mut self, flow: &Flow, rows: &[Segment]) {
         let Some(first) = rows.first() else { return };
-        let (totals, seen) = &mut **self.live.entry(flow.id).or_insert_with(|| {
-            let totals = Totals::of_part(self.wholes.remove(&flow.id).unwrap_or_default());
-            Box::new((totals, Observations::new(flow, first.time_ns)))
-        });
+        let FlowEvidence { totals, seen, .. } =
+            &mut **self.live.entry(flow.id).or_insert_with(|| {
+                let totals = Totals::of_part(self.wholes.remove(&flow.id).unwrap_or_default());
+                Box::new(FlowEvidence::new(flow, totals, first.time_ns))
+            });
         for row in rows {
             totals.add(flow, row);
             seen.add(row);
@@ -42,9 +42,11 @@ impl Observer {
     }
 
     /// `None` for a flow without rows.
-    pub fn finish(&mut self, flow: &Flow) -> Option<FlowEvidence> {
+    pub fn finish(&mut self, flow: &Flow) -> Option<Box<FlowEvidence>> {
         let ledger = self.ledgers.remove(&flow.id).unwrap_or_default();
-        let (totals, seen) = *self.live.remove(&flow.id)?;
-        Some(FlowEvidence::new(flow.clone(), totals, seen, ledger))
+        let mut evidence = self.live.remove(&flow.id)?;
+        evidence.seen.finish(evidence.totals.end_ns);
+        (evidence.flow, evidence.ledger) = (flow.clone(), ledger);
+        Some(evidence)
     }
 }

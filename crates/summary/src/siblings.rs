@@ -1,16 +1,27 @@
 //! Holds finished flows back until those that ran beside them, between the same hosts, have
 //! finished too. A policer that they share shows only in their sum.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use pathlens_capture::Address;
 use pathlens_track::Flow;
 
-use crate::evidence::FlowEvidence;
+use crate::{FlowEvidence, Summary, judge};
 
 /// A smaller flow takes too few tokens to matter, and is judged alone.
 const LEAST_SEGMENTS: u64 = 32;
 /// Between hosts that are never idle, flows are judged in batches of this many.
 const MOST_WAITING: usize = 1024;
+
+/// Judges a flow at once, while it is in cache, if its verdict needs none of its siblings.
+pub fn judge_if_alone(
+    evidence: &mut Option<Box<FlowEvidence>>,
+    in_detail: bool,
+) -> Option<Summary> {
+    let mut alone = evidence.take_if(|evidence| evidence.totals.segments < LEAST_SEGMENTS)?;
+    judge(std::slice::from_mut(&mut *alone), in_detail).next()
+}
 
 #[derive(Debug, Default)]
 struct Hosts {
@@ -26,30 +37,25 @@ impl Siblings {
         self.0.entry((flow.src.address, flow.dst.address)).or_default().open_flows += 1;
     }
 
-    /// Returns the groups that can now be judged. A flow without rows has no evidence.
+    /// Returns the groups that can now be judged. A flow that has been judged alone, or that has
+    /// no rows, comes without evidence.
     pub fn finish(
         &mut self,
         flow: &Flow,
-        evidence: Option<FlowEvidence>,
+        evidence: Option<Box<FlowEvidence>>,
     ) -> Vec<Vec<FlowEvidence>> {
-        let key = (flow.src.address, flow.dst.address);
-        let mut hosts = self.0.remove(&key).unwrap_or_default();
-        let mut groups = Vec::new();
-        match evidence {
-            Some(evidence) if evidence.totals.segments >= LEAST_SEGMENTS => {
-                hosts.waiting.push(evidence)
-            }
-            Some(evidence) => groups.push(vec![evidence]),
-            None => {}
-        }
+        let mut entry = match self.0.entry((flow.src.address, flow.dst.address)) {
+            Entry::Occupied(entry) => entry,
+            vacant => vacant.insert_entry(Hosts::default()),
+        };
+        let hosts = entry.get_mut();
+        hosts.waiting.extend(evidence.map(|evidence| *evidence));
         hosts.open_flows = hosts.open_flows.saturating_sub(1);
-        if hosts.open_flows == 0 || hosts.waiting.len() == MOST_WAITING {
-            groups.extend(overlapping(std::mem::take(&mut hosts.waiting)));
+        match (hosts.open_flows, hosts.waiting.len()) {
+            (0, _) => overlapping(entry.remove().waiting),
+            (_, MOST_WAITING) => overlapping(std::mem::take(&mut hosts.waiting)),
+            _ => Vec::new(),
         }
-        if hosts.open_flows > 0 {
-            self.0.insert(key, hosts);
-        }
-        groups
     }
 
     /// The groups that wait for a flow that never finished.

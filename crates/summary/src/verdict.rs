@@ -36,7 +36,7 @@ pub struct JudgedLoss {
 }
 
 fn summarise(
-    mut evidence: FlowEvidence,
+    evidence: &mut FlowEvidence,
     mut attribution: Attribution,
     link: Option<&Link>,
     in_detail: bool,
@@ -50,9 +50,9 @@ fn summarise(
             }
         }
     }
-    let waits = ledger.close(&evidence, &limits::causes(&evidence, &attribution, link));
-    let limit_shares = ledger.limit_shares(&evidence);
-    jitter::discount(&mut evidence, attribution.queue);
+    let waits = ledger.close(evidence, &limits::causes(evidence, &attribution, link));
+    let limit_shares = ledger.limit_shares(evidence);
+    jitter::discount(evidence, attribution.queue);
     let FlowEvidence { flow, totals, seen, .. } = evidence;
     let losses = || attribution.causes.iter().zip(seen.losses.weights());
     let systemic: f64 = losses().map(|(causes, count)| causes.systemic * count as f64).sum();
@@ -71,16 +71,16 @@ fn summarise(
         causes,
     });
     let losses = in_detail.then(|| judged.collect());
-    Summary { flow, totals, verdict, waits, losses }
+    Summary { flow: flow.clone(), totals: take(totals), verdict, waits, losses }
 }
 
 /// Judges flows that ran between the same hosts at the same time.
-pub fn judge(mut flows: Vec<FlowEvidence>, in_detail: bool) -> impl Iterator<Item = Summary> {
+pub fn judge(flows: &mut [FlowEvidence], in_detail: bool) -> impl Iterator<Item = Summary> {
     flows.iter_mut().for_each(routes::level);
-    lower_floors(&mut flows);
-    let attributions = attribution::attribute(&flows);
-    let (links, owners) = shared_links(&flows);
-    flows.into_iter().zip(attributions).zip(owners).map(move |((flow, attribution), owner)| {
+    lower_floors(flows);
+    let attributions = attribution::attribute(flows);
+    let (links, owners) = shared_links(flows);
+    flows.iter_mut().zip(attributions).zip(owners).map(move |((flow, attribution), owner)| {
         summarise(flow, attribution, owner.map(|index| &links[index]), in_detail)
     })
 }

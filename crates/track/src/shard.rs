@@ -1,5 +1,7 @@
 //! Some of the live associations, with the sink that they write to.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use pathlens_capture::{Packet, Transport};
 
@@ -68,15 +70,30 @@ pub(crate) trait Association: Default {
     fn packet<S: Sink>(&mut self, packet: &Packet, out: &mut Output<S>);
     /// The number and time of its latest packet.
     fn latest(&self) -> (u64, i64);
-    fn needs_rest(&self, idle_ns: i64) -> bool;
+    /// The silence after which it has something to write out.
+    fn patience_ns(&self) -> i64;
     /// Writes out what silence has settled. Returns whether the association is over.
     fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool;
     /// Writes out all that is left. Returns whether it had ended by itself.
     fn finish<S: Sink>(&mut self, out: &mut Output<S>) -> bool;
 }
 
+/// What a sweep asks of every association. It lies in the table, so that none is fetched for it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Activity {
+    pub latest_frame: u64,
+    pub rests_at_ns: i64,
+}
+
+impl Activity {
+    fn of(association: &impl Association) -> Self {
+        let (latest_frame, latest_ns) = association.latest();
+        Self { latest_frame, rests_at_ns: latest_ns.saturating_add(association.patience_ns()) }
+    }
+}
+
 pub(crate) struct Table<A> {
-    live: HashMap<Key, Box<A>>,
+    live: HashMap<Key, (Box<A>, Activity)>,
     /// Those that have been chosen to rest or to finish, by their latest frames, newest first.
     /// Hash order is arbitrary, so whatever writes rows goes by the order of the packets.
     chosen: Vec<(u64, Key)>,
@@ -92,21 +109,22 @@ impl<A: Association> Table<A> {
     }
 
     pub fn latest_frames(&self) -> impl Iterator<Item = u64> {
-        self.live.values().map(|live| live.latest().0)
+        self.live.values().map(|(_, activity)| activity.latest_frame)
     }
 
     fn track<S: Sink>(&mut self, packets: &[Packet], indexes: &[u32], out: &mut Output<S>) {
         let packet = |&index: &u32| &packets[index as usize];
-        let association = self.live.entry(Key::of(packet(&indexes[0]))).or_default();
+        let (association, activity) = self.live.entry(Key::of(packet(&indexes[0]))).or_default();
         for (place, index) in indexes.iter().enumerate() {
             prefetch(indexes.get(place + PREFETCH_AHEAD_PACKETS).map(packet));
             association.packet(packet(index), out);
         }
+        *activity = Activity::of(&**association);
     }
 
-    pub fn choose(&mut self, is_chosen: impl Fn(&A) -> bool) {
-        let chosen = self.live.iter().filter(|(_, live)| is_chosen(live));
-        self.chosen = chosen.map(|(key, live)| (live.latest().0, *key)).collect();
+    pub fn choose(&mut self, is_chosen: impl Fn(Activity) -> bool) {
+        let chosen = self.live.iter().filter(|(_, (_, activity))| is_chosen(*activity));
+        self.chosen = chosen.map(|(key, (_, activity))| (activity.latest_frame, *key)).collect();
         self.chosen.sort_unstable_by(|one, other| other.cmp(one));
     }
 
@@ -123,8 +141,12 @@ impl<A: Association> Table<A> {
     ) {
         while let Some((frame, key)) = self.chosen.pop_if(|&mut (frame, _)| frame <= since) {
             out.sink.visit(Place(step, frame));
-            if self.live.get_mut(&key).is_some_and(|live| is_over(live, out)) {
-                self.live.remove(&key);
+            let Entry::Occupied(mut entry) = self.live.entry(key) else { continue };
+            let (association, activity) = entry.get_mut();
+            if is_over(association, out) {
+                entry.remove();
+            } else {
+                *activity = Activity::of(&**association);
             }
         }
     }

@@ -10,7 +10,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use crate::grouping::{Batch, Run};
-use crate::shard::{Association, Output, Shard, Table};
+use crate::shard::{Activity, Association, Output, Shard, Table};
 use crate::tcp::DeferredConnection;
 use crate::udp::Exchange;
 use crate::{Counts, Sink, mptcp};
@@ -124,15 +124,14 @@ impl<S: Sink + Send> Tracker<S> {
         between: impl FnMut(Sinks<S>),
     ) {
         let crowded = self.live(part) > CROWD;
-        let idle_ns = |live: &A| now_ns - live.latest().1;
         let rest = |live: &mut A, out: &mut Output<S>| {
-            let is_over = live.rest(idle_ns(live), crowded, out);
+            let is_over = live.rest(now_ns - live.latest().1, crowded, out);
             if is_over {
                 live.finish(out);
             }
             is_over
         };
-        self.visit(part, |live| live.needs_rest(idle_ns(live)), rest, between);
+        self.visit(part, |activity| activity.rests_at_ns <= now_ns, rest, between);
     }
 
     fn make_room<A: Association>(
@@ -163,7 +162,7 @@ impl<S: Sink + Send> Tracker<S> {
             unended.fetch_add(u64::from(!live.finish(out)), Ordering::Relaxed);
             true
         };
-        self.visit(part, |live| live.latest().0 <= since, finish, between);
+        self.visit(part, |activity| activity.latest_frame <= since, finish, between);
         unended.into_inner()
     }
 
@@ -171,7 +170,7 @@ impl<S: Sink + Send> Tracker<S> {
     fn visit<A: Association>(
         &mut self,
         part: Part<S, A>,
-        is_chosen: impl Fn(&A) -> bool + Sync,
+        is_chosen: impl Fn(Activity) -> bool + Sync,
         is_over: impl Fn(&mut A, &mut Output<S>) -> bool + Sync,
         mut between: impl FnMut(Sinks<S>),
     ) {

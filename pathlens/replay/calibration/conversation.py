@@ -53,6 +53,11 @@ SELECT
 FROM timed JOIN own ON id = connection_id WHERE {in_time}
 GROUP BY connection_id, turn
 """
+#: Of all the connections between two hosts. Format 2 did not count their turns.
+_SURELY_FITS = f"""
+SELECT count(*) < {MAX_STREAMS}
+    AND coalesce(sum(coalesce(turns, {MAX_TURNS}) + 1), 0) <= {MAX_TURNS}
+FROM connection_rows WHERE client IN ($1, $2) AND server IN ($1, $2)"""
 _CAUSES = {
     "thinking_s": "'client-time', 'server-time'",
     "server_s": "'server-time'",
@@ -112,6 +117,9 @@ def conversation_of(traffic: Traffic, flows: Sequence[Flow]) -> Work | None:
 
 def end_of_stretch_s(traffic: Traffic, flows: Sequence[Flow]) -> float | None:
     """Where a conversation has more turns or connections than a replay holds, when they run out."""
+    ends = [flows[0].src, flows[0].dst]
+    if traffic.store.value(_SURELY_FITS, ends):
+        return None
     end_s: float | None = traffic.store.value(
         f"""WITH turn AS ({_query(traffic, flows)})
         SELECT least(

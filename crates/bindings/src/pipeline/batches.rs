@@ -61,10 +61,17 @@ impl Batches {
         }
     }
 
-    pub fn add_summaries(&mut self, mut summaries: Vec<Summary>) {
-        let waits = summaries.iter_mut().flat_map(|summary| take(&mut summary.waits));
-        self.waits.extend(waits.filter(|_| self.keep.connections));
-        self.summaries.append(&mut summaries);
+    pub fn add_summary(&mut self, mut summary: Summary) {
+        let waits = take(&mut summary.waits);
+        if self.keep.connections {
+            self.waits.extend(waits);
+        }
+        self.inferences.add(&summary);
+        self.summaries.push(summary);
+        if self.summaries.len() == BATCH_RECORDS {
+            let full = replace(&mut self.summaries, Vec::with_capacity(BATCH_RECORDS));
+            self.send(Message::Flows(full));
+        }
     }
 
     pub fn send_full(&mut self) {
@@ -102,7 +109,6 @@ impl Batches {
     fn send_at_least(&mut self, records: usize, rows: usize) {
         let mut ready = Vec::new();
         if self.summaries.len() >= records {
-            self.inferences.add(&self.summaries);
             ready.push(Message::Flows(take(&mut self.summaries)));
         }
         ready.extend(self.inferences.take(rows).map(Message::Inferences));

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use pathlens_summary::{FlowEvidence, Siblings, judge};
+use pathlens_summary::{FlowEvidence, Siblings, Summary, judge};
 use pathlens_track::{Connection, Event, Flow, Segment, Wait};
 use rayon::ThreadPool;
 use rayon::prelude::*;
@@ -81,7 +81,6 @@ impl Collector {
     }
 
     fn enter(&mut self, shard: usize, entry: Entry, rows: &[Segment], pool: &ThreadPool) {
-        let connection = |own_id| self.connections.id(shard, own_id);
         match entry {
             Entry::Connect(own_id) => self.connections.add(shard, own_id),
             Entry::Open(flow) => {
@@ -91,36 +90,49 @@ impl Collector {
             Entry::Segments(own_id, part) => {
                 self.batches.add_segments(self.flows.id(shard, own_id), &rows[part], pool);
             }
-            Entry::Finish(finished) => {
-                let (flow, mut evidence) = *finished;
-                if let Some(FlowEvidence { flow: Flow { id, connection: own, .. }, .. }) =
-                    &mut evidence
-                {
-                    *id = self.flows.id(shard, *id);
-                    *own = own.map(|(own_id, from_client)| (connection(own_id), from_client));
-                }
+            Entry::Judged(mut summary) => {
+                self.renumber_flow(shard, &mut summary.flow);
+                summary.waits.iter_mut().for_each(|wait| self.renumber_wait(shard, wait));
+                self.groups.extend(self.siblings.finish(&summary.flow, None));
+                self.batches.add_summary(*summary);
+            }
+            Entry::Finish(flow, mut evidence) => {
+                evidence.iter_mut().for_each(|it| self.renumber_flow(shard, &mut it.flow));
                 self.groups.extend(self.siblings.finish(&flow, evidence));
             }
-            Entry::Wait(wait) => {
-                let flow = wait.flow.map(|own_id| self.flows.id(shard, own_id));
-                let connection = wait.connection.map(connection);
-                self.batches.waits.push(Wait { connection, flow, ..wait });
+            Entry::Wait(mut wait) => {
+                self.renumber_wait(shard, &mut wait);
+                self.batches.waits.push(wait);
             }
             Entry::Event(it) => {
-                self.batches.events.push(Event { connection: connection(it.connection), ..it });
+                let connection = self.connections.id(shard, it.connection);
+                self.batches.events.push(Event { connection, ..it });
             }
             Entry::Close(it) => {
-                let name = self.hellos.take_name(&it);
-                self.batches.connections.push((Connection { id: connection(it.id), ..*it }, name));
+                let (id, name) = (self.connections.id(shard, it.id), self.hellos.take_name(&it));
+                self.batches.connections.push((Connection { id, ..*it }, name));
             }
         }
+    }
+
+    fn renumber_flow(&self, shard: usize, flow: &mut Flow) {
+        flow.id = self.flows.id(shard, flow.id);
+        if let Some((own_id, _)) = &mut flow.connection {
+            *own_id = self.connections.id(shard, *own_id);
+        }
+    }
+
+    fn renumber_wait(&self, shard: usize, wait: &mut Wait) {
+        wait.flow = wait.flow.map(|own_id| self.flows.id(shard, own_id));
+        wait.connection = wait.connection.map(|own_id| self.connections.id(shard, own_id));
     }
 
     fn judge(&mut self, pool: &ThreadPool) {
         let (groups, in_detail) = (take(&mut self.groups), self.in_detail);
         if !groups.is_empty() {
-            let summaries = groups.into_par_iter().flat_map_iter(|group| judge(group, in_detail));
-            self.batches.add_summaries(pool.install(|| summaries.collect()));
+            let judged = groups.into_par_iter().map(|mut it| judge(&mut it, in_detail).collect());
+            let judged: Vec<Vec<Summary>> = pool.install(|| judged.collect());
+            judged.into_iter().flatten().for_each(|summary| self.batches.add_summary(summary));
         }
         self.batches.send_full();
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pathlens_summary::{FlowEvidence, Observer};
+use pathlens_summary::{FlowEvidence, Observer, Summary, judge_if_alone};
 use pathlens_track::{Connection, ConnectionId, Event, Flow, FlowId, Place, Segment, Sink, Wait};
 
 use super::Keep;
@@ -16,7 +16,8 @@ pub enum Entry {
     Open(Box<Flow>),
     /// With their place among the page's rows.
     Segments(FlowId, Range<usize>),
-    Finish(Box<(Flow, Option<FlowEvidence>)>),
+    Judged(Box<Summary>),
+    Finish(Box<Flow>, Option<Box<FlowEvidence>>),
     Wait(Wait),
     Event(Event),
     Close(Box<Connection>),
@@ -80,8 +81,11 @@ impl Sink for Ledger {
     }
 
     fn finish(&mut self, flow: Flow) {
-        let evidence = self.observer.finish(&flow);
-        self.note(Entry::Finish(Box::new((flow, evidence))));
+        let mut evidence = self.observer.finish(&flow);
+        self.note(match judge_if_alone(&mut evidence, self.keep.segments) {
+            Some(summary) => Entry::Judged(Box::new(summary)),
+            None => Entry::Finish(Box::new(flow), evidence),
+        });
     }
 
     fn wait(&mut self, wait: Wait) {

@@ -538,8 +538,8 @@ impl Association for LiveConnection {
         self.latest
     }
 
-    fn needs_rest(&self, idle_ns: i64) -> bool {
-        needs_rest(self.rested_ns, idle_ns)
+    fn patience_ns(&self) -> i64 {
+        next_rest_ns(self.rested_ns)
     }
 
     fn rest<S: Sink>(&mut self, idle_ns: i64, crowded: bool, out: &mut Output<S>) -> bool {
@@ -589,8 +589,8 @@ impl Association for LiveConnection {
     }
 }
 
-/// Whether a connection that last rested after `rested_ns` of silence has since reached a new stage.
-pub fn needs_rest(rested_ns: i64, idle_ns: i64) -> bool {
+/// The silence at which a connection rests again, if it last did after `rested_ns`.
+pub fn next_rest_ns(rested_ns: i64) -> i64 {
     let stages = [PAUSE_NS, LONGEST_TIMEOUT_NS, LONGEST_SILENCE_NS];
-    stages.iter().any(|&stage_ns| rested_ns < stage_ns && stage_ns <= idle_ns)
+    stages.into_iter().find(|&stage_ns| rested_ns < stage_ns).unwrap_or(i64::MAX)
 }

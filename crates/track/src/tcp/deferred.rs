@@ -6,7 +6,7 @@
 
 use pathlens_capture::{Endpoint, Packet, Tcp, TcpFlags, Transport};
 
-use super::connection::{LONGEST_SILENCE_NS, LONGEST_TIMEOUT_NS, LiveConnection, needs_rest};
+use super::connection::{LONGEST_SILENCE_NS, LONGEST_TIMEOUT_NS, LiveConnection, next_rest_ns};
 use super::packet_log::PacketLog;
 use crate::grouping::side;
 use crate::shard::{Association, Ids, Output, PAUSE_NS};
@@ -149,10 +149,10 @@ impl Association for DeferredConnection {
         }
     }
 
-    fn needs_rest(&self, idle_ns: i64) -> bool {
+    fn patience_ns(&self) -> i64 {
         match self {
-            Self::Logged(log) => needs_rest(log.rested_ns(), idle_ns),
-            Self::Live(live) => live.needs_rest(idle_ns),
+            Self::Logged(log) => next_rest_ns(log.rested_ns()),
+            Self::Live(live) => live.patience_ns(),
         }
     }
 

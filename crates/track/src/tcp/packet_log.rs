@@ -45,7 +45,9 @@ impl PacketLog {
             changed |= u32::from(differs) << place;
         }
         (entry[0], *latest) = (u32::from(packet.ip_id.unwrap_or(0)) << 16 | changed, words);
-        self.entries.extend_from_slice(&entry[..length]);
+        // A copy of known length needs no call.
+        self.entries.extend(entry);
+        self.entries.truncate(self.entries.len() - entry.len() + length);
         for &(left, right) in tcp.sacks() {
             self.entries.extend([left, right]);
         }

@@ -12,6 +12,8 @@ use crate::{Marks, Rule, Segment};
 const MAX_SPANS_MOVED: usize = 1 << 14;
 /// Rows wait for longer than they stay in cache. Entering or acknowledging so many outlasts a miss.
 const PREFETCH_AHEAD_ROWS: usize = 4;
+/// RFC 6928.
+const FIRST_WINDOW_ROWS: usize = 10;
 
 pub type RowId = u64;
 /// Something for each copy of a span, of which there are seldom more than two.
@@ -33,6 +35,13 @@ pub struct Scoreboard {
 }
 
 impl Scoreboard {
+    pub fn for_first_window() -> Self {
+        let mut board = Self::default();
+        board.rows.rows.reserve(FIRST_WINDOW_ROWS);
+        board.spans.list.reserve(FIRST_WINDOW_ROWS);
+        board
+    }
+
     #[inline]
     pub fn is_recovering(&self) -> bool {
         self.snd_una < self.recover

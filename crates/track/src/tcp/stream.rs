@@ -50,7 +50,7 @@ impl Stream {
     pub fn new(flow: Flow, first: &Packet, ack: Option<EarlierAck>, handshake: &Handshake) -> Self {
         let offset = ack.map_or(0, |it| unwrap32(it.ack.wrapping_sub(flow.first_seq), 0));
         let snd_una = if (-MAX_WINDOW_BYTES..0).contains(&offset) { offset } else { 0 };
-        let board = Scoreboard { snd_una, first_ack: snd_una, ..Scoreboard::default() };
+        let board = Scoreboard { snd_una, first_ack: snd_una, ..Scoreboard::for_first_window() };
         let receiver = Receiver::new(ack.map(|it| (snd_una, it.window, it.on_syn)), handshake);
         Self {
             sender: Sender::new(first.time_ns, flow.mptcp_token.is_some()),

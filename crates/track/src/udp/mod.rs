@@ -178,10 +178,10 @@ impl Association for Exchange {
         self.latest
     }
 
-    fn needs_rest(&self, idle_ns: i64) -> bool {
+    fn patience_ns(&self) -> i64 {
         let has_flows =
             !self.connections.is_empty() || !self.streams.is_empty() || self.opaque.is_some();
-        idle_ns >= if has_flows { LONGEST_SILENCE_NS } else { PAUSE_NS }
+        if has_flows { LONGEST_SILENCE_NS } else { PAUSE_NS }
     }
 
     fn rest<S: Sink>(&mut self, _: i64, _: bool, _: &mut Output<S>) -> bool {
