@@ -76,7 +76,8 @@ class Traffic:
     def largest(self, count: int, where: str = "true", by: str = "data_bytes") -> list[Flow]:
         """Largest first. `by` names a column of `flows` that is also a field of `Flow`."""
         ranked = f"SELECT id FROM {self.flow_rows} WHERE {where} ORDER BY {by} DESC, id LIMIT ?"
-        flows = self.flows_where(f"id IN ({ranked})", [min(count, self.flow_count)])
+        ids = self.store.columns(ranked, [min(count, self.flow_count)])["id"].tolist()
+        flows = self.flows_where(queries.among("id", ids))
         return sorted(flows, key=lambda flow: -(getattr(flow, by) or 0))
 
     @cached_property

@@ -24,8 +24,8 @@ from pathlens.store.spool import Spool
 
 #: DuckDB's buffers. With the tracker's, a process stays under 1 GB; the rest spills to disk.
 MEMORY_LIMIT = "400MB"
-#: While a file is filled, its buffers would only cache what nobody reads.
-INGEST_MEMORY_LIMIT = "96MB"
+#: While a file is filled: a row group of each table. More would only cache what nobody reads.
+INGEST_MEMORY_LIMIT = "160MB"
 #: A DuckDB file has these bytes after its first checksum.
 DUCKDB_MAGIC = (8, b"DUCK")
 #: In a dataset, `segment_rows` is a view of its files, and the table takes this name.
@@ -119,6 +119,9 @@ class Store:
             # The oldest DuckDB that users' own tools are likely to bring.
             "storage_compatibility_version": "v1.4.0",
         }
+        if path and not read_only:
+            # Otherwise each row group's buffers go back to the system, and are faulted in again.
+            config["block_allocator_memory"] = INGEST_MEMORY_LIMIT
         with ExitStack() as resources, self.explaining_failures():
             self.scratch = scratch = resources.enter_context(scratch_folder())
             if path and not read_only and not can_log_beside(path):

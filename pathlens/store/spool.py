@@ -4,6 +4,7 @@ An analysis looks into a few flows, and only adds up the rest. Appending rows to
 columns costs less than storing them, and less than reading their packets a second time.
 """
 
+import mmap
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ class Spool:
         self._types: dict[str, np.dtype[Any]] = {}
         self._masked: set[str] = set()
         self._rows = 0
+        #: For each batch: the flow, the first row and the length of each run of one flow's rows.
+        self._runs: list[NDArray[np.int64]] = []
         self._taken: set[int] = set()
 
     @staticmethod
@@ -44,13 +47,15 @@ class Spool:
             if np.ma.isMaskedArray(column) or name in self._masked:
                 self._masked.add(name)
                 self._append(f"{name}.mask", np.ma.getmaskarray(column))
-        self._rows += len(columns["flow_id"])
+        flow_ids = columns["flow_id"]
+        starts = np.flatnonzero(np.append(True, flow_ids[1:] != flow_ids[:-1]))
+        lengths = np.diff(starts, append=len(flow_ids))
+        self._runs.append(np.array([flow_ids[starts], self._rows + starts, lengths]))
+        self._rows += len(flow_ids)
 
     def chunks(self) -> Iterator[Columns]:
         """All the rows, in order. Only the pages that are looked at are read."""
-        for start in range(0, self._rows, CHUNK_SEGMENTS):
-            rows = min(CHUNK_SEGMENTS, self._rows - start)
-            yield {name: self._column(name, start, rows) for name in self._types}
+        return map(self._chunk, range(0, self._rows, CHUNK_SEGMENTS))
 
     def take(self, flow_ids: Iterable[int]) -> Iterator[Columns]:
         """The rows, in order, of those of the flows that have not been taken before."""
@@ -59,14 +64,15 @@ class Spool:
         return self.rows_of(wanted)
 
     def rows_of(self, flow_ids: Collection[int]) -> Iterator[Columns]:
+        """In order, and about a chunk at a time."""
         if not flow_ids:
             return
-        is_wanted = np.zeros(max(flow_ids) + 2, bool)
-        is_wanted[list(flow_ids)] = True
-        for chunk in self.chunks():
-            rows = np.flatnonzero(is_wanted.take(chunk["flow_id"], mode="clip"))
-            if rows.size:
-                yield {name: column[rows] for name, column in chunk.items()}
+        runs = np.hstack(self._runs)
+        _, starts, lengths = runs[:, np.isin(runs[0], list(flow_ids))]
+        for number in np.unique(starts // CHUNK_SEGMENTS).tolist():
+            first, own = number * CHUNK_SEGMENTS, starts // CHUNK_SEGMENTS == number
+            rows = _spread(starts[own] - first, lengths[own])
+            yield {name: it[rows] for name, it in self._chunk(first, int(rows[-1]) + 1).items()}
 
     def _append(self, name: str, array: NDArray[Any]) -> None:
         """A mask starts with a hole, which reads as false, for the batches that had no nulls."""
@@ -80,12 +86,22 @@ class Spool:
                 raise no_temporary_room() from error
             raise
 
-    def _column(self, name: str, start: int, rows: int) -> NDArray[Any]:
-        def mapped(stem: str, kind: np.dtype[Any]) -> NDArray[Any]:
-            path = self._folder / f"{stem}.spool"
-            return np.asarray(np.memmap(path, kind, "r", start * kind.itemsize, rows))
+    def _chunk(self, start: int, rows: int | None = None) -> Columns:
+        rows = rows or min(CHUNK_SEGMENTS, self._rows - start)
 
-        values = mapped(name, self._types[name])
-        if name not in self._masked:
-            return values
-        return np.ma.MaskedArray(values, mapped(f"{name}.mask", np.dtype(bool)))
+        def mapped(stem: str, kind: np.dtype[Any]) -> NDArray[Any]:
+            with (self._folder / f"{stem}.spool").open("rb") as file:
+                whole = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return np.frombuffer(whole, kind, rows, start * kind.itemsize)
+
+        columns = {name: mapped(name, kind) for name, kind in self._types.items()}
+        for name in self._masked:
+            columns[name] = np.ma.MaskedArray(columns[name], mapped(f"{name}.mask", np.dtype(bool)))
+        return columns
+
+
+def _spread(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The numbers of all the rows in these runs."""
+    rows = np.arange(lengths.sum(), dtype=np.int64)
+    rows += np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    return rows

@@ -5,7 +5,7 @@ import pytest
 
 from pathlens.analysis.survey import survey
 from pathlens.detect import QUICK, detect
-from pathlens.features import open_traffic
+from pathlens.features import losses, open_traffic
 from pathlens.fit import FitOptions, fit
 from pathlens.reports.json import document
 from pathlens.store import spool
@@ -51,8 +51,10 @@ def test_the_report_charts_the_same_traffic_and_events(both):
 def test_only_the_flows_that_are_asked_for_are_stored(both):
     spooled, _ = both
     flow = spooled.flows[1]
+    assert len(spooled.series(flow).time_s) == flow.data_segments
+    assert spooled.store.value("SELECT count(*) FROM segment_rows") == 0
     for _ in range(2):
-        assert len(spooled.series(flow).time_s) == flow.data_segments
+        assert len(losses(spooled, flow).time_s) == flow.lost_segments
     assert spooled.store.value("SELECT count(*) FROM segment_rows") == flow.data_segments
 
 

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use pathlens_summary::{FlowEvidence, Siblings, Summary, judge};
-use pathlens_track::{Connection, Event, Flow, Segment, Wait};
+use pathlens_track::{Connection, Event, Flow, Wait};
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
@@ -56,20 +56,23 @@ impl Collector {
         Self { in_detail: keep.segments, hellos, flows, connections, siblings, groups, batches }
     }
 
-    /// Leaves the pages empty. Returns whether anyone still takes the rows.
-    pub fn collect(&mut self, pages: &mut [Page], pool: &ThreadPool) -> bool {
-        let mut entries = Vec::new();
+    /// Returns whether anyone still takes the rows.
+    pub fn collect(&mut self, mut pages: Vec<Page>, pool: &ThreadPool) -> bool {
+        let mut order = Vec::new();
         for (shard, page) in pages.iter_mut().enumerate() {
-            entries.extend(page.entries.drain(..).map(|(place, entry)| (place, shard, entry)));
+            // MPTCP's handshakes are tracked out of turn.
+            page.sort_by_key(|&(place, _)| place);
+            order.extend(page.iter().map(|&(place, _)| (place, shard)));
         }
-        entries.sort_by_cached_key(|&(place, ..)| place);
-        for (_, shard, entry) in entries {
-            self.enter(shard, entry, &pages[shard].rows, pool);
+        order.sort();
+        let mut pages: Vec<_> = pages.into_iter().map(Vec::into_iter).collect();
+        for (_, shard) in order {
+            let Some((_, entry)) = pages[shard].next() else { continue };
+            self.enter(shard, entry, pool);
             if self.groups.len() >= MOST_UNJUDGED {
                 self.judge(pool);
             }
         }
-        pages.iter_mut().for_each(Page::clear);
         self.judge(pool);
         self.batches.is_heard
     }
@@ -80,15 +83,15 @@ impl Collector {
         self.batches.close(pool)
     }
 
-    fn enter(&mut self, shard: usize, entry: Entry, rows: &[Segment], pool: &ThreadPool) {
+    fn enter(&mut self, shard: usize, entry: Entry, pool: &ThreadPool) {
         match entry {
             Entry::Connect(own_id) => self.connections.add(shard, own_id),
             Entry::Open(flow) => {
                 self.flows.add(shard, flow.id);
                 self.siblings.open(&flow);
             }
-            Entry::Segments(own_id, part) => {
-                self.batches.add_segments(self.flows.id(shard, own_id), &rows[part], pool);
+            Entry::Segments(own_id, rows) => {
+                self.batches.add_segments(self.flows.id(shard, own_id), &rows, pool);
             }
             Entry::Judged(mut summary) => {
                 self.renumber_flow(shard, &mut summary.flow);

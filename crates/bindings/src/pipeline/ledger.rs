@@ -1,21 +1,15 @@
 //! A shard's sink. It reads rows while they are in its core's cache, and notes the rest for later.
 
-use std::ops::Range;
-
 use pathlens_summary::{FlowEvidence, Observer, Summary, judge_if_alone};
 use pathlens_track::{Connection, ConnectionId, Event, Flow, FlowId, Place, Segment, Sink, Wait};
 
 use super::Keep;
 
-/// A few times a shard's part of a batch, so that an ordinary one finds its storage there.
-const KEPT_ITEMS: usize = 4096;
-
 /// A call of the tracker's, under its shard's own ids.
 pub enum Entry {
     Connect(ConnectionId),
     Open(Box<Flow>),
-    /// With their place among the page's rows.
-    Segments(FlowId, Range<usize>),
+    Segments(FlowId, Vec<Segment>),
     Judged(Box<Summary>),
     Finish(Box<Flow>, Option<Box<FlowEvidence>>),
     Wait(Wait),
@@ -24,21 +18,7 @@ pub enum Entry {
 }
 
 /// What one shard made of one batch.
-#[derive(Default)]
-pub struct Page {
-    pub entries: Vec<(Place, Entry)>,
-    pub rows: Vec<Segment>,
-}
-
-impl Page {
-    /// Its storage is kept, but not all that the end of a long flow once took.
-    pub fn clear(&mut self) {
-        self.entries.clear();
-        self.entries.shrink_to(KEPT_ITEMS);
-        self.rows.clear();
-        self.rows.shrink_to(KEPT_ITEMS);
-    }
-}
+pub type Page = Vec<(Place, Entry)>;
 
 pub struct Ledger {
     keep: Keep,
@@ -54,7 +34,7 @@ impl Ledger {
     }
 
     fn note(&mut self, entry: Entry) {
-        self.page.entries.push((self.place, entry));
+        self.page.push((self.place, entry));
     }
 }
 
@@ -74,9 +54,7 @@ impl Sink for Ledger {
     fn segments(&mut self, flow: &Flow, rows: &[Segment]) {
         self.observer.segments(flow, rows);
         if self.keep.segments {
-            let start = self.page.rows.len();
-            self.page.rows.extend_from_slice(rows);
-            self.note(Entry::Segments(flow.id, start..start + rows.len()));
+            self.note(Entry::Segments(flow.id, rows.to_vec()));
         }
     }
 

@@ -12,11 +12,11 @@ mod reading;
 
 use std::cell::Cell;
 use std::io::Read;
-use std::mem::{swap, take};
+use std::mem::take;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::{io, thread};
 
 use pathlens_capture::{Error, Filter, Packet};
@@ -30,7 +30,7 @@ use crate::segment_file::SegmentFile;
 use crate::segment_rows::SegmentColumns;
 use batches::Batches;
 use collector::Collector;
-use conveyor::{Feed, Outlet, conveyor};
+use conveyor::{Outlet, conveyor};
 use ledger::{Ledger, Page};
 use names::{Hellos, Names};
 pub use reading::Reading;
@@ -87,7 +87,7 @@ pub fn start(job: Job, file: Option<SegmentFile>) -> io::Result<Receiver<Message
     let pool = Arc::new(pool.build().map_err(io::Error::other)?);
     let (messages, results) = sync_channel(QUEUED_MESSAGES);
     let (packet_feed, packets) = conveyor(QUEUED_BATCHES);
-    let (page_feed, pages) = conveyor(QUEUED_PAGES);
+    let (page_feed, pages) = sync_channel(QUEUED_PAGES);
     let (keep, workers) = (job.keep, pool.clone());
     let stage = |name: &str| thread::Builder::new().name(name.into());
     let hellos = Hellos::default();
@@ -97,7 +97,7 @@ pub fn start(job: Job, file: Option<SegmentFile>) -> io::Result<Receiver<Message
     stage("collecting").spawn(move || {
         let mut collector =
             Collector::new(keep, hellos, Batches::new(keep, file, messages.clone()));
-        pages.drain(|pages| collector.collect(pages, &pool));
+        pages.into_iter().all(|pages| collector.collect(pages, &pool));
         let is_heard = collector.close(&pool);
         match (tracker.join(), reader.join()) {
             (Ok(counts), Ok(Ok(reading))) if is_heard => {
@@ -114,14 +114,12 @@ fn track(
     packets: Outlet<Vec<Packet>>,
     keep: Keep,
     pool: Arc<ThreadPool>,
-    feed: &Feed<Vec<Page>>,
+    feed: &SyncSender<Vec<Page>>,
 ) -> Counts {
     let is_heard = Cell::new(true);
     let turn_pages = |ledgers: Vec<&mut Ledger>| {
-        let mut pages = feed.spare();
-        pages.resize_with(SHARDS, Page::default);
-        ledgers.into_iter().zip(&mut pages).for_each(|(it, page)| swap(&mut it.page, page));
-        is_heard.set(feed.send(pages));
+        let pages = ledgers.into_iter().map(|ledger| take(&mut ledger.page));
+        is_heard.set(feed.send(pages.collect()).is_ok());
     };
     let mut tracker = Tracker::sharded((0..SHARDS).map(|_| Ledger::new(keep)), pool);
     let mut batch = Batch::default();
