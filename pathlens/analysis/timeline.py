@@ -22,17 +22,19 @@ MARGIN_BINS = 10
 #: A flow that lasts under this share of the axis is a few pixels wide, and gets bins of its own.
 BRIEF_SHARE = 0.05
 
-#: Each is taken of part of the segments, and then of those parts' answers.
-_MEASURES = {
-    "data_bytes": ("sum", f"if(marks & {MARKS['resent']} = 0, length_bytes, 0)"),
-    "lost": ("sum", f"(marks & {MARKS['lost']} > 0)::INTEGER"),
-    "reordered": ("sum", f"(marks & {MARKS['reordered']} > 0)::INTEGER"),
-    **{
-        f"{stem}_{name}": (name, column)
-        for stem, column in (("rtt", "rtt_ns"), ("delay", "forward_delay_ns"))
-        for name in ("min", "max", "sum", "count")
-    },
+#: What each lane adds up, in SQL.
+_COUNTS = {
+    "data_bytes": f"if(marks & {MARKS['resent']} = 0, length_bytes, 0)",
+    "lost": f"(marks & {MARKS['lost']} > 0)::INTEGER",
+    "reordered": f"(marks & {MARKS['reordered']} > 0)::INTEGER",
 }
+_ENVELOPE = ("min", "avg", "max")
+#: Only a main flow's are drawn.
+_DELAYS = ", ".join(
+    f"{function}({column})::DOUBLE AS {column}_{function}"
+    for column in ("rtt_ns", "forward_delay_ns")
+    for function in _ENVELOPE
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Envelope:
 
 @dataclass(frozen=True)
 class Lane:
-    """A main flow, or with `flow` None all the others. One element for each bin."""
+    """A main flow, or with `flow` None all the others, without delays. One element for each bin."""
 
     flow: Flow | None
     bins: Bins
@@ -141,18 +143,19 @@ def _close_up(traffic: Traffic, flow: Flow) -> Lane:
 
 
 def _binned(traffic: Traffic, bins: Bins, main_flows: Sequence[Flow]) -> Columns:
+    """A row for each bin of each main flow, and of the others together as lane 0."""
     from_ns = traffic.origin_ns + round(bins.from_s * 1e9)
-    ids = ", ".join(str(flow.id) for flow in main_flows)
-    parts, wholes = [], []
-    for name, (function, value) in _MEASURES.items():
-        parts.append(f"{function}({value}) AS {name}")
-        wholes.append(f"{function.replace('count', 'sum')}({name})::DOUBLE AS {name}")
-    table = traffic.scan(
-        f"""CASE WHEN flow_id IN ({ids}) THEN flow_id ELSE 0 END AS lane,
-        (time_ns - {from_ns}) // {round(bins.width_s * 1e9)} AS bin, {", ".join(parts)}""",
-        f"time_ns >= {from_ns} AND bin < {bins.count} GROUP BY lane, bin",
-    )
-    return traffic.store.columns(f"SELECT lane, bin, {', '.join(wholes)} FROM {table} GROUP BY ALL")
+    counts = ", ".join(f"sum({value})::DOUBLE AS {name}" for name, value in _COUNTS.items())
+    columns = f"(time_ns - {from_ns}) // {round(bins.width_s * 1e9)} AS bin, {counts}"
+    within = f"time_ns >= {from_ns} AND bin < {bins.count}"
+    query = f"""SELECT flow_id AS lane, {columns}, {_DELAYS} FROM segment_rows
+        WHERE {traffic.condition(main_flows)} AND {within} GROUP BY lane, bin"""
+    if traffic.flow_count > len(main_flows):
+        ids = ", ".join(str(flow.id) for flow in main_flows)
+        parts = traffic.scan(columns, f"flow_id NOT IN ({ids}) AND {within} GROUP BY bin")
+        sums = ", ".join(f"sum({name}) AS {name}" for name in _COUNTS)
+        query += f" UNION ALL BY NAME SELECT 0 AS lane, bin, {sums} FROM {parts} GROUP BY bin"
+    return traffic.store.columns(query)
 
 
 def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: Bins) -> Lane:
@@ -163,16 +166,14 @@ def _lane(traffic: Traffic, rows: Columns, flow: Flow | None, bins: Bins) -> Lan
         values[rows["bin"][own]] = np.ma.filled(rows[name][own], empty)
         return values
 
-    def envelope(stem: str, floor: Floats | float) -> Envelope:
-        mean_ns = spread(f"{stem}_sum", np.nan) / spread(f"{stem}_count", np.nan)
-        values_ns = spread(f"{stem}_min", np.nan), mean_ns, spread(f"{stem}_max", np.nan)
+    def envelope(column: str, floor: Floats | float) -> Envelope:
+        values_ns = (spread(f"{column}_{function}", np.nan) for function in _ENVELOPE)
         return Envelope(*((each_ns / 1e6 - floor).clip(min=0) for each_ns in values_ns))
 
-    counts = (spread(name, 0.0) for name in ("data_bytes", "lost", "reordered"))
-    data_bytes, lost, reordered = counts
+    data_bytes, lost, reordered = (spread(name, 0.0) for name in _COUNTS)
     delays = (
-        envelope("rtt", 0.0),
-        envelope("delay", _floors_ms(traffic, flow, bins) if flow else np.nan),
+        envelope("rtt_ns", 0.0),
+        envelope("forward_delay_ns", _floors_ms(traffic, flow, bins) if flow else np.nan),
     )
     return Lane(flow, bins, data_bytes, lost, reordered, *delays)
 

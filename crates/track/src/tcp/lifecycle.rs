@@ -2,7 +2,7 @@
 
 use pathlens_capture::{Packet, Tcp, TcpFlags};
 
-use super::ending::Reset;
+use super::connection::Reset;
 use super::handshake::{Handshake, Syn};
 use super::timeline::{LISTENER, Moment, OPENER};
 use crate::{Outcome, SECOND, Side};

@@ -8,7 +8,6 @@
 mod connection;
 mod deferred;
 mod delay;
-mod ending;
 mod fate;
 mod handshake;
 mod lifecycle;

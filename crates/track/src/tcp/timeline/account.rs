@@ -6,7 +6,7 @@ use super::roles::{self, Signs};
 use super::triggers::{Party, Replier};
 use super::writes::{Write, writes};
 use super::{LEAST_RTO_NS, OPENER, Passage, RoundTrips, Timeline};
-use crate::tcp::ending::Reset;
+use crate::tcp::connection::Reset;
 use crate::{Cause, ConnectionId, FlowId, MILLISECOND, Outcome, Sink, Wait};
 
 /// Gaps that are held before the older half leaves: about a hundred turns, in 30 kB.

@@ -1,8 +1,9 @@
 //! A connection that is being followed: hands each packet to its streams and its timeline.
 
+mod ending;
+
 use pathlens_capture::{Endpoint, IcmpError, Packet, Tcp, TcpFlags, Transport};
 
-use super::ending::{Alibi, Reset, leaves_data};
 use super::lifecycle::{Lifecycle, Step};
 use super::stream::{EarlierAck, Stream};
 use super::timeline::{
@@ -16,6 +17,7 @@ use crate::{
     Connection, ConnectionId, Event, EventKind, Flow, MICROSECOND, Outcome, Peer, Protocol, SECOND,
     Side, Sink, Trigger,
 };
+pub use ending::Reset;
 
 /// Linux's longest retransmission timeout is 120 s. After that, silence settles everything.
 pub const LONGEST_TIMEOUT_NS: i64 = 130 * SECOND;
@@ -323,47 +325,6 @@ impl LiveConnection {
     }
 
     #[cold]
-    fn on_reset(&mut self, end: usize, packet: &Packet, tcp: &Tcp) {
-        let [own, peer] = [end, 1 - end].map(|end| self.ends[end].stream.as_deref());
-        let is_open =
-            self.lifecycle.is_established && self.lifecycle.ends.iter().all(|it| it.fin.is_none());
-        if let Some(reset) = &mut self.lifecycle.reset {
-            // Beside the end that resets, what it cut off is still on its way, and draws more resets.
-            reset.is_cut_off |=
-                is_open && end == reset.end && peer.is_some_and(|it| leaves_data(it, Some(tcp)));
-            return;
-        }
-        let is_amid_message =
-            [OPENER, LISTENER].iter().any(|&end| self.timeline.is_amid_message(end));
-        let is_cut_off = is_amid_message
-            || own.is_some_and(|stream| leaves_data(stream, None))
-            || peer.is_some_and(|stream| leaves_data(stream, Some(tcp)));
-        let alibi = Alibi {
-            rtt_ns: self.rtts.0[end].ns(),
-            ttl: self.ends[end].ttl,
-            provocation: self.timeline.latest_data(1 - end),
-            acks_provocation: tcp.flags.contains(TcpFlags::ACK)
-                && peer.is_some_and(|stream| {
-                    stream.outstanding_bytes() > 0 && stream.end_seq() == tcp.ack
-                }),
-        };
-        self.lifecycle.reset = Some(Reset {
-            end,
-            moment: (packet.frame, packet.time_ns),
-            is_cut_off: is_cut_off && self.lifecycle.is_established && !self.lifecycle.is_closed(),
-            is_forged: alibi.clears(packet),
-            carried_on: [false; 2],
-        });
-        self.timeline.set_cut(true);
-        self.report(EventKind::Reset, None, packet);
-        if !self.lifecycle.is_established && end == LISTENER && self.lifecycle.handshakes[end].seen
-        {
-            self.lifecycle.refused_by = Some(Side::Server);
-            self.timeline.on_handshake(end, packet);
-        }
-    }
-
-    #[cold]
     fn on_icmp(&mut self, packet: &Packet, error: IcmpError) {
         match error {
             IcmpError::TooBig { mtu_bytes } => {
@@ -428,16 +389,6 @@ impl LiveConnection {
         self.account.roles.map_or(OPENER, |(client, _)| client)
     }
 
-    fn closing(&self, now_ns: i64) -> Closing {
-        let reset = self.lifecycle.reset;
-        let closed = [OPENER, LISTENER].map(|end| {
-            let own_reset = reset.filter(|reset| reset.end == end).map(|reset| reset.moment);
-            self.lifecycle.ends[end].fin.into_iter().chain(own_reset).min()
-        });
-        let now_ns = now_ns.clamp(self.latest.1, self.latest.1.saturating_add(LONGEST_SILENCE_NS));
-        Closing { closed, reset, now: (self.latest.0, now_ns) }
-    }
-
     fn end_flows<S: Sink>(&mut self, out: &mut Output<S>) {
         self.measure_round_trips();
         self.write_waits(Some(self.closing(out.now_ns)), out);
@@ -457,29 +408,6 @@ impl LiveConnection {
                 yielded_ns: sending_ns[1 - index],
                 ..flow
             });
-        }
-    }
-
-    /// How it failed, if it did, and who made it.
-    fn failure(&self, now_ns: i64) -> Option<(Outcome, Side)> {
-        let (client, reset) = (self.client(), self.lifecycle.reset);
-        // A client that closes, and then resets what still comes, has only lost interest.
-        let walked_away =
-            |reset: &Reset| reset.end == client && self.lifecycle.ends[client].fin.is_some();
-        let cut = reset.filter(|reset| reset.is_cut_off && !walked_away(reset));
-        let refuser = self.timeline.tls.failed_by(self.closing(now_ns).first().map(|(end, _)| end));
-        let is_forged = reset.is_some_and(|reset| reset.is_forged);
-        match self.account.failure {
-            _ if self.is_stalled && self.was_ignored => Some((Outcome::Stalled, Side::Server)),
-            _ if self.is_stalled => Some((Outcome::Stalled, Side::Network)),
-            _ if refuser.is_some() && is_forged => Some((Outcome::Reset, Side::Network)),
-            None if refuser == Some(client) => Some((Outcome::TlsFailed, Side::Client)),
-            _ if refuser.is_some() => Some((Outcome::TlsFailed, Side::Server)),
-            Some(Outcome::Reset) => Some((Outcome::Reset, reset?.side(client))),
-            Some(failure) => Some((failure, Side::Server)),
-            None => cut
-                .map(|reset| (Outcome::Reset, reset.side(client)))
-                .or_else(|| self.lifecycle.failure_to_open(now_ns)),
         }
     }
 
