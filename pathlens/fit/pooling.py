@@ -131,7 +131,8 @@ def find_paths(traffic: Traffic, options: FitOptions) -> tuple[list[list[Flow]],
     worthy: list[_Visit] = []
     for visits in captures.values():
         visits.sort(key=lambda visit: -_data_bytes(visit.flows))
-        major = [visit for visit in visits if not _is_minor(visit.flows, visits[0].flows)]
+        largest_bytes = _data_bytes(visits[0].flows)
+        major = [visit for visit in visits if not _is_minor(visit.flows, largest_bytes)]
         worthy += major[: options.effort.most_paths]
     worthy.sort(key=lambda visit: -_data_bytes(visit.flows))
     del worthy[options.effort.most_pooled :]
@@ -185,7 +186,7 @@ def _kinds(pool: list[_Visit]) -> list[list[_Visit]]:
 
 def _second_kind(pool: Sequence[_Visit]) -> Flags | None:
     """By their loss rates, and by how often they lose twice in a row."""
-    if len(pool) < 2:
+    if len(pool) < 2 or not any(flow.lost_segments for visit in pool for flow in visit.flows):
         return None
     packets, repeated, sizes = zip(*(visit.losses for visit in pool), strict=True)
     lost, all_sizes = np.array([own.sum() for own in sizes]), np.concatenate(sizes)
@@ -200,9 +201,9 @@ def _second_kind(pool: Sequence[_Visit]) -> Flags | None:
     return second_kind(np.column_stack([lost / weight, repeated]), np.column_stack([exposed, lost]))
 
 
-def _is_minor(path: Sequence[Flow], largest: Sequence[Flow]) -> bool:
+def _is_minor(path: Sequence[Flow], largest_bytes: int) -> bool:
     lost = sum(flow.lost_segments or 0 for flow in path)
-    is_small = _data_bytes(path) < _MINOR_SHARE * _data_bytes(largest)
+    is_small = _data_bytes(path) < _MINOR_SHARE * largest_bytes
     return is_small and lost < evidence.LEAST_CLUSTERS
 
 

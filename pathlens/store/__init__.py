@@ -1,7 +1,8 @@
 """The DuckDB schema, its version and typed queries."""
 
+from pathlens.store.columns import Columns
 from pathlens.store.copy import copy_store
-from pathlens.store.database import Columns, Row, Store, is_duckdb_file
+from pathlens.store.database import Row, Store, is_duckdb_file
 from pathlens.store.dataset import Dataset
 from pathlens.store.manifest import is_dataset
 from pathlens.store.part import Part

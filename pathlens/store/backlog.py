@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from pathlens.store import schema
-from pathlens.store.database import Columns, Store, concatenate
+from pathlens.store.columns import Columns, concatenate
+from pathlens.store.database import Store
 from pathlens.store.records import CaptureSet
 from pathlens.store.writer import describe_sets, next_id
 

@@ -4,19 +4,19 @@ import fcntl
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
-import numpy as np
 from numpy.typing import NDArray
 
 from pathlens.errors import PathlensError, require_utf8
 from pathlens.interrupts import interruptible
 from pathlens.scratch import scratch_folder
 from pathlens.store import older, parquet, schema
+from pathlens.store.columns import Columns
 from pathlens.store.failures import explaining_failures
 from pathlens.store.manifest import Manifest, is_dataset
 from pathlens.store.schema import FORMAT_VERSION, SEGMENTS
@@ -31,20 +31,7 @@ DUCKDB_MAGIC = (8, b"DUCK")
 #: In a dataset, `segment_rows` is a view of its files, and the table takes this name.
 UNPUBLISHED_SEGMENTS = "unpublished_segment_rows"
 
-Columns = Mapping[str, NDArray[Any]]
 Row = dict[str, Any]
-
-
-def concatenate(batches: Sequence[Columns]) -> Columns:
-    """`np.ma.concatenate` is slow over many."""
-
-    def joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        values = np.concatenate([np.asarray(it) for it in parts])
-        if not any(map(np.ma.isMaskedArray, parts)):
-            return values
-        return np.ma.MaskedArray(values, np.concatenate([np.ma.getmaskarray(it) for it in parts]))
-
-    return {name: joined([it[name] for it in batches]) for name in batches[0]}
 
 
 def is_duckdb_file(path: Path) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import compress, repeat
 from typing import Any, Self, get_args
 
-from pathlens.store.database import Columns
+from pathlens.store.columns import Columns
 from pathlens.store.records import Flow, Limit, Route
 
 #: The columns that make up `Flow.limit_shares`. They are null for a flow that has none.

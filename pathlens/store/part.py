@@ -13,7 +13,7 @@ import duckdb
 from pathlens import _core
 from pathlens.errors import PathlensError
 from pathlens.store import parquet
-from pathlens.store.database import Columns
+from pathlens.store.columns import Columns
 from pathlens.store.failures import FULL_DISK_ADVICE, explaining_failures, is_disk_full
 from pathlens.store.records import CaptureFile, CaptureSet
 from pathlens.store.schema import SEGMENTS

@@ -8,7 +8,8 @@ from itertools import count, pairwise
 import numpy as np
 
 from pathlens.store import spool
-from pathlens.store.database import Columns, Store, concatenate
+from pathlens.store.columns import Columns, concatenate
+from pathlens.store.database import Store
 from pathlens.store.flow_table import SHARES, FlowTable
 from pathlens.store.records import CaptureFile, CaptureSet, Flow
 from pathlens.store.schema import SEGMENTS, VIEWS

@@ -5,13 +5,14 @@ columns costs less than storing them, and less than reading their packets a seco
 """
 
 import mmap
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pathlens.store.columns import Columns
 from pathlens.store.failures import is_disk_full, no_temporary_room
 
 #: With fewer flows or segments than this in the first batch, most would be asked for anyway.
@@ -19,8 +20,6 @@ LEAST_FLOWS = 64
 LEAST_SEGMENTS = 100_000
 #: Read at a time: at most 80 MB.
 CHUNK_SEGMENTS = 1 << 20
-
-Columns = Mapping[str, NDArray[Any]]
 
 
 class Spool:

@@ -5,7 +5,8 @@ from itertools import count
 
 from pathlens import _core
 from pathlens.store import older, queries
-from pathlens.store.database import Columns, Row, Store
+from pathlens.store.columns import Columns
+from pathlens.store.database import Row, Store
 
 ALL_TIME_NS = (-(2**63) + 1, 2**63 - 1)
 _LIMITED = tuple(number for number, limit in enumerate(_core.CAUSE_LIMITS) if limit)

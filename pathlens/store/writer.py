@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import Protocol
 
 from pathlens.store import schema
-from pathlens.store.database import Columns, Row, Store
+from pathlens.store.columns import Columns
+from pathlens.store.database import Row, Store
 from pathlens.store.records import CaptureSet
 from pathlens.store.saved import forget_saved
 from pathlens.store.spool import Spool

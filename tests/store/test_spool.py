@@ -1,9 +1,12 @@
 """A busy capture's spooled segments give the answers that stored ones do."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from pathlens.analysis.survey import survey
+from pathlens.analysis.timeline import read_timeline, span_of
 from pathlens.detect import QUICK, detect
 from pathlens.features import losses, open_traffic
 from pathlens.fit import FitOptions, fit
@@ -46,6 +49,26 @@ def test_the_report_charts_the_same_traffic_and_events(both):
         assert own.data_bytes.sum() > 0
         np.testing.assert_equal(own.data_bytes, other.data_bytes)
         np.testing.assert_equal(vars(own.rtt_ms), vars(other.rtt_ms))
+
+
+def test_the_other_flows_share_a_lane_that_completes_the_totals(both):
+    for traffic in both:
+        main = traffic.largest(1)
+        own, others = read_timeline(traffic, main, span_of(traffic.flows)).lanes
+        assert own.lost.sum() == main[0].lost_segments
+        assert others.lost.sum() == traffic.totals.lost_segments - main[0].lost_segments > 0
+        assert np.nanmin(own.rtt_ms.low) == pytest.approx(main[0].rtt_min_ms)
+
+
+def test_threads_that_ask_at_once_get_the_answers_that_each_would_alone(both):
+    def read(traffic, flow):
+        return losses(traffic, flow).time_s, traffic.series(flow).time_s
+
+    spooled, stored = both
+    flows = stored.flows * 5
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(lambda flow: read(spooled, flow), flows))
+    np.testing.assert_equal(together, [read(stored, flow) for flow in flows])
 
 
 def test_only_the_flows_that_are_asked_for_are_stored(both):
