@@ -102,6 +102,9 @@ def main() -> None:
     except OSError as error:
         _say("error", from_os_error(error))
         status = 1
+    except MemoryError:
+        _say("error", "Out of memory. Allow more, or read less with --filter.")
+        status = 1
     gc.freeze()  # Spares the last collection.
     sys.exit(status)
 
@@ -112,6 +115,8 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # In milliseconds. What the tracker frees goes back in time for DuckDB to use it.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "50")
+    # It would start with 1 GiB, which counts against `ulimit -d` though most is never touched.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "128MiB")
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115

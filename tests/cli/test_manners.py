@@ -165,6 +165,17 @@ app.main()
     assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, b"", b"")
 
 
+def test_running_out_of_memory_is_one_line_with_a_remedy():
+    program = """
+from pathlens.cli import app
+app.cli.main = lambda **_: bytearray(1 << 60)
+app.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "--filter" in done.stderr
+
+
 def test_windows_is_refused_before_anything_of_posix_is_needed():
     program = """
 import os, signal, sys
