@@ -1,7 +1,7 @@
 """The one route by which stored rows go through the summariser again."""
 
+import threading
 from collections.abc import Iterable, Sequence
-from itertools import count
 
 from pathlens import _core
 from pathlens.store import older, queries
@@ -29,8 +29,6 @@ SELECT chosen.*,
         WHERE cut.connection_id = chosen.connection_id AND peer.from_client <> chosen.from_client
     ), 0)::BIGINT AS yielded_ns
 FROM chosen ORDER BY id"""
-
-_table_numbers = count()
 
 
 def with_waits(store: Store, flows: str, during_ns: tuple[int, int] = ALL_TIME_NS) -> list[Row]:
@@ -77,9 +75,10 @@ def inferred(store: Store, table: str, ids: Sequence[int]) -> str:
     )["id"].tolist()
     if not unjudged:
         return f"(FROM {table} WHERE {queries.among('flow_id', ids)})"
-    made = f"older_{next(_table_numbers)}"
+    # Each call replaces the table of the last, but not one that another thread is reading.
+    made = f"older_{table}_{threading.get_ident()}"
     judged = queries.among("flow_id", sorted({*ids} - {*unjudged}))
-    store.execute(f"CREATE TEMP TABLE {made} AS FROM {table} WHERE {judged}")
+    store.execute(f"CREATE OR REPLACE TEMP TABLE {made} AS FROM {table} WHERE {judged}")
     if rows := summarise_stored(store, unjudged, ALL_TIME_NS, in_detail=True).get(table):
         with store.registered(rows):
             own = queries.among("flow_id", unjudged)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import pathlens
+from pathlens.features import losses, open_traffic
 
 FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).with_name(f"format-{it}") for it in (1, 2, 3))
 STORES = "store.duckdb", "dataset.parquet"
@@ -35,6 +36,15 @@ def test_a_store_keeps_its_flows_and_segments(store):
     assert (listing.capture.frames, len(listing.events)) == (2300, 4 + 3 + 8)
     assert sums == [(689, 40_339_043_000, 263_119)]
     assert series.lost.sum() == 4
+
+
+def test_asking_format_1_again_leaves_no_more_tables_behind():
+    with open_traffic([FORMAT_1 / "store.duckdb"]) as traffic:
+        counts = []
+        for _ in range(2):
+            assert len(losses(traffic, traffic.flows[0]).time_s) == 4
+            counts.append(traffic.store.value("SELECT count(*) FROM duckdb_tables()"))
+    assert counts[0] == counts[1]
 
 
 def test_a_store_can_be_analysed_and_added_to(store, samples):
