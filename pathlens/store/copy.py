@@ -32,16 +32,15 @@ def copy_store(store: Store, path: Path) -> None:
     ):
         draft = folder / "copy.duckdb"
         Store.open_for_writing(draft).close()
-        execute = store.execute
         with explaining_failures(path):
-            execute(f"ATTACH {parquet.literal(str(draft))} AS pathlens_copy (READ_WRITE)")
+            store.execute(f"ATTACH {parquet.literal(str(draft))} AS pathlens_copy (READ_WRITE)")
             try:
                 for table in DATA_TABLES:
-                    execute(f"INSERT INTO pathlens_copy.{table} BY NAME FROM {table}")
+                    store.execute(f"INSERT INTO pathlens_copy.{table} BY NAME FROM {table}")
                 # Detaching would hide a failure to write.
-                execute("CHECKPOINT pathlens_copy")
+                store.execute("CHECKPOINT pathlens_copy")
             finally:
-                execute("DETACH pathlens_copy")
+                store.execute("DETACH pathlens_copy")
         check_new_store(path)
         put_new_in_place(Path(shutil.move(draft, beside)), path)
 

@@ -131,19 +131,21 @@ def scan_segments(store: Store, flow_ids: Sequence[int], query: str) -> str:
 
     The query may be put to a part of them at a time, so any sums in it must be added up again.
     """
-    table, execute = f"scan_{next(_table_numbers)}", store.execute
+    table = f"scan_{next(_table_numbers)}"
 
     def of(source: str, condition: str) -> str:
         return f"WITH segment_rows AS (FROM {source} WHERE {condition}) {query}"
 
     if store.spool is None or len(flow_ids) < spool.LEAST_FLOWS:
-        execute(f"CREATE TEMP TABLE {table} AS {of(SEGMENTS, segments_among(store, flow_ids))}")
+        store.execute(
+            f"CREATE TEMP TABLE {table} AS {of(SEGMENTS, segments_among(store, flow_ids))}"
+        )
         return table
-    execute(f"CREATE TEMP TABLE {table} AS {of(SEGMENTS, 'false')}")
+    store.execute(f"CREATE TEMP TABLE {table} AS {of(SEGMENTS, 'false')}")
     condition = among("flow_id", flow_ids)
     for rows in store.spool.chunks():
         with store.registered(rows):
-            execute(f"INSERT INTO {table} {of('batch', condition)}")
+            store.execute(f"INSERT INTO {table} {of('batch', condition)}")
     return table
 
 

@@ -25,10 +25,9 @@ def confine(store: Store, files: Iterable[Path] = ()) -> Store:
         store = store.resources.enter_context(Store.open(store.path, apart=True))
     names = [str(path.absolute()) for path in (*store.segment_files, *files)]
     folders = [str(store.scratch), *(name for name in names if not Path(name).exists())]
-    execute = store.execute
-    execute("SET allowed_paths = ?::VARCHAR[]", [[*names, *map(glob.escape, names)]])
-    execute("SET allowed_directories = ?::VARCHAR[]", [folders])
-    execute("SET enable_external_access = false; SET lock_configuration = true")
+    store.execute("SET allowed_paths = ?::VARCHAR[]", [[*names, *map(glob.escape, names)]])
+    store.execute("SET allowed_directories = ?::VARCHAR[]", [folders])
+    store.execute("SET enable_external_access = false; SET lock_configuration = true")
     store.confined = store
     return store
 

@@ -86,9 +86,8 @@ def next_id(store: Store, table: str, key: str = "id") -> int:
 def label_set(store: Store, set_id: int, labels: Mapping[str, str]) -> None:
     """Its other labels stay."""
     for key, value in labels.items():
-        execute = store.execute
-        execute("DELETE FROM capture_labels WHERE set_id = ? AND key = ?", [set_id, key])
-        execute("INSERT INTO capture_labels VALUES (?, ?, ?)", [set_id, key, value])
+        store.execute("DELETE FROM capture_labels WHERE set_id = ? AND key = ?", [set_id, key])
+        store.execute("INSERT INTO capture_labels VALUES (?, ?, ?)", [set_id, key, value])
 
 
 def remove_set(store: Store, set_id: int) -> None:

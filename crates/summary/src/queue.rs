@@ -230,15 +230,16 @@ pub fn judge(evidence: &FlowEvidence) -> Option<(Vec<f64>, QueuePosterior)> {
         return Some(Default::default());
     }
     let event_sizes: Vec<usize> = evidence.seen.loss_events().map(<[_]>::len).collect();
-    let (mut spaced, mut hypotheses) = (Vec::new(), Vec::new());
+    let delays = Readings::of(evidence, Gauge::Delay)?;
+    let (spacings, mut hypotheses) = (spacings(evidence, &delays), Vec::new());
     for gauge in Gauge::ALL {
-        let readings = Readings::of(evidence, gauge)?;
-        if gauge == Gauge::Delay {
-            spaced = spacings(evidence, &readings);
-        }
-        let disciplines = Discipline::candidates(evidence, gauge, &readings).into_iter();
+        let readings = match gauge {
+            Gauge::Delay => &delays,
+            _ => &Readings::of(evidence, gauge)?,
+        };
+        let disciplines = Discipline::candidates(evidence, gauge, readings).into_iter();
         hypotheses
-            .extend(disciplines.map(|it| Hypothesis::new(it, &readings, &event_sizes, &spaced)));
+            .extend(disciplines.map(|it| Hypothesis::new(it, readings, &event_sizes, &spacings)));
     }
     let (mut congestion, rivals) = (vec![0.0; evidence.seen.losses.len()], hypotheses.len());
     if hypotheses.is_empty() {

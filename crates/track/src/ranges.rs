@@ -68,8 +68,7 @@ impl Ranges {
     }
 
     pub fn contains(&self, offset: i64) -> bool {
-        let first = self.list.partition_point(|range| range.end <= offset);
-        self.list.get(first).is_some_and(|range| range.start <= offset)
+        self.list.get(self.first_reaching(offset + 1)).is_some_and(|range| range.start <= offset)
     }
 
     #[inline]
